@@ -1,0 +1,59 @@
+"""Real servers for every test, started on first use and shared within one pytest process."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.clusters import Cluster
+from tests.support.requirements import require_programs
+from workers.sandbox.control_plane import ControlPlane
+from workers.sandbox.folders import private_folder
+from workers.sandbox.redis_server import RedisServer
+
+
+@pytest.fixture(scope="session")
+def redis_url() -> Iterator[str]:
+    """Shared, so keep to `prefix`. A test that stops Redis starts a `RedisServer` of its own."""
+    require_programs("redis-server")
+    with private_folder() as folder, RedisServer(folder) as server:
+        yield server.url
+
+
+@pytest.fixture
+def prefix() -> str:
+    return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def cluster(_east: Cluster) -> Cluster:
+    """The context `east`, with no nodes, pods, secrets, events or quotas."""
+    _east.reset()
+    return _east
+
+
+@pytest.fixture
+def second_cluster(_west: Cluster) -> Cluster:
+    """The context `west`, likewise."""
+    _west.reset()
+    return _west
+
+
+@pytest.fixture(scope="session")
+def _east() -> Iterator[Cluster]:
+    with _running("east") as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def _west() -> Iterator[Cluster]:
+    with _running("west") as started:
+        yield started
+
+
+@contextmanager
+def _running(name: str) -> Iterator[Cluster]:
+    require_programs("etcd", "kube-apiserver", "kube-scheduler")
+    with private_folder() as folder, ControlPlane(name, folder) as plane:
+        yield Cluster(plane)

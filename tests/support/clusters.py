@@ -1,0 +1,117 @@
+"""A test's handle on a cluster."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tests.support.waiting import eventually
+from workers.sandbox.control_plane import ControlPlane
+from workers.sandbox.nodes import AGENT_ANNOTATION, node_manifest
+from workers.sandbox.rest import Rest, RestError
+
+Manifest = dict[str, Any]
+
+NODES = "/api/v1/nodes"
+PODS = "/api/v1/namespaces/default/pods"
+
+
+class ClusterView:
+    """Blocking calls on URL paths. A refusal raises `RestError`, which has a `status`."""
+
+    def __init__(self, name: str, kubeconfig: Path, rest: Rest) -> None:
+        self.name = name
+        self.kubeconfig = kubeconfig
+        self.get = rest.get
+        self.create = rest.create
+        self.patch = rest.patch
+        self.delete = rest.delete
+
+    def pods(self, selector: str | None = None) -> list[Manifest]:
+        """The pods of all namespaces, or those that match a label selector."""
+        return list(self.get("/api/v1/pods", labelSelector=selector)["items"])
+
+
+class Cluster(ClusterView):
+    """A real control plane whose nodes the test makes up."""
+
+    def __init__(self, plane: ControlPlane) -> None:
+        super().__init__(plane.name, plane.kubeconfig, plane.rest)
+        self.plane = plane
+
+    def add_node(
+        self,
+        name: str,
+        gpu: str | None = "NVIDIA-L4",
+        gpus: int = 4,
+        cpus: float | str = 16,
+        memory: str = "64Gi",
+        labels: Mapping[str, str] | None = None,
+        taints: Sequence[Mapping[str, str]] | None = None,
+        agent: bool = True,
+    ) -> Manifest:
+        """With `gpu=None` it has no GPUs. With `agent=False` its pods are bound but never run."""
+        node = node_manifest(
+            name, gpu, gpus if gpu else 0, cpus, memory, labels=labels, taints=taints, agent=agent
+        )
+        return self.add_node_manifest(node)
+
+    def add_node_manifest(self, manifest: Manifest, agent: bool = False) -> Manifest:
+        node = copy.deepcopy(manifest)
+        if agent:
+            node["metadata"].setdefault("annotations", {})[AGENT_ANNOTATION] = "true"
+        return dict(self.create(NODES, node))
+
+    def add_pod_manifest(self, manifest: Manifest) -> Manifest:
+        """Creates the pod, with its status, and its namespace if that is new."""
+        namespace = manifest["metadata"].get("namespace", "default")
+        if namespace != "default":
+            self.add_namespace(namespace)
+        pod = self.create(f"/api/v1/namespaces/{namespace}/pods", manifest)
+        if manifest.get("status"):
+            pod = self.patch(f"{_path('pods', pod)}/status", {"status": manifest["status"]})
+        return dict(pod)
+
+    def add_namespace(self, name: str) -> None:
+        """Namespaces outlive the test: deleting one takes a controller manager."""
+        with _ignoring(409):
+            self.create("/api/v1/namespaces", {"metadata": {"name": name}})
+        with _ignoring(409):
+            accounts = f"/api/v1/namespaces/{name}/serviceaccounts"
+            self.create(accounts, {"metadata": {"name": "default"}})
+
+    def reset(self) -> None:
+        """Undoes what an earlier test did, even if it left a server stopped."""
+        self.plane.start()
+        eventually(self._remove_pods)
+        self.delete(NODES)
+        for kind in ("secrets", "resourcequotas", "limitranges", "events"):
+            self._delete_all(kind, self.get(f"/api/v1/{kind}")["items"])
+
+    def _remove_pods(self) -> bool:
+        pods = self.pods()
+        for pod in pods:
+            if pod["metadata"].get("finalizers"):
+                with _ignoring(404):
+                    self.patch(_path("pods", pod), {"metadata": {"finalizers": None}})
+        self._delete_all("pods", pods)
+        return not pods
+
+    def _delete_all(self, kind: str, objects: list[Manifest]) -> None:
+        for namespace in {each["metadata"]["namespace"] for each in objects}:
+            self.delete(f"/api/v1/namespaces/{namespace}/{kind}", gracePeriodSeconds=0)
+
+
+def _path(kind: str, manifest: Manifest) -> str:
+    metadata = manifest["metadata"]
+    return f"/api/v1/namespaces/{metadata['namespace']}/{kind}/{metadata['name']}"
+
+
+@contextmanager
+def _ignoring(status: int) -> Iterator[None]:
+    try:
+        yield
+    except RestError as error:
+        if error.status != status:
+            raise

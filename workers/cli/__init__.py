@@ -1,0 +1,1 @@
+"""The cluster side's commands. They reach `broker` through an entry point."""

@@ -1,0 +1,45 @@
+"""Node objects that advertise hardware this machine does not have."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from workers.sandbox.ports import LOOPBACK
+
+# The node agent runs the pods of the nodes that carry this annotation.
+AGENT_ANNOTATION = "broker/sandbox"
+
+
+def node_manifest(
+    name: str,
+    gpu: str | None = None,
+    gpus: int = 0,
+    cpus: float | str = 16,
+    memory: str = "64Gi",
+    *,
+    labels: Mapping[str, str] | None = None,
+    taints: Sequence[Mapping[str, str]] | None = None,
+    agent: bool = True,
+) -> dict[str, Any]:
+    """A ready node. `gpu` is the product as NVIDIA's feature discovery labels it: `NVIDIA-L4`."""
+    resources = {"cpu": str(cpus), "memory": memory, "ephemeral-storage": "1Ti", "pods": "110"}
+    own_labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
+    if gpus:
+        resources["nvidia.com/gpu"] = str(gpus)
+        if gpu:
+            own_labels |= {"nvidia.com/gpu.product": gpu, "nvidia.com/gpu.count": str(gpus)}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {
+            "name": name,
+            "labels": {**own_labels, **(labels or {})},
+            "annotations": {AGENT_ANNOTATION: "true"} if agent else {},
+        },
+        "spec": {"taints": list(taints or ())},
+        "status": {
+            "capacity": resources,
+            "allocatable": dict(resources),
+            "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
+            "addresses": [{"type": "InternalIP", "address": LOOPBACK}],
+        },
+    }

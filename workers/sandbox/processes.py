@@ -1,0 +1,122 @@
+"""Child processes that cannot outlive this one. Each runs under a keeper (see `keeper.py`)."""
+
+import asyncio
+import contextlib
+import functools
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from workers.sandbox import keeper
+from workers.sandbox.errors import SandboxError
+
+
+class StartError(SandboxError):
+    """The program does not exist or cannot be executed."""
+
+
+@functools.cache
+def presence_pipe() -> tuple[int, int]:
+    """A pipe that reads as ended once this process and all its keepers are gone."""
+    return os.pipe()
+
+
+def plain_environment() -> dict[str, str]:
+    """PATH and the locale: none of the user's credentials, proxies or settings."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name in ("PATH", "LANG", "LANGUAGE", "TZ") or name.startswith("LC_")
+    }
+    return {"PATH": os.defpath, **kept}
+
+
+class Process:
+    """A running command. Its output goes to `log`; without one, it shares our terminal."""
+
+    def __init__(
+        self,
+        argv: Sequence[str | Path],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        log: Path | None = None,
+    ) -> None:
+        self._log = log
+        self._line, theirs = socket.socketpair()
+        with theirs, log.open("ab") if log else contextlib.nullcontext() as output:
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", keeper.__file__, str(theirs.fileno())],
+                cwd=cwd,
+                env={k: v for k, v in os.environ.items() if k in ("LD_LIBRARY_PATH", "LC_ALL")},
+                stdin=subprocess.DEVNULL if log else None,
+                stdout=output,
+                stderr=output,
+                pass_fds=(theirs.fileno(), presence_pipe()[1]),
+                start_new_session=log is not None,
+            )
+        order = {
+            "argv": [str(word) for word in argv],
+            "env": plain_environment() if env is None else dict(env),
+            "foreground": log is None,
+        }
+        self._line.sendall(json.dumps(order).encode() + b"\n")
+        with self._line.makefile("rb") as reader:
+            answer = json.loads(reader.readline() or '{"error": "its keeper was killed"}')
+        if "error" in answer:
+            self.wait()
+            raise StartError(f"Cannot run {argv[0]}: {answer['error']}")
+        self.pid: int = answer["pid"]
+
+    @property
+    def running(self) -> bool:
+        return self._keeper.poll() is None
+
+    def send_signal(self, number: int) -> None:
+        """Signals the command alone. Does nothing once it has ended."""
+        with contextlib.suppress(OSError):
+            self._line.send(bytes([number]))
+
+    def wait(self, timeout: float | None = None) -> int:
+        """The exit code, or 128 plus the signal, once the command and all it started are gone."""
+        code = self._keeper.wait(timeout)
+        self._line.close()
+        return code if code >= 0 else 128 - code
+
+    async def wait_async(self) -> int:
+        self._line.setblocking(False)
+        with contextlib.suppress(ConnectionError):
+            await asyncio.get_running_loop().sock_recv(self._line, 1)  # ends with the keeper
+        return await asyncio.to_thread(self.wait)
+
+    def stop(self, grace: float = 10) -> None:
+        self.send_signal(signal.SIGTERM)
+        try:
+            self.wait(grace)
+        except subprocess.TimeoutExpired:
+            self.kill()
+
+    def kill(self) -> None:
+        self.send_signal(signal.SIGKILL)
+        self.wait()
+
+    def wait_until(self, ready: Callable[[], bool], name: str, timeout: float = 120) -> None:
+        """Waits for a server to answer. If it ends or takes too long, says what it last logged."""
+        deadline = time.monotonic() + timeout
+        while not ready():
+            if not self.running:
+                raise SandboxError(f"{name} ended with code {self.wait()}:\n{self.last_output()}")
+            if time.monotonic() > deadline:
+                self.kill()
+                raise SandboxError(f"{name} was not ready in {timeout:g} s:\n{self.last_output()}")
+            time.sleep(0.05)
+
+    def last_output(self) -> str:
+        lines = self._log.read_text(errors="replace").splitlines() if self._log else []
+        return "\n".join(lines[-10:])
