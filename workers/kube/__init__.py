@@ -1,0 +1,1 @@
+"""Talking to Kubernetes: contexts, credentials, calls and watches."""
