@@ -10,6 +10,7 @@ from tests.support.clusters import Cluster
 from tests.support.requirements import require_programs
 from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.folders import private_folder
+from workers.sandbox.node_agent import NodeAgent
 from workers.sandbox.redis_server import RedisServer
 
 
@@ -55,5 +56,5 @@ def _west() -> Iterator[Cluster]:
 @contextmanager
 def _running(name: str) -> Iterator[Cluster]:
     require_programs("etcd", "kube-apiserver", "kube-scheduler")
-    with private_folder() as folder, ControlPlane(name, folder) as plane:
-        yield Cluster(plane)
+    with private_folder() as folder, ControlPlane(name, folder) as plane, NodeAgent(plane) as agent:
+        yield Cluster(plane, agent)

@@ -8,6 +8,7 @@ from typing import Any
 
 from tests.support.waiting import eventually
 from workers.sandbox.control_plane import ControlPlane
+from workers.sandbox.node_agent import NodeAgent
 from workers.sandbox.nodes import AGENT_ANNOTATION, node_manifest
 from workers.sandbox.rest import Rest, RestError
 
@@ -36,9 +37,15 @@ class ClusterView:
 class Cluster(ClusterView):
     """A real control plane whose nodes the test makes up."""
 
-    def __init__(self, plane: ControlPlane) -> None:
+    def __init__(self, plane: ControlPlane, agent: NodeAgent) -> None:
         super().__init__(plane.name, plane.kubeconfig, plane.rest)
         self.plane = plane
+        self.agent = agent
+
+    def log(self, pod: Manifest) -> str:
+        """What the pod's process has printed so far."""
+        path = self.agent.log(pod)
+        return path.read_text() if path.exists() else ""
 
     def add_node(
         self,
@@ -88,6 +95,7 @@ class Cluster(ClusterView):
         self.delete(NODES)
         for kind in ("secrets", "resourcequotas", "limitranges", "events"):
             self._delete_all(kind, self.get(f"/api/v1/{kind}")["items"])
+        self.agent.start()
 
     def _remove_pods(self) -> bool:
         pods = self.pods()

@@ -1,0 +1,116 @@
+"""Watches nodes and pods, and gives each pod on one of the agent's nodes a lifecycle."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from workers.backoff import Backoff
+from workers.kube.api import Api
+from workers.kube.watch import Watch
+from workers.sandbox.agent.calls import LONGEST_PAUSE, PodCalls
+from workers.sandbox.agent.environment import Manifest
+from workers.sandbox.agent.lifecycle import PodLifecycle
+from workers.sandbox.nodes import AGENT_ANNOTATION
+
+
+async def serve(api: Api, root: Path, on_ready: Callable[[], None]) -> None:
+    """Runs until cancelled. `on_ready` is called whenever both watches have caught up."""
+
+    def on_state() -> None:
+        if all(each.current for each in watches):
+            on_ready()
+
+    def watch(path: str, sink: _Mirror, **params: str) -> Watch:
+        backoff = Backoff(most=LONGEST_PAUSE)
+        return Watch(
+            api, path, sink, params=params, on_state=on_state, forbidden_retry=1, backoff=backoff
+        )
+
+    async with asyncio.TaskGroup() as tasks:
+        dispatcher = _Dispatcher(api, root, tasks)
+        nodes = _Mirror(dispatcher.put_node, dispatcher.remove_node)
+        pods = _Mirror(dispatcher.put_pod, dispatcher.remove_pod)
+        watches = [
+            watch("/api/v1/nodes", nodes),
+            watch("/api/v1/pods", pods, fieldSelector="spec.nodeName!="),
+        ]
+        for each in watches:
+            tasks.create_task(each.run())
+
+
+class _Dispatcher:
+    """The two watches are not ordered, so a pod may be heard of before its node."""
+
+    def __init__(self, api: Api, root: Path, tasks: asyncio.TaskGroup) -> None:
+        self._api = api
+        self._root = root
+        self._tasks = tasks
+        self._served: dict[str, str] = {}  # node name to uid
+        self._bound: defaultdict[str, dict[str, Manifest]] = defaultdict(dict)  # by node, then uid
+        self._lifecycles: dict[str, PodLifecycle] = {}
+
+    def put_node(self, node: Manifest) -> None:
+        metadata = node["metadata"]
+        if AGENT_ANNOTATION not in metadata.get("annotations", {}):
+            self._abandon(metadata["name"])
+        elif self._served.get(metadata["name"]) != metadata["uid"]:
+            self._served[metadata["name"]] = metadata["uid"]
+            for pod in list(self._bound[metadata["name"]].values()):
+                self.put_pod(pod)
+
+    def remove_node(self, node: Manifest) -> None:
+        if self._served.get(node["metadata"]["name"]) == node["metadata"]["uid"]:
+            self._abandon(node["metadata"]["name"])
+
+    def put_pod(self, pod: Manifest) -> None:
+        uid, node = pod["metadata"]["uid"], pod["spec"]["nodeName"]
+        self._bound[node][uid] = pod
+        if uid in self._lifecycles:
+            self._lifecycles[uid].update(pod)
+        elif node in self._served:
+            self._lifecycles[uid] = PodLifecycle(pod, PodCalls(self._api, pod), self._root)
+            self._tasks.create_task(self._lifecycles[uid].run())
+
+    def remove_pod(self, pod: Manifest) -> None:
+        self._bound[pod["spec"]["nodeName"]].pop(pod["metadata"]["uid"], None)
+        self._forget(pod["metadata"]["uid"])
+
+    def _abandon(self, node: str) -> None:
+        """As when a machine is switched off: its processes end, and nobody reports it."""
+        self._served.pop(node, None)
+        for uid in self._bound.get(node, ()):
+            self._forget(uid)
+
+    def _forget(self, uid: str) -> None:
+        if lifecycle := self._lifecycles.pop(uid, None):
+            lifecycle.forget()
+
+
+class _Mirror:
+    """A watch's sink that also reports the removals which only a new list reveals."""
+
+    def __init__(
+        self, on_put: Callable[[Manifest], None], on_remove: Callable[[Manifest], None]
+    ) -> None:
+        self._on_put = on_put
+        self._on_remove = on_remove
+        self._known: dict[str, Manifest] = {}
+        self._unlisted: set[str] = set()
+
+    def begin_list(self) -> None:
+        self._unlisted = set(self._known)
+
+    def put(self, obj: Manifest, /) -> None:
+        obj["metadata"].pop("managedFields", None)  # half of its memory
+        self._known[obj["metadata"]["uid"]] = obj
+        self._unlisted.discard(obj["metadata"]["uid"])
+        self._on_put(obj)
+
+    def end_list(self) -> None:
+        while self._unlisted:
+            self.remove(self._known[self._unlisted.pop()])
+
+    def remove(self, obj: Manifest, /) -> None:
+        self._known.pop(obj["metadata"]["uid"], None)
+        self._on_remove(obj)

@@ -1,0 +1,127 @@
+"""A pod's files on this machine: scratch folder, volumes, termination message and log."""
+
+from pathlib import Path
+
+from workers.sandbox import janitor
+from workers.sandbox.agent.environment import (
+    ConfigError,
+    Manifest,
+    Secrets,
+    field,
+    main_container,
+    secret_data,
+)
+
+_MESSAGE_BYTES = 4096
+_FALLBACK_BYTES, _FALLBACK_LINES = 2048, 80
+_VOLUME_KINDS = {"secret", "downwardAPI", "emptyDir"}
+
+
+class MountError(ConfigError):
+    """A volume cannot be filled yet."""
+
+
+def log_folder(root: Path) -> Path:
+    return root / "logs"
+
+
+def log_path(root: Path, pod: Manifest) -> Path:
+    metadata = pod["metadata"]
+    return log_folder(root) / f"{metadata['name'][:200]}_{metadata['uid']}.log"
+
+
+class PodFiles:
+    def __init__(self, root: Path, pod: Manifest) -> None:
+        self._folder = root / "pods" / str(pod["metadata"]["uid"])
+        self._container = main_container(pod)
+        self._message = self._folder / "termination-log"
+        self._volumes = {
+            volume["name"]: volume
+            for volume in pod["spec"].get("volumes", ())
+            if _VOLUME_KINDS & volume.keys()
+        }
+        self._mounts = {
+            mount["mountPath"].rstrip("/"): self._volume(mount["name"]) / mount.get("subPath", "")
+            for mount in self._container.get("volumeMounts", ())
+            if mount["name"] in self._volumes
+        }
+        self.home = self._folder / "home"
+        self.temporary = self._folder / "tmp"
+        self.log = log_path(root, pod)
+
+    def create(self, pod: Manifest, secrets: Secrets) -> None:
+        for folder in (self.home, self.temporary, *map(self._volume, self._volumes)):
+            folder.mkdir(parents=True, exist_ok=True)
+        self._message.touch()
+        for name, volume in self._volumes.items():
+            if "secret" in volume:
+                try:
+                    self._write_secret(name, volume["secret"], secrets)
+                except ConfigError as error:
+                    problem = f'MountVolume.SetUp failed for volume "{name}" : {error}'
+                    raise MountError(problem) from None
+        self.write_downward(pod)
+        for place in self._mounts.values():
+            if not place.exists():
+                place.mkdir(parents=True)
+
+    def write_downward(self, pod: Manifest) -> None:
+        for name, volume in self._volumes.items():
+            source = volume.get("downwardAPI", {})
+            for item in source.get("items", ()):
+                if "fieldRef" in item:
+                    text = field(pod, item["fieldRef"]["fieldPath"])
+                    self._write(name, source, item, text.encode())
+
+    def localise(self, value: str) -> str:
+        """Where the path `value` is here. Any other text is returned as it is."""
+        if value == self._container.get("terminationMessagePath"):
+            return str(self._message)
+        for mount in sorted(self._mounts, key=len, reverse=True):
+            if mount and (value == mount or value.startswith(f"{mount}/")):
+                return f"{self._mounts[mount]}{value.removeprefix(mount)}"
+        return value
+
+    def termination_message(self, exit_code: int) -> str:
+        message = _tail(self._message, _MESSAGE_BYTES)
+        falls_back = self._container.get("terminationMessagePolicy") == "FallbackToLogsOnError"
+        if not message and exit_code and falls_back:
+            lines = _tail(self.log, _FALLBACK_BYTES).splitlines(keepends=True)
+            return "".join(lines[-_FALLBACK_LINES:])
+        return message
+
+    def remove(self) -> None:
+        """Everything but the log."""
+        janitor.remove(self._folder)
+
+    def _volume(self, name: str) -> Path:
+        return self._folder / "volumes" / name
+
+    def _write_secret(self, name: str, source: Manifest, secrets: Secrets) -> None:
+        optional = source.get("optional", False)
+        data = secret_data(secrets, source["secretName"], optional)
+        for item in source.get("items") or [{"key": key, "path": key} for key in data]:
+            if item["key"] in data:
+                self._write(name, source, item, data[item["key"]])
+            elif not optional:
+                raise ConfigError(f"references non-existent secret key: {item['key']}")
+
+    def _write(self, name: str, source: Manifest, item: Manifest, content: bytes) -> None:
+        # Renamed into place, so that a running job never reads half a file.
+        path = self._volume(name) / item["path"]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._folder / "draft"
+        draft.write_bytes(content)
+        draft.chmod(item.get("mode", source.get("defaultMode", 0o644)))
+        draft.replace(path)
+
+
+def _tail(path: Path, size: int) -> str:
+    if not path.is_file():  # the job may have removed it
+        return ""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - size))
+            return file.read(size).decode(errors="replace")
+    except OSError:
+        return ""

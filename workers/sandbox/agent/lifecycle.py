@@ -1,0 +1,145 @@
+"""One pod's life on its node: set up, run, report, and let go when it is deleted."""
+
+import asyncio
+import contextlib
+import math
+import signal
+import time
+from pathlib import Path
+
+from workers.sandbox.agent import containers, environment, statuses
+from workers.sandbox.agent.calls import PodCalls
+from workers.sandbox.agent.environment import ConfigError, Manifest
+from workers.sandbox.agent.files import MountError, PodFiles
+from workers.sandbox.processes import StartError
+
+_CONFIG_RETRY_SECONDS = 0.5
+_LEAST_GRACE_SECONDS = 1  # a kubelet, too, gives a moment even to a pod deleted with none
+
+
+class PodLifecycle:
+    def __init__(self, pod: Manifest, calls: PodCalls, root: Path) -> None:
+        self._pod = pod
+        self._calls = calls
+        self._root = root
+        self._files: PodFiles | None = None  # a simulated pod has none
+        self._changed = asyncio.Event()
+        self._gone = False
+        self._admitted = time.monotonic()
+        self._start_time = pod["status"].get("startTime") or statuses.timestamp()
+
+    def update(self, pod: Manifest) -> None:
+        before, self._pod = self._pod["metadata"], pod
+        differs = any(before.get(k) != pod["metadata"].get(k) for k in ("annotations", "labels"))
+        if differs and self._files:
+            with contextlib.suppress(OSError):  # the job can do anything to its own folder
+                self._files.write_downward(pod)
+        self._changed.set()
+
+    def forget(self) -> None:
+        """The pod object no longer exists."""
+        self._gone = True
+        self._changed.set()
+
+    async def run(self) -> None:
+        if self._pod["status"].get("phase") not in ("Succeeded", "Failed"):
+            status = await self._run_container()
+            overdue = time.monotonic() >= self._deadline
+            await self._report(statuses.past_deadline(status) if overdue else status)
+        while not self._deleted:
+            await self._next_change()
+        if not self._gone and self._pod["metadata"].get("deletionGracePeriodSeconds"):
+            await self._calls.delete()
+        if files := self._files:
+            self._files = None
+            await asyncio.to_thread(files.remove)
+
+    async def _run_container(self) -> Manifest:
+        """Returns the pod's last status."""
+        try:
+            container = await self._start()
+        except (StartError, OSError) as error:
+            return statuses.start_failed(self._pod, str(error))
+        if container is None:
+            return statuses.container_lost(self._pod)
+        started = statuses.timestamp()
+        await self._report(statuses.running(self._pod, started))
+        exit_code = await self._supervise(container)
+        message = self._files.termination_message(exit_code) if self._files else ""
+        return statuses.ended(self._pod, started, exit_code, message)
+
+    async def _start(self) -> containers.Container | None:
+        """None if the pod must stop before it has started, or an earlier agent started it."""
+        if self._must_stop or self._pod["status"].get("phase") == "Running":
+            return None
+        if simulation := containers.simulate(self._pod):
+            return simulation
+        self._files = files = PodFiles(self._root, self._pod)
+        if files.log.exists():  # made just before the process, whether or not that was reported
+            return None
+        reported = None
+        while not self._must_stop:
+            secrets = await self._calls.secrets(environment.secret_names(self._pod))
+            try:
+                files.create(self._pod, secrets)
+                variables = environment.variables(self._pod, secrets, files.localise)
+            except ConfigError as error:
+                if str(error) != reported:
+                    reported = str(error)
+                    await self._report_waiting(error)
+                await self._next_change(_CONFIG_RETRY_SECONDS)
+            else:
+                if not self._must_stop:
+                    return await containers.start_process(self._pod, variables, files)
+        return None
+
+    async def _supervise(self, container: containers.Container) -> int:
+        container.exit_code.add_done_callback(lambda _: self._changed.set())
+        while not container.exit_code.done() and not self._must_stop:
+            await self._next_change(self._deadline - time.monotonic())
+        if not container.exit_code.done():
+            container.send_signal(signal.SIGTERM)
+            asked = time.monotonic()
+            # Read anew each time: a second deletion can shorten the grace period.
+            while not container.exit_code.done() and time.monotonic() < asked + self._grace:
+                await self._next_change(asked + self._grace - time.monotonic())
+            container.send_signal(signal.SIGKILL)
+        return await container.exit_code
+
+    async def _report_waiting(self, error: ConfigError) -> None:
+        if isinstance(error, MountError):
+            await self._report(statuses.waiting(self._pod, "ContainerCreating"))
+            await self._calls.warn("FailedMount", str(error))
+        else:
+            reason = "CreateContainerConfigError"
+            await self._report(statuses.waiting(self._pod, reason, str(error)))
+
+    async def _report(self, status: Manifest) -> None:
+        if not self._gone:
+            await self._calls.report(status | {"startTime": self._start_time})
+
+    async def _next_change(self, timeout: float = math.inf) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None if timeout == math.inf else timeout):
+                await self._changed.wait()
+        self._changed.clear()
+
+    @property
+    def _deleted(self) -> bool:
+        return self._gone or "deletionTimestamp" in self._pod["metadata"]
+
+    @property
+    def _must_stop(self) -> bool:
+        return self._deleted or time.monotonic() >= self._deadline
+
+    @property
+    def _deadline(self) -> float:
+        return self._admitted + float(self._pod["spec"].get("activeDeadlineSeconds", math.inf))
+
+    @property
+    def _grace(self) -> float:
+        if self._gone:
+            return 0
+        usual = self._pod["spec"].get("terminationGracePeriodSeconds", 30)
+        seconds = self._pod["metadata"].get("deletionGracePeriodSeconds", usual)
+        return float(max(seconds, _LEAST_GRACE_SECONDS))

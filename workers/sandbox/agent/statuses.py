@@ -1,0 +1,85 @@
+"""Pod statuses in the shapes that a kubelet reports."""
+
+import time
+
+from workers.sandbox.agent.environment import Manifest, main_container
+from workers.sandbox.ports import LOOPBACK
+
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def waiting(pod: Manifest, reason: str, message: str | None = None) -> Manifest:
+    state = {"waiting": {"reason": reason, "message": message}}
+    return _status(pod, "Pending", state, "ContainersNotReady")
+
+
+def running(pod: Manifest, started: str) -> Manifest:
+    return _status(pod, "Running", {"running": {"startedAt": started}}, None)
+
+
+def ended(
+    pod: Manifest, started: str | None, exit_code: int, message: str = "", reason: str | None = None
+) -> Manifest:
+    terminated = {
+        "exitCode": exit_code,
+        "reason": reason or ("Error" if exit_code else "Completed"),
+        "message": message,
+        "startedAt": started,
+        "finishedAt": timestamp(),
+    }
+    if exit_code:
+        return _status(pod, "Failed", {"terminated": terminated}, "PodFailed")
+    return _status(pod, "Succeeded", {"terminated": terminated}, "PodCompleted")
+
+
+def start_failed(pod: Manifest, message: str) -> Manifest:
+    return ended(pod, "1970-01-01T00:00:00Z", 128, message, "StartError")
+
+
+def container_lost(pod: Manifest) -> Manifest:
+    message = "The container could not be located when the pod was terminated"
+    return ended(pod, None, 137, message, "ContainerStatusUnknown")
+
+
+def past_deadline(status: Manifest) -> Manifest:
+    message = "Pod was active on the node longer than the specified deadline"
+    return status | {"phase": "Failed", "reason": "DeadlineExceeded", "message": message}
+
+
+def _status(pod: Manifest, phase: str, state: Manifest, not_ready: str | None) -> Manifest:
+    now, container, is_running = timestamp(), main_container(pod), phase == "Running"
+    own = {
+        "PodReadyToStartContainers": (is_running, None),
+        "Initialized": (True, None),
+        "Ready": (is_running, not_ready),
+        "ContainersReady": (is_running, not_ready),
+    }
+    conditions = [
+        {"type": kind, "status": str(holds), "reason": reason, "lastTransitionTime": now}
+        for kind, (holds, reason) in own.items()
+    ]
+    # A merge patch replaces the whole list, so others' conditions are carried along.
+    others = [each for each in pod["status"].get("conditions", ()) if each["type"] not in own]
+    if not any(each["type"] == "PodScheduled" for each in others):
+        others.append({"type": "PodScheduled", "status": "True", "lastTransitionTime": now})
+    return {
+        "phase": phase,
+        "conditions": conditions + others,
+        "hostIP": LOOPBACK,
+        "hostIPs": [{"ip": LOOPBACK}],
+        "podIP": LOOPBACK,
+        "podIPs": [{"ip": LOOPBACK}],
+        "containerStatuses": [
+            {
+                "name": container["name"],
+                "image": container["image"],
+                "imageID": "",
+                "ready": is_running,
+                "started": is_running,
+                "restartCount": 0,
+                "state": state,
+            }
+        ],
+    }

@@ -1,0 +1,58 @@
+"""Starts the node agent of a control plane, in a process of its own.
+
+with private_folder() as folder, ControlPlane("east", folder) as plane, NodeAgent(plane):
+    plane.rest.create("/api/v1/nodes", node_manifest("gpu-1", "NVIDIA-L4", 4))
+"""
+
+import os
+import sys
+from pathlib import Path
+from typing import Self
+
+from workers.sandbox.agent.environment import Manifest
+from workers.sandbox.agent.files import log_folder, log_path
+from workers.sandbox.control_plane import ControlPlane
+from workers.sandbox.folders import make_private
+from workers.sandbox.processes import Process
+
+
+class NodeAgent:
+    """Runs the pods of every node that carries `AGENT_ANNOTATION`. They end when it does."""
+
+    def __init__(self, plane: ControlPlane) -> None:
+        self.process: Process | None = None
+        self._plane = plane
+        self._folder = make_private(plane.folder / "agent")
+        self.logs = make_private(log_folder(self._folder))
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        if self.process and self.process.running:
+            return
+        ready = self._folder / "ready"
+        ready.unlink(missing_ok=True)
+        arguments = (self._plane.kubeconfig, self._plane.name, self._folder, ready)
+        self.process = Process(
+            [sys.executable, "-P", "-m", "workers.sandbox.agent", *map(str, arguments)],
+            env=os.environ,  # whatever lets this Python find its packages
+            log=self._plane.folder / "agent.log",
+        )
+        try:
+            self.process.wait_until(ready.exists, f"The node agent of {self._plane.name}")
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.kill()
+
+    def log(self, pod: Manifest) -> Path:
+        """The file with the pod's output. It outlives the pod."""
+        return log_path(self._folder, pod)
