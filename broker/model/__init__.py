@@ -1,0 +1,1 @@
+"""The values that clients and workers exchange. Nothing here does I/O."""

@@ -1,0 +1,71 @@
+"""The two kinds of model, and the kinds of text that they share."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
+
+
+class Input(BaseModel):
+    """What people write: an unknown field is a mistake, and errors never echo a value."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        hide_input_in_errors=True,
+    )
+
+
+class Record(BaseModel):
+    """What workers write: an unknown field comes from a newer release, and is ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+
+PATTERN_HINTS: dict[str, str] = {}
+"""What to tell someone whose text does not match a pattern."""
+
+
+def matching(pattern: str, hint: str, longest: int | None = None) -> StringConstraints:
+    PATTERN_HINTS[pattern] = hint
+    return StringConstraints(pattern=pattern, max_length=longest)
+
+
+def as_text(value: object) -> object:
+    """Numbers and booleans as JSON spells them. Anything else is left for the field to judge."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return repr(value) if isinstance(value, int | float) else value
+
+
+FromScalar = BeforeValidator(as_text, json_schema_input_type=str | float | bool)
+
+Text = Annotated[str, matching(r"^[^\x00]*$", "must not contain a NUL character"), FromScalar]
+Name = Annotated[
+    str,
+    matching(r"^[^\x00-\x1f\x7f]+$", "must be one line of text, and not empty", 253),
+    FromScalar,
+]
+VariableName = Annotated[
+    str,
+    matching(
+        r"^[A-Za-z_][A-Za-z0-9_]*$",
+        "a variable's name has letters, digits and _, and does not start with a digit",
+        253,
+    ),
+]
+LabelKey = Annotated[
+    str,
+    matching(
+        r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$",
+        "a label's key is up to 63 letters, digits, -, _ and ., after an optional DOMAIN/",
+    ),
+]
+LabelValue = Annotated[
+    str,
+    matching(
+        r"^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$",
+        "a label's value is up to 63 letters, digits, -, _ and ., with a letter or digit at each end",
+    ),
+    FromScalar,
+]

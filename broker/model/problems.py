@@ -1,0 +1,112 @@
+"""Pydantic's errors, reworded for the person who wrote the input. Values are never quoted."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from broker.model.base import PATTERN_HINTS
+
+Path = tuple[str | int, ...]
+
+_WORDS = {
+    "missing": "is required",
+    "string_type": "must be text",
+    "string_unicode": "is not valid Unicode text",
+    "dict_type": "must be a map",
+    "model_type": "must be a map",
+    "list_type": "must be a list",
+    "tuple_type": "must be a list",
+    "int_type": "must be a whole number",
+    "int_parsing": "must be a whole number",
+    "int_from_float": "must be a whole number",
+    "bool_type": "must be true or false",
+    "bool_parsing": "must be true or false",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: Path
+    message: str
+
+    def __str__(self) -> str:
+        parts = (f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in self.path)
+        field = "".join(parts).removeprefix(".")
+        return f"{field}: {self.message}" if field else self.message
+
+
+def problems_of(error: ValidationError, model: type[BaseModel]) -> list[Problem]:
+    """One problem for each place in the input."""
+    found: dict[Path, ErrorDetails] = {}
+    for each in error.errors(include_url=False, include_input=False):
+        path = tuple(part for part in each["loc"] if not _is_pydantics(part))
+        if path not in found or _is_wrong_type(found[path]):
+            found[path] = each
+    # Each branch of a union reports. The one that took the value's type knows what is wrong.
+    parents = {path[:end] for path in found for end in range(len(path))}
+    return [
+        Problem(path, _message(each, path, model))
+        for path, each in found.items()
+        if not (path in parents and (_is_wrong_type(each) or each["type"] == "too_short"))
+    ]
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Such as `. Did you mean run?`, or nothing."""
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word[:80].lower(), by_lower, n=1)
+    return f". Did you mean {by_lower[close[0]]}?" if close else ""
+
+
+def _is_pydantics(part: str | int) -> bool:
+    """Locations also name the branches of unions."""
+    names = ("str", "constrained-str", "int", "float", "bool")
+    return isinstance(part, str) and (part in names or part.endswith("]"))
+
+
+def _is_wrong_type(error: ErrorDetails) -> bool:
+    return error["type"].endswith("_type")
+
+
+def _message(error: ErrorDetails, path: Path, model: type[BaseModel]) -> str:
+    kind, context = error["type"], error.get("ctx", {})
+    if kind == "extra_forbidden":
+        return "unknown field" + _nearest(str(path[-1]), _model_at(model, path[:-1]), model)
+    if kind == "string_pattern_mismatch":
+        return PATTERN_HINTS.get(context["pattern"], error["msg"])
+    if kind == "value_error":
+        return str(context["error"])
+    if kind == "too_short" and context["min_length"] == 1:
+        return "must not be empty"
+    if kind == "string_too_long":
+        return f"must be at most {context['max_length']} characters"
+    return _WORDS.get(kind) or error["msg"].replace("Input should", "must")
+
+
+def _nearest(word: str, here: type[BaseModel], root: type[BaseModel]) -> str:
+    """A field that is only in the wrong place is a better guess than a similar one here."""
+    if word in root.model_fields:
+        return ". It belongs at the top level"
+    for name, field in here.model_fields.items():
+        if any(word in inner.model_fields for inner in _models(field.annotation)):
+            return f". Did you mean {name}.{word}?"
+    return suggestion(word, here.model_fields)
+
+
+def _model_at(model: type[BaseModel], path: Path) -> type[BaseModel]:
+    for part in path:
+        if field := model.model_fields.get(str(part)):
+            model = next(_models(field.annotation), model)
+    return model
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    if arguments := get_args(annotation):
+        for argument in arguments:
+            yield from _models(argument)
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation

@@ -1,0 +1,160 @@
+"""What the broker says about jobs, contexts and secrets."""
+
+from typing import Any, Literal, get_args
+
+from pydantic import ConfigDict, Field
+
+from broker.model.base import Record
+
+State = Literal[
+    "submitted", "queued", "starting", "running", "succeeded", "failed", "cancelled", "rejected"
+]
+STATES: tuple[State, ...] = get_args(State)
+END_STATES: frozenset[State] = frozenset({"succeeded", "failed", "cancelled", "rejected"})
+
+FitWord = Literal["now", "later", "never", "unknown"]
+
+
+class Job(Record):
+    """A job as it stood when it was read. Times are Unix seconds."""
+
+    id: str
+    name: str | None = None
+    owner: str
+    key: str | None = None
+    group: str | None = None
+    params: dict[str, str] = Field(default_factory=dict)
+    state: State
+    reason: str | None = None
+    message: str | None = None
+    context: str | None = None
+    attempt: int = 0
+    exit_code: int | None = None
+    result: Any = None
+    stale: bool = False
+    priority: int = 0
+    queued_at: float | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state in END_STATES
+
+
+class SubmittedJob(Job):
+    """`new` is false where the job's key was already known."""
+
+    new: bool = True
+
+
+class Event(Record):
+    """Something that happened. Only a job's events have `job_id` and the fields after it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    version: int
+    id: str = Field(description="Its id in the stream, and the cursor to resume after it.")
+    time: float = Field(description="Unix seconds, by Redis's clock.")
+    type: str
+    reason: str | None = Field(None, description="A stable word, for programs.")
+    message: str | None = Field(None, description="For people.")
+    owner: str | None = None
+    context: str | None = None
+    name: str | None = None
+    command_id: str | None = Field(None, description="Of a refused command, if it can be read.")
+    job_id: str | None = None
+    seq: int | None = Field(None, description="1, 2, ... for each job.")
+    key: str | None = None
+    group: str | None = None
+    state: str | None = None
+    attempt: int | None = None
+    exit_code: int | None = None
+    result: Any = None
+    stale: bool | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """The keys that it was published with."""
+        return self.model_dump(exclude_unset=True)
+
+
+class Attempt(Record):
+    """One try at running a job. `outcome` is None while it lasts."""
+
+    attempt: int
+    context: str
+    nodes: list[str] = Field(default_factory=list)
+    accelerators: str | None = None
+    placed_at: float
+    started_at: float | None = None
+    ended_at: float | None = None
+    outcome: str | None = None
+    reason: str | None = None
+    message: str | None = None
+    exit_code: int | None = None
+
+
+class Obstacle(Record):
+    """Why one context has not started a waiting job."""
+
+    context: str
+    fit: FitWord
+    reason: str
+    message: str
+
+
+class JobDetails(Job):
+    """A job with all that is known of it. `timeline` lacks the events that have been trimmed."""
+
+    spec: dict[str, Any]
+    attempts: list[Attempt] = Field(default_factory=list)
+    timeline: list[Event] = Field(default_factory=list)
+    obstacles: list[Obstacle] = Field(default_factory=list)
+
+
+class ContextStatus(Record):
+    """`ready` means that its worker is alive and has a current view of the cluster."""
+
+    name: str
+    ready: bool
+    message: str = ""
+    namespace: str | None = None
+    active_jobs: int = 0
+
+
+class GpuStock(Record):
+    """One model in one context. `largest` is the most that one pod could be given now.
+
+    `free` and `largest` are None where the worker may not list every pod, or is not ready.
+    """
+
+    context: str
+    model: str
+    total: int
+    free: int | None
+    largest: int | None
+    nodes: int
+
+
+class NodeStock(Record):
+    """One node, or one model on a node that has several. `memory` is in bytes."""
+
+    context: str
+    node: str
+    model: str | None
+    total: int
+    free: int | None
+    cpus: float
+    free_cpus: float | None
+    memory: int
+    free_memory: int | None
+    state: str = ""
+
+
+class SecretDelivery(Record):
+    """What became of a secret in one context. A `pending` one arrives when the worker does."""
+
+    name: str
+    context: str
+    status: Literal["stored", "deleted", "pending", "refused"]
+    message: str = ""

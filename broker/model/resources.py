@@ -1,0 +1,184 @@
+"""What a job asks of each of its nodes."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from broker.model.accelerator import Accelerator, parse_accelerator, spell_accelerators
+from broker.model.base import FromScalar, Input, Name, matching
+from broker.model.quantities import NUMBER, parse_quantity, plain_number, size_as_quantity
+
+__all__ = ["Accelerator", "Option", "Resources"]
+
+MOST_OPTIONS = 64
+DEFAULT_GB_PER_GPU = 4
+
+_INSTANCE = re.compile(rf"({NUMBER})CPU--({NUMBER})GB(?:--(.+))?", re.IGNORECASE)
+
+
+@lru_cache(maxsize=1024)
+def _cpus(text: str) -> str:
+    match = re.fullmatch(rf"({NUMBER})(m?)\+?", text.strip())
+    cpus = parse_quantity(match[1] + match[2]) if match else 0
+    if not 0 < cpus <= 100_000:
+        raise ValueError("must be a number of CPUs above 0, such as 4, 0.5 or 4+")
+    return plain_number(f"{math.ceil(cpus * 1000) / 1000:.3f}")
+
+
+@lru_cache(maxsize=1024)
+def _size(text: str) -> str:
+    quantity = size_as_quantity(text.strip())
+    if not 0 < parse_quantity(quantity) < 2**62:
+        raise ValueError("must be above 0, and a size that a machine can have")
+    return quantity
+
+
+def _memory(text: str) -> str:
+    text = text.strip()
+    if match := re.fullmatch(rf"({NUMBER})[xX]", text):
+        return _size(match[1]).removesuffix("G") + "x"
+    return _size(text[:-1]) + "+" if text.endswith("+") else _size(text)
+
+
+def _infra(text: str) -> str:
+    cloud, _, context = text.strip().partition("/")
+    if cloud.lower() not in ("k8s", "kubernetes", "*"):
+        raise ValueError("must be k8s, or k8s/CONTEXT for one context")
+    return "k8s" if context in ("", "*") else f"k8s/{context}"
+
+
+def _instance_type(text: str) -> str:
+    match = _INSTANCE.fullmatch(text)
+    if not match:
+        raise ValueError(
+            "a vendor's instance type means nothing to Kubernetes. Give cpus, memory and "
+            "accelerators, or write them as 4CPU--16GB--V100:1"
+        )
+    _cpus(match[1]), _size(match[2]), spell_accelerators(match[3])
+    return text
+
+
+Size = Annotated[str, AfterValidator(_size), FromScalar]
+Image = Annotated[
+    str,
+    matching(
+        r"^(docker:)?[A-Za-z0-9][A-Za-z0-9_./:@\[\]-]*$",
+        "must name a container image, such as docker:python:3.12",
+        512,
+    ),
+]
+_Accelerators = Annotated[
+    tuple[str, ...],
+    BeforeValidator(
+        spell_accelerators,
+        json_schema_input_type=str | list[str | dict[str, int]] | dict[str, int | None] | None,
+    ),
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """One way to satisfy a job, with every default filled in."""
+
+    accelerator: Accelerator | None
+    millicpus: int
+    memory: int
+    memory_is_limit: bool
+    context: str | None
+    image: str | dict[str, str] | None
+    spot: bool
+
+    def allows(self, context: str) -> bool:
+        return self.context in (None, context)
+
+    def image_in(self, context: str) -> str | None:
+        image = self.image.get(context) if isinstance(self.image, dict) else self.image
+        return image and image.removeprefix("docker:")
+
+
+class Choice(Input):
+    """One entry of `any_of` or `ordered`. It overrides the fields beside that list."""
+
+    accelerators: _Accelerators = Field(
+        (), description="Such as H100:8, or a list in order of preference."
+    )
+    cpus: Annotated[str, AfterValidator(_cpus), FromScalar] | None = Field(
+        None, description="CPUs to reserve. Default: one for each GPU, or one."
+    )
+    memory: Annotated[str, AfterValidator(_memory), FromScalar] | None = Field(
+        None,
+        description="64 (GB) or 64Gi is also the limit; 64+ has none; 4x is 4 GB for each CPU. "
+        "Default: 4+ for each GPU, or 1+.",
+    )
+    instance_type: Annotated[str, AfterValidator(_instance_type)] | None = Field(
+        None, description="CPUs, memory and accelerators at once: 4CPU--16GB--V100:1."
+    )
+    image_id: Image | dict[Name, Image] | None = Field(
+        None, description="The container image, or a map of them by context."
+    )
+    infra: Annotated[Name, AfterValidator(_infra)] | None = Field(
+        None, description="k8s/CONTEXT keeps the job to that context."
+    )
+    use_spot: bool | None = Field(None, description="Run on spot nodes only.")
+
+
+class Resources(Choice):
+    """What each of the job's nodes needs."""
+
+    any_of: tuple[Choice, ...] = Field((), description="Alternatives, of which any will do.")
+    ordered: tuple[Choice, ...] = Field((), description="Alternatives, in order of preference.")
+
+    @model_validator(mode="after")
+    def _alternatives_make_sense(self) -> Self:
+        if self.any_of and self.ordered:
+            raise ValueError("give any_of or ordered, not both")
+        if self.any_of or self.ordered or len(self.accelerators) > 1:
+            own = len(self.accelerators) or 1
+            choices = self.any_of or self.ordered or (self,)
+            if sum(len(choice.accelerators) or own for choice in choices) > MOST_OPTIONS:
+                raise ValueError(f"has more than {MOST_OPTIONS} alternatives")
+        return self
+
+    def options(self) -> tuple[Option, ...]:
+        """Every way to satisfy the job, the most wanted first."""
+        shared = dict(self)
+        choices = [
+            shared | {name: value for name, value in choice if value not in (None, ())}
+            for choice in self.any_of or self.ordered
+        ]
+        return tuple(option for fields in choices or [shared] for option in _options(fields))
+
+    def contexts(self) -> list[str] | None:
+        """The only contexts that the job may use, or None if any will do."""
+        named = [option.context for option in self.options()]
+        return None if None in named else sorted({name for name in named if name})
+
+
+def _options(fields: dict[str, Any]) -> Iterator[Option]:
+    cpus, memory, accelerators = fields["cpus"], fields["memory"], fields["accelerators"]
+    if match := _INSTANCE.fullmatch(fields["instance_type"] or ""):
+        cpus, memory = cpus or match[1], memory or f"{match[2]}G"
+        accelerators = accelerators or spell_accelerators(match[3])
+    for accelerator in [parse_accelerator(text) for text in accelerators] or [None]:
+        gpus = accelerator.count if accelerator else 0
+        cores = parse_quantity(cpus or gpus or 1)
+        size: str = memory or f"{gpus * DEFAULT_GB_PER_GPU or 1}G+"
+        if size.endswith("x"):
+            wanted = Fraction(size[:-1]) * cores * 10**9
+        else:
+            wanted = parse_quantity(size.removesuffix("+"))
+        yield Option(
+            accelerator=accelerator,
+            millicpus=math.ceil(cores * 1000),
+            memory=math.ceil(wanted),
+            memory_is_limit=not size.endswith(("+", "x")),
+            context=(fields["infra"] or "").partition("/")[2] or None,
+            image=fields["image_id"],
+            spot=bool(fields["use_spot"]),
+        )
