@@ -34,6 +34,15 @@ class ClusterView:
         return list(self.get("/api/v1/pods", labelSelector=selector)["items"])
 
 
+class RealNode(ClusterView):
+    """A cluster of one real kubelet. `image` has busybox, bash and python3, and needs no pull."""
+
+    def __init__(self, name: str, kubeconfig: Path, rest: Rest, *, node: str, image: str) -> None:
+        super().__init__(name, kubeconfig, rest)
+        self.node = node
+        self.image = image
+
+
 class Cluster(ClusterView):
     """A real control plane whose nodes the test makes up."""
 
