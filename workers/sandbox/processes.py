@@ -110,12 +110,15 @@ class Process:
         """Waits for a server to answer. If it ends or takes too long, says what it last logged."""
         deadline = time.monotonic() + timeout
         while not ready():
-            if not self.running:
-                raise SandboxError(f"{name} ended with code {self.wait()}:\n{self.last_output()}")
+            self.require_running(name)
             if time.monotonic() > deadline:
                 self.kill()
                 raise SandboxError(f"{name} was not ready in {timeout:g} s:\n{self.last_output()}")
             time.sleep(0.05)
+
+    def require_running(self, name: str) -> None:
+        if not self.running:
+            raise SandboxError(f"{name} ended with code {self.wait()}:\n{self.last_output()}")
 
     def last_output(self) -> str:
         lines = self._log.read_text(errors="replace").splitlines() if self._log else []

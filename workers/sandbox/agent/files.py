@@ -112,7 +112,7 @@ class PodFiles:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = self._folder / "draft"
         draft.write_bytes(content)
-        draft.chmod(item.get("mode", source.get("defaultMode", 0o644)))
+        draft.chmod(item["mode"] if "mode" in item else source.get("defaultMode", 0o644))
         draft.replace(path)
 
 
