@@ -1,0 +1,36 @@
+# Each target first installs what it needs into .venv. Choose the interpreter with PYTHON=...
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint constraints
+
+demo: .venv/.sandbox
+	$(BIN)/broker sandbox -- $(BIN)/broker submit --wait examples/sweep.yaml
+
+test: .venv/.dev
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	rm -rf build/pins
+	$(PYTHON) -m venv build/pins
+	build/pins/bin/pip install --quiet --editable '.[dev]'
+	build/pins/bin/pip freeze --exclude-editable >build/pins/constraints.txt
+	mv build/pins/constraints.txt constraints.txt
+
+.venv/.sandbox .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing kube-broker[$*] into .venv"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check \
+		--constraint constraints.txt --editable '.[$*]'
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "kube-broker needs Python 3.11 or newer: try make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
