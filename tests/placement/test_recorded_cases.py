@@ -1,0 +1,52 @@
+"""Random clusters, with the answers that kube-scheduler 1.34 gave."""
+
+import json
+from pathlib import Path
+
+from broker.model.resources import Accelerator
+from workers.placement.capacity import Capacity
+from workers.placement.demand import demand_of
+from workers.placement.fit import judge
+
+LINES = Path(__file__).with_name("fit-cases.jsonl").read_text().splitlines()
+CASES = [json.loads(line) for line in LINES]
+
+
+def demand_in(case):
+    job, resources = case["job"], case["job"]["resources"]
+    name, count = resources["accelerators"].split(":")
+    requests = {"cpu": resources["cpus"], "memory": resources["memory"]}
+    spec = {
+        "containers": [{"resources": {"requests": requests}}],
+        "nodeSelector": job["node_selector"],
+        "tolerations": job.get("tolerations"),
+    }
+    return demand_of(spec, Accelerator(name=name, count=int(count)))
+
+
+def verdict(case, pods):
+    capacity = Capacity()
+    for node in case["nodes"]:
+        capacity.put_node(node)
+    for pod in pods:
+        capacity.put_pod(pod)
+    return judge(capacity, demand_in(case)).fit
+
+
+def disagreements(agrees):
+    assert len(CASES) == 300
+    return [case["job"]["name"] for case in CASES if not agrees(case)]
+
+
+def test_now_agrees_with_the_scheduler():
+    assert not disagreements(lambda c: (verdict(c, c["pods"]) == "now") == c["fits_now"])
+
+
+def test_empty_nodes_agree_with_the_scheduler():
+    assert not disagreements(lambda c: (verdict(c, []) == "now") == c["fits_without_pods"])
+
+
+def test_load_never_decides_a_never():
+    assert not disagreements(
+        lambda c: (verdict(c, c["pods"]) == "never") == (verdict(c, []) == "never")
+    )

@@ -1,0 +1,234 @@
+"""A cluster's free capacity, kept current from its watches."""
+
+import sys
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from workers.placement.accelerators import Device
+from workers.placement.census import Census
+from workers.placement.constraints import pinned_node
+from workers.placement.demand import Demand
+from workers.placement.nodes import Machine, Node, tally
+from workers.placement.packing import Choice, Shelves
+from workers.placement.requests import Manifest, Requests, requests_of
+
+_MOST_MISSES = 20_000
+# With more nodes than this to look at again, the index is quicker.
+_MOST_RECHECKS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """Room for one pod."""
+
+    node: str
+    device: Device | None
+
+
+class _Charge(NamedTuple):
+    node: str
+    requests: Requests
+
+
+class Capacity:
+    """Nodes and pods may arrive in any order. An update returns True if room may have grown.
+
+    Room that a demand did not find can appear only on a node that gains some. So gains are
+    numbered, each miss remembers the latest number, and the next try looks at later gains alone.
+    """
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, Node] = {}
+        self._pods: dict[str, _Charge] = {}
+        self._holds: dict[str, _Charge] = {}
+        self._used: dict[str, dict[str, int]] = {}  # by node, present or not
+        self._avoided: set[str] = set()
+        self._shelves = Shelves()
+        self._gain = 0
+        self._gains: dict[Node, int] = {}  # open nodes by their latest gain, oldest first
+        self._misses: dict[tuple[Demand, int], int] = {}
+        self.census = Census(self._nodes)
+
+    def put_node(self, obj: Manifest) -> bool:
+        machine = Machine.of(obj)
+        known = self._nodes.get(machine.name)
+        if known and known.machine == machine:
+            return False
+        self.remove_node(machine.name)
+        node = self._nodes[machine.name] = Node(machine, self._used.get(machine.name, {}))
+        self.census.forget()
+        if machine.name not in self._avoided:
+            self._open(node)
+        return True
+
+    def remove_node(self, name: str) -> None:
+        if node := self._open_node(name):
+            self._close(node)
+        if self._nodes.pop(name, None):
+            self.census.forget()
+
+    def keep_nodes(self, names: Set[str]) -> None:
+        for name in self._nodes.keys() - names:
+            self.remove_node(name)
+
+    def avoid(self, node: str) -> None:
+        """Takes a node out of placement until `allow`."""
+        if found := self._open_node(node):
+            self._close(found)
+        self._avoided.add(node)
+
+    def allow(self, node: str) -> None:
+        if node in self._avoided:
+            self._avoided.remove(node)
+            if found := self._nodes.get(node):
+                self._open(found)
+
+    def put_pod(self, obj: Manifest) -> bool:
+        metadata = obj["metadata"]
+        key = f"{metadata.get('namespace') or 'default'}/{metadata['name']}"
+        # A key has a hold or a pod, never both.
+        old = self._holds.pop(key, None) or self._pods.pop(key, None)
+        if new := _charge_of(obj):
+            self._pods[key] = new
+        return self._replace(old, new)
+
+    def remove_pod(self, key: str) -> bool:
+        return self._replace(self._pods.pop(key, None), None)
+
+    def keep_pods(self, keys: Set[str]) -> None:
+        for key in self._pods.keys() - keys:
+            self.remove_pod(key)
+
+    def hold(self, key: str, slot: Slot, demand: Demand) -> None:
+        """Counts a pod that is claimed, unless the watch has shown it already."""
+        if key not in self._pods:
+            old = self._holds.get(key)
+            new = self._holds[key] = _Charge(slot.node, demand.needs(slot.device))
+            self._replace(old, new)
+
+    def release(self, key: str) -> bool:
+        return self._replace(self._holds.pop(key, None), None)
+
+    def has_node(self, name: str) -> bool:
+        return name in self._nodes
+
+    def node_ready(self, name: str) -> bool:
+        return name in self._nodes and self._nodes[name].machine.ready
+
+    def is_avoided(self, name: str) -> bool:
+        return name in self._avoided
+
+    def machine(self, name: str) -> Machine | None:
+        return self._nodes[name].machine if name in self._nodes else None
+
+    def nodes(self) -> list[Node]:
+        return [self._nodes[name] for name in sorted(self._nodes)]
+
+    def hardware(self) -> dict[str, dict[str, Any]]:
+        """Manifests that `judge` takes as `also` once these nodes are gone."""
+        return {name: node.machine.manifest() for name, node in self._nodes.items()}
+
+    def roomiest(self, demand: Demand) -> Iterator[Choice]:
+        """A few open nodes that could run the demand, those nearest to having room among them."""
+        return self._shelves.roomiest(demand)
+
+    def place(self, demand: Demand, count: int = 1) -> list[Slot] | None:
+        """Best-fit slots for `count` identical pods, or None unless all of them fit."""
+        key = (demand, count)
+        missed = self._misses.get(key)
+        if missed == self._gain:
+            return None
+        hopeful = None if missed is None else self._gained_since(missed, demand)
+        if hopeful == []:
+            self._misses[key] = self._gain
+            return None
+
+        if count == 1:
+            choice = (Shelves(hopeful) if hopeful else self._shelves).best(demand)
+            choices = [choice] if choice else []
+        else:
+            choices = self.choose(demand, count)
+        if len(choices) < count:
+            if len(self._misses) >= _MOST_MISSES:
+                self._misses.clear()
+            self._misses[key] = self._gain
+            return None
+        return [
+            Slot(node.machine.name, offer.device(demand.units) if offer else None)
+            for node, offer in choices
+        ]
+
+    def choose(self, demand: Demand, most: int) -> list[Choice]:
+        """Nodes for as many pods as fit, up to `most`. Leaves everything as it was."""
+        choices: list[Choice] = []
+        while len(choices) < most and (choice := self._shelves.best(demand)):
+            self._adjust(choice.node, demand.needs(choice.offer), -1)
+            choices.append(choice)
+        for node, offer in choices:
+            self._adjust(node, demand.needs(offer), +1)
+        return choices
+
+    def _gained_since(self, gain: int, demand: Demand) -> list[Node] | None:
+        """The nodes with later gains that may fit the demand, or None if they are too many."""
+        hopeful = []
+        for looked, (node, latest) in enumerate(reversed(self._gains.items())):
+            if latest <= gain:
+                break
+            if looked == _MOST_RECHECKS:
+                return None
+            if node.may_fit(demand):
+                hopeful.append(node)
+        return hopeful
+
+    def _replace(self, old: _Charge | None, new: _Charge | None) -> bool:
+        if old == new:
+            return False
+        if new:
+            self._count(new, +1)
+        if old:
+            self._count(old, -1)
+            if node := self._open_node(old.node):
+                self._note_gain(node)
+        return old is not None
+
+    def _count(self, charge: _Charge, sign: int) -> None:
+        used = self._used.setdefault(charge.node, {})
+        tally(used, charge.requests, sign)
+        if not any(used.values()):
+            del self._used[charge.node]
+        if node := self._open_node(charge.node):
+            self._adjust(node, charge.requests, -sign)
+        elif node := self._nodes.get(charge.node):
+            tally(node.free, charge.requests, -sign)
+
+    def _adjust(self, node: Node, requests: Requests, sign: int) -> None:
+        self._shelves.remove(node)
+        tally(node.free, requests, sign)
+        self._shelves.add(node)
+
+    def _open_node(self, name: str) -> Node | None:
+        return None if name in self._avoided else self._nodes.get(name)
+
+    def _open(self, node: Node) -> None:
+        self._shelves.add(node)
+        self._note_gain(node)
+
+    def _close(self, node: Node) -> None:
+        self._shelves.remove(node)
+        del self._gains[node]
+
+    def _note_gain(self, node: Node) -> None:
+        self._gain += 1
+        self._gains.pop(node, None)
+        self._gains[node] = self._gain
+
+
+def _charge_of(pod: Manifest) -> _Charge | None:
+    spec, status = pod.get("spec") or {}, pod.get("status") or {}
+    if status.get("phase") in ("Succeeded", "Failed"):
+        return None
+    # A terminating pod keeps its room until it ends, but the scheduler never binds one.
+    deleted = pod["metadata"].get("deletionTimestamp")
+    node = spec.get("nodeName") or (None if deleted else pinned_node(spec))
+    return _Charge(sys.intern(node), requests_of(spec, status)) if node else None

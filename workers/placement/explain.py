@@ -1,0 +1,164 @@
+"""Why a job does not fit, in a word for programs and a sentence for people."""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+from broker.model.quantities import format_bytes
+from workers.placement.accelerators import Offer
+from workers.placement.capacity import Capacity, Slot
+from workers.placement.demand import SPOT_RULE, Demand
+from workers.placement.nodes import Machine
+from workers.placement.packing import Choice
+from workers.placement.requests import CPU, MEMORY, PODS
+
+_STORAGE = "ephemeral-storage"
+_BUSY = {CPU: "CpusBusy", MEMORY: "MemoryBusy", PODS: "PodLimitReached", _STORAGE: "StorageBusy"}
+_NOUNS = {CPU: "CPUs", MEMORY: "of memory", PODS: "pod slot", _STORAGE: "of ephemeral storage"}
+_MOST_LISTED = 8
+
+# Like machines, and how many of the demand's pods each could run.
+Able = Sequence[tuple[Sequence[Machine], int]]
+_Candidate = tuple[Machine, Offer | None]
+
+
+def room(slots: Sequence[Slot]) -> str:
+    return f"there is room on {_listed(slot.node for slot in slots)}"
+
+
+def wait(capacity: Capacity, demand: Demand, count: int, able: Able) -> tuple[str, str]:
+    """The reason and message for a job that the present nodes could run, but not now."""
+    in_service = sum(len(group) * pods for group, pods in able if not _out(group[0], demand))
+    nearest = list(capacity.roomiest(demand))
+    if in_service < count or not nearest:
+        return _unavailable(capacity, able)
+
+    placed = capacity.choose(demand, count) if count > 1 else []
+    shortfalls = [(_shortfall(demand, choice, placed), choice) for choice in nearest]
+    short, choice = min(shortfalls, key=lambda pair: _distance(demand, *pair))
+    if not short:
+        return _unavailable(capacity, able)
+
+    machine, offer = choice.node.machine, choice.offer
+    needs = dict(demand.needs(offer))
+    message = "; ".join(
+        f"needs {_phrase(resource, needs[resource], offer)} and has "
+        f"{_amount(resource, needs[resource] - missing)} free, {_amount(resource, missing)} short"
+        for resource, missing in short.items()
+    )
+    message = f"on the nearest node, {machine.name}, it {message}"
+    if count > 1:
+        message = f"{len(placed)} of {count} pods fit now; for the next, {message}"
+    if offer is None or offer.resource not in short:
+        return _BUSY.get(next(iter(short)), "ResourcesBusy"), message
+    allocatable = machine.allocatable.get(offer.resource, 0)
+    if withdrawn := max(0, offer.installed - allocatable):
+        verb = "is" if withdrawn == 1 else "are"
+        message += f"; {withdrawn} of the node's {offer.installed} {verb} withdrawn"
+    return "GpusWithdrawn" if allocatable < demand.units else "GpusBusy", message
+
+
+def _out(machine: Machine, demand: Demand) -> bool:
+    return any(t.passing and t.blocks for t in demand.untolerated(machine.taints, None))
+
+
+def _unavailable(capacity: Capacity, able: Able) -> tuple[str, str]:
+    states = [
+        f"{machine.name} is {state}"
+        for group, _ in able
+        for machine in group[: _MOST_LISTED + 1]
+        if (state := machine.state or ("avoided" if capacity.is_avoided(machine.name) else ""))
+    ]
+    detail = f": {_listed(states)}" if states else ""
+    return "NodesUnavailable", f"nodes that it needs are out of service{detail}"
+
+
+def _shortfall(demand: Demand, choice: Choice, placed: Sequence[Choice]) -> dict[str, int]:
+    """What the node lacks for one more pod, after those of the job that it takes already."""
+    pods = 1 + sum(other.node is choice.node for other in placed)
+    accelerator = choice.offer.resource if choice.offer else None
+    needs = sorted(demand.needs(choice.offer), key=lambda need: need[0] != accelerator)
+    free = choice.node.free
+    return {
+        resource: min(amount, missing)
+        for resource, amount in needs
+        if (missing := amount * pods - free.get(resource, 0)) > 0
+    }
+
+
+def _distance(demand: Demand, short: dict[str, int], choice: Choice) -> tuple[int, float, str]:
+    needs = dict(demand.needs(choice.offer))
+    accelerators = short.get(choice.offer.resource, 0) if choice.offer else 0
+    return accelerators, sum(n / needs[r] for r, n in short.items()), choice.node.machine.name
+
+
+def never(machines: Sequence[Machine], demand: Demand, count: int, possible: int) -> str:
+    """Names the first requirement that leaves no machine, and what there is instead."""
+    if possible:
+        return f"needs {count} pods at once, and the nodes could hold {possible} even when empty"
+
+    left = [(machine, offer) for machine in machines for offer in machine.matches(demand)]
+    subject = f"node with {demand.wish.label}" if demand.wish else "node"
+    if not left:
+        models = (offer.model for machine in machines for offer in machine.offers)
+        return f"there is no {subject}; the cluster has {_listed(models) or 'no accelerators'}"
+
+    for rule in demand.rules:
+        matching = [(machine, offer) for machine, offer in left if rule.holds(machine.labels)]
+        if not matching and rule == SPOT_RULE:
+            return f"no {subject} is labelled as a spot node"
+        if not matching:
+            keys = {requirement.key for term in rule.terms for requirement in term}
+            seen = _listed(f"{k}={m.labels[k]}" for m, _ in left for k in keys if k in m.labels)
+            return f"no {subject} matches {rule}" + (f"; there is {seen}" if seen else "")
+        left = matching
+    if demand.rules:
+        subject = f"matching {subject}"
+
+    big_enough = [(m, offer) for m, offer in left if m.holds_when_empty(demand, offer)]
+    if not big_enough:
+        return _too_small(left, demand, subject)
+    taints = _listed(str(t) for machine, offer in big_enough for t in machine.bars(demand, offer))
+    return f"every {subject} that is big enough has a taint that it does not tolerate: {taints}"
+
+
+def _too_small(left: Sequence[_Candidate], demand: Demand, subject: str) -> str:
+    offers = [offer for _, offer in left if offer]
+    if offers and all(offer.vendor == "google" for offer in offers):
+        sizes = {offer.installed for offer in offers}
+        if demand.units not in sizes:
+            return (
+                f"needs {demand.units} {offers[0].model}, but a pod takes all of a host's chips, "
+                f"and hosts have {_listed(map(str, sizes))}"
+            )
+
+    def lacks(candidate: _Candidate) -> list[tuple[str, int, int]]:
+        machine, offer = candidate
+        sizes = ((r, amount, machine.size.get(r, 0)) for r, amount in demand.needs(offer))
+        return [(resource, amount, size) for resource, amount, size in sizes if size < amount]
+
+    def distance(candidate: _Candidate) -> float:
+        return sum(1 - size / amount for _, amount, size in lacks(candidate)) or float("inf")
+
+    nearest = min(left, key=distance)
+    lacking = lacks(nearest)
+    needed = " and ".join(_phrase(resource, n, nearest[1]) for resource, n, _ in lacking)
+    present = " and ".join(_amount(resource, size) for resource, _, size in lacking)
+    short = " and ".join(_amount(resource, n - size) for resource, n, size in lacking)
+    return f"needs {needed} in one pod, and the nearest {subject} has {present}, {short} short"
+
+
+def _phrase(resource: str, amount: int, offer: Offer | None) -> str:
+    noun = offer.model if offer and offer.resource == resource else _NOUNS.get(resource, resource)
+    return f"{_amount(resource, amount)} {'CPU' if (resource, amount) == (CPU, 1000) else noun}"
+
+
+def _amount(resource: str, amount: int) -> str:
+    if resource == CPU:
+        return str(Decimal(amount) / 1000)
+    in_bytes = resource in (MEMORY, _STORAGE) or resource.startswith("hugepages-")
+    return format_bytes(amount) if in_bytes else str(amount)
+
+
+def _listed(items: Iterable[str]) -> str:
+    distinct = sorted(set(items))
+    return ", ".join(distinct[:_MOST_LISTED]) + (" and more" * (len(distinct) > _MOST_LISTED))

@@ -1,0 +1,77 @@
+"""What a cluster has and what is free, for `broker gpus`."""
+
+from dataclasses import dataclass
+
+from workers.placement.accelerators import Offer
+from workers.placement.capacity import Capacity
+from workers.placement.nodes import Node
+from workers.placement.requests import CPU, MEMORY, PODS
+
+
+@dataclass(frozen=True, slots=True)
+class Stock:
+    model: str
+    total: int  # installed: withdrawn ones and those on nodes out of service included
+    free: int  # on nodes in service
+    largest: int  # the biggest one-pod request that would start now
+    nodes: int
+
+
+@dataclass(frozen=True, slots=True)
+class NodeStock:
+    node: str
+    model: str | None
+    total: int
+    free: int  # 0 while the node is out of service
+    cpus: float
+    free_cpus: float
+    memory: int  # bytes
+    free_memory: int
+    state: str  # "", "cordoned", "not ready", "unavailable" or "avoided"
+
+
+def inventory(capacity: Capacity) -> list[Stock]:
+    """One line per model, by name. Lasting taints are not weighed: a job may tolerate them."""
+    by_model: dict[str, list[tuple[NodeStock, int]]] = {}
+    for node in capacity.nodes():
+        usable = all(node.free.get(resource, 0) > 0 for resource in (CPU, MEMORY, PODS))
+        for offer in node.machine.offers:
+            row = _row(capacity, node, offer)
+            partial_tpu = offer.vendor == "google" and row.free < row.total
+            startable = row.free if usable and not (offer.multi_host or partial_tpu) else 0
+            by_model.setdefault(offer.model, []).append((row, startable))
+    return [
+        Stock(
+            model=model,
+            total=sum(row.total for row, _ in rows),
+            free=sum(row.free for row, _ in rows),
+            largest=max(startable for _, startable in rows),
+            nodes=len({row.node for row, _ in rows}),
+        )
+        for model, rows in sorted(by_model.items())
+    ]
+
+
+def node_stock(capacity: Capacity) -> list[NodeStock]:
+    """One line per node and model, by name."""
+    return [
+        _row(capacity, node, offer)
+        for node in capacity.nodes()
+        for offer in node.machine.offers or (None,)
+    ]
+
+
+def _row(capacity: Capacity, node: Node, offer: Offer | None) -> NodeStock:
+    machine = node.machine
+    state = machine.state or ("avoided" if capacity.is_avoided(machine.name) else "")
+    return NodeStock(
+        node=machine.name,
+        model=offer.model if offer else None,
+        total=offer.installed if offer else 0,
+        free=max(0, node.free.get(offer.resource, 0)) if offer and not state else 0,
+        cpus=machine.size.get(CPU, 0) / 1000,
+        free_cpus=max(0, node.free.get(CPU, 0)) / 1000,
+        memory=machine.size.get(MEMORY, 0),
+        free_memory=max(0, node.free.get(MEMORY, 0)),
+        state=state,
+    )

@@ -1,0 +1,117 @@
+"""One name for each accelerator model, however a label or a user spells it."""
+
+import re
+from functools import lru_cache
+
+ANY_GPU = "GPU"
+ANY_NEURON = "Neuron"
+
+# The memory, in GB, that a plain name stands for. Another size is part of the name: A100-80GB.
+_NVIDIA = {
+    "K80": 12, "M60": 8, "P4": 8, "P40": 24, "P100": 16, "V100": 16, "V100S": 32, "T4": 16,
+    "T4G": 16, "A2": 16, "A10": 24, "A10G": 24, "A16": 16, "A30": 24, "A40": 48, "A100": 40,
+    "A800": 40, "A4000": 16, "A5000": 24, "A6000": 48, "L4": 24, "L20": 48, "L40": 48, "L40S": 48,
+    "H20": 96, "H100": 80, "H100-MEGA-80GB": 80, "H800": 80, "H200": 141, "GH200": 96,
+    "B200": 180, "B300": 288, "GB200": 186, "GB300": 288, "RTX-3090": 24, "RTX-4090": 24,
+    "RTX-5090": 32, "RTX-6000-ADA": 48, "RTX-PRO-6000": 96,
+}  # fmt: skip
+_AMD = {
+    "MI100": 32, "MI210": 64, "MI250": 128, "MI250X": 128, "MI300A": 128, "MI300X": 192,
+    "MI325X": 256, "MI350X": 288, "MI355X": 288,
+}  # fmt: skip
+_MEMORY_GB = _NVIDIA | _AMD
+
+# Makers, brands and form factors, which do not tell one model from another.
+_NOISE = re.compile(
+    r"NVIDIA|TESLA|GEFORCE|AMD|INSTINCT|PCIE|SXM\d*|NVL|NVLINK|OAM|HBM\d*E?"
+    r"|BLACKWELL|SERVER|EDITION|GENERATION"
+)
+_SIZED = re.compile(r"(.+)-(\d+)GB")
+_SLICE = re.compile(r"(.+?)[-_ ](?:MIG[-_ ](.+?)|(SHARED))", re.IGNORECASE)
+_NEURON = re.compile(r"(trainium|inferentia)\d*|neuron", re.IGNORECASE)
+
+# Cloud TPU types: the GKE model, and how many of the type's number make one chip.
+_TPU_TYPES = {
+    "v4": ("tpu-v4-podslice", 2),
+    "v5p": ("tpu-v5p-slice", 2),
+    "v5e": ("tpu-v5-lite-podslice", 1),
+    "v5litepod": ("tpu-v5-lite-podslice", 1),
+    "v5lite": ("tpu-v5-lite-device", 1),
+    "v6e": ("tpu-v6e-slice", 1),
+}
+
+
+@lru_cache(maxsize=4096)
+def canonical(name: str) -> str:
+    """The name that `broker gpus` shows. Applying it twice changes nothing."""
+    name = name.strip()
+    if name.lower().startswith("tpu"):
+        return name.lower()
+    if _NEURON.fullmatch(name):
+        return name.capitalize()
+    if sliced := _SLICE.fullmatch(name):
+        card, profile, shared = sliced.groups()
+        suffix = "SHARED" if shared else "MIG-" + profile.lower().replace("shared", "SHARED")
+        return f"{_card(card)}-{suffix}"
+    return _card(name)
+
+
+def _card(name: str) -> str:
+    tokens = [token for token in re.split(r"[-_\s]+", name.upper()) if token]
+    card = "-".join(token for token in tokens if not _NOISE.fullmatch(token)) or ANY_GPU
+    card = re.sub(r"^([RG]TX)(?=\d|PRO|A\d)", r"\1-", card)
+    card = re.sub(r"^RTX-PRO(?=\d)", "RTX-PRO-", card)
+    card = re.sub(r"^RTX-(?=A\d)", "", card)
+    card = re.sub(r"(-\d+)G$", r"\1GB", card)
+    if card == "H100-MEGA":
+        return "H100-MEGA-80GB"
+    sized = _SIZED.fullmatch(card)
+    # A GH200's label gives the memory of its CPU.
+    if sized and (sized[1] == "GH200" or _MEMORY_GB.get(sized[1]) == int(sized[2])):
+        return sized[1]
+    return card
+
+
+def model_and_units(name: str, count: int) -> tuple[str, int]:
+    """What a request means: `tpu-v6e-8` is 8 of `tpu-v6e-slice`."""
+    model = canonical(name)
+    typed = re.fullmatch(r"tpu-(\w+)-(\d{1,6})", model)
+    if typed and typed[1] in _TPU_TYPES:
+        model, per_chip = _TPU_TYPES[typed[1]]
+        return model, max(1, int(typed[2]) // per_chip) * count
+    return model, count
+
+
+def is_slice(model: str) -> bool:
+    return _SLICE.fullmatch(model) is not None
+
+
+def plain(model: str) -> str:
+    """The model without its size: A100 for A100-80GB."""
+    sized = _SIZED.fullmatch(model.replace("-MEGA", ""))
+    return sized[1] if sized else model
+
+
+def memory_gb(model: str) -> int | None:
+    """The memory of one whole card, where the name tells."""
+    if is_slice(model):
+        return None
+    sized = _SIZED.fullmatch(model)
+    return int(sized[2]) if sized else _MEMORY_GB.get(model)
+
+
+def stands_in_for(model: str, wanted: str) -> bool:
+    """Whether `model` is `wanted` with as much memory or more, as A100-80GB is to A100."""
+    return plain(model) == wanted and (memory_gb(model) or 0) >= (memory_gb(wanted) or 0)
+
+
+def known_vendor(model: str) -> str | None:
+    if model.startswith("tpu"):
+        return "google"
+    if _NEURON.fullmatch(model):
+        return "aws"
+    sliced = _SLICE.fullmatch(model)
+    card = plain(sliced[1] if sliced else model)
+    if re.match(r"MI\d|RADEON", card):
+        return "amd"
+    return "nvidia" if card in _NVIDIA else None

@@ -1,0 +1,136 @@
+"""A node as placement sees it: the machine, and what is free on it."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from workers.placement.accelerators import Offer, offers_of, preference, right_size
+from workers.placement.constraints import NODE_NAME, Taint
+from workers.placement.demand import Demand
+from workers.placement.requests import CPU, PODS, Manifest, Requests, amounts_of
+
+_CORDONED = Taint.of({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})
+_NOT_READY = Taint.of({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"})
+_USUAL_POD_LIMIT = 110
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """What a node's manifest says, less all that placement does not read."""
+
+    name: str
+    labels: Mapping[str, str]  # with the name under NODE_NAME
+    taints: tuple[Taint, ...]  # a cordon and unreadiness included
+    offers: tuple[Offer, ...]
+    allocatable: Mapping[str, int]
+    size: Mapping[str, int]  # allocatable, with withdrawn accelerators back
+
+    @classmethod
+    def of(cls, node: Manifest) -> "Machine":
+        metadata, spec, status = (node.get(part) or {} for part in ("metadata", "spec", "status"))
+        name = sys.intern(metadata.get("name") or "")
+        labels = {
+            sys.intern(key): sys.intern(str(value))
+            for key, value in (metadata.get("labels") or {}).items()
+        }
+        capacity = amounts_of(status.get("capacity"))
+        allocatable = amounts_of(status.get("allocatable")) or capacity
+        offers = offers_of(labels, allocatable | capacity)
+        # A hand-written node shape seldom gives a pod limit.
+        size = {PODS: _USUAL_POD_LIMIT} | allocatable | {o.resource: o.installed for o in offers}
+
+        # The node controller adds these two taints itself, but only a moment later.
+        taints = set(map(Taint.of, spec.get("taints") or ()))
+        if spec.get("unschedulable"):
+            taints.add(_CORDONED)
+        for condition in status.get("conditions") or ():
+            if condition.get("type") == "Ready" and condition.get("status") != "True":
+                taints.add(_NOT_READY)
+        labels[NODE_NAME] = name
+        return cls(name, labels, tuple(sorted(taints)), offers, allocatable, size)
+
+    @property
+    def ready(self) -> bool:
+        return _NOT_READY not in self.taints
+
+    @property
+    def state(self) -> str:
+        """Why the node takes no pods for now, or nothing."""
+        if not self.ready:
+            return "not ready"
+        if _CORDONED in self.taints:
+            return "cordoned"
+        return "unavailable" if any(t.passing and t.blocks for t in self.taints) else ""
+
+    def manifest(self) -> dict[str, Any]:
+        """The hardware and lasting settings, in a form that `Machine.of` reads back."""
+        labels = {key: value for key, value in self.labels.items() if key != NODE_NAME}
+        taints = [
+            {"key": taint.key, "value": taint.value, "effect": taint.effect}
+            for taint in self.taints
+            if not taint.passing
+        ]
+        size = {name: f"{n}m" if name == CPU else str(n) for name, n in self.size.items()}
+        return {
+            "metadata": {"name": self.name, "labels": labels},
+            "spec": {"taints": taints},
+            "status": {"allocatable": size},
+        }
+
+    def matches(self, demand: Demand) -> list[Offer | None]:
+        """The offers of the wished model. A demand for no accelerator matches `None`."""
+        if demand.wish is None:
+            return [None]
+        return [offer for offer in self.offers if preference(demand.wish, offer) is not None]
+
+    def bars(self, demand: Demand, offer: Offer | None) -> list[Taint]:
+        """The lasting taints that keep the demand off."""
+        return [t for t in demand.untolerated(self.taints, offer) if t.blocks and not t.passing]
+
+    def holds_when_empty(self, demand: Demand, offer: Offer | None) -> int:
+        """How many of the demand's pods the machine is big enough for."""
+        if demand.wish and offer and not right_size(demand.wish, offer):
+            return 0
+        return copies(demand.needs(offer), self.size)
+
+    def could_run(self, demand: Demand) -> int:
+        """How many of the demand's pods it would run, if it were empty and in good health."""
+        if not demand.selects(self.labels):
+            return 0
+        usable = (offer for offer in self.matches(demand) if not self.bars(demand, offer))
+        return sum(self.holds_when_empty(demand, offer) for offer in usable)
+
+
+class Node:
+    __slots__ = ("free", "machine")
+
+    def __init__(self, machine: Machine, used: Mapping[str, int]) -> None:
+        self.machine = machine
+        self.free = dict(machine.allocatable)  # negative where overbooked
+        tally(self.free, used.items(), -1)
+
+    def has_room(self, needs: Requests) -> bool:
+        free = self.free
+        for resource, amount in needs:  # noqa: SIM110 (the hottest loop; all() doubles its time)
+            if free.get(resource, 0) < amount:
+                return False
+        return True
+
+    def may_fit(self, demand: Demand) -> bool:
+        """A quick first test, on amounts alone."""
+        if demand.wish is None:
+            return self.has_room(demand.requests)
+        for offer in self.machine.offers:
+            if self.free.get(offer.resource, 0) >= demand.wish.units:
+                return self.has_room(demand.requests)
+        return False
+
+
+def copies(needs: Requests, room: Mapping[str, int]) -> int:
+    return max(0, min(room.get(resource, 0) // amount for resource, amount in needs))
+
+
+def tally(amounts: dict[str, int], change: Iterable[tuple[str, int]], sign: int) -> None:
+    for resource, amount in change:
+        amounts[resource] = amounts.get(resource, 0) + sign * amount
