@@ -21,13 +21,19 @@ def require_program(name: str) -> None:
 
 def run_command(argv: Sequence[str], settings: Mapping[str, str]) -> int:
     """Returns its exit code. A signal that would end us is the command's to act on."""
-    command = Process(argv, env={**os.environ, **settings, "PATH": _search_path()})
+    command: Process | None = None
+    early: list[int] = []
 
     def pass_on(number: int) -> None:
-        if number != signal.SIGINT or not _owns_terminal():  # Ctrl-C has reached it already
+        if command is None:
+            early.append(number)
+        elif number != signal.SIGINT or not _owns_terminal():  # Ctrl-C has reached it already
             command.send_signal(number)
 
     with _on_stop_signal(pass_on):
+        command = Process(argv, env={**os.environ, **settings, "PATH": _search_path()})
+        for number in early:
+            command.send_signal(number)
         return command.wait()
 
 
