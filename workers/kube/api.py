@@ -98,12 +98,13 @@ class Api:
         return await self._json(Request("DELETE", path, _query(params), body))
 
     async def pages(self, path: str, **params: Any) -> AsyncGenerator[Json, None]:
-        """A list, page by page, all of one resource version. Each page has `items`."""
+        """A list, page by page, all of one resource version. Each has `items` and `metadata`."""
         params = {"limit": PAGE_SIZE, **params}
         while True:
             page = await self.get(path, **params)
             page["items"] = page.get("items") or []
-            token = page.get("metadata", {}).get("continue")
+            page["metadata"] = page.get("metadata") or {}
+            token = page["metadata"].get("continue")
             yield page
             if not token:
                 return
@@ -124,8 +125,7 @@ class Api:
             yield lambda: self._network(response.content.readany(), None)
 
     async def _json(self, request: Request, guard: Guard | None = None) -> Json:
-        content = await self._call(request, guard)
-        answer = _object(content) if content else {}
+        answer = _object(await self._call(request, guard))
         if answer is None:
             raise NoAnswer(f"{self.context.server} sent no JSON object. Is it the API server?")
         return answer
@@ -149,6 +149,9 @@ class Api:
             deadline = asyncio.get_running_loop().time() + self._timeout
             response = await self._network(transport.send(client, identity, request), deadline)
             cleanup.callback(response.release)
+            if response.method != request.method:
+                # A redirect turned it into a GET, whose success says nothing of ours.
+                raise NoAnswer(f"{self.context.server} redirected the call. Correct `server`.")
             accepted = 200 <= response.status < 300
             if accepted and transport is self._streams:
                 return response

@@ -119,11 +119,11 @@ def _join(
     elif not server:
         problem = f"set `server` of cluster {context.cluster!r} to a URL like https://host:6443."
     authentication = _describe(user)
-    if server.startswith("http://") and not is_loopback(urlsplit(server).hostname or ""):
+    stays_here = is_loopback(urlsplit(server).hostname or "") and not cluster.proxy_url
+    if server.startswith("http://") and not stays_here:
         # As in kubectl, credentials never cross a network in the clear.
-        user = User.model_validate(
-            user.model_dump(include={"as_user", "as_uid", "as_groups", "as_user_extra"})
-        )
+        impersonation = {"as_user", "as_uid", "as_groups", "as_user_extra"}
+        user = User.model_validate(user.model_dump(include=impersonation, by_alias=True))
         authentication = "none (plain HTTP)"
     return KubeContext(
         name=name,
@@ -183,7 +183,7 @@ def _in_cluster(directory: Path, environ: Mapping[str, str]) -> KubeContext:
         authentication="service account token",
         in_cluster=True,
         problem="" if server else "set KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT.",
-        cluster=Cluster(server=server, certificate_authority=str(directory / "ca.crt")),
+        cluster=Cluster.model_validate({"certificate-authority": str(directory / "ca.crt")}),
         user=User.model_validate({"tokenFile": str(directory / "token")}),
         environ=environ,
     )

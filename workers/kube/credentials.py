@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,9 @@ from workers.kube.plugins import Grant, run_plugin
 from workers.kube.tls import TlsMaterial
 
 _SUCCESSORS = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin", "oidc": "kubectl oidc-login"}
+_HOST_NAME = re.compile(r"[\w:*-]{1,63}(\.[\w-]{1,63})*\.?", re.ASCII)
+# PEM, PEM in base64, a JSON web token, or just nothing like a path.
+_NO_PATH = re.compile(r"-----BEGIN|LS0tLS1CRUdJT|eyJ[\w-]{8,}\.|[\0\n]|.{512}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +37,7 @@ class Credentials:
         self._grant: Grant | None = None
         self._identity: Identity | None = None
         self._renew_at = 0.0
+        self._suspect = True
         self._renewal: asyncio.Task[Identity] | None = None
 
     async def current(self) -> Identity:
@@ -43,18 +48,27 @@ class Credentials:
         if self._renewal is None or self._renewal.done():
             self._renewal = asyncio.create_task(self._renew())
             self._renewal.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(self._renewal)
+        renewal = self._renewal
+        await asyncio.wait([renewal])
+        if renewal.cancelled():
+            raise CredentialError("the connection was closed while its credentials were renewed.")
+        return renewal.result()
 
     def refused(self, identity: Identity) -> None:
         """The server answered 401. Requests that were under way together renew only once."""
         if identity is self._identity:
             self._identity = self._stored = self._grant = None
+            self._suspect = True
 
     async def close(self) -> None:
         if self._renewal is not None and self._renewal.cancel():
             await asyncio.wait([self._renewal])
 
     async def _renew(self) -> Identity:
+        if self._suspect:
+            # First use, refused or failed: someone may have logged in again, or corrected it.
+            self._context = self._context.reread()
+        self._suspect = True
         identity = self._read_stored()
         renew_at = time.time() + self._reread
         if plugin := self._context.user.plugin:
@@ -65,15 +79,15 @@ class Credentials:
             identity = _with_grant(identity, grant)
             if grant is not self._grant:
                 identity.tls.check()
-            self._grant = grant
             renew_at = min(time.time() + self._reread, grant.renew_at)
-        self._identity, self._renew_at = identity, renew_at
+            self._grant = grant
+        if identity == self._identity:
+            # The same object, by which `refused` knows the requests that are still under way.
+            identity = self._identity
+        self._identity, self._renew_at, self._suspect = identity, renew_at, False
         return identity
 
     def _read_stored(self) -> Identity:
-        if self._stored is None:
-            # First use, or refused: someone may have logged in again since it was loaded.
-            self._context = self._context.reread()
         try:
             stored = _stored_identity(self._context)
             if stored != self._stored:
@@ -105,6 +119,8 @@ def _stored_identity(context: KubeContext) -> Identity:
         raise CredentialError(
             "certificate-authority and insecure-skip-tls-verify contradict each other. Remove one."
         )
+    if not _HOST_NAME.fullmatch(cluster.tls_server_name or "unset"):
+        raise CredentialError("tls-server-name is not a host's name. Correct it, or remove it.")
     return Identity((*_authorization(user), *_impersonation(user)), tls)
 
 
@@ -175,7 +191,7 @@ def _pem(setting: str, data: str, path: str) -> bytes:
 
 
 def _read(setting: str, path: str) -> bytes:
-    if "\n" in path or "-----BEGIN" in path or len(path) > 512:
+    if _NO_PATH.search(path):
         # Likely the secret itself, pasted under the wrong key, so it must not be quoted.
         raise CredentialError(f"{setting} is not a file's path. Put its content in a file.")
     try:

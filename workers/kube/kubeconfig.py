@@ -1,11 +1,8 @@
 """The kubeconfig format: reading one file, with its relative paths made absolute."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-import orjson
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -13,10 +10,24 @@ from pydantic import (
     Field,
     ValidationError,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
+from pydantic_core import ErrorDetails, PydanticCustomError
 
 from broker.errors import InvalidInput
+from workers.kube.documents import Unreadable, decode, line_of, parse
+
+_FAULT = "fault"
+_EXPECTED = {"string": "text, in quotes if need be", "tuple": "a list", "bool": "true or false"}
+
+
+def _fault(at: int | str, why: str) -> PydanticCustomError:
+    return PydanticCustomError(_FAULT, "{why}", {"at": at, "why": why})
+
+
+def _letters(key: object) -> str:
+    return "".join(filter(str.isalpha, str(key))).lower()
 
 
 def _beside_the_file(path: str, info: ValidationInfo) -> str:
@@ -35,17 +46,22 @@ class _Section(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         alias_generator=lambda name: name.replace("_", "-"),
-        populate_by_name=True,
         coerce_numbers_to_str=True,
         hide_input_in_errors=True,
     )
 
     @model_validator(mode="before")
     @classmethod
-    def _null_means_unset(cls, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: item for key, item in value.items() if item is not None}
-        return value
+    def _settings_given(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        # Unknown keys pass, as in kubectl, but to skip `proxyURL` would bypass the proxy.
+        spellings = {field.alias for field in cls.model_fields.values()}
+        for key in value.keys() - spellings:
+            for right in spellings - value.keys():
+                if _letters(key) == _letters(right):
+                    raise _fault(key, f"this key is spelt `{right}`")
+        return {key: item for key, item in value.items() if item is not None}
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         # Nearly any field can hold a secret: a proxy's URL, a plugin's arguments.
@@ -113,7 +129,7 @@ class User(_Section):
     def plugin(self) -> Exec | None:
         """The plugin to run. As in kubectl, credentials given outright come first."""
         outright = self.token or self.token_file or self.username or self.has_certificate
-        return None if outright else self.exec
+        return None if outright or self.auth_provider else self.exec
 
 
 class Context(_Section):
@@ -140,9 +156,18 @@ class Kubeconfig(_Section):
     users: tuple[NamedUser, ...] = ()
     contexts: tuple[NamedContext, ...] = ()
 
+    @field_validator("clusters", "users", "contexts")
+    @classmethod
+    def _named_once(cls, entries: tuple[_Named, ...]) -> tuple[_Named, ...]:
+        first: dict[str, int] = {}
+        for index, entry in enumerate(entries):
+            if first.setdefault(entry.name, index) != index:
+                raise _fault(index, f"two entries are named {entry.name!r}")
+        return entries
+
 
 def read_kubeconfig(path: Path) -> Kubeconfig:
-    """A missing file is an empty one. Errors quote nothing, since any line may hold a token."""
+    """A missing file is an empty one. Errors quote no value, since any may be a token."""
     try:
         content = path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
@@ -150,41 +175,23 @@ def read_kubeconfig(path: Path) -> Kubeconfig:
     except OSError as error:
         raise InvalidInput(f"{path}: cannot read this kubeconfig: {error.strerror}") from None
     try:
-        return Kubeconfig.model_validate(_parse(path, content) or {}, context=path.parent)
+        text = decode(content)
+        return Kubeconfig.model_validate(parse(text) or {}, context=path.parent)
+    except Unreadable as error:
+        line, why = error.line, error.why
     except ValidationError as error:
-        line = _line_of(content, error.errors()[0]["loc"])
-        raise _malformed(path, line, "a value has the wrong type") from None
+        place, why = _explain(error.errors()[0])
+        line = line_of(text, place)
+    raise InvalidInput(f"{path}, line {line}: this kubeconfig is malformed: {why}")
 
 
-def _parse(path: Path, content: bytes) -> Any:
-    try:
-        # JSON first: indented with tabs, it is no YAML to this parser.
-        return orjson.loads(content)
-    except orjson.JSONDecodeError:
-        pass
-    try:
-        return next(yaml.safe_load_all(content), None)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-    except yaml.reader.ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
-    except ValueError:
-        line = 1
-    raise _malformed(path, line, "it is not valid YAML")
-
-
-def _line_of(content: bytes, location: Sequence[int | str]) -> int:
-    try:
-        node = next(yaml.compose_all(content, yaml.SafeLoader))
-    except yaml.YAMLError:
-        return 1
-    for step in location:
-        if isinstance(node, yaml.MappingNode):
-            node = next((value for key, value in node.value if key.value == step), node)
-        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-            node = node.value[step]
-    return int(node.start_mark.line) + 1
-
-
-def _malformed(path: Path, line: int, why: str) -> InvalidInput:
-    return InvalidInput(f"{path}, line {line}: this kubeconfig is malformed: {why}")
+def _explain(error: ErrorDetails) -> tuple[tuple[int | str, ...], str]:
+    place = error["loc"]
+    if error["type"] == _FAULT:
+        return (*place, error["ctx"]["at"]), error["msg"]
+    subject = "the file"
+    if place:
+        key = [step for step in place if isinstance(step, str)][-1]
+        subject = f"`{key}`" if place[-1] == key else f"each entry of `{key}`"
+    expected = _EXPECTED.get(error["type"].partition("_")[0], "a mapping of `key: value` lines")
+    return place, f"{subject} must be {expected}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import math
 import os
 import shutil
@@ -12,8 +13,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-
-import orjson
 
 from workers.kube.contexts import KubeContext
 from workers.kube.errors import CredentialError
@@ -51,7 +50,7 @@ async def run_plugin(plugin: Exec, context: KubeContext, authority: bytes, timeo
         raise CredentialError(f"exec plugin {plugin.command} is missing or not executable. {hint}")
 
     variables = {variable.name: variable.value for variable in plugin.env}
-    request = orjson.dumps(_request(plugin, context, authority)).decode()
+    request = json.dumps(_request(plugin, context, authority), default=str)
     environ = {**context.environ, **variables, "KUBERNETES_EXEC_INFO": request}
     try:
         code, output, complaint = await _run([command, *plugin.args], environ, timeout)
@@ -116,7 +115,7 @@ def _request(plugin: Exec, context: KubeContext, authority: bytes) -> dict[str, 
 
 
 def _grant(output: bytes) -> Grant:
-    status = orjson.loads(output)["status"]
+    status = json.loads(output)["status"]
     token, certificate, key = (
         (status.get(name) or "").strip()
         for name in ("token", "clientCertificateData", "clientKeyData")

@@ -1,7 +1,9 @@
 """Taking secrets out of what other programs say, before it reaches an error or a log."""
 
+import base64
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 _OMITTED = "[omitted]"
@@ -41,10 +43,18 @@ def without_echo(answer: Any, body: Any) -> Any:
     if not isinstance(answer, str):
         return answer
     answer = _QUOTED_OBJECT.sub(_OMITTED, answer)
+    for value in _secret_values(body):
+        # Shorter ones would match inside the server's own words.
+        if len(value) >= 6:
+            answer = answer.replace(value, _OMITTED)
+    return answer
+
+
+def _secret_values(body: Any) -> Iterator[str]:
+    """As sent, and decoded, which is how an admission webhook may quote them."""
     for field in ("data", "stringData"):
         values = body.get(field) if isinstance(body, dict) else None
-        for value in values.values() if isinstance(values, dict) else ():
-            # Shorter ones would match inside the server's own words.
-            if isinstance(value, str) and len(value) >= 6:
-                answer = answer.replace(value, _OMITTED)
-    return answer
+        for value in map(str, values.values()) if isinstance(values, dict) else ():
+            yield value
+            with suppress(ValueError):
+                yield base64.b64decode(value, validate=True).decode().strip()

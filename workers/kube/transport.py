@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 from kubernetes_asyncio.client import ApiClient, Configuration
@@ -103,7 +103,13 @@ class Transport:
         # No limit here: waiting for a connection would come between the guard and the send.
         settings.connection_pool_maxsize = 0
         with tls.as_files() as (settings.ssl_ca_cert, settings.cert_file):
-            return ApiClient(settings)
+            client: Any = ApiClient(settings)
+        # As in kubectl, the authority may be an intermediate. Python allows that by default only
+        # from 3.13, and the library has no setting for it.
+        trust = getattr(client.rest_client.pool_manager.connector, "_ssl", None)
+        if isinstance(trust, ssl.SSLContext):
+            trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        return cast(ApiClient, client)
 
 
 def no_answer(server: str, error: BaseException) -> NoAnswer:

@@ -22,6 +22,7 @@ _Deliveries = AsyncGenerator[Callable[[], None], None]
 
 # The longest that a burst keeps the event loop from other work, such as renewing a lease.
 _TURN = 0.005
+_DOUBTED_REFUSALS = 4
 
 
 class Sink(Protocol):
@@ -45,6 +46,7 @@ class Watch:
 
     `silence` is the read deadline. A stream that ends within `settle` seconds, having brought
     nothing, counts as a failure. `last_heard` is monotonic time, and 0 before any answer.
+    While `forbidden`, it asks again at pauses that grow to `forbidden_retry` seconds.
     """
 
     def __init__(
@@ -71,7 +73,9 @@ class Watch:
         self._on_state = on_state
         self._silence = silence
         self._settle = settle
-        self._forbidden_retry = forbidden_retry
+        self._refusal_backoff = Backoff(0.5, forbidden_retry)
+        self._refusals = 0
+        self._has_listed = False
         self._backoff = backoff or Backoff()
         self._version = ""
         self._last_stream_failed = False
@@ -101,14 +105,15 @@ class Watch:
                 await self._recover(error)
 
     async def _recover(self, error: KubeError) -> None:
-        forbidden = isinstance(error, ApiError) and error.status == 403
+        refused = isinstance(error, ApiError) and error.status == 403
+        self._refusals = self._refusals + 1 if refused else 0
+        # A server that is starting refuses everyone until it has loaded its roles.
+        doubted = _DOUBTED_REFUSALS if self._has_listed else 0
+        forbidden = self._refusals > doubted
         self._report(str(error), forbidden=forbidden)
         if forbidden or _version_is_lost(error):
             self._version = ""
-        if forbidden:
-            await asyncio.sleep(self._forbidden_retry * random.uniform(0.9, 1.1))
-        else:
-            await self._backoff.sleep()
+        await (self._refusal_backoff if refused else self._backoff).sleep()
 
     async def _list(self) -> _Deliveries:
         version = ""
@@ -116,7 +121,7 @@ class Watch:
             async for page in pages:
                 self.last_heard = time.monotonic()
                 if not version:
-                    version = page.get("metadata", {}).get("resourceVersion")
+                    version = page["metadata"].get("resourceVersion")
                     if not version:
                         # Taking it for an empty list would declare every object gone.
                         raise NoAnswer(f"the answer for {self._path} is not a list")
@@ -124,6 +129,7 @@ class Watch:
                 for item in page["items"]:
                     yield partial(self._sink.put, item)
         yield self._sink.end_list
+        self._has_listed = True
         self._version = version
 
     async def _watch(self) -> _Deliveries:
@@ -191,6 +197,8 @@ class Watch:
 
     def _stream_works(self) -> None:
         self._last_stream_failed = False
+        self._refusals = 0
+        self._refusal_backoff.reset()
         self._backoff.reset()
         self._report("")
 

@@ -1,0 +1,30 @@
+import pytest
+
+from tests.kube.authority import Authority
+from tests.kube.kubeconfigs import Kubeconfigs
+from tests.support.clusters import ClusterView
+from tests.support.requirements import require_programs
+from workers.sandbox.control_plane import ControlPlane
+from workers.sandbox.folders import private_folder
+
+
+@pytest.fixture
+def configs(tmp_path):
+    return Kubeconfigs(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def authority():
+    return Authority("clients")
+
+
+@pytest.fixture(scope="session")
+def own_cluster(authority):
+    """A cluster that trusts `authority`'s client certificates, and that tests may restart."""
+    require_programs("etcd", "kube-apiserver", "kube-scheduler")
+    with private_folder() as folder:
+        (folder / "clients.crt").write_text(authority.pem)
+        with ControlPlane("own", folder, ["--client-ca-file=clients.crt"]) as plane:
+            cluster = ClusterView(plane.name, plane.kubeconfig, plane.rest)
+            cluster.plane = plane
+            yield cluster

@@ -1,0 +1,237 @@
+import asyncio
+import logging
+import time
+import traceback
+
+import pytest
+from aiohttp import web
+
+from tests.kube.kubeconfigs import allow_viewing_pods, encoded, entry, new_account
+from tests.kube.network import Relay, mock_server
+from tests.support.clusters import PODS
+from tests.support.waiting import eventually_async
+from workers.backoff import Backoff
+from workers.kube.api import THROTTLED_RETRIES
+from workers.kube.errors import ApiError, NoAnswer
+
+SECRETS = "/api/v1/namespaces/default/secrets"
+FLOW = "/apis/flowcontrol.apiserver.k8s.io/v1"
+VALUE = "correct-horse-battery-staple"
+
+
+def secret(name, **fields):
+    return {"metadata": {"name": name}, "data": {"key": encoded(VALUE)}, **fields}
+
+
+async def test_every_verb(configs, cluster):
+    path = f"{SECRETS}/one"
+    async with configs.admin(cluster) as api:
+        await api.create(SECRETS, secret("one"), dryRun="All")
+        created = await api.create(SECRETS, secret("one"))
+        with pytest.raises(ApiError) as twice:
+            await api.create(SECRETS, secret("one"))
+        await api.patch(path, {"metadata": {"labels": {"a": "1"}}})
+        await api.patch(path, {"metadata": {"labels": {"b": "2"}}}, "strategic")
+        await api.patch(path, [{"op": "remove", "path": "/metadata/labels/a"}], "json")
+        assert (await api.get(path))["metadata"]["labels"] == {"b": "2"}
+        assert len((await api.get(SECRETS, labelSelector="b in (2, 3),!a"))["items"]) == 1
+        with pytest.raises(ApiError) as stale:
+            await api.replace(path, created)
+        with pytest.raises(ApiError, match="409"):
+            await api.delete(path, {"preconditions": {"uid": "another"}})
+        await api.delete(path)
+        with pytest.raises(ApiError, match='404 NotFound: secrets "one" not found'):
+            await api.get(path)
+        assert await api.text("/readyz") == b"ok"
+    assert (twice.value.reason, stale.value.reason) == ("AlreadyExists", "Conflict")
+    with pytest.raises(NoAnswer, match="closed"):
+        await api.get(path)
+
+
+async def test_pages_are_one_snapshot(configs, cluster):
+    for name in "abcde":
+        cluster.create(SECRETS, secret(name))
+    names = []
+    async with configs.admin(cluster) as api:
+        async for page in api.pages(SECRETS, limit=2):
+            names.append("".join(item["metadata"]["name"] for item in page["items"]))
+            cluster.create(SECRETS, secret(f"late-{len(names)}"))
+    assert names == ["ab", "cd", "e"]
+
+
+async def test_a_guard_prevents_the_send(configs, cluster):
+    def guard():
+        raise TimeoutError("the lease ran out")
+
+    async with configs.admin(cluster) as api:
+        with pytest.raises(TimeoutError, match="lease"):
+            await api.create(SECRETS, secret("guarded"), guard=guard)
+    assert cluster.get(SECRETS)["items"] == []
+
+
+async def test_a_lost_answer_is_reported_and_the_create_is_not_repeated(configs, cluster):
+    async with (
+        Relay(cluster.plane.port) as relay,
+        configs.admin(cluster, {"server": f"https://{relay.address}"}) as api,
+    ):
+        await api.get("/version")
+        relay.mute()
+        call = asyncio.create_task(api.create(SECRETS, {"metadata": {"generateName": "s-"}}))
+        await eventually_async(lambda: cluster.get(SECRETS)["items"])
+        relay.cut()
+        relay.blocked = False
+        with pytest.raises(NoAnswer):
+            await call
+    assert len(cluster.get(SECRETS)["items"]) == 1
+
+
+async def test_secret_values_reach_no_log_or_error(configs, cluster, caplog, capfd):
+    caplog.set_level(logging.DEBUG)
+    path = f"{SECRETS}/kept"
+    said = []
+    async with configs.admin(cluster) as api:
+        await api.create(SECRETS, secret("kept"))
+        caplog.set_level(logging.DEBUG, "kubernetes_asyncio")
+        await api.get(path)
+        for call in (
+            api.create(SECRETS, secret("kept")),
+            api.create(SECRETS, secret("Bad Name")),
+            api.create(SECRETS, secret("a", data={"a b": encoded(VALUE)})),
+            api.create(SECRETS, secret("a", data={"key": VALUE})),
+            api.create(SECRETS, secret("a", data=VALUE)),
+            api.create(SECRETS, secret("a", type="kubernetes.io/dockerconfigjson")),
+            api.create(SECRETS, secret("a", typo=1), fieldValidation="Strict"),
+            # The server quotes the whole patched object, with values that this call never sent.
+            api.patch(path, {"typo": 1}, fieldValidation="Strict"),
+            api.patch(path, {"immutable": "maybe"}),
+            api.patch(path, {"stringData": {"k": VALUE}, "type": 1}, "strategic"),
+            api.patch(path, {"data": {"$patch": "x", "k": encoded(VALUE)}}, "strategic"),
+            api.patch(path, [{"op": "add", "path": "/data/k", "value": VALUE}], "json"),
+        ):
+            with pytest.raises(ApiError) as caught:
+                await call
+            error = caught.value
+            said += [repr(error), repr(vars(error)), *traceback.format_exception(error)]
+    everything = "\n".join([*said, caplog.text, *capfd.readouterr()])
+    for hidden in (VALUE, encoded(VALUE), cluster.plane.token):
+        assert hidden not in everything
+    assert 'unknown field "typo"' in everything
+
+
+async def test_a_webhook_that_quotes_a_secret_is_censored(configs):
+    async def deny(_):
+        status = {"kind": "Status", "message": f"denied: {VALUE} ({encoded(VALUE)}) is weak"}
+        return web.json_response(status, status=400)
+
+    async with mock_server(deny) as mock, configs.api(mock, {}) as api:
+        with pytest.raises(ApiError) as caught:
+            await api.create(SECRETS, secret("a"))
+    assert caught.value.message == "denied: [omitted] ([omitted]) is weak"
+
+
+async def test_calls_outlast_the_real_servers_throttling(configs, own_cluster):
+    user, token = new_account(own_cluster)
+    allow_viewing_pods(own_cluster, user)
+    limited = {
+        "nominalConcurrencyShares": 0,
+        "borrowingLimitPercent": 0,
+        "limitResponse": {"type": "Reject"},
+    }
+    anything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"]}
+    rule = {"subjects": [{"kind": "User", "user": {"name": user}}], "resourceRules": [anything]}
+    schema = {"priorityLevelConfiguration": {"name": "tight"}, "rules": [rule]}
+    for kind, spec in (
+        ("prioritylevelconfigurations", {"type": "Limited", "limited": limited}),
+        ("flowschemas", schema),
+    ):
+        own_cluster.create(f"{FLOW}/{kind}", {"metadata": {"name": "tight"}, "spec": spec})
+
+    async with configs.api(entry(own_cluster), {"token": token}) as api:
+
+        async def throttled():
+            lists = await asyncio.gather(*(api.get(PODS) for _ in range(3)))
+            assert {each["kind"] for each in lists} == {"PodList"}
+            return any(
+                line.startswith("apiserver_flowcontrol_rejected_requests_total") and "tight" in line
+                for line in own_cluster.get("/metrics").splitlines()
+            )
+
+        await eventually_async(throttled)
+
+
+async def test_a_429_pauses_every_call_and_the_guard_runs_again(configs):
+    arrivals, guards = [], []
+
+    async def throttle_once(_):
+        arrivals.append(time.monotonic())
+        status = 429 if len(arrivals) == 1 else 200
+        return web.json_response({}, status=status, headers={"Retry-After": "1"})
+
+    async with mock_server(throttle_once) as mock, configs.api(mock, {}) as api:
+        first = asyncio.create_task(api.create(PODS, {}, guard=lambda: guards.append(1)))
+        await eventually_async(lambda: api._paused_until)
+        await asyncio.gather(first, api.get(PODS))
+    assert (len(arrivals), len(guards)) == (3, 2)
+    assert arrivals[1] - arrivals[0] >= 1
+
+
+@pytest.mark.parametrize(("status", "sends"), [(429, THROTTLED_RETRIES + 1), (401, 2), (503, 1)])
+async def test_retries_are_bounded(configs, status, sends):
+    seen = []
+
+    async def refuse(request):
+        seen.append(request)
+        return web.Response(status=status, headers={"Retry-After": "0"})
+
+    async with mock_server(refuse) as mock, configs.api(mock, {}) as api:
+        with pytest.raises(ApiError) as caught:
+            await api.create(PODS, {})
+    assert (caught.value.status, caught.value.reason, len(seen)) == (status, "", sends)
+
+
+@pytest.mark.parametrize("body", ["", "<html>Sign in</html>", "[]"])
+async def test_a_200_that_is_no_object_is_not_an_empty_list(configs, body):
+    async def answer(_):
+        return web.Response(text=body)
+
+    async with mock_server(answer) as mock, configs.api(mock, {}) as api:
+        with pytest.raises(NoAnswer, match="no JSON object"):
+            await anext(api.pages(PODS))
+
+
+async def test_a_redirected_create_is_not_taken_for_success(configs):
+    async def redirect(request):
+        if request.method == "POST":
+            return web.Response(status=302, headers={"Location": request.path})
+        return web.json_response({"kind": "PodList"})
+
+    async with mock_server(redirect) as mock, configs.api(mock, {}) as api:
+        with pytest.raises(NoAnswer, match="redirected"):
+            await api.create(PODS, {})
+
+
+async def test_a_stalled_answer_times_out(configs):
+    async def stall(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        await asyncio.sleep(60)
+
+    async with mock_server(stall) as mock, configs.api(mock, {}, timeout=0.1) as api:
+        with pytest.raises(NoAnswer, match="timed out"):
+            await api.get(PODS)
+
+
+async def test_backoff_doubles_to_its_limit_and_resets(monkeypatch):
+    pauses = []
+
+    async def note(seconds):
+        pauses.append(seconds)
+
+    monkeypatch.setattr(asyncio, "sleep", note)
+    backoff = Backoff(1, 5)
+    for _ in range(5):
+        await backoff.sleep()
+    backoff.reset()
+    await backoff.sleep()
+    for pause, most in zip(pauses, [1, 2, 4, 5, 5, 1], strict=True):
+        assert most / 2 <= pause <= most
