@@ -65,7 +65,7 @@ LabelValue = Annotated[
     str,
     matching(
         r"^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$",
-        "a label's value is up to 63 letters, digits, -, _ and ., with a letter or digit at each end",
+        "a label's value is up to 63 letters, digits, -, _ and ., with no sign at either end",
     ),
     FromScalar,
 ]

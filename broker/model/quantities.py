@@ -72,7 +72,7 @@ def format_bytes(size: int) -> str:
 def format_duration(seconds: float) -> str:
     """The two largest units, such as `2h5m`."""
     left = round(seconds)
-    parts = []
+    parts: list[str] = []
     for unit in "dhms":
         count, left = divmod(left, _SECONDS[unit])
         if count or parts:

@@ -165,7 +165,8 @@ def _options(fields: dict[str, Any]) -> Iterator[Option]:
     if match := _INSTANCE.fullmatch(fields["instance_type"] or ""):
         cpus, memory = cpus or match[1], memory or f"{match[2]}G"
         accelerators = accelerators or spell_accelerators(match[3])
-    for accelerator in [parse_accelerator(text) for text in accelerators] or [None]:
+    for text in accelerators or [None]:
+        accelerator = parse_accelerator(text) if text else None
         gpus = accelerator.count if accelerator else 0
         cores = parse_quantity(cpus or gpus or 1)
         size: str = memory or f"{gpus * DEFAULT_GB_PER_GPU or 1}G+"

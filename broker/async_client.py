@@ -1,0 +1,217 @@
+"""The client. `Client` is this, run on a thread of its own."""
+
+import asyncio
+import getpass
+import os
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Self
+
+from broker.errors import InvalidInput
+from broker.model.commands import MOST_JOBS_PER_COMMAND
+from broker.model.job import to_spec
+from broker.model.records import (
+    ContextStatus,
+    Event,
+    GpuStock,
+    Job,
+    JobDetails,
+    NodeStock,
+    SecretDelivery,
+    SubmittedJob,
+)
+from broker.paging import Paged
+from broker.store.address import Address
+from broker.store.connection import Connection
+from broker.store.contexts import read_contexts, read_nodes
+from broker.store.events import START, event_pages
+from broker.store.following import Follower
+from broker.store.jobs import JobReader
+from broker.store.listing import Listing, Selector
+from broker.store.outbox import Outbox
+from broker.store.secrets import SecretSender
+from broker.store.submission import JobLike, Submission
+
+
+class AsyncClient:
+    """Submits and follows jobs. It needs Redis and nothing else.
+
+    `url`, `owner` and `prefix` default to BROKER_REDIS_URL, BROKER_USER and BROKER_PREFIX.
+    `timeout` is how long a call waits for Redis, or for a worker's answer, before it gives up.
+    Wherever a job's id is taken, a unique start of it will do.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        owner: str | None = None,
+        prefix: str | None = None,
+        timeout: float = 30.0,
+    ) -> None:
+        self.owner = _owner(owner)
+        self._timeout = timeout
+        self._connection = Connection(Address.resolve(url, prefix), timeout)
+        self._outbox = Outbox(self._connection, self.owner)
+        self._reader = JobReader(self._connection)
+        self._follower = Follower(self._connection, self._reader)
+        self._secrets = SecretSender(self._connection, self._outbox, self.owner, timeout)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._follower.close()
+        await self._connection.close()
+
+    async def submit(self, job: JobLike) -> SubmittedJob:
+        """Returns once Redis holds the job, whether or not a worker is up."""
+        return (await self.submit_many([to_spec(job)]))[0]
+
+    async def submit_many(self, jobs: Iterable[JobLike]) -> list[SubmittedJob]:
+        """If any job is invalid, or its key belongs to another spec, none is sent."""
+        return [job async for page in self._submit(jobs) for job in page]
+
+    def submit_iter(self, jobs: Iterable[JobLike]) -> AsyncIterator[SubmittedJob]:
+        """As `submit_many`, in bounded memory. Jobs are sent as the result is consumed."""
+        return Paged(self._submit(jobs))
+
+    async def status(self, job_id: str) -> JobDetails:
+        """The job with its spec, attempts and timeline, and why it waits if it does."""
+        return await self._reader.details(await self._reader.resolve(job_id))
+
+    def jobs(
+        self,
+        *,
+        owner: str | None = None,
+        state: str | Collection[str] | None = None,
+        group: str | None = None,
+        context: str | None = None,
+        newest_first: bool = False,
+    ) -> AsyncIterator[Job]:
+        """The jobs that match all that is given; with no `owner`, everyone's."""
+        states = [state] if isinstance(state, str) else state or ()
+        listing = Listing(self._connection, self._reader, Selector(owner, states, group, context))
+        return Paged(listing.newest_first() if newest_first else listing.oldest_first())
+
+    async def wait(self, job_id: str, timeout: float | None = None) -> Job:
+        """The job once it has ended, in whatever state."""
+        return (await self.wait_many([job_id], timeout))[0]
+
+    async def wait_many(self, job_ids: Iterable[str], timeout: float | None = None) -> list[Job]:
+        """The jobs once all have ended, in the order given."""
+        ids = await self._resolve(job_ids)
+        ended = {job.id: job async for page in self._follow(ids, timeout, True) for job in page}
+        return [ended[job_id] for job_id in ids]
+
+    def as_completed(
+        self, job_ids: Iterable[str], timeout: float | None = None
+    ) -> AsyncIterator[Job]:
+        """Each job when it ends."""
+        return Paged(self._follow(list(_several(job_ids)), timeout, True))
+
+    def watch(self, job_ids: Iterable[str], timeout: float | None = None) -> AsyncIterator[Job]:
+        """Each job as it stands, then whenever it is found in a new state, until all have ended."""
+        return Paged(self._follow(list(_several(job_ids)), timeout, False))
+
+    async def cancel(self, job_id: str) -> Job:
+        """The job as it then stands. One that has pods is `cancelled` once they have stopped."""
+        return (await self.cancel_many([job_id]))[0]
+
+    async def cancel_many(self, job_ids: Iterable[str]) -> list[Job]:
+        """If any job is not found, none is cancelled. With no worker up, the request waits."""
+        ids = await self._resolve(job_ids)
+        live = [job.id for job in await self._require(ids) if not job.ended]
+        commands = [await self._outbox.send("cancel", {"ids": page}) for page in _pages(live)]
+        contexts = await read_contexts(self._connection)
+        if any(context.lease or context.trouble for context in contexts.values()):
+            for command_id in commands:
+                if await self._outbox.reply(command_id, self._timeout) is None:
+                    break
+        return await self._require(ids)
+
+    def events(
+        self, after: str | None = None, *, follow: bool = False, job: str | None = None
+    ) -> AsyncIterator[Event]:
+        """What is retained after the event with the id `after`; with `follow`, for ever."""
+        return Paged(self._events(after or START, follow, job))
+
+    async def contexts(self) -> list[ContextStatus]:
+        return [each.status() for each in (await read_contexts(self._connection)).values()]
+
+    async def gpus(self) -> list[GpuStock]:
+        """Total and free accelerators, by context and model."""
+        contexts = await read_contexts(self._connection)
+        return [stock for context in contexts.values() for stock in context.gpus()]
+
+    async def nodes(self) -> list[NodeStock]:
+        contexts = (await read_contexts(self._connection)).values()
+        return [node for each in contexts for node in await read_nodes(self._connection, each)]
+
+    async def create_secret(
+        self,
+        name: str,
+        values: Mapping[str, str | bytes],
+        *,
+        kind: str = "env",
+        contexts: Sequence[str] | None = None,
+    ) -> list[SecretDelivery]:
+        """Creates or wholly replaces the owner's secret, in every context or in those named."""
+        content = {key: os.fsencode(value) for key, value in values.items()}
+        return await self._secrets.put(name, kind, content, contexts)
+
+    async def _submit(self, jobs: Iterable[JobLike]) -> AsyncGenerator[list[SubmittedJob], None]:
+        submission = Submission(self.owner)
+        for _ in submission.prepare(jobs):
+            await asyncio.sleep(0)
+        async with aclosing(self._send(submission)) as pages:
+            async for page in pages:
+                yield page
+
+    def _send(self, submission: Submission) -> AsyncGenerator[list[SubmittedJob], None]:
+        return submission.send(self._outbox, self._reader)
+
+    async def _follow(
+        self, job_ids: list[str], timeout: float | None, ends_only: bool
+    ) -> AsyncGenerator[list[Job], None]:
+        ids = await self._resolve(job_ids)
+        async with aclosing(self._follower.changes(ids, timeout, ends_only=ends_only)) as pages:
+            async for page in pages:
+                yield page
+
+    async def _events(
+        self, after: str, follow: bool, job: str | None
+    ) -> AsyncGenerator[list[Event], None]:
+        job_id = job and await self._reader.resolve(job)
+        async for page in event_pages(self._connection, after, follow=follow):
+            events = [Event.model_validate_json(text) for text in page if (job_id or "") in text]
+            yield [event for event in events if job_id in (None, event.job_id)]
+
+    async def _resolve(self, job_ids: Iterable[str]) -> list[str]:
+        return [await self._reader.resolve(each) for each in _several(job_ids)]
+
+    async def _require(self, ids: list[str]) -> list[Job]:
+        return [job for page in _pages(ids) for job in await self._reader.require(page)]
+
+
+def _several(job_ids: Iterable[str]) -> Iterable[str]:
+    return [job_ids] if isinstance(job_ids, str) else job_ids
+
+
+def _pages(ids: list[str]) -> list[list[str]]:
+    size = MOST_JOBS_PER_COMMAND // 2
+    return [ids[start : start + size] for start in range(0, len(ids), size)]
+
+
+def _owner(given: str | None) -> str:
+    try:
+        owner = given or os.environ.get("BROKER_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        raise InvalidInput("This process has no login name. Set BROKER_USER.") from None
+    if not re.fullmatch(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,253}", owner):
+        raise InvalidInput("An owner's name (BROKER_USER) is one line of up to 253 characters.")
+    return owner

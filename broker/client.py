@@ -1,0 +1,133 @@
+"""The blocking client: an `AsyncClient` on an event loop in a thread of its own.
+
+So it also works where a loop is already running, as in a notebook, and from several threads.
+"""
+
+import asyncio
+import os
+import threading
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+
+from broker.async_client import AsyncClient
+from broker.errors import BrokerError
+from broker.model.records import SubmittedJob
+from broker.paging import Paged
+from broker.store.submission import JobLike, Submission
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, _P], Coroutine[Any, Any, _T]],
+) -> Callable[Concatenate["Client", _P], _T]:
+    @wraps(method)
+    def call(client: "Client", /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        given: Any = [_drained(each) for each in args]
+        named: Any = {name: _drained(each) for name, each in kwargs.items()}
+        return client._run(lambda: method(client._async, *given, **named))
+
+    return call
+
+
+def _drained(argument: object) -> object:
+    """In the caller's thread: an iterator may use this client, or something of that thread's."""
+    return list(argument) if isinstance(argument, Iterator) else argument
+
+
+def _iterating(
+    method: Callable[Concatenate[AsyncClient, _P], AsyncIterator[_T]],
+) -> Callable[Concatenate["Client", _P], Iterator[_T]]:
+    @wraps(method)
+    def call(client: "Client", /, *args: _P.args, **kwargs: _P.kwargs) -> Iterator[_T]:
+        return client._iterate(cast(Paged[_T], method(client._async, *args, **kwargs)))
+
+    return call
+
+
+class Client:
+    """Submits and follows jobs. It has the methods of `AsyncClient`, without `await`."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        owner: str | None = None,
+        prefix: str | None = None,
+        timeout: float = 30.0,
+    ) -> None:
+        self._async = AsyncClient(url, owner=owner, prefix=prefix, timeout=timeout)
+        self.owner = self._async.owner
+        self._process = os.getpid()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(
+            target=_serve, args=(self._loop, self._async), name="broker-client", daemon=True
+        )
+        self._thread.start()
+        self._stop = weakref.finalize(self, self._loop.call_soon_threadsafe, self._loop.stop)
+        self._stop.atexit = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._stop()
+        self._thread.join()
+
+    submit = _blocking(AsyncClient.submit)
+    status = _blocking(AsyncClient.status)
+    jobs = _iterating(AsyncClient.jobs)
+    wait = _blocking(AsyncClient.wait)
+    wait_many = _blocking(AsyncClient.wait_many)
+    as_completed = _iterating(AsyncClient.as_completed)
+    watch = _iterating(AsyncClient.watch)
+    cancel = _blocking(AsyncClient.cancel)
+    cancel_many = _blocking(AsyncClient.cancel_many)
+    events = _iterating(AsyncClient.events)
+    contexts = _blocking(AsyncClient.contexts)
+    gpus = _blocking(AsyncClient.gpus)
+    nodes = _blocking(AsyncClient.nodes)
+    create_secret = _blocking(AsyncClient.create_secret)
+
+    def submit_many(self, jobs: Iterable[JobLike]) -> list[SubmittedJob]:
+        """If any job is invalid, or its key belongs to another spec, none is sent."""
+        return list(self.submit_iter(jobs))
+
+    def submit_iter(self, jobs: Iterable[JobLike]) -> Iterator[SubmittedJob]:
+        """As `submit_many`, in bounded memory. Jobs are sent as the result is consumed."""
+        submission = Submission(self.owner)
+        for _ in submission.prepare(jobs):
+            pass
+        yield from self._iterate(Paged(self._async._send(submission)))
+
+    def _run(self, work: Callable[[], Awaitable[_T]]) -> _T:
+        if not self._stop.alive:
+            raise BrokerError("This client has been closed.")
+        if self._process != os.getpid():
+            raise BrokerError("A client does not survive a fork. Make one in each process.")
+
+        async def run() -> _T:
+            return await work()
+
+        future = asyncio.run_coroutine_threadsafe(run(), self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def _iterate(self, paged: Paged[_T]) -> Iterator[_T]:
+        # An abandoned generator is closed by the loop's own finaliser.
+        while (page := self._run(lambda: anext(paged.pages, None))) is not None:
+            yield from page
+
+
+def _serve(loop: asyncio.AbstractEventLoop, client: AsyncClient) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        runner.get_loop().run_forever()
+        runner.run(client.close())

@@ -1,0 +1,154 @@
+"""Jobs packed into launch commands and unpacked again. What a sweep shares travels once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import orjson
+
+from broker.errors import InvalidInput
+from broker.model.commands import JobPart, Launch, new_command_id
+from broker.model.identity import digest, keyed_id, unkeyed_id
+from broker.model.job import MOST_JOB_BYTES, JobSpec
+
+_FULL_JOBS = 500
+_FULL_BYTES = 1024 * 1024
+
+_OWN = {"name", "key", "params", "envs", "nonce"}
+_common = attrgetter(*(name for name in JobSpec.model_fields if name not in _OWN))
+
+
+class Shared:
+    """A spec without what sets one job apart. Its `envs` are defaults for the jobs' own."""
+
+    def __init__(self, spec: JobSpec) -> None:
+        self.spec = spec
+        self.fields = spec.model_dump(mode="json", exclude=_OWN, exclude_defaults=True)
+        self.digest_without_envs = digest(self.fields)
+        if spec.envs:
+            self.fields["envs"] = spec.envs
+        self.json = orjson.dumps(self.fields, option=orjson.OPT_SORT_KEYS)
+
+
+@dataclass(slots=True)
+class Entry:
+    """One job of a launch."""
+
+    id: str
+    shared: Shared
+    name: str | None
+    key: str | None
+    params: dict[str, str]
+    envs: dict[str, str]
+
+    def digest(self) -> str:
+        """Tells whether a key is being used for another spec, however the job was packed."""
+        if self.key is None:
+            return ""
+        envs = self.shared.spec.envs | self.envs
+        return digest([self.shared.digest_without_envs, self.name, envs])
+
+    def own(self) -> dict[str, Any]:
+        fields = {"name": self.name, "key": self.key, "params": self.params, "envs": self.envs}
+        return {name: value for name, value in fields.items() if value}
+
+    def as_dict(self) -> dict[str, Any]:
+        return whole_job(self.shared.fields, self.own())
+
+
+def whole_job(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """In the job-file format."""
+    job = shared | {name: own[name] for name in ("name", "key", "params") if own.get(name)}
+    if own.get("envs"):
+        job["envs"] = shared.get("envs", {}) | own["envs"]
+    return {name: job[name] for name in JobSpec.model_fields if name in job}
+
+
+class Batch:
+    """The jobs of one launch command."""
+
+    def __init__(self, owner: str, command_id: str | None = None) -> None:
+        self.owner = owner
+        self.command_id = command_id or new_command_id()
+        self.entries: list[Entry] = []
+        self._parts: list[bytes] = []
+        self._shared: dict[object, tuple[int, Shared]] = {}
+        self._last: tuple[object, tuple[int, Shared]] | None = None
+        self._size = 0
+
+    @property
+    def full(self) -> bool:
+        return len(self.entries) >= _FULL_JOBS or self._size >= _FULL_BYTES
+
+    def add(self, spec: JobSpec, nonce: str | None = None) -> Entry:
+        index, shared = self._share(spec)
+        defaults = shared.spec.envs
+        envs = {name: value for name, value in spec.envs.items() if defaults[name] != value}
+        return self._append(index, shared, spec, envs, nonce)
+
+    def body(self) -> str:
+        shared = b",".join(each.json for _, each in self._shared.values())
+        return (b'{"shared":[%b],"jobs":[%b]}' % (shared, b",".join(self._parts))).decode()
+
+    def unpack(self, launch: Launch) -> Iterator[Entry]:
+        """The ids are worked out afresh: a command does not carry them."""
+        shared = [Shared(spec) for spec in launch.shared]
+        if any(each.spec.name or each.spec.key or each.spec.params for each in shared):
+            raise InvalidInput("shared: name, key and params belong to each job")
+        for place, job in enumerate(launch.jobs):
+            try:
+                if not isinstance(job, JobPart):
+                    yield self.add(job, job.nonce)
+                elif job.shared < len(shared):
+                    yield self._append(job.shared, shared[job.shared], job, job.envs, job.nonce)
+                else:
+                    raise InvalidInput("`shared` has no such index")
+            except InvalidInput as error:
+                raise InvalidInput(f"jobs[{place}]: {error}") from None
+
+    def _share(self, spec: JobSpec) -> tuple[int, Shared]:
+        # Most jobs are like the one before, and comparing is far quicker than serialising.
+        likeness = (_common(spec), spec.envs.keys())
+        if self._last is None or self._last[0] != likeness:
+            shared = Shared(spec)
+            kind = (shared.digest_without_envs, frozenset(spec.envs))
+            if kind not in self._shared:
+                self._shared[kind] = (len(self._shared), shared)
+                self._size += len(shared.json)
+            self._last = (likeness, self._shared[kind])
+        return self._last[1]
+
+    def _append(
+        self,
+        index: int,
+        shared: Shared,
+        job: JobSpec | JobPart,
+        envs: dict[str, str],
+        nonce: str | None,
+    ) -> Entry:
+        if job.key is not None:
+            job_id = keyed_id(self.owner, job.key, job.params)
+        else:
+            job_id = unkeyed_id(self.owner, nonce or f"{self.command_id}-{len(self.entries)}")
+        entry = Entry(job_id, shared, job.name, job.key, job.params, envs)
+        own = entry.own()
+        own["shared"] = index
+        if nonce:
+            own["nonce"] = nonce
+        part = orjson.dumps(own)
+        if len(part) + len(shared.json) > MOST_JOB_BYTES:
+            check_size(entry.as_dict())
+        self.entries.append(entry)
+        self._parts.append(part)
+        self._size += len(part)
+        return entry
+
+
+def check_size(job: dict[str, Any]) -> None:
+    size = len(orjson.dumps(job))
+    if size > MOST_JOB_BYTES:
+        raise InvalidInput(
+            f"the job takes {size:,} bytes, and the limit is {MOST_JOB_BYTES:,}. "
+            "Keep long scripts and data in the image or in files"
+        )

@@ -1,0 +1,101 @@
+"""What clients ask of workers. docs/protocol.md describes the same for other languages."""
+
+import secrets
+import time
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Discriminator, Field, Tag
+
+from broker.model.base import Input, Name, Text, VariableName, matching
+from broker.model.job import JobSpec
+from broker.model.secrets import SecretKind, SecretName
+
+VERSION = 1
+MOST_COMMAND_BYTES = 4 * 1024 * 1024
+MOST_JOBS_PER_COMMAND = 1000
+
+Function = Literal["launch", "cancel", "secret_put", "secret_delete"]
+
+CommandId = Annotated[
+    str, matching(r"^[A-Za-z0-9_.-]+$", "must be letters, digits, -, _ and . only", 100)
+]
+JobId = Annotated[str, matching(r"^[0-9a-f]{24}$", "a job's id is 24 hexadecimal digits")]
+Revision = Annotated[int, Field(gt=0, lt=2**53)]
+
+
+class Command(Input):
+    """The one argument of every arq job."""
+
+    model_config = ConfigDict(strict=True)
+
+    version: Literal[1]
+    id: CommandId = Field(description="Unique for the owner. A repeat does nothing.")
+    owner: Name
+    time: float = Field(ge=0, lt=1e15, description="Unix seconds.")
+    body: str = Field(description="JSON text, so that it can be signed as it stands.")
+    signature: str | None = Field(None, max_length=200)
+
+
+def new_command_id() -> str:
+    """Commands of equal urgency are served in the order of their ids."""
+    return f"{time.time_ns() // 1000:013x}{secrets.token_hex(7)}"
+
+
+class WholeJob(JobSpec):
+    """A job as in a job file."""
+
+    nonce: Name | None = Field(
+        None, description="Makes the id of a job with no key. Default: COMMAND_ID-INDEX."
+    )
+
+
+class JobPart(Input):
+    """What sets a job apart from one of the command's `shared` specs."""
+
+    shared: int = Field(ge=0, description="An index into `shared`.")
+    name: Name | None = None
+    key: Name | None = None
+    params: dict[VariableName, Text] = Field(default_factory=dict)
+    envs: dict[VariableName, Text] = Field(
+        default_factory=dict, description="Laid over those of the shared spec."
+    )
+    nonce: Name | None = None
+
+
+def _form(job: Any) -> str:
+    is_part = "shared" in job if isinstance(job, dict) else isinstance(job, JobPart)
+    return "[part]" if is_part else "[whole]"
+
+
+class Launch(Input):
+    """The body of `launch`."""
+
+    jobs: list[
+        Annotated[
+            Annotated[JobPart, Tag("[part]")] | Annotated[WholeJob, Tag("[whole]")],
+            Discriminator(_form),
+        ]
+    ] = Field(min_length=1, max_length=MOST_JOBS_PER_COMMAND)
+    shared: list[JobSpec] = Field(default_factory=list, max_length=MOST_JOBS_PER_COMMAND)
+
+
+class Cancel(Input):
+    """The body of `cancel`."""
+
+    ids: list[JobId] = Field(min_length=1, max_length=MOST_JOBS_PER_COMMAND)
+
+
+class SecretPut(Input):
+    """The body of `secret_put`, on one context's queue."""
+
+    name: SecretName
+    kind: SecretKind
+    revision: Revision = Field(description="Redis's clock in microseconds. An older one loses.")
+    sealed: str = Field(description="In base64, a libsodium sealed box for the context's key.")
+
+
+class SecretDelete(Input):
+    """The body of `secret_delete`, on one context's queue."""
+
+    name: SecretName
+    revision: Revision

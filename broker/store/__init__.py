@@ -1,0 +1,1 @@
+"""Redis as a client sees it: the key layout, pushing commands, and reading state."""

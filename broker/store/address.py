@@ -1,0 +1,102 @@
+"""Where an installation is: a Redis URL and a prefix."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
+from redis.asyncio.connection import parse_url
+from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
+
+from broker.errors import InvalidInput
+
+DEFAULT_URL = "redis://localhost:6379/0"
+
+_FORMS = (
+    "redis://[USER:PASSWORD@]HOST[:PORT][/DB], rediss://..., unix:///PATH or "
+    "redis+sentinel://[USER:PASSWORD@]HOST:PORT,HOST:PORT/SERVICE[/DB]"
+)
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str = field(repr=False)
+    prefix: str
+
+    @classmethod
+    def resolve(cls, url: str | None = None, prefix: str | None = None) -> "Address":
+        """What is not given comes from the environment."""
+        prefix = prefix or os.environ.get("BROKER_PREFIX") or "broker"
+        if not re.fullmatch(r"[A-Za-z0-9_.:-]{1,100}", prefix):
+            raise InvalidInput("BROKER_PREFIX must be up to 100 letters, digits, -, _, . and :")
+        return cls((url or os.environ.get("BROKER_REDIS_URL") or DEFAULT_URL).strip(), prefix)
+
+    def __str__(self) -> str:
+        """Without credentials, which can also hide in the query."""
+        scheme, _, rest = self.url.partition("://")
+        return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+
+    def pool(self, *, timeout: float, decode: bool = True) -> ConnectionPool:
+        """Connects on first use. `timeout` bounds each exchange."""
+        options: dict[str, Any] = {
+            "decode_responses": decode,
+            "encoding_errors": "replace",
+            "socket_timeout": timeout,
+            "socket_connect_timeout": min(timeout, 5),
+        }
+        try:
+            if "+sentinel://" in self.url:
+                pool = _sentinel_pool(self.url, options)
+            else:
+                pool = BlockingConnectionPool(
+                    max_connections=64, timeout=None, **(options | _options(self.url))
+                )
+            # Options from the query are only judged when a connection is built.
+            pool.connection_class(**pool.connection_kwargs)
+        except (ValueError, TypeError):
+            # The parser's own words can quote a password.
+            raise InvalidInput(
+                f"The Redis URL is not valid. Write {_FORMS}, with signs in a password "
+                "percent-encoded."
+            ) from None
+        return pool
+
+    def connect(self, *, timeout: float) -> Redis:
+        return Redis.from_pool(self.pool(timeout=timeout))
+
+
+def _options(url: str) -> dict[str, Any]:
+    options: dict[str, Any] = dict(parse_url(url))
+    if url.startswith("unix://"):
+        return options
+    parts = urlsplit(url)
+    if not parts.hostname or not re.fullmatch(r"/?[0-9]*/?", parts.path):
+        raise ValueError("redis-py would fall back to localhost, or to database 0")
+    if url.startswith("rediss://"):
+        options.setdefault("ssl_check_hostname", True)
+    return options
+
+
+def _sentinel_pool(url: str, options: dict[str, Any]) -> ConnectionPool:
+    match = re.fullmatch(r"(rediss?)\+sentinel://(.*@)?([^/@]+)/([^/?]+)(/[0-9]*)?(\?.*)?", url)
+    if not match:
+        raise ValueError("not a Sentinel URL")
+    scheme, credentials, hosts, service, database, query = match.groups("")
+    own = _options(f"{scheme}://{credentials}master{database}{query}")
+    del own["host"]
+    tls = {"ssl": True} if own.pop("connection_class", None) else {}
+    towards_sentinels = {
+        "username": own.pop("sentinel_username", None),
+        "password": own.pop("sentinel_password", None),
+        "socket_timeout": 2,
+        **tls,
+        **{name: value for name, value in own.items() if name.startswith("ssl_")},
+    }
+    places = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    sentinel = Sentinel(  # type: ignore[no-untyped-call]
+        [(place.hostname, place.port or 26379) for place in places],
+        sentinel_kwargs=towards_sentinels,
+    )
+    return SentinelConnectionPool(service, sentinel, **(options | own | tls))  # type: ignore[no-untyped-call]

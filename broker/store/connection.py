@@ -1,0 +1,93 @@
+"""A client's way to Redis. Every exchange is safe to repeat, so a broken one is simply resent."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar
+
+from redis import exceptions
+
+from broker.errors import BrokerError, Refused, Unreachable
+from broker.store.address import Address
+from broker.store.keys import FORMAT, Keys
+
+_T = TypeVar("_T")
+
+RedisCommand = tuple[Any, ...]
+
+OUTAGES = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
+
+
+class Connection:
+    """`patience` is how long an outage may last, once Redis has answered at all."""
+
+    def __init__(self, address: Address, patience: float) -> None:
+        self.address = address
+        self.keys = Keys(address.prefix)
+        self.redis = address.connect(timeout=patience)
+        self.longest_block = min(patience / 2, 5.0)
+        self._patience = patience
+        self._greeted = False
+
+    async def close(self) -> None:
+        await self.redis.aclose()
+
+    async def one(self, *command: Any) -> Any:
+        return await self.call(lambda: self.redis.execute_command(*command))  # type: ignore[no-untyped-call]
+
+    async def many(self, commands: Iterable[RedisCommand], *, atomic: bool = False) -> list[Any]:
+        listed = list(commands)
+
+        async def send() -> list[Any]:
+            async with self.redis.pipeline(transaction=atomic) as pipeline:
+                for command in listed:
+                    pipeline.execute_command(*command)
+                return list(await pipeline.execute())
+
+        return await self.call(send) if listed else []
+
+    async def call(self, exchange: Callable[[], Awaitable[_T]]) -> _T:
+        deadline = time.monotonic() + self._patience
+        pause = 0.02
+        while True:
+            try:
+                if not self._greeted:
+                    check_format(await self.redis.execute_command("HGET", self.keys.meta, "format"))  # type: ignore[no-untyped-call]
+                    self._greeted = True
+                return await exchange()
+            except BrokerError:
+                raise
+            except (exceptions.RedisError, OSError) as error:
+                worth_waiting = self._greeted or isinstance(error, exceptions.BusyLoadingError)
+                if not (is_outage(error) and worth_waiting and time.monotonic() < deadline):
+                    raise explained(error, self.address) from None
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(pause * 2, 1.0)
+
+
+def check_format(stored: str | None) -> None:
+    if stored is not None and int(stored) > FORMAT:
+        raise Refused(
+            f"Redis holds format {stored}, and this release knows formats up to {FORMAT}. "
+            "Upgrade kube-broker."
+        )
+
+
+def is_outage(error: BaseException) -> bool:
+    return isinstance(error, OUTAGES) and not isinstance(error, exceptions.AuthenticationError)
+
+
+def explained(error: Exception, address: Address) -> BrokerError:
+    # Errors from a pipeline quote the command first.
+    cause = str(error).rpartition("caused error: ")[2].rstrip(".") or "no answer"
+    if isinstance(error, exceptions.AuthenticationError):
+        return Unreachable(
+            f"Redis at {address} refused the user name or password. Check BROKER_REDIS_URL."
+        )
+    if isinstance(error, exceptions.ResponseError) and not is_outage(error):
+        return Refused(f"Redis at {address} refused the request: {cause}.")
+    return Unreachable(
+        f"Cannot reach Redis at {address} ({cause}). Set BROKER_REDIS_URL, or try the broker "
+        "with `broker sandbox`."
+    )

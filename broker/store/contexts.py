@@ -1,0 +1,80 @@
+"""Reading what the workers say of their contexts."""
+
+from dataclasses import dataclass
+
+import orjson
+
+from broker.model.records import ContextStatus, GpuStock, NodeStock
+from broker.store.connection import Connection
+
+
+@dataclass(frozen=True)
+class ContextRecord:
+    name: str
+    lease: str | None
+    """The lease under which the record was written, if that still holds."""
+    fields: dict[str, str]
+    trouble: str | None
+    active_jobs: int
+
+    @property
+    def ready(self) -> bool:
+        return self.lease is not None and self.fields.get("ready") == "1"
+
+    @property
+    def public_key(self) -> str | None:
+        return self.fields.get("identity")
+
+    @property
+    def message(self) -> str:
+        if self.lease is not None:
+            return self.fields.get("message", "")
+        return self.trouble or "no worker is running for this context"
+
+    def status(self) -> ContextStatus:
+        return ContextStatus(
+            name=self.name,
+            ready=self.ready,
+            message=self.message,
+            namespace=self.fields.get("namespace"),
+            active_jobs=self.active_jobs,
+        )
+
+    def gpus(self) -> list[GpuStock]:
+        unknown = {} if self.ready else {"free": None, "largest": None}
+        rows = orjson.loads(self.fields.get("gpus", "[]"))
+        return [GpuStock(context=self.name, **row | unknown) for row in rows]
+
+
+async def read_contexts(connection: Connection) -> dict[str, ContextRecord]:
+    keys = connection.keys
+    names = sorted(await connection.one("SMEMBERS", keys.contexts))
+    answers = await connection.many(
+        [
+            command
+            for name in names
+            for command in (
+                ("GET", keys.lease(name)),
+                ("HGETALL", keys.context(name)),
+                ("GET", keys.trouble(name)),
+                ("SCARD", keys.active(name)),
+            )
+        ],
+        atomic=True,
+    )
+    records = {}
+    for place, name in enumerate(names):
+        lease, fields, trouble, active = answers[place * 4 : place * 4 + 4]
+        current = lease if lease == fields.get("lease") else None
+        records[name] = ContextRecord(name, current, fields, trouble, active)
+    return records
+
+
+async def read_nodes(connection: Connection, context: ContextRecord) -> list[NodeStock]:
+    unknown = {} if context.ready else {"free": None, "free_cpus": None, "free_memory": None}
+    by_node = await connection.one("HGETALL", connection.keys.nodes(context.name))
+    return [
+        NodeStock(context=context.name, **row | unknown)
+        for _, rows in sorted(by_node.items())
+        for row in orjson.loads(rows)
+    ]

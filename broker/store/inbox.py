@@ -1,0 +1,92 @@
+"""Jobs whose launch command no worker has taken yet. They exist only inside that command."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+import orjson
+
+from broker.model.batches import Batch, Entry
+from broker.model.commands import Command, Launch
+from broker.model.records import Job
+from broker.store.connection import Connection
+from broker.store.keys import ARQ_PAYLOAD
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    owner: str
+    entry: Entry
+
+    def job(self) -> Job:
+        entry, spec = self.entry, self.entry.shared.spec
+        return Job(
+            id=entry.id,
+            name=entry.name,
+            owner=self.owner,
+            key=entry.key,
+            group=spec.group,
+            params=entry.params,
+            state="submitted",
+            priority=spec.priority,
+        )
+
+
+class Inbox:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._keys = connection.keys
+
+    async def find(self, ids: Sequence[str]) -> dict[str, Waiting]:
+        wanted = set(ids)
+        return {
+            waiting.entry.id: waiting
+            for arq_id in await self._commands_of(ids)
+            for waiting in await self._unpack(arq_id)
+            if waiting.entry.id in wanted
+        }
+
+    async def commands(self) -> list[str]:
+        return list(await self._connection.one("ZRANGE", self._keys.commands, 0, -1))
+
+    async def pages(self, commands: Sequence[str]) -> AsyncIterator[list[Waiting]]:
+        for arq_id in commands:
+            yield await self._unpack(arq_id)
+
+    async def ids_starting(self, text: str) -> set[str]:
+        found: set[str] = set()
+        cursor = 0
+        while True:
+            cursor, page = await self._connection.one(
+                "HSCAN", self._keys.inbox, cursor, "MATCH", f"{text}*", "COUNT", 5000
+            )
+            found.update(page)
+            if not cursor:
+                return found
+
+    async def refusal(self, job_id: str) -> str | None:
+        """Why the job's command was refused, if it was and that was not long ago."""
+        for arq_id in await self._commands_of([job_id]):
+            command_id = arq_id.removeprefix(self._keys.arq_id(""))
+            for _, fields in await self._connection.one(
+                "XRANGE", self._keys.reply(command_id), "-", "+"
+            ):
+                return orjson.loads(fields["reply"]).get("refused")  # type: ignore[no-any-return]
+        return None
+
+    async def _commands_of(self, ids: Sequence[str]) -> set[str]:
+        entries = await self._connection.one("HMGET", self._keys.inbox, *ids) if ids else []
+        return {entry.partition(" ")[0] for entry in entries if entry}
+
+    async def _unpack(self, arq_id: str) -> list[Waiting]:
+        payload = await self._connection.one("GET", ARQ_PAYLOAD + arq_id)
+        try:
+            arq_job = orjson.loads(payload)
+            if arq_job["f"] != "launch":
+                return []
+            command = Command.model_validate(arq_job["a"][0])
+            launch = Launch.model_validate_json(command.body)
+            entries = Batch(command.owner, command.id).unpack(launch)
+            return [Waiting(command.owner, entry) for entry in entries]
+        except (ValueError, TypeError, LookupError):
+            # Taken meanwhile, or not valid. A worker says so in its turn.
+            return []

@@ -1,0 +1,89 @@
+"""The Redis layout. The Lua scripts spell the same names, and docs/architecture.md lists them.
+
+Free text, such as an owner's name, always comes last in a key, so that two keys cannot collide.
+"""
+
+FORMAT = 1
+"""The version of this layout, kept in the field `format` of `meta`."""
+
+ARQ_PAYLOAD = "arq:job:"
+ID_BUCKET_LENGTH = 3
+URGENT = 1
+"""The queue score of commands that must take effect before any more jobs start."""
+
+
+class Keys:
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        # Written by clients.
+        self.commands = f"{prefix}:commands"
+        self.inbox = f"{prefix}:inbox"
+        self.pushed = f"{prefix}:pushed"
+        # Written by workers.
+        self.meta = f"{prefix}:meta"
+        self.events = f"{prefix}:events"
+        self.results = f"{prefix}:results"
+        self.wake = f"{prefix}:wake"
+        self.handled = f"{prefix}:handled"
+        self.owners = f"{prefix}:owners"
+        self.contexts = f"{prefix}:contexts"
+        self.specs = f"{prefix}:specs"
+        self.lines = f"{prefix}:lines"
+
+    def context_commands(self, context: str) -> str:
+        return f"{self.prefix}:commands:{context}"
+
+    def arq_id(self, command_id: str) -> str:
+        """arq's own keys have no prefix, so the prefix goes into the id."""
+        return f"{self.prefix}:{command_id}"
+
+    def reply(self, command_id: str) -> str:
+        return f"{self.prefix}:reply:{command_id}"
+
+    def job(self, job_id: str) -> str:
+        return f"{self.prefix}:job:{job_id}"
+
+    def ids(self, id_prefix: str) -> str:
+        return f"{self.prefix}:ids:{id_prefix[:ID_BUCKET_LENGTH]}"
+
+    def by_state(self, state: str, owner: str) -> str:
+        return f"{self.prefix}:index:{state}:{owner}"
+
+    def by_group(self, group: str) -> str:
+        return f"{self.prefix}:index:group:{group}"
+
+    def by_context(self, context: str) -> str:
+        return f"{self.prefix}:index:context:{context}"
+
+    def line(self, line_id: str) -> str:
+        return f"{self.prefix}:line:{line_id}"
+
+    def verdicts(self, line_id: str) -> str:
+        return f"{self.prefix}:verdicts:{line_id}"
+
+    def context(self, context: str) -> str:
+        return f"{self.prefix}:context:{context}"
+
+    def lease(self, context: str) -> str:
+        return f"{self.prefix}:lease:{context}"
+
+    def trouble(self, context: str) -> str:
+        return f"{self.prefix}:trouble:{context}"
+
+    def active(self, context: str) -> str:
+        return f"{self.prefix}:active:{context}"
+
+    def stopping(self, context: str) -> str:
+        return f"{self.prefix}:stopping:{context}"
+
+    def fences(self, context: str) -> str:
+        return f"{self.prefix}:fences:{context}"
+
+    def nodes(self, context: str) -> str:
+        return f"{self.prefix}:nodes:{context}"
+
+    def hardware(self, context: str) -> str:
+        return f"{self.prefix}:hardware:{context}"
+
+    def secrets(self, owner: str) -> str:
+        return f"{self.prefix}:secrets:{owner}"

@@ -1,0 +1,40 @@
+"""Why a job waits. Workers give one verdict for a whole line of like jobs, and readers apply it."""
+
+from collections.abc import Mapping, Sequence
+
+import orjson
+
+from broker.model.problems import suggestion
+from broker.model.records import Obstacle
+from broker.store.contexts import ContextRecord
+
+_MOST_HOPEFUL_FIRST = ("now", "later", "unknown", "never")
+
+
+def obstacles_of(
+    usable: Sequence[str] | None, verdicts: Mapping[str, str], contexts: Mapping[str, ContextRecord]
+) -> list[Obstacle]:
+    """One for each context that the job may use; `usable` is None if it may use any."""
+    found = [_obstacle(name, verdicts.get(name), contexts) for name in usable or contexts]
+    return sorted(found, key=lambda each: _MOST_HOPEFUL_FIRST.index(each.fit))
+
+
+def summary(obstacles: Sequence[Obstacle]) -> dict[str, str]:
+    if not obstacles:
+        return {"reason": "WorkerDown", "message": "no worker has registered a context"}
+    message = "; ".join(f"{each.context}: {each.message}" for each in obstacles)
+    return {"reason": obstacles[0].reason, "message": message}
+
+
+def _obstacle(name: str, verdict: str | None, contexts: Mapping[str, ContextRecord]) -> Obstacle:
+    context = contexts.get(name)
+    if context is None:
+        message = f"no worker has registered this context{suggestion(name, contexts)}"
+        return Obstacle(context=name, fit="unknown", reason="UnknownContext", message=message)
+    if not context.ready:
+        reason = "WorkerDown" if context.lease is None else "ContextNotReady"
+        return Obstacle(context=name, fit="unknown", reason=reason, message=context.message)
+    said = orjson.loads(verdict or "{}")
+    if said.get("lease") != context.lease:
+        return Obstacle(context=name, fit="unknown", reason="InLine", message="waiting its turn")
+    return Obstacle(context=name, **said)

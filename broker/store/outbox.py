@@ -1,0 +1,92 @@
+"""Sending commands, and reading the workers' replies."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+
+from broker.errors import Refused
+from broker.model.commands import VERSION, Function, new_command_id
+from broker.store.connection import Connection
+
+_PUSH = Path(__file__).with_name("push.lua").read_text()
+
+
+class Outbox:
+    def __init__(self, connection: Connection, owner: str) -> None:
+        self._connection = connection
+        self._keys = connection.keys
+        self._owner = owner
+        self._push = connection.redis.register_script(_PUSH)
+
+    async def launch(
+        self, command_id: str, body: str, ids: Sequence[str], digests: Sequence[str]
+    ) -> str:
+        """A letter for each job: new, known or conflict. With any conflict, nothing is sent."""
+        arguments = self._arguments("launch", command_id, body, None, "fair")
+        return await self._run(arguments, ids, digests)
+
+    async def check(self, command_id: str, ids: Sequence[str], digests: Sequence[str]) -> str:
+        """What `launch` would answer."""
+        return await self._run(
+            self._arguments("launch", command_id, "", None, "check"), ids, digests
+        )
+
+    async def send(
+        self,
+        function: Function,
+        body: Mapping[str, Any],
+        context: str | None = None,
+        *,
+        urgent: bool = True,
+    ) -> str:
+        """To the shared queue, or to one context's. Returns the command's id."""
+        command_id = new_command_id()
+        text = orjson.dumps(body).decode()
+        mode: Literal["urgent", "fair"] = "urgent" if urgent else "fair"
+        await self._run(self._arguments(function, command_id, text, context, mode), (), ())
+        return command_id
+
+    async def reply(self, command_id: str, timeout: float) -> dict[str, Any] | None:
+        """None if it has not come in time. A refusal is raised."""
+        deadline = time.monotonic() + timeout
+        while True:
+            left = min(deadline - time.monotonic(), self._connection.longest_block)
+            block = ("BLOCK", int(left * 1000)) if left > 0.001 else ()
+            key = self._keys.reply(command_id)
+            if read := await self._connection.one("XREAD", *block, "STREAMS", key, "0"):
+                reply: dict[str, Any] = orjson.loads(read[0][1][0][1]["reply"])
+                if "refused" in reply:
+                    raise Refused(reply["refused"])
+                return reply
+            if not block:
+                return None
+            await asyncio.sleep(0)
+
+    async def _run(self, arguments: list[Any], ids: Sequence[str], digests: Sequence[str]) -> str:
+        arguments += [" ".join(ids), " ".join([digest or "-" for digest in digests])]
+        return str(await self._connection.call(lambda: self._push(args=arguments)))
+
+    def _arguments(
+        self,
+        function: Function,
+        command_id: str,
+        body: str,
+        context: str | None,
+        mode: Literal["urgent", "fair", "check"],
+    ) -> list[Any]:
+        now = time.time()
+        command = {
+            "version": VERSION,
+            "id": command_id,
+            "owner": self._owner,
+            "time": int(now),
+            "body": body,
+        }
+        arq_job: object = {"t": None, "f": function, "a": [command], "k": {}, "et": int(now * 1000)}
+        queue = self._keys.commands if context is None else self._keys.context_commands(context)
+        arq_id = self._keys.arq_id(command_id)
+        return [self._keys.prefix, queue, arq_id, orjson.dumps(arq_job), self._owner, mode]

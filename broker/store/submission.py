@@ -1,0 +1,175 @@
+"""Sending many jobs: all are checked before the first is sent, and memory stays bounded."""
+
+import sqlite3
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from contextlib import closing
+from tempfile import SpooledTemporaryFile
+from typing import Any, NamedTuple
+
+import orjson
+
+from broker.errors import InvalidInput, KeyConflict
+from broker.model.batches import Batch
+from broker.model.job import JobSpec, to_spec
+from broker.model.records import SubmittedJob
+from broker.store.jobs import JobReader
+from broker.store.outbox import Outbox
+
+JobLike = JobSpec | Mapping[str, Any]
+
+MOST_JOBS = 2_000_000
+_MOST_PROBLEMS = 20
+_IN_MEMORY_BYTES = 32 * 1024 * 1024
+
+
+class _Packed(NamedTuple):
+    command_id: str
+    body: str
+    ids: list[str]
+    digests: list[str]
+
+
+class Submission:
+    def __init__(self, owner: str) -> None:
+        self._owner = owner
+        self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (closed by `send`)
+        self._commands = 0
+        self._repeated: set[str] = set()
+
+    def prepare(self, jobs: Iterable[JobLike]) -> Iterator[None]:
+        """Validates and packs. It yields now and then, so that an event loop can breathe."""
+        try:
+            with closing(_KeyRegister()) as register:
+                for batch in self._batches(jobs):
+                    ids = [entry.id for entry in batch.entries]
+                    digests = [entry.digest() for entry in batch.entries]
+                    register.add(batch, digests)
+                    self._spool.write(orjson.dumps([batch.command_id, batch.body(), ids, digests]))
+                    self._spool.write(b"\n")
+                    self._commands += 1
+                    yield
+                self._repeated = register.repeated()
+        except BaseException:
+            self._spool.close()
+            raise
+
+    async def send(
+        self, outbox: Outbox, reader: JobReader
+    ) -> AsyncGenerator[list[SubmittedJob], None]:
+        """Yields each command's jobs once Redis holds it."""
+        with self._spool:
+            for packed in self._packed() if self._commands > 1 else ():
+                if any(packed.digests):
+                    letters = await outbox.check(packed.command_id, packed.ids, packed.digests)
+                    _refuse_conflicts(packed, letters)
+            seen: set[str] = set()
+            for packed in self._packed():
+                letters = await outbox.launch(*packed)
+                _refuse_conflicts(packed, letters)
+                jobs = self._as_submitted(packed)
+                if "k" in letters or self._repeated:
+                    jobs = await self._as_they_stand(jobs, letters, seen, reader)
+                yield jobs
+
+    def _batches(self, jobs: Iterable[JobLike]) -> Iterator[Batch]:
+        if isinstance(jobs, JobSpec | Mapping | str):
+            raise InvalidInput("submit_many takes a list of jobs. For one job, use submit.")
+        problems: list[str] = []
+        batch = Batch(self._owner)
+        for place, job in enumerate(jobs):
+            if place == MOST_JOBS:
+                raise InvalidInput(f"A submission is limited to {MOST_JOBS:,} jobs.")
+            try:
+                batch.add(to_spec(job))
+            except InvalidInput as error:
+                problems += [f"job {place + 1}: {problem}" for problem in error.problems]
+                if len(problems) >= _MOST_PROBLEMS:
+                    break
+            if batch.full:
+                yield batch
+                batch = Batch(self._owner)
+        if problems:
+            raise InvalidInput(problems)
+        if batch.entries:
+            yield batch
+
+    def _packed(self) -> Iterator[_Packed]:
+        self._spool.seek(0)
+        return (_Packed(*orjson.loads(line)) for line in self._spool)
+
+    def _as_submitted(self, packed: _Packed) -> list[SubmittedJob]:
+        body = orjson.loads(packed.body)
+        common = [
+            {
+                "owner": self._owner,
+                "state": "submitted",
+                "group": shared.get("group"),
+                "priority": shared.get("priority", 0),
+            }
+            for shared in body["shared"]
+        ]
+        validate = SubmittedJob.model_validate
+        return [
+            validate({"id": job_id, **part, **common[part["shared"]]})
+            for job_id, part in zip(packed.ids, body["jobs"], strict=True)
+        ]
+
+    async def _as_they_stand(
+        self, jobs: list[SubmittedJob], letters: str, seen: set[str], reader: JobReader
+    ) -> list[SubmittedJob]:
+        known = [job.id for job, letter in zip(jobs, letters, strict=True) if letter == "k"]
+        stored = await reader.read(known)
+        for place, job in enumerate(jobs):
+            if letters[place] == "k" or job.id in seen:
+                jobs[place] = SubmittedJob(**dict(stored.get(job.id, job)) | {"new": False})
+            if job.id in self._repeated:
+                seen.add(job.id)
+        return jobs
+
+
+class _KeyRegister:
+    """Finds keys that one submission uses twice. SQLite moves to disk when they are many."""
+
+    def __init__(self) -> None:
+        self._database: sqlite3.Connection | None = None
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+
+    def add(self, batch: Batch, digests: list[str]) -> None:
+        rows = [
+            (e.id, digest, e.key)
+            for e, digest in zip(batch.entries, digests, strict=True)
+            if digest
+        ]
+        if rows and not self._database:
+            self._database = sqlite3.connect("")
+            self._database.execute("CREATE TABLE jobs (id, digest, key)")
+        if self._database:
+            self._database.executemany("INSERT INTO jobs VALUES (?, ?, ?)", rows)
+
+    def repeated(self) -> set[str]:
+        """The ids of jobs that are there more than once. With two specs, that is an error."""
+        query = (
+            "SELECT id, key, min(digest) != max(digest) FROM jobs GROUP BY id HAVING count(*) > 1"
+        )
+        ids = set()
+        for job_id, key, differ in self._database.execute(query) if self._database else ():
+            if differ:
+                raise KeyConflict(
+                    f"KeyConflict: this submission gives the key {key!r} to different jobs with "
+                    "the same params. Nothing was sent."
+                )
+            ids.add(job_id)
+        return ids
+
+
+def _refuse_conflicts(packed: _Packed, letters: str) -> None:
+    if "c" in letters:
+        place = letters.index("c")
+        key = orjson.loads(packed.body)["jobs"][place]["key"]
+        raise KeyConflict(
+            f"KeyConflict: the key {key!r} already belongs to job {packed.ids[place]}, which has "
+            "another spec. Use a new key, or send the job as it was."
+        )
