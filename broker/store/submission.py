@@ -53,6 +53,9 @@ class Submission:
             self._spool.close()
             raise
 
+    def discard(self) -> None:
+        self._spool.close()
+
     async def send(
         self, outbox: Outbox, reader: JobReader
     ) -> AsyncGenerator[list[SubmittedJob], None]:
@@ -125,6 +128,14 @@ class Submission:
             if job.id in self._repeated:
                 seen.add(job.id)
         return jobs
+
+
+def check_submission(jobs: Iterable[JobLike]) -> None:
+    """Raises what submitting would, as far as can be told without Redis."""
+    submission = Submission("")
+    for _ in submission.prepare(jobs):
+        pass
+    submission.discard()
 
 
 class _KeyRegister:

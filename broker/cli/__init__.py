@@ -1,0 +1,33 @@
+"""The `broker` command. Modules here import pydantic, redis and rich only once they need them."""
+
+import click
+
+from broker.cli.clusters import contexts, gpus
+from broker.cli.events import events
+from broker.cli.jobs import cancel, jobs, status, wait
+from broker.cli.options import redis_url_option
+from broker.cli.root import Root
+from broker.cli.secrets import secret
+from broker.cli.submit import submit
+
+__all__ = ["main"]
+
+
+@click.group(
+    cls=Root,
+    commands=[submit, jobs, status, wait, cancel, events, gpus, contexts, secret],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="kube-broker", message="%(package)s %(version)s")
+@redis_url_option
+def main(redis_url: str | None) -> None:
+    """Run GPU jobs on Kubernetes clusters, through Redis.
+
+    \b
+    Examples:
+      broker sandbox -- broker submit --wait job.yaml
+      broker jobs --state running
+
+    Exit codes: 0 fine; 1 a job did not succeed, or the request was refused; 2 bad input;
+    3 Redis or the needed worker is unreachable; 4 the --timeout ran out.
+    """

@@ -1,0 +1,46 @@
+"""Waiting for jobs, for `wait` and `submit --wait`."""
+
+from collections.abc import Iterable
+
+import click
+import orjson
+
+from broker.cli.progress import Tally, showing
+from broker.cli.views import show_jobs
+from broker.client import Client
+from broker.model.records import Job
+
+
+class Followed:
+    """The latest that is known of each job, in the order in which they were first seen."""
+
+    def __init__(self) -> None:
+        self._tally = Tally()
+        # As JSON, which takes a fraction of a model's memory.
+        self._jobs: dict[str, str] = {}
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self._jobs)
+
+    def note(self, job: Job) -> None:
+        self._tally.note(job.id, job.state)
+        self._jobs[job.id] = job.model_dump_json()
+
+    def follow(
+        self, client: Client, ids: Iterable[str], timeout: float | None, as_json: bool
+    ) -> None:
+        """Prints the jobs as they ended, or as they stand if the wait is cut short."""
+        try:
+            with showing(self._tally.__str__, plain=as_json):
+                for job in client.watch(ids, timeout):
+                    self.note(job)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(
+                "The jobs go on: `broker wait` follows them, `broker cancel` stops them."
+            )
+            raise
+        finally:
+            show_jobs(map(orjson.loads, self._jobs.values()), as_json)
+        if self._tally.counts["succeeded"] < len(self._jobs):
+            click.get_current_context().exit(1)

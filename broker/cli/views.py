@@ -1,0 +1,120 @@
+"""How jobs and events read for people."""
+
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import islice
+from operator import itemgetter
+
+from broker.cli.output import Columns, Row, say, show, show_rows, show_table
+
+TABLE_ROWS = 100
+_NOTE_LENGTH = 160
+
+
+def clock(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
+
+
+def why(row: Row) -> str:
+    return ": ".join(filter(None, [row.get("reason"), row.get("message")]))
+
+
+def _brief_why(row: Row) -> str:
+    text = why(row)
+    return text if len(text) <= _NOTE_LENGTH else text[:_NOTE_LENGTH] + "..."
+
+
+def _state(job: Row) -> str:
+    return str(job["state"]) + (" (stale)" if job["stale"] else "")
+
+
+JOB_COLUMNS: Columns = {
+    "ID": itemgetter("id"),
+    "NAME": itemgetter("name"),
+    "OWNER": itemgetter("owner"),
+    "GROUP": itemgetter("group"),
+    "STATE": _state,
+    "CONTEXT": itemgetter("context"),
+    "EXIT": itemgetter("exit_code"),
+    "NOTE": _brief_why,
+}
+_ATTEMPT_COLUMNS: Columns = {
+    "#": itemgetter("attempt"),
+    "CONTEXT": itemgetter("context"),
+    "NODES": lambda attempt: ",".join(attempt["nodes"]),
+    "GPUS": itemgetter("accelerators"),
+    "STARTED": lambda attempt: clock(attempt["started_at"]),
+    "ENDED": lambda attempt: clock(attempt["ended_at"]),
+    "OUTCOME": itemgetter("outcome"),
+    "EXIT": itemgetter("exit_code"),
+    "NOTE": why,
+}
+_OBSTACLE_COLUMNS: Columns = {
+    "CONTEXT": itemgetter("context"),
+    "FITS": itemgetter("fit"),
+    "WHY": itemgetter("message"),
+}
+_TIMELINE_COLUMNS: Columns = {
+    "TIME": lambda event: clock(event["time"]),
+    "EVENT": itemgetter("type"),
+    "CONTEXT": lambda event: event.get("context"),
+    "NOTE": why,
+}
+
+
+def show_jobs(jobs: Iterable[Row], as_json: bool) -> None:
+    """Always reads `jobs` to the end."""
+    rest = iter(jobs)
+    if as_json:
+        show_rows(rest, JOB_COLUMNS, as_json)
+        return
+    first = list(islice(rest, TABLE_ROWS))
+    more = sum(1 for _ in rest)
+    show_table(first, JOB_COLUMNS)
+    if more:
+        say(f"{more:,} more are not shown. --json prints all.")
+
+
+def event_line(event: Row) -> str:
+    about = [event.get(key) for key in ("id", "type", "job_id", "name", "context")]
+    return "  ".join(filter(None, [clock(event["time"]), *about, why(event)]))
+
+
+def show_details(job: Row) -> None:
+    from broker.jobfiles import as_yaml
+
+    facts = {
+        "Job": job["id"],
+        "Name": job["name"],
+        "Owner": job["owner"],
+        "State": _state(job),
+        "Reason": job["reason"],
+        "Message": job["message"],
+        "Context": job["context"],
+        "Exit code": job["exit_code"],
+        "Result": None if job["result"] is None else json.dumps(job["result"], ensure_ascii=False),
+    }
+    for label, fact in facts.items():
+        for place, line in enumerate(str(fact).splitlines() if fact is not None else ()):
+            show(f"{'' if place else label + ':':<11}{line}")
+    if job["state"] == "submitted":
+        _heading("Why it waits")
+        show("  No worker has taken it yet. `broker contexts` shows whether one is up.")
+    _section("Why it waits", job["obstacles"], _OBSTACLE_COLUMNS)
+    _heading("Spec")
+    for line in as_yaml(job["spec"]).splitlines():
+        show(f"  {line}")
+    _section("Attempts", job["attempts"], _ATTEMPT_COLUMNS)
+    _section("Timeline", job["timeline"], _TIMELINE_COLUMNS)
+
+
+def _heading(title: str) -> None:
+    show()
+    show(f"{title}:")
+
+
+def _section(title: str, rows: list[Row], columns: Columns) -> None:
+    if rows:
+        _heading(title)
+        show_table(rows, columns, indent="  ")

@@ -1,0 +1,46 @@
+"""Which format a file is in, by its name and its first line."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import PurePath
+from typing import TextIO
+
+from broker.jobfiles.drafts import Draft, Flaw
+from broker.jobfiles.from_json import is_json_line, json_drafts, json_lines_drafts
+from broker.jobfiles.from_yaml import yaml_drafts
+from broker.jobfiles.limits import MOST_DOCUMENT_CHARACTERS, MOST_JOB_CHARACTERS
+from broker.jobfiles.text import open_text, require_text
+
+_LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+_CHUNK = MOST_JOB_CHARACTERS + 1
+
+
+def drafts_in(path: str) -> Iterator[Draft | Flaw]:
+    suffix = PurePath(path).suffix.lower()
+    named_yaml = suffix in (".yaml", ".yml")
+    with open_text(path) as stream:
+        head = stream.read(_CHUNK) + stream.readline(_CHUNK)
+        first_line = head.lstrip().partition("\n")[0]
+        if suffix in (".jsonl", ".ndjson") or (not named_yaml and is_json_line(first_line)):
+            rest = iter(lambda: stream.readline(_CHUNK + 1), "")
+            yield from json_lines_drafts(chain(head.removesuffix("\n").split("\n"), rest))
+            return
+        text = _whole(head, stream)
+    if suffix == ".json" or (not named_yaml and _LIKE_JSON.match(text)):
+        yield from json_drafts(text)
+    else:
+        yield from yaml_drafts(text)
+
+
+def _whole(head: str, stream: TextIO) -> str:
+    require_text(head)
+    text = head + stream.read(MOST_DOCUMENT_CHARACTERS + 1 - len(head))
+    if len(text) > MOST_DOCUMENT_CHARACTERS:
+        raise Flaw(
+            None,
+            f"is longer than the limit of {MOST_DOCUMENT_CHARACTERS:,} characters for YAML and "
+            "JSON. Split it, or use JSON Lines",
+        )
+    require_text(text)
+    return text
