@@ -44,6 +44,8 @@ def problems_of(error: ValidationError, model: type[BaseModel]) -> list[Problem]
     found: dict[Path, ErrorDetails] = {}
     for each in error.errors(include_url=False, include_input=False):
         path = tuple(part for part in each["loc"] if not _is_pydantics(part))
+        if each["type"] == "extra_forbidden" and _is_pydantics(each["loc"][-1]):
+            path += each["loc"][-1:]  # the user's own word, such as `int` or `envs[0]`
         if path not in found or _is_wrong_type(found[path]):
             found[path] = each
     # Each branch of a union reports. The one that took the value's type knows what is wrong.
