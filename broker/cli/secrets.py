@@ -58,7 +58,9 @@ class _DiscreetGroup(_DiscreetCommand, click.Group):
 @click.group(cls=_DiscreetGroup)
 @redis_url_option
 def secret(redis_url: str | None) -> None:
-    """Give your jobs secrets, sealed so that only the clusters can read them.
+    """Give your jobs secrets.
+
+    Values are sealed here, so that only the clusters can read them.
 
     \b
     Examples:

@@ -6,12 +6,19 @@ once something is wrong.
 
 import json
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from broker.jobfiles.drafts import Draft, Flaw, duplicate
-from broker.jobfiles.limits import MOST_DEPTH, MOST_JOB_CHARACTERS, TOO_DEEP, TOO_LONG
+from broker.jobfiles.limits import (
+    MOST_DEPTH,
+    MOST_JOB_CHARACTERS,
+    MOST_PROBLEMS,
+    TOO_DEEP,
+    TOO_LONG,
+)
 from broker.jobfiles.text import require_size, require_text
 from broker.model.problems import Path
 
@@ -67,7 +74,7 @@ class _Parser:
                 if not self._take("]"):
                     raise Flaw(self._line, "not valid JSON: expecting ',' or ']' after a job")
 
-    def _job(self) -> Generator[Draft | Flaw, None, None]:
+    def _job(self) -> Iterator[Draft | Flaw]:
         self._next()
         self._saw_duplicate = False
         try:
@@ -83,7 +90,7 @@ class _Parser:
         written = _Written(self._text[self._at : end], self._line)
         self._move(end)
         if self._saw_duplicate or written.text.count("[") + written.text.count("{") > MOST_DEPTH:
-            yield from written.flaws()
+            yield from islice(written.flaws(), MOST_PROBLEMS + 1)
         yield Draft(fields, written.line_of)
 
     def _object(self, pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -61,8 +61,15 @@ def _syntax_flaw(error: yaml.MarkedYAMLError, text: str) -> Flaw:
     message = f"not valid YAML: {error.problem}"
     if not (mark := error.problem_mark):
         return Flaw(None, message)
-    if text[mark.index : mark.index + 1] == "\t":
+    found = text[mark.index : mark.index + 1]
+    if found == "\t":
         message = "not valid YAML: indent with spaces, not tabs"
+    elif "cannot start any token" in message:
+        message = f"not valid YAML: text that starts with {found} needs quotes"
+    elif "nesting depth" in message:
+        message = TOO_DEEP
+    elif ":\xa0" in text[: mark.index + 2]:
+        message += ". A colon is followed by a no-break space, which must be a plain one"
     elif "mapping values" in message:
         message += ". Check the indentation, and put quotes around text that holds ': '"
     elif error.context_mark and error.context_mark.line != mark.line:
@@ -99,11 +106,11 @@ class _Builder:
         line = _line(event)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                message = f"*{event.anchor[:80]} names no anchor that is complete by then"
+                message = f"*{event.anchor!s:.80} names no anchor that is complete by then"
                 raise Flaw(line, f"{message}. If it is text, put quotes around it", path)
             return self._anchors[event.anchor]._replace(line=line)
         if event.tag not in _TAGS:
-            tag = event.tag.replace(_STANDARD, "!!")[:80]
+            tag = str(event.tag).replace(_STANDARD, "!!")[:80]
             self._note(Flaw(line, f"unknown tag {tag}. If it is text, put quotes around it", path))
         if isinstance(event, yaml.ScalarEvent):
             text = event.value
@@ -132,7 +139,6 @@ class _Builder:
 
     def _map(self, line: int, path: Path) -> _Node:
         own: dict[str, _Node] = {}
-        merged: dict[str, _Node] = {}
         written = 0
         for event in self._until_end():
             key = self._node(event, (*path, "?")).text
@@ -140,27 +146,27 @@ class _Builder:
                 raise Flaw(_line(event), "a key must be text. Put quotes around {{ and }}", path)
             node = self._node(self._parser.get_event(), (*path, key))._replace(line=_line(event))
             written = _within_limit(written + len(key) + node.size, line)
-            if key == "<<" and not getattr(event, "style", None):
-                for source in self._maps_in(node, path):
-                    merged |= {k: v for k, v in source.children.items() if k not in merged}
-            elif key in own:
+            if key in own:
                 self._note(duplicate((*path, key), node.line, own[key].line))
             else:
                 own[key] = node
+        merged = _merged(own.pop("<<"), path) if "<<" in own else {}
         entries = merged | own
         size = 1 + sum(len(key) + node.size for key, node in entries.items())
         values = {key: node.value for key, node in entries.items()}
         return _Node(values, line, size, _depth_around(entries), entries)
 
-    def _maps_in(self, node: _Node, path: Path) -> list[_Node]:
-        maps = list(node.children.values()) if isinstance(node.value, list) else [node]
-        if not all(isinstance(each.value, dict) for each in maps):
-            raise Flaw(node.line, "<< takes a map, or a list of maps", path)
-        return maps
-
     def _note(self, flaw: Flaw) -> None:
         if len(self._flaws) <= MOST_PROBLEMS:
             self._flaws.append(flaw)
+
+
+def _merged(node: _Node, path: Path) -> dict[str, _Node]:
+    """What a merge key brings. Of several maps, the first wins."""
+    maps = list(node.children.values()) if isinstance(node.value, list) else [node]
+    if not all(isinstance(each.value, dict) for each in maps):
+        raise Flaw(node.line, "<< takes a map, or a list of maps", path)
+    return {key: child for each in reversed(maps) for key, child in each.children.items()}
 
 
 def _line(event: Any) -> int:

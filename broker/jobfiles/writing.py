@@ -12,11 +12,12 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    if not text.replace("\n", "").isprintable():
+    style = None
+    # A block that keeps blank lines at its end would need an end-of-document mark.
+    if not text.replace("\n", "").isprintable() or text.endswith("\n\n") or text.isspace():
         style = '"'
-    else:
-        # `|+` would need an end-of-document mark, and the list goes on.
-        style = "|" if "\n" in text and text.strip() and not text.endswith("\n\n") else None
+    elif "\n" in text:
+        style = "|"
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

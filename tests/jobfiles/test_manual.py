@@ -1,0 +1,22 @@
+import re
+from pathlib import Path
+
+from broker import JobSpec, Resources
+from broker.jobfiles import limits
+from broker.model.job import MOST_JOB_BYTES
+from broker.store.submission import MOST_JOBS
+
+MANUAL = (Path(__file__).parents[2] / "docs/job-file.md").read_text()
+
+
+def test_the_examples_are_valid(read):
+    examples = re.findall(r"```(yaml|jsonl)\n(.*?)```", MANUAL, re.DOTALL)
+    assert [len(read(text, f"job.{form}")) for form, text in examples] == [1, 2, 2]
+
+
+def test_every_field_and_limit_is_stated():
+    for field in JobSpec.model_fields | Resources.model_fields:
+        assert f"`{field}`" in MANUAL
+    ours = [value for name, value in vars(limits).items() if name.startswith("MOST_")]
+    for limit in [*ours, MOST_JOB_BYTES, MOST_JOBS]:
+        assert f" {limit:,}" in MANUAL
