@@ -22,7 +22,9 @@ def drafts_in(path: str) -> Iterator[Draft | Flaw]:
     with open_text(path) as stream:
         head = stream.read(_CHUNK) + stream.readline(_CHUNK)
         first_line = head.lstrip().partition("\n")[0]
-        if suffix in (".jsonl", ".ndjson") or (not named_yaml and is_json_line(first_line)):
+        # A file that is called JSON Lines may hold indented JSON all the same.
+        named_lines = suffix in (".jsonl", ".ndjson") and first_line.strip() not in ("[", "{")
+        if named_lines or (not named_yaml and is_json_line(first_line)):
             rest = iter(lambda: stream.readline(_CHUNK + 1), "")
             yield from json_lines_drafts(chain(head.removesuffix("\n").split("\n"), rest))
             return

@@ -54,6 +54,15 @@ def json_drafts(text: str) -> Iterator[Draft | Flaw]:
     return _Parser().drafts(text, 1)
 
 
+def _cause(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if found in ("]", "}") and error.doc[: error.pos].rstrip().endswith(","):
+        return f"a comma before {found}"
+    if found in ("#", "/"):
+        return "it has no comments"
+    return error.msg[0].lower() + re.sub("( starting)? at$", "", error.msg[1:])
+
+
 class _Parser:
     def __init__(self) -> None:
         self._decoder = json.JSONDecoder(
@@ -81,8 +90,7 @@ class _Parser:
             fields, end = self._decoder.raw_decode(self._text, self._at)
         except json.JSONDecodeError as error:
             line = self._line + self._text.count("\n", self._at, error.pos)
-            cause = error.msg[0].lower() + re.sub("( starting)? at$", "", error.msg[1:])
-            raise Flaw(line, f"not valid JSON: {cause} (column {error.colno})") from None
+            raise Flaw(line, f"not valid JSON: {_cause(error)} (column {error.colno})") from None
         except RecursionError:
             raise Flaw(self._line, TOO_DEEP) from None
         if end - self._at > MOST_JOB_CHARACTERS:

@@ -81,7 +81,7 @@ def test_empty_documents_are_no_pipeline(read):
 
 
 def test_json_values_may_follow_each_other_as_jq_prints_them(read):
-    assert read("\n".join(json.dumps(job, indent=2) for job in JOBS), "jobs") == JOBS
+    assert read("\n".join(json.dumps(job, indent=2) for job in JOBS), "j.jsonl") == JOBS
 
 
 def test_json_lines_keep_their_numbers_past_the_first_megabyte(problems):

@@ -23,6 +23,8 @@ from broker.jobfiles import limits, read_jobs
         ("j.yaml", "envs: &a {A: *a}", "j.yaml:1: envs.A: *a names no anchor"),
         ("j.yaml", "envs[0]: a", "j.yaml:1: envs[0]: unknown field"),
         ("j.yaml", "run: `date`", "j.yaml:1: not valid YAML: text that starts with ` needs"),
+        ("j.json", '[{"run": "a"},\n]', "j.json:2: not valid JSON: a comma before ]"),
+        ("j.json", "// jobs\n{}", "j.json:1: not valid JSON: it has no comments"),
         ("j.yaml", "<<: text", "j.yaml:1: << takes a map"),
         ("j.yaml", "- run: a\n- echo", "j.yaml:2: a job must be a map"),
         ("j.yaml", "# nothing\n", "j.yaml: holds no job"),
