@@ -5,6 +5,7 @@ jobs at once, and expand aliases without limit.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import yaml
@@ -48,8 +49,20 @@ class _Node(NamedTuple):
 
 
 def yaml_drafts(text: str) -> Iterator[Draft | Flaw]:
-    try:
+    with _syntax_as_flaws(text):
         yield from _Builder(text).drafts()
+
+
+def yaml_document(text: str) -> Draft:
+    """A file that is one value, such as settings. It raises the first flaw."""
+    with _syntax_as_flaws(text):
+        return _Builder(text).document()
+
+
+@contextmanager
+def _syntax_as_flaws(text: str) -> Iterator[None]:
+    try:
+        yield
     except yaml.MarkedYAMLError as error:
         raise _syntax_flaw(error, text) from None
     except ReaderError as error:
@@ -84,19 +97,31 @@ class _Builder:
         self._flaws: list[Flaw] = []
 
     def drafts(self) -> Iterator[Draft | Flaw]:
-        seen_document = False
-        while event := self._parser.get_event():
-            if not isinstance(event, yaml.NodeEvent) or _is_null(event):
-                continue
-            if seen_document:
+        for place, event in enumerate(self._documents()):
+            if place:
                 raise Flaw(_line(event), _PIPELINE)
-            seen_document = True
             is_list = isinstance(event, yaml.SequenceStartEvent)
             for start in self._until_end() if is_list else [event]:
                 job = self._node(start, ())
                 yield from self._flaws
                 self._flaws.clear()
                 yield Draft(job.value, job.line_of)
+
+    def document(self) -> Draft:
+        documents = self._documents()
+        start = next(documents, None)
+        root = self._node(start, ()) if start else _Node(None, 1, 0, 0, {})
+        if self._flaws:
+            raise self._flaws[0]
+        if second := next(documents, None):
+            raise Flaw(_line(second), "the file must be one YAML document")
+        return Draft(root.value, root.line_of)
+
+    def _documents(self) -> Iterator[Any]:
+        """The first event of each that is not empty."""
+        while event := self._parser.get_event():
+            if isinstance(event, yaml.NodeEvent) and not _is_null(event):
+                yield event
 
     def _until_end(self) -> Iterator[Any]:
         while not isinstance(event := self._parser.get_event(), yaml.CollectionEndEvent):
