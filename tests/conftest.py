@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.clusters import Cluster
 from tests.support.requirements import require_programs
+from tests.support.workers import Installation
 from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.folders import private_folder
 from workers.sandbox.node_agent import NodeAgent
@@ -25,6 +26,14 @@ def redis_url() -> Iterator[str]:
 @pytest.fixture
 def prefix() -> str:
     return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def installation(redis_url: str, prefix: str, tmp_path) -> Iterator[Installation]:
+    """`installation.client` submits as ada, and `.start_worker(cluster)` starts a real worker."""
+    started = Installation(redis_url, prefix, tmp_path)
+    yield started
+    started.close()
 
 
 @pytest.fixture

@@ -25,6 +25,9 @@ _NODES = {
     ],
 }
 
+# By name: inside a pod, `all` would take in the real cluster.
+_WORKERS_FILE = "kubernetes: {allowed_contexts: [east, west]}\n"
+
 
 @dataclass(frozen=True)
 class Installation:
@@ -50,7 +53,7 @@ def installation() -> Iterator[Installation]:
         with ThreadPoolExecutor() as threads:
             agents = list(threads.map(lambda plane: _start_cluster(plane, running), planes))
 
-        config = write_private(folder / "workers.yaml", "kubernetes: {allowed_contexts: all}\n")
+        config = write_private(folder / "workers.yaml", _WORKERS_FILE)
         settings = {
             "BROKER_REDIS_URL": redis.url,
             "BROKER_CONFIG": str(config),

@@ -1,0 +1,37 @@
+"""Which of an owner's secrets each context holds. Values are never here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import orjson
+
+
+@dataclass(frozen=True)
+class Holding:
+    """A deleted one is kept, so that an older revision that arrives late still loses."""
+
+    name: str
+    context: str
+    revision: int
+    kind: str = ""
+    keys: tuple[str, ...] = ()
+
+    @property
+    def deleted(self) -> bool:
+        return not self.kind
+
+    def as_json(self) -> str:
+        fields = {"revision": self.revision, "kind": self.kind, "keys": self.keys}
+        return orjson.dumps(fields).decode()
+
+
+def read_holdings(fields: Mapping[str, str]) -> list[Holding]:
+    """From the owner's hash, whose fields are `NAME/CONTEXT`."""
+    holdings = []
+    for field, text in sorted(fields.items()):
+        name, _, context = field.partition("/")
+        stored = orjson.loads(text)
+        holdings.append(
+            Holding(name, context, stored["revision"], stored["kind"], tuple(stored["keys"]))
+        )
+    return holdings

@@ -1,0 +1,40 @@
+"""`broker worker`."""
+
+import click
+
+from broker.cli.options import redis_url_option
+from workers.cli.options import config_option, contexts_option, require_worker_extra
+
+
+@click.command()
+@config_option
+@contexts_option
+@click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+    envvar="BROKER_LOG_LEVEL",
+    help="Default: BROKER_LOG_LEVEL, or info.",
+)
+@redis_url_option
+def worker(
+    config: str | None, contexts: tuple[str, ...], log_level: str, redis_url: str | None
+) -> None:
+    """Run jobs on the allowed Kubernetes contexts.
+
+    A second worker for a context stands by. Stopping a worker leaves its jobs running.
+
+    \b
+    Examples:
+      broker worker
+      broker worker --config workers.yaml --context east
+    """
+    require_worker_extra()
+
+    from broker.store.address import Address
+    from workers.configuration import read_settings
+    from workers.log_format import configure_logging
+    from workers.service import serve
+
+    configure_logging(log_level)
+    serve(Address.resolve(redis_url), read_settings(config), contexts)

@@ -1,0 +1,91 @@
+"""The calls that create and remove pods. Each goes on until it has a definite answer."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import structlog
+
+from workers.backoff import Backoff
+from workers.kube.api import Api, Json
+from workers.kube.errors import ApiError, KubeError
+from workers.pods import naming
+from workers.pods.order import Site
+from workers.pods.outcome import Outcome
+from workers.pods.refusals import outcome_of_refusal
+from workers.pods.status import PodView, view_of
+
+_T = TypeVar("_T")
+_log = structlog.get_logger()
+
+
+class PodCalls:
+    """`guard` raises if the lease may have run out."""
+
+    def __init__(self, api: Api, site: Site, guard: Callable[[], None]) -> None:
+        self._api = api
+        self._site = site
+        self._guard = guard
+
+    async def create(self, manifest: Json) -> PodView | Outcome:
+        """One try: the pod, new or adopted, or a refusal. `KubeError` leaves it open."""
+        try:
+            pod = await self._post(manifest)
+        except ApiError as error:
+            if error.reason == "AlreadyExists":
+                pod = await self._api.get(self._site.path("pods", manifest["metadata"]["name"]))
+            elif refusal := outcome_of_refusal(error.status, error.message):
+                return refusal
+            else:
+                raise
+        taken = Outcome("interrupted", "NameTaken", "a pod that is not the broker's has its name")
+        return view_of(pod, self._site.install) or taken
+
+    async def rehearse(self, manifest: Json) -> Outcome | None:
+        """The refusal that creating the pod would meet, if any."""
+        try:
+            await self._post(manifest, dryRun="All")
+        except ApiError as error:
+            return outcome_of_refusal(error.status, error.message)
+        except KubeError:
+            pass
+        return None
+
+    async def look_up(self, name: str) -> PodView | None:
+        pod = await self._insist(lambda: self._api.get(self._site.path("pods", name)))
+        return view_of(pod, self._site.install) if pod else None
+
+    async def delete(self, pod: PodView, *, force: bool = False) -> None:
+        options: Json = {"preconditions": {"uid": pod.uid}}
+        if force:
+            options["gracePeriodSeconds"] = 0
+        await self._insist(lambda: self._api.delete(self._site.path("pods", pod.name), options))
+
+    async def lift_finalizer(self, pod: PodView) -> None:
+        patch = {"metadata": {"$deleteFromPrimitiveList/finalizers": [naming.FINALIZER]}}
+        path = self._site.path("pods", pod.name)
+        await self._insist(lambda: self._api.patch(path, patch, "strategic"))
+
+    async def _post(self, manifest: Json, **params: Any) -> Json:
+        path = self._site.path("pods")
+        return await self._api.create(
+            path, manifest, guard=self._guard, fieldValidation="Strict", **params
+        )
+
+    async def _insist(self, call: Callable[[], Awaitable[_T]]) -> _T | None:
+        """None if the pod no longer exists."""
+        backoff = Backoff()
+        while True:
+            try:
+                return await call()
+            except KubeError as error:
+                if _is_gone(error):
+                    return None
+                _log.warning("a call to Kubernetes failed, and will be repeated", error=str(error))
+            await backoff.sleep()
+
+
+def _is_gone(error: KubeError) -> bool:
+    # A bare 404 may come from a load balancer, and says nothing of the pod.
+    return isinstance(error, ApiError) and (
+        error.reason == "NotFound" or (error.status == 409 and "UID" in error.message)
+    )

@@ -1,0 +1,131 @@
+"""The attempts that one context is running."""
+
+import asyncio
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import orjson
+
+from broker.model.job import JobSpec
+from broker.store.jobs import StoredJob
+from workers.ledger.scripts import Scripts, as_json
+from workers.placement.accelerators import Device
+from workers.pods.outcome import Outcome, Settlement
+
+_MOST_CACHED_SPECS = 128
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Enough for any worker to create the same pods. `nodes` is empty if they are unpinned."""
+
+    option: int
+    nodes: list[str]
+    devices: list[Device | None]
+    """One for each rank."""
+
+    def as_json(self) -> str:
+        first = self.devices[0]
+        return as_json(
+            {
+                "option": self.option,
+                "nodes": self.nodes,
+                "accelerators": first and f"{first.model}:{first.count}",
+                "gpus": sum(device.count for device in self.devices if device),
+                "devices": [device and asdict(device) for device in self.devices],
+            }
+        )
+
+    @classmethod
+    def of(cls, job: StoredJob) -> "Placement":
+        stored = orjson.loads(job.fields["placement"])
+        devices = [each and Device(**each) for each in stored["devices"]]
+        return cls(stored["option"], stored["nodes"], devices)
+
+
+class AttemptLedger:
+    def __init__(self, scripts: Scripts, fence_seconds: float) -> None:
+        self._scripts = scripts
+        self._keys = scripts.keys
+        self._context = scripts.context
+        self._fence_seconds = fence_seconds
+        self._specs: dict[str, asyncio.Future[Any]] = {}
+
+    async def active(self) -> list[StoredJob]:
+        ids = list(await self._scripts.read("SMEMBERS", self._keys.active(self._context)))
+        jobs: list[StoredJob] = []
+        for start in range(0, len(ids), 500):
+            page = ids[start : start + 500]
+            async with self._scripts.redis.pipeline(transaction=False) as pipeline:
+                for job_id in page:
+                    pipeline.hgetall(self._keys.job(job_id))
+                hashes = await pipeline.execute()
+            jobs += [StoredJob(id, each) for id, each in zip(page, hashes, strict=True) if each]
+        return jobs
+
+    async def stopping(self) -> set[str]:
+        return set(await self._scripts.read("SMEMBERS", self._keys.stopping(self._context)))
+
+    async def spec(self, job: StoredJob) -> JobSpec:
+        name = job.plan["spec"]
+        if name not in self._specs:
+            if len(self._specs) >= _MOST_CACHED_SPECS:
+                self._specs.clear()
+            self._specs[name] = asyncio.ensure_future(
+                self._scripts.read("HGET", self._keys.specs, name)
+            )
+        return JobSpec.model_validate(job.spec(await asyncio.shield(self._specs[name])))
+
+    async def run(self, job_id: str, attempt: int) -> None:
+        await self._scripts.run("run", id=job_id, attempt=attempt)
+
+    async def progress(self, job_id: str, attempt: int, reason: str, message: str) -> None:
+        await self._scripts.run(
+            "progress", id=job_id, attempt=attempt, reason=reason, message=message
+        )
+
+    async def fence(self, job_id: str, attempt: int) -> None:
+        await self._scripts.run("fence", id=job_id, attempt=attempt)
+
+    async def settle(
+        self, job_id: str, attempt: int, outcome: Outcome, settlement: Settlement
+    ) -> float:
+        """Returns the seconds for which the attempt's pod names must stay taken."""
+        record = {
+            "outcome": outcome.kind,
+            "reason": outcome.reason,
+            "message": outcome.message,
+            "exit_code": outcome.exit_code,
+        }
+        fenced = await self._scripts.run(
+            "settle",
+            id=job_id,
+            attempt=attempt,
+            state=settlement.state,
+            counter=settlement.counter,
+            reason=outcome.reason,
+            message=outcome.message,
+            exit_code=outcome.exit_code,
+            result=outcome.result,
+            record=as_json(record),
+            fence_seconds=self._fence_seconds,
+        )
+        return self._fence_seconds if fenced else 0.0
+
+    async def standing(self, job_id: str, attempt: int) -> Literal["live", "over", "unknown"]:
+        state, latest, context = await self._scripts.read(
+            "HMGET", self._keys.job(job_id), "state", "attempt", "context"
+        )
+        if attempt > int(latest or 0):
+            return "unknown"
+        if attempt < int(latest) or state not in ("starting", "running"):
+            return "over"
+        return "live" if context == self._context else "unknown"
+
+    async def fence_left(self, job_id: str, attempt: int) -> float:
+        fences = self._keys.fences(self._context)
+        until = await self._scripts.read("ZSCORE", fences, f"{job_id}:{attempt}")
+        if until is None:
+            return 0.0
+        seconds, _ = await self._scripts.read("TIME")
+        return min(max(float(until) - int(seconds), 0.0), self._fence_seconds)

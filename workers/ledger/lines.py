@@ -1,0 +1,88 @@
+"""The waiting lines, as a launcher reads them and claims from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import orjson
+
+from broker.store.jobs import StoredJob
+from workers.ledger.attempts import Placement
+from workers.ledger.scripts import Scripts, as_dict, as_json
+from workers.placement.order import Ticket, Usage
+
+DEPTH = 32
+"""How many jobs of each line a launcher sees, and so the most that it claims at once."""
+_LINES_AT_ONCE = 200
+
+
+@dataclass(frozen=True)
+class Survey:
+    changed: list[tuple[str, dict[str, Any], list[Ticket]]]
+    """Each line's id, its description and its front."""
+    reached: int
+    complete: bool
+    usage: Usage
+    secrets_version: str
+
+
+@dataclass(frozen=True)
+class Claimed:
+    jobs: list[StoredJob | None]
+    """None where the line had run out."""
+    fronts: dict[str, list[Ticket]]
+    usage: Usage
+
+
+class LineLedger:
+    def __init__(self, scripts: Scripts) -> None:
+        self._scripts = scripts
+
+    async def survey(self, since: int) -> Survey:
+        lines, usage, secrets_version = await self._scripts.run(
+            "survey", since=str(since), most=_LINES_AT_ONCE, depth=DEPTH
+        )
+        return Survey(
+            changed=[(line, orjson.loads(about), _front(flat)) for line, _, about, flat in lines],
+            reached=int(lines[-1][1]) if lines else since,
+            complete=len(lines) < _LINES_AT_ONCE,
+            usage=_usage(usage),
+            secrets_version=secrets_version,
+        )
+
+    async def claim(
+        self, claims: Sequence[tuple[str, Placement]], secrets_version: str
+    ) -> Claimed | None:
+        """None if an urgent command has to go first, or the secrets have changed."""
+        answer = await self._scripts.run(
+            "claim",
+            claims=[{"line": line, "placement": each.as_json()} for line, each in claims],
+            secrets=secrets_version,
+            depth=DEPTH,
+        )
+        if not answer:
+            return None
+        jobs, fronts, usage = answer
+        return Claimed(
+            jobs=[StoredJob(job[0], as_dict(job[1])) if job else None for job in jobs],
+            fronts={line: _front(flat) for line, flat in fronts},
+            usage=_usage(usage),
+        )
+
+    async def judge(
+        self, line: str, fit: str, reason: str, message: str
+    ) -> Literal["kept", "more", "gone"]:
+        verdict = {"fit": fit, "reason": reason, "message": message, "lease": self._scripts.token}
+        return await self._scripts.run("judge", line=line, verdict=as_json(verdict))  # type: ignore[no-any-return]
+
+
+def _front(flat: list[str]) -> list[Ticket]:
+    return [
+        Ticket(int(score), int(member[:12]))
+        for member, score in zip(flat[::2], flat[1::2], strict=True)
+    ]
+
+
+def _usage(flat: list[list[str]]) -> Usage:
+    gpus, jobs = ({owner: int(n) for owner, n in as_dict(each).items()} for each in flat)
+    return Usage(gpus, jobs)

@@ -1,0 +1,18 @@
+-- Binds the context's name to its cluster's identity, one to one, and takes its lease if free.
+-- A worker may take over from its own earlier term.
+local bound = redis.call('HGET', key('context', context), 'identity')
+if bound and bound ~= input.identity then return {'other cluster'} end
+for _, name in ipairs(redis.call('SMEMBERS', key('contexts'))) do
+  if name ~= context and redis.call('HGET', key('context', name), 'identity') == input.identity then
+    return {'other name', name}
+  end
+end
+
+local holder = redis.call('GET', key('lease', context))
+if holder and string.sub(holder, 1, #input.worker) ~= input.worker then return {'held'} end
+redis.call('SET', key('lease', context), token, 'PX', input.millis)
+redis.call('SADD', key('contexts'), context)
+redis.call('HSET', key('context', context), 'identity', input.identity, 'namespace', input.namespace,
+  'lease', token, 'ready', '', 'message', 'the worker is starting')
+redis.call('DEL', key('trouble', context))
+return {'acquired'}

@@ -1,0 +1,32 @@
+-- Starts an attempt of the first job of each line asked for. The pods come only after this record.
+-- It declines while a cancel or a secret that was sent earlier could still change the outcome.
+require_lease()
+if redis.call('ZCOUNT', key('commands'), '-inf', 1) > 0
+  or redis.call('ZCOUNT', key('commands', context), '-inf', 1) > 0
+  or (redis.call('HGET', meta, 'secrets') or '0') ~= input.secrets then
+  return {}
+end
+
+local claimed, touched = {}, {}
+for i, wanted in ipairs(input.claims) do
+  local first = redis.call('ZRANGE', key('line', wanted.line), 0, 0)[1]
+  touched[wanted.line] = true
+  claimed[i] = {}
+  if first then
+    local job = job_of_ticket(first)
+    local attempt = (job.attempt or 0) + 1
+    move(job, 'starting', {
+      attempt = attempt, context = context, exit_code = false, result = false, started_at = false,
+      placement = '{"attempt":' .. attempt .. ',"context":' .. quoted(context)
+        .. ',"placed_at":' .. now .. ',' .. inside(wanted.placement) .. '}',
+    })
+    count_usage(job, 1)
+    redis.call('SADD', key('active', context), job.id)
+    redis.call('ZADD', key('index', 'context', context), job.order, job.id)
+    claimed[i] = {job.id, redis.call('HGETALL', key('job', job.id))}
+  end
+end
+
+local fronts = {}
+for line in pairs(touched) do fronts[#fronts + 1] = {line, front(line)} end
+return {claimed, fronts, usage()}

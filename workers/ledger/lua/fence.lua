@@ -1,0 +1,4 @@
+-- Notes that a stale create for this attempt may still arrive. Its pods' names must stay taken.
+if own_attempt() then
+  redis.call('ZADD', key('fences', context), '+inf', input.id .. ':' .. input.attempt)
+end

@@ -1,0 +1,5 @@
+-- Passes on what Kubernetes says between two states. A repeat, as after a takeover, is dropped.
+local job = own_attempt()
+if job and not job.cancel and (job.reason ~= input.reason or job.message ~= input.message) then
+  announce(job, 'job.progress', {reason = input.reason, message = input.message})
+end

@@ -1,0 +1,2 @@
+require_lease()
+return redis.call('PEXPIRE', key('lease', context), input.millis)

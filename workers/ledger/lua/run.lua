@@ -1,0 +1,4 @@
+-- starting -> running
+local job = own_attempt()
+if not job or job.state == 'running' then return end
+move(job, 'running', {started_at = now})

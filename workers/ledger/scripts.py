@@ -1,0 +1,106 @@
+"""Running the scripts in order, many to a round trip, so that they share one fsync."""
+
+import asyncio
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+from redis.asyncio import Redis
+from redis.exceptions import NoScriptError, ResponseError
+
+from broker.store.keys import Keys
+
+_FOLDER = Path(__file__).with_name("lua")
+_MOST_AT_ONCE = 128
+_LIBRARIES = {
+    "claim": ("jobs", "front"),
+    "survey": ("front",),
+    **dict.fromkeys(("admit", "cancel", "fence", "judge", "progress", "run", "settle"), ("jobs",)),
+}
+
+
+class LeaseLost(Exception):
+    """Another worker may hold the context now. Nothing more may be done under this lease."""
+
+
+class _Call(NamedTuple):
+    script: str
+    arguments: tuple[object, ...]
+    answer: asyncio.Future[Any]
+
+
+@cache
+def _source(script: str) -> tuple[str, str]:
+    parts = ("prelude", *_LIBRARIES.get(script, ()), script)
+    text = "\n".join((_FOLDER / f"{part}.lua").read_text() for part in parts)
+    return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+
+
+class Scripts:
+    def __init__(self, redis: Redis, prefix: str, context: str = "", token: str = "") -> None:
+        self.redis = redis
+        self.keys = Keys(prefix)
+        self.context = context
+        self.token = token
+        self._waiting: list[_Call] = []
+        self._sender: asyncio.Task[None] | None = None
+
+    def run(self, script: str, /, **given: object) -> asyncio.Future[Any]:
+        """Takes its place in the order at once. What is None reaches Lua as nil."""
+        text = orjson.dumps({name: value for name, value in given.items() if value is not None})
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.append(
+            _Call(script, (self.keys.prefix, self.context, self.token, text), answer)
+        )
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._send_all())
+        return answer
+
+    async def read(self, *command: object) -> Any:
+        return await self.redis.execute_command(*command)  # type: ignore[no-untyped-call]
+
+    async def _send_all(self) -> None:
+        while self._waiting:
+            calls, self._waiting = self._waiting[:_MOST_AT_ONCE], self._waiting[_MOST_AT_ONCE:]
+            try:
+                results = await self._send(calls, by_hash=True)
+                unknown = [n for n, each in enumerate(results) if isinstance(each, NoScriptError)]
+                again = await self._send([calls[n] for n in unknown], by_hash=False)
+                for n, result in zip(unknown, again, strict=True):
+                    results[n] = result
+            except Exception as error:
+                results = [error] * len(calls)
+            for call, result in zip(calls, results, strict=True):
+                _answer(call.answer, result)
+
+    async def _send(self, calls: list[_Call], *, by_hash: bool) -> list[Any]:
+        if not calls:
+            return []
+        async with self.redis.pipeline(transaction=False) as pipeline:
+            for call in calls:
+                text, sha = _source(call.script)
+                head = ("EVALSHA", sha) if by_hash else ("EVAL", text)
+                pipeline.execute_command(*head, 0, *call.arguments)
+            return list(await pipeline.execute(raise_on_error=False))
+
+
+def _answer(future: asyncio.Future[Any], result: object) -> None:
+    if future.done():
+        return
+    if isinstance(result, ResponseError) and "LEASELOST" in str(result):
+        future.set_exception(LeaseLost())
+    elif isinstance(result, Exception):
+        future.set_exception(result)
+    else:
+        future.set_result(result)
+
+
+def as_json(value: object) -> str:
+    """For JSON that a script stores or joins as text."""
+    return orjson.dumps(value).decode()
+
+
+def as_dict(flat: list[str]) -> dict[str, str]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))

@@ -1,0 +1,40 @@
+"""The names and labels of what the broker creates. Each is valid whatever users call things."""
+
+import hashlib
+import re
+from functools import cache
+
+JOB = "broker/job"
+ATTEMPT = "broker/attempt"
+RANK = "broker/rank"
+INSTALL = "broker/install"
+FINALIZER = "broker/outcome"
+MAIN = "main"
+
+
+@cache
+def install_of(prefix: str) -> str:
+    """It follows from the prefix alone, so that pods stay ours even if Redis is emptied."""
+    slug = _slug(prefix, 32)
+    return slug if slug == prefix else f"{slug or 'x'}-{_tag(8, prefix)}"
+
+
+def pod_name(install: str, job_id: str, name: str | None, attempt: int, rank: int) -> str:
+    """Two installations can have the same job id, and share a namespace."""
+    return f"{_slug(name or '', 20) or 'job'}-{job_id}{_tag(4, install)}-{attempt}-{rank}"
+
+
+def secret_name(install: str, owner: str, name: str) -> str:
+    return f"broker-{_slug(name, 30) or 'secret'}-{_tag(24, install, owner, name)}"
+
+
+def identity_name(install: str) -> str:
+    return f"broker-identity.{install}"
+
+
+def _slug(text: str, longest: int) -> str:
+    return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:longest].rstrip("-")
+
+
+def _tag(length: int, *parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:length]

@@ -1,0 +1,25 @@
+"""What it means when the API server refuses to create a pod."""
+
+from workers.pods.outcome import Outcome
+
+# Refusals that are the context's trouble and would meet any job.
+_CONTEXTS_OWN = (
+    "cannot create resource",
+    "because it is being terminated",
+    "error looking up service account",
+    "no API token found",
+)
+BLOCKING = ("QuotaExceeded", "Forbidden")
+"""The reasons for which like pods would be refused too, for now."""
+
+
+def outcome_of_refusal(status: int, message: str) -> Outcome | None:
+    """None if the same request is worth sending again."""
+    message = message.partition("is forbidden: ")[2] or message
+    if status == 403 and ("exceeded quota" in message or "status unknown for quota" in message):
+        return Outcome("withdrawn", "QuotaExceeded", message)
+    if status == 404 or (status == 403 and any(words in message for words in _CONTEXTS_OWN)):
+        return Outcome("withdrawn", "Forbidden", f"{message}. See `broker check`")
+    if status in (400, 403, 413, 422):
+        return Outcome("failed", "PodRefused", f"Kubernetes refused the pod: {message}"[:1000])
+    return None

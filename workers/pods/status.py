@@ -1,0 +1,196 @@
+"""What a pod's object says about the attempt that it belongs to."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import orjson
+
+from workers.pods import naming
+from workers.pods.outcome import Outcome
+
+Json = dict[str, Any]
+Stage = Literal["new", "gated", "unschedulable", "preparing", "stuck", "running", "ended"]
+
+LOST = Outcome("interrupted", "PodLost", "the pod was deleted before it ended")
+
+_MOST_RESULT_BYTES = 4096
+_MOST_MESSAGE = 1000
+# Waiting reasons that say nothing, and those that no amount of waiting cures.
+_ROUTINE = ("ContainerCreating", "PodInitializing")
+_HOPELESS = ("InvalidImageName",)
+# The pod's own reason is `Evicted` here too, but it was the job that filled its disk.
+_OWN_EXCESS = ("exceeds the total limit", "exceeded its local ephemeral storage", "EmptyDir volume")
+
+
+@dataclass(frozen=True, slots=True)
+class PodView:
+    """`reason` and `message` describe the stage. `outcome` is set once nothing can change it."""
+
+    name: str
+    uid: str
+    job_id: str
+    attempt: int
+    node: str | None
+    deleting: bool
+    finalized: bool
+    stage: Stage
+    reason: str = ""
+    message: str = ""
+    outcome: Outcome | None = None
+    started: bool = False
+    gone: bool = False
+
+    def vanished(self) -> "PodView":
+        return replace(self, stage="ended", outcome=self.outcome or LOST, gone=True)
+
+    def after(self, earlier: "PodView | None") -> "PodView":
+        """This view, with what only the order of events shows."""
+        if earlier is None or earlier.uid != self.uid:
+            return self
+        outcome = earlier.outcome or self.outcome
+        if earlier.deleting and not earlier.outcome and outcome and outcome.reason == "Error":
+            outcome = replace(LOST, exit_code=outcome.exit_code, result=outcome.result)
+        return replace(self, outcome=outcome, started=self.started or earlier.started)
+
+
+def view_of(pod: Json, install: str) -> PodView | None:
+    """None unless the pod belongs to this installation."""
+    metadata, status = pod["metadata"], pod.get("status") or {}
+    labels = metadata.get("labels") or {}
+    attempt = labels.get(naming.ATTEMPT, "")
+    if labels.get(naming.INSTALL) != install or naming.JOB not in labels or not attempt.isdecimal():
+        return None
+    node = (pod.get("spec") or {}).get("nodeName")
+    main = _main_state(status)
+    outcome = _outcome(metadata, status, main, node)
+    stage, reason, message = _stage(status, main, node)
+    return PodView(
+        name=metadata["name"],
+        uid=metadata.get("uid", ""),
+        job_id=labels[naming.JOB],
+        attempt=int(attempt),
+        node=node,
+        deleting="deletionTimestamp" in metadata,
+        finalized=naming.FINALIZER in (metadata.get("finalizers") or ()),
+        stage="ended" if outcome else stage,
+        reason="" if outcome else reason,
+        message=message[:_MOST_MESSAGE],
+        outcome=outcome,
+        started="running" in main
+        or (stage == "running" and not outcome)
+        or _ran(main.get("terminated"))
+        or status.get("phase") == "Succeeded",
+    )
+
+
+def _main_state(status: Json) -> Json:
+    containers = status.get("containerStatuses") or ()
+    return next((c.get("state") or {} for c in containers if c["name"] == naming.MAIN), {})
+
+
+def _ran(ended: Json | None) -> bool:
+    return ended is not None and ended.get("reason") not in ("ContainerStatusUnknown", "StartError")
+
+
+def _condition(status: Json, kind: str) -> Json:
+    return next((each for each in status.get("conditions") or () if each["type"] == kind), {})
+
+
+def _stage(status: Json, main: Json, node: str | None) -> tuple[Stage, str, str]:
+    if "running" in main or (status.get("phase") == "Running" and not main):
+        return "running", "", ""
+    if waiting := _trouble(status):
+        return "stuck", waiting["reason"], waiting.get("message") or waiting["reason"]
+    if node:
+        return "preparing", "Scheduled", f"scheduled on {node}"
+    scheduled = _condition(status, "PodScheduled")
+    if scheduled.get("reason") == "SchedulingGated":
+        return "gated", "SchedulingGated", "held back by a scheduling gate, such as Kueue's"
+    if scheduled.get("reason") == "Unschedulable":
+        return "unschedulable", "Unschedulable", scheduled.get("message") or "no node has room"
+    return "new", "", ""
+
+
+def _trouble(status: Json) -> Json | None:
+    for group in ("initContainerStatuses", "containerStatuses"):
+        for container in status.get(group) or ():
+            waiting: Json = (container.get("state") or {}).get("waiting") or {}
+            if waiting.get("reason") and waiting["reason"] not in _ROUTINE:
+                return waiting
+    return None
+
+
+def _outcome(metadata: Json, status: Json, main: Json, node: str | None) -> Outcome | None:
+    # It is `main` that ends the attempt: a plain sidecar would keep the pod running for ever.
+    ended, phase = main.get("terminated"), status.get("phase")
+    code = ended["exitCode"] if ended and ended.get("reason") != "ContainerStatusUnknown" else None
+    if code == 0 or (ended is None and phase == "Succeeded"):
+        result, complaint = _result(ended)
+        return Outcome("succeeded", None, complaint, 0, result)
+
+    deleting = "deletionTimestamp" in metadata
+    # Only a kubelet's last word, or a forced deletion, leaves no grace period.
+    abandoned = deleting and (not node or metadata.get("deletionGracePeriodSeconds") == 0)
+    if not (ended or phase == "Failed" or abandoned):
+        waiting = _trouble(status)
+        if waiting and waiting["reason"] in _HOPELESS:
+            return Outcome("failed", waiting["reason"], waiting.get("message"))
+        return None
+
+    cause = _outside_cause(status, deleting, ended) or _own_failure(status, ended)
+    message = cause.message and cause.message[:_MOST_MESSAGE]
+    return replace(cause, message=message, exit_code=code, result=_result(ended)[0])
+
+
+def _outside_cause(status: Json, deleting: bool, ended: Json | None) -> Outcome | None:
+    reason, message = status.get("reason"), status.get("message") or ""
+    if reason == "DeadlineExceeded" or any(words in message for words in _OWN_EXCESS):
+        return Outcome("failed", reason, message)
+    if reason:
+        return Outcome("interrupted", reason, message or f"the node ended the pod: {reason}")
+    disruption = _condition(status, "DisruptionTarget")
+    if disruption.get("status") == "True":
+        words = {"PreemptionByScheduler": "Preempted", "DeletionByPodGC": "NodeLost"}
+        word = words.get(disruption.get("reason", ""), "Evicted")
+        return Outcome("interrupted", word, disruption.get("message") or "the pod was evicted")
+    if ended and ended.get("reason") == "ContainerStatusUnknown":
+        return Outcome("interrupted", "PodLost", "the node lost track of the container")
+    # It may have failed before anyone deleted it. Only the exit code tells.
+    if deleting and (ended is None or _stopped_by_signal(ended)):
+        return LOST
+    return None
+
+
+def _stopped_by_signal(ended: Json) -> bool:
+    return ended["exitCode"] in (137, 143) and ended.get("reason") != "OOMKilled"
+
+
+def _own_failure(status: Json, ended: Json | None) -> Outcome:
+    if ended is None:
+        for container in status.get("initContainerStatuses") or ():
+            code = ((container.get("state") or {}).get("terminated") or {}).get("exitCode")
+            if code:
+                message = f"init container {container['name']} exited with code {code}"
+                return Outcome("failed", "InitFailed", message)
+        return Outcome("interrupted", "PodLost", "the pod failed before the job started")
+    if ended.get("reason") == "OOMKilled":
+        return Outcome("failed", "OOMKilled", "out of memory: raise resources.memory")
+    if ended.get("reason") in ("StartError", "ContainerCannotRun"):
+        return Outcome("failed", "StartError", ended.get("message") or "it could not be started")
+    return Outcome("failed", "Error", f"exited with code {ended['exitCode']}")
+
+
+def _result(ended: Json | None) -> tuple[str | None, str | None]:
+    """What the job wrote to $BROKER_RESULT, as one line of JSON, or a complaint about it."""
+    text = ((ended or {}).get("message") or "").removeprefix("\ufeff")
+    if not text.strip():
+        return None, None
+    try:
+        orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return (
+            None,
+            f"$BROKER_RESULT was dropped: it is not JSON of up to {_MOST_RESULT_BYTES} bytes",
+        )
+    # Kept as written, so that no number is rounded. Line breaks can only be between tokens.
+    return text.strip().replace("\r", " ").replace("\n", " "), None

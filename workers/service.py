@@ -1,0 +1,88 @@
+"""A worker process: every served context side by side, until a signal or a fault in our code."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+
+import structlog
+from redis.exceptions import BusyLoadingError, RedisError
+
+from broker.errors import BrokerError
+from broker.store.address import Address
+from broker.store.connection import explained
+from workers.configuration import Selection, select_contexts, site_of
+from workers.durability import durability_risks
+from workers.kube.contexts import load_contexts
+from workers.ledger.lease import register
+from workers.settings import Settings
+from workers.worker import ContextWorker, first
+
+_log = structlog.get_logger()
+
+
+def serve(address: Address, settings: Settings, only: Sequence[str]) -> None:
+    """Stopping never touches pods: the next worker reports how they ended."""
+    selection = select_contexts(settings, load_contexts(os.environ), only)
+    for name in selection.lacking:
+        _log.warning("skipping an allowed context that this worker lacks", context=name)
+    with suppress(asyncio.CancelledError):
+        asyncio.run(_serve(address, settings, selection))
+    _log.info("stopped")
+
+
+async def _serve(address: Address, settings: Settings, selection: Selection) -> None:
+    allowed = list(selection.allowed)
+    workers = {
+        name: ContextWorker(
+            address, settings, each, site_of(settings, each, address.prefix), allowed
+        )
+        for name, each in selection.served.items()
+    }
+    _cancel_on_signals()
+    await _greet(address, allowed)
+    remaining = set(workers)
+
+    async def run(name: str) -> None:
+        try:
+            await workers[name].run()
+        except* BrokerError as errors:
+            # One context's refusal is no reason to stop serving the others.
+            remaining.remove(name)
+            if not remaining:
+                raise
+            _log.error("not serving this context", error=str(first(errors)))
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for name in workers:
+                tasks.create_task(run(name))
+    except* BrokerError as errors:
+        raise first(errors) from None
+
+
+async def _greet(address: Address, allowed: list[str]) -> None:
+    """A Redis that is absent from the start is more likely a wrong URL than an outage."""
+    async with address.connect(timeout=10) as redis:
+        try:
+            await register(redis, address.prefix, allowed)
+            for risk in await durability_risks(redis):
+                _log.warning("Redis may lose jobs", problem=risk.problem, remedy=risk.remedy)
+        except BusyLoadingError:
+            _log.info("Redis is still loading its data")
+        except (RedisError, OSError) as error:
+            raise explained(error, address) from None
+
+
+def _cancel_on_signals() -> None:
+    main = asyncio.current_task()
+    assert main is not None
+
+    def stop() -> None:
+        # A second signal must not cut short the handing back of the lease.
+        if not main.cancelling():
+            main.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop)

@@ -1,0 +1,102 @@
+"""The workers' file. docs/workers.md explains each setting."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from broker.errors import InvalidInput
+from broker.model.base import Input, Name, matching
+from broker.model.quantities import parse_duration
+from broker.model.resources import Image
+
+OWN_ACCOUNT = "broker-job"
+
+Seconds = Annotated[
+    float,
+    BeforeValidator(parse_duration, json_schema_input_type=float | str),
+    Field(allow_inf_nan=False, lt=1e9),
+]
+_Namespace = Annotated[
+    str,
+    matching(
+        r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$",
+        "a namespace is up to 63 small letters, digits and -",
+    ),
+]
+_Identity = Annotated[
+    str,
+    matching(
+        r"^(SERVICE_ACCOUNT|LOCAL_CREDENTIALS|NO_UPLOAD|[a-z0-9]([-a-z0-9.]*[a-z0-9])?)$",
+        "must be SERVICE_ACCOUNT, LOCAL_CREDENTIALS, NO_UPLOAD or a service account's name",
+        253,
+    ),
+]
+
+
+class ContextSettings(Input):
+    """What can differ from one context to the next."""
+
+    namespace: _Namespace | None = Field(None, description="Default: the context's own.")
+    remote_identity: _Identity | dict[Name, _Identity] | None = Field(
+        None, description="The service account of jobs, or a map of them by context."
+    )
+    provision_timeout: Annotated[Seconds, Field(ge=-1)] = Field(
+        900, description="How long an unpinned pod may wait for a node. -1 is for ever."
+    )
+    start_grace: Annotated[Seconds, Field(ge=0)] = Field(
+        120, description="How long a pod may keep failing to pull its image or to be configured."
+    )
+    start_timeout: Annotated[Seconds, Field(gt=0)] = Field(
+        1800, description="How long a pod may take from being scheduled to running."
+    )
+    autoscaler: Literal["gke", "karpenter", "coreweave", "nebius", "generic"] | None = None
+    max_pending: int = Field(16, ge=1, description="Unpinned jobs that may await a node at once.")
+    api_concurrency: int = Field(32, ge=1, le=1024, description="Requests in flight at once.")
+    strict_tls: bool = Field(True, description="False admits old certificates on Python 3.13+.")
+
+    def identity(self, context: str) -> str | None:
+        if not isinstance(self.remote_identity, dict):
+            return self.remote_identity
+        for pattern, identity in self.remote_identity.items():
+            if pattern == context or fnmatchcase(context, pattern):
+                return identity
+        raise InvalidInput(
+            f"kubernetes.remote_identity has no entry for the context {context!r}. "
+            'Add one, or "*" for all others.'
+        )
+
+    def service_account(self, context: str) -> str | None:
+        """None where jobs get no token."""
+        identity = self.identity(context)
+        if identity in ("LOCAL_CREDENTIALS", "NO_UPLOAD"):
+            return None
+        return OWN_ACCOUNT if identity == "SERVICE_ACCOUNT" else identity
+
+
+class KubernetesSettings(ContextSettings):
+    allowed_contexts: Annotated[list[Name], Field(min_length=1)] | Literal["all"] | None = Field(
+        None, description="Default: the current context, or else the in-cluster one."
+    )
+    context_configs: dict[Name, ContextSettings] = Field(default_factory=dict)
+
+    def of(self, context: str) -> ContextSettings:
+        fields: dict[str, Any] = {
+            name: getattr(self, name) for name in ContextSettings.model_fields
+        }
+        if own := self.context_configs.get(context):
+            fields |= {name: getattr(own, name) for name in own.model_fields_set}
+        return ContextSettings.model_construct(**fields)
+
+
+class Settings(Input):
+    """The workers' file."""
+
+    kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
+    default_image: Image = Field("python:3.12-slim", description="For jobs that name none.")
+    lease: Annotated[Seconds, Field(ge=1)] = Field(
+        8, description="How long a silent worker keeps its context before a standby takes it."
+    )
+    fence: Annotated[Seconds, Field(ge=0)] = Field(
+        120, description="How long the ended pods of an inherited attempt are kept."
+    )

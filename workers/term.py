@@ -1,0 +1,104 @@
+"""The work done under one lease. Any failure ends all of it, and the next term starts afresh."""
+
+import asyncio
+from typing import NoReturn
+
+from broker.store.address import Address
+from workers.attempt import Attempt, Workbench
+from workers.cluster.picture import Picture
+from workers.cluster.pod_calls import PodCalls
+from workers.cluster.preparation import Prepared
+from workers.intake import Intake
+from workers.kube.api import Api
+from workers.launcher import Launcher
+from workers.ledger.attempts import AttemptLedger
+from workers.ledger.commands import CommandLedger
+from workers.ledger.contexts import ContextLedger
+from workers.ledger.lease import Lease
+from workers.ledger.lines import LineLedger
+from workers.placement.strategy import Ground
+from workers.pods.order import Site
+from workers.pods.outcome import Outcome
+from workers.pods.status import PodView
+from workers.queue import QueueWorker
+from workers.reporter import Reporter
+from workers.settings import Settings
+from workers.signals import Doorbells
+from workers.stocktaking import Stocktaker
+from workers.vault import Vault
+from workers.waiting.verdicts import publish_verdicts
+
+
+class Term:
+    def __init__(
+        self,
+        settings: Settings,
+        site: Site,
+        api: Api,
+        picture: Picture,
+        prepared: Prepared,
+        lease: Lease,
+    ) -> None:
+        self._site = site
+        self._picture = picture
+        self._lease = lease
+        self._tasks = asyncio.TaskGroup()
+        self._lines = LineLedger(lease.scripts)
+        contexts = ContextLedger(lease.scripts)
+        bench = Workbench(
+            site,
+            picture,
+            PodCalls(api, site, lease.check),
+            AttemptLedger(lease.scripts, settings.fence),
+            prepared.nvidia_runtime,
+        )
+        self._vault = Vault(api, site, contexts, prepared.private_key)
+        self._stock = Stocktaker(picture, contexts)
+        self._reporter = Reporter(bench, contexts, self._tasks, self._attempt_changed)
+        self._launcher = Launcher(bench, self._lines, contexts, self._reporter, self._ground)
+
+    async def run(self, address: Address, bells: Doorbells) -> NoReturn:
+        context, scripts, start = self._site.context, self._lease.scripts, self._tasks.create_task
+        queue = scripts.keys.context_commands(context)
+        intake = Intake(CommandLedger(scripts), self._vault.handlers)
+        async with self._tasks:
+            try:
+                start(self._lease.keep())
+                await self._stock.recall()
+                await self._take_over()
+                start(self._stock.run())
+                start(self._reporter.obey_cancels(bells[f"stopping:{context}"]))
+                start(self._launcher.hear(bells["lines"]))
+                start(self._launcher.run())
+                start(publish_verdicts(self._launcher, self._picture, self._lines))
+                await QueueWorker(address, queue, bells[queue], intake.take).run()
+            finally:
+                self._picture.observer = None
+
+    async def _take_over(self) -> None:
+        await self._reporter.inherit()
+        self._picture.observer = self
+        for pod in list(self._picture.pods.values()):
+            self._reporter.pod_changed(pod)
+
+    def pod_changed(self, pod: PodView) -> None:
+        self._reporter.pod_changed(pod)
+
+    def picture_changed(self, *, more_room: bool, nodes: bool) -> None:
+        self._stock.bell.ring()
+        if nodes:
+            self._stock.nodes_changed = True
+            self._reporter.look_again()
+        if more_room or nodes:
+            self._launcher.bell.ring()
+
+    def _attempt_changed(self, attempt: Attempt, outcome: Outcome | None) -> None:
+        self._launcher.attempt_changed(attempt, outcome)
+
+    def _ground(self) -> Ground:
+        return Ground(
+            self._picture.capacity,
+            self._picture.sight,
+            autoscaler=self._site.settings.autoscaler is not None,
+            seen_lately=self._stock.seen_lately,
+        )

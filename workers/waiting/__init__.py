@@ -1,0 +1,1 @@
+"""The waiting lines as one context sees them."""

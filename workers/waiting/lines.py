@@ -1,0 +1,57 @@
+"""A launcher's copy of the waiting lines, and what this context has learnt about each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from broker.model.job import JobSpec
+from workers.placement.demand import demand_of
+from workers.placement.order import Ticket
+from workers.placement.strategy import Answer, Candidate
+from workers.pods.manifest import draft_pod
+from workers.pods.order import PodOrder, Site
+
+_KUEUE = "kueue.x-k8s.io/queue-name"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a spec comes to in one context. With no candidates, `refusal` says why."""
+
+    spec: JobSpec
+    candidates: Sequence[Candidate]
+    refusal: Answer | None = None
+
+
+def shape_of(site: Site, owner: str, spec: JobSpec) -> Shape:
+    candidates = []
+    refusal = Answer("never", "NeverFits", "the job is kept to other contexts")
+    for place, option in enumerate(spec.resources.options()):
+        if not option.allows(site.context):
+            continue
+        if option.image and not option.image_in(site.context):
+            refusal = Answer("never", "NeverFits", "image_id has no entry for this context")
+            continue
+        pod = draft_pod(PodOrder(site, owner, spec, option))
+        demand = demand_of(pod["spec"], option.accelerator, spot=option.spot)
+        candidates.append(Candidate(place, demand, _KUEUE in pod["metadata"].get("labels", ())))
+    return Shape(spec, candidates, None if candidates else refusal)
+
+
+@dataclass(eq=False)
+class Line:
+    id: str
+    owner: str
+    shape: Shape
+    since: float
+    front: Sequence[Ticket] = ()
+    told: Answer | None = None
+    """What Redis holds as this context's verdict."""
+
+    @classmethod
+    def of(cls, line_id: str, about: Mapping[str, Any], site: Site, now: float) -> "Line | None":
+        """None if its jobs are kept to other contexts."""
+        if site.context not in about.get("contexts", [site.context]):
+            return None
+        shape = shape_of(site, about["owner"], JobSpec.model_validate(about["spec"]))
+        return cls(line_id, about["owner"], shape, now)

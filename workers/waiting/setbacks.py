@@ -1,0 +1,83 @@
+"""What a launcher remembers of pods that the cluster would not take, by line."""
+
+from dataclasses import dataclass
+
+from workers.placement.strategy import Answer
+from workers.pods.outcome import Outcome
+from workers.pods.refusals import BLOCKING
+
+_REHEARSAL_SECONDS = 2.0
+# Long enough for another context to take the job.
+_STAND_ASIDE_SECONDS = 15.0
+_MOST_REFUSED_PINS = 2
+_REMEMBERED_SECONDS = 3600.0
+
+
+@dataclass
+class _Setback:
+    answer: Answer
+    until: float
+    """Until then no job of the line starts here."""
+    rehearse: bool = False
+    """After that, each needs a successful dry run first."""
+    cleared: bool = False
+    refused_pins: int = 0
+
+
+class Setbacks:
+    """Pure: times are passed in. It outlasts the lines, which vanish while their one job is out."""
+
+    def __init__(self) -> None:
+        self._by_line: dict[str, _Setback] = {}
+
+    def ended(self, line: str, outcome: Outcome, now: float) -> None:
+        earlier = self._by_line.get(line)
+        answer = Answer("later", outcome.reason or "", outcome.message or "")
+        if outcome.kind != "withdrawn":
+            # An ended pod gives its quota back.
+            for each in self._by_line.values():
+                each.until = min(each.until, now) if each.rehearse else each.until
+            return
+        if outcome.reason in BLOCKING:
+            self._by_line[line] = _Setback(answer, now + _REHEARSAL_SECONDS, rehearse=True)
+        elif outcome.reason == "Unschedulable":
+            refused = (earlier.refused_pins if earlier else 0) + 1
+            self._by_line[line] = _Setback(answer, now, refused_pins=refused)
+        else:
+            refused = earlier.refused_pins if earlier else 0
+            self._by_line[line] = _Setback(answer, now + _STAND_ASIDE_SECONDS, refused_pins=refused)
+
+    def holding(self, line: str, now: float) -> Answer | None:
+        setback = self._by_line.get(line)
+        held = setback and (now < setback.until or (setback.rehearse and not setback.cleared))
+        return setback.answer if setback and held else None
+
+    def may_pin(self, line: str) -> bool:
+        """A scheduler that keeps refusing our choice knows something that the picture does not."""
+        setback = self._by_line.get(line)
+        return setback is None or setback.refused_pins < _MOST_REFUSED_PINS
+
+    def to_rehearse(self, now: float) -> list[str]:
+        return [
+            line
+            for line, each in self._by_line.items()
+            if each.rehearse and not each.cleared and each.until <= now
+        ]
+
+    def rehearsed(self, line: str, refusal: Outcome | None, now: float) -> None:
+        if refusal and refusal.reason in BLOCKING:
+            self.ended(line, refusal, now)
+        elif setback := self._by_line.get(line):
+            setback.cleared = True
+
+    def claimed(self, line: str) -> None:
+        if setback := self._by_line.get(line):
+            setback.cleared = False
+
+    def next_change(self, now: float) -> float | None:
+        """Also forgets what is long past."""
+        for line in [n for n, s in self._by_line.items() if s.until < now - _REMEMBERED_SECONDS]:
+            del self._by_line[line]
+        return min(
+            (each.until for each in self._by_line.values() if each.until > now), default=None
+        )
