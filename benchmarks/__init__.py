@@ -1,0 +1,1 @@
+"""Measurements, each on servers that it starts. docs/performance.md has the figures."""

@@ -1,0 +1,58 @@
+"""The README's examples, run as they stand in a sandbox."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.requirements import require_programs
+from workers.configuration import read_settings
+from workers.sandbox.programs import SERVERS
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_examples_run(tmp_path):
+    require_programs(*SERVERS)
+    (tmp_path / "example.py").write_text("".join(blocks("README.md", "python")))
+    # The make targets install things, and CI runs them.
+    script = "".join(each for each in blocks("README.md", "sh") if not each.startswith("make "))
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("BROKER_")}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    ran = subprocess.run(
+        ["broker", "sandbox", "--", "sh", "-ec", f"{script}\npython example.py"],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == 0, ran.stderr
+    assert re.search(r"succeeded +east", ran.stdout)
+    assert re.search(r"west +H100", ran.stdout)
+    assert ran.stdout.endswith("succeeded {'loss': 0.25}\n")
+
+
+def test_every_page_is_listed_and_every_link_leads_somewhere():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    links = {
+        page: {
+            (page.parent / target).resolve()
+            for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+        }
+        for page in pages
+    }
+    assert [target for targets in links.values() for target in targets if not target.exists()] == []
+    assert {page.resolve() for page in pages[1:]} <= links[pages[0]]
+
+
+def test_the_workers_files_in_the_manual_are_valid(tmp_path):
+    examples = blocks("docs/workers.md", "yaml")
+    assert examples
+    for text in examples:
+        (tmp_path / "workers.yaml").write_text(text)
+        assert read_settings(str(tmp_path / "workers.yaml")).model_fields_set
