@@ -14,6 +14,7 @@ from broker.model.job import to_spec
 from broker.model.records import (
     ContextStatus,
     Event,
+    Fit,
     GpuStock,
     Job,
     JobDetails,
@@ -26,6 +27,7 @@ from broker.store.address import Address
 from broker.store.connection import Connection
 from broker.store.contexts import read_contexts, read_nodes
 from broker.store.events import START, event_pages
+from broker.store.fitting import ask_fit
 from broker.store.following import Follower
 from broker.store.jobs import JobReader
 from broker.store.listing import Listing, Selector
@@ -79,6 +81,15 @@ class AsyncClient:
     def submit_iter(self, jobs: Iterable[JobLike]) -> AsyncIterator[SubmittedJob]:
         """As `submit_many`, in bounded memory. Jobs are sent as the result is consumed."""
         return Paged(self._submit(jobs))
+
+    async def fit(self, job: JobLike) -> list[Fit]:
+        """Whether the job would start now, later or never, in each context. Nothing is launched."""
+        return await self.fit_many([to_spec(job)])
+
+    async def fit_many(self, jobs: Iterable[JobLike]) -> list[Fit]:
+        """One answer for each job and context. Each job is judged by itself."""
+        specs = [to_spec(job, f"job {place}: ") for place, job in enumerate(jobs, 1)]
+        return await ask_fit(self._connection, self._outbox, specs, self._timeout)
 
     async def status(self, job_id: str) -> JobDetails:
         """The job with its spec, attempts and timeline, and why it waits if it does."""

@@ -8,6 +8,7 @@ import os
 import threading
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import CancelledError
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
@@ -81,6 +82,8 @@ class Client:
         self._thread.join()
 
     submit = _blocking(AsyncClient.submit)
+    fit = _blocking(AsyncClient.fit)
+    fit_many = _blocking(AsyncClient.fit_many)
     status = _blocking(AsyncClient.status)
     jobs = _iterating(AsyncClient.jobs)
     wait = _blocking(AsyncClient.wait)
@@ -118,6 +121,8 @@ class Client:
         future = asyncio.run_coroutine_threadsafe(run(), self._loop)
         try:
             return future.result()
+        except CancelledError:
+            raise BrokerError("This client has been closed.") from None
         finally:
             future.cancel()
 

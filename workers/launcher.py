@@ -11,7 +11,7 @@ from workers.ledger.contexts import ContextLedger
 from workers.ledger.lines import DEPTH, LineLedger
 from workers.placement.order import Usage, take_turns
 from workers.placement.secrets import secrets_for
-from workers.placement.strategy import Answer, Ground, Plan, answer_for, plan_for
+from workers.placement.strategy import Answer, Ground, Plan, plan_for
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder
 from workers.pods.outcome import Outcome
@@ -81,13 +81,11 @@ class Launcher:
 
     def answer(self, line: Line) -> Answer:
         """Why the line's first job is not starting here, unless it is about to."""
-        if line.shape.refusal:
-            return line.shape.refusal
-        answer = answer_for(self._ground(), line.shape.candidates, 1)
-        if answer.fit == "never":
+        answer = line.shape.answer(self._ground(), self._missing_secrets(line))
+        if answer.fit == "never" or answer.reason == "SecretMissing":
             return answer
-        if hindrance := self._hindrance(line, time.monotonic()):
-            return hindrance
+        if setback := self._setbacks.holding(line.id, time.monotonic()):
+            return setback
         if answer.reason in ("CapacityUnknown", "Provisioning") and not self._floating_room():
             return Answer("later", "TooManyPending", "max_pending jobs already await a node")
         return answer
@@ -158,7 +156,7 @@ class Launcher:
                 may_float=floating_room > 0,
                 may_grow=now >= line.since + _GROW_AFTER_SECONDS,
             )
-            if plan is None or self._hindrance(line, now):
+            if plan is None or self._missing_secrets(line) or self._setbacks.holding(line.id, now):
                 return None
             self._hold([f"plan/{len(plans)}/{rank}" for rank in range(len(plan.slots))], plan)
             self._setbacks.claimed(line.id)
@@ -192,12 +190,8 @@ class Launcher:
                 self.lines[line_id].front = front
         return True
 
-    def _hindrance(self, line: Line, now: float) -> Answer | None:
-        """What keeps a line waiting even where there is room."""
-        if missing := self._secrets.get(line.owner, ((), ()))[1]:
-            message = f"lacks the secret {', '.join(missing)}. Create it again to send it here"
-            return Answer("later", "SecretMissing", message)
-        return self._setbacks.holding(line.id, now)
+    def _missing_secrets(self, line: Line) -> list[str]:
+        return self._secrets[line.owner][1] if line.owner in self._secrets else []
 
     def _floating_room(self) -> int:
         return max(0, self._bench.site.settings.max_pending - len(self._reporter.floating))

@@ -12,8 +12,8 @@ from redis.exceptions import BusyLoadingError, RedisError
 from broker.errors import BrokerError
 from broker.store.address import Address
 from broker.store.connection import explained
+from workers.checking.redis import durability_risks
 from workers.configuration import Selection, select_contexts, site_of
-from workers.durability import durability_risks
 from workers.kube.contexts import load_contexts
 from workers.ledger.lease import register
 from workers.settings import Settings

@@ -9,6 +9,7 @@ from broker.errors import InvalidInput
 from broker.model.base import Input, Name, matching
 from broker.model.quantities import parse_duration
 from broker.model.resources import Image
+from workers.node_shapes import NodeShape
 
 OWN_ACCOUNT = "broker-job"
 
@@ -51,6 +52,9 @@ class ContextSettings(Input):
         1800, description="How long a pod may take from being scheduled to running."
     )
     autoscaler: Literal["gke", "karpenter", "coreweave", "nebius", "generic"] | None = None
+    node_shapes: tuple[NodeShape, ...] = Field(
+        (), description="What the autoscaler can supply. Default: anything."
+    )
     max_pending: int = Field(16, ge=1, description="Unpinned jobs that may await a node at once.")
     api_concurrency: int = Field(32, ge=1, le=1024, description="Requests in flight at once.")
     strict_tls: bool = Field(True, description="False admits old certificates on Python 3.13+.")

@@ -26,6 +26,7 @@ from workers.settings import Settings
 from workers.signals import Doorbells
 from workers.stocktaking import Stocktaker
 from workers.vault import Vault
+from workers.waiting.fitting import Fitter
 from workers.waiting.verdicts import publish_verdicts
 
 
@@ -52,7 +53,13 @@ class Term:
             AttemptLedger(lease.scripts, settings.fence),
             prepared.nvidia_runtime,
         )
-        self._vault = Vault(api, site, contexts, prepared.private_key)
+        self._node_shapes = [
+            node for each in site.settings.node_shapes for node in each.manifests()
+        ]
+        self._handlers = {
+            **Vault(api, site, contexts, prepared.private_key).handlers,
+            "fit": Fitter(site, contexts, self._ground, lambda: picture.problem).fit,
+        }
         self._stock = Stocktaker(picture, contexts)
         self._reporter = Reporter(bench, contexts, self._tasks, self._attempt_changed)
         self._launcher = Launcher(bench, self._lines, contexts, self._reporter, self._ground)
@@ -60,7 +67,7 @@ class Term:
     async def run(self, address: Address, bells: Doorbells) -> NoReturn:
         context, scripts, start = self._site.context, self._lease.scripts, self._tasks.create_task
         queue = scripts.keys.context_commands(context)
-        intake = Intake(CommandLedger(scripts), self._vault.handlers)
+        intake = Intake(CommandLedger(scripts), self._handlers)
         async with self._tasks:
             try:
                 start(self._lease.keep())
@@ -100,5 +107,6 @@ class Term:
             self._picture.capacity,
             self._picture.sight,
             autoscaler=self._site.settings.autoscaler is not None,
+            node_shapes=self._node_shapes,
             seen_lately=self._stock.seen_lately,
         )

@@ -4,6 +4,7 @@ import click
 
 from broker.cli.clusters import contexts, gpus
 from broker.cli.events import events
+from broker.cli.fit import fit
 from broker.cli.jobs import cancel, jobs, status, wait
 from broker.cli.options import redis_url_option
 from broker.cli.root import Root
@@ -15,7 +16,7 @@ __all__ = ["main"]
 
 @click.group(
     cls=Root,
-    commands=[submit, jobs, status, wait, cancel, events, gpus, contexts, secret],
+    commands=[submit, fit, jobs, status, wait, cancel, events, gpus, contexts, secret],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="kube-broker", message="%(package)s %(version)s")

@@ -13,8 +13,9 @@ from broker.model.secrets import SecretKind, SecretName
 VERSION = 1
 MOST_COMMAND_BYTES = 4 * 1024 * 1024
 MOST_JOBS_PER_COMMAND = 1000
+MOST_SPECS_PER_QUERY = 25
 
-Function = Literal["launch", "cancel", "secret_put", "secret_delete"]
+Function = Literal["launch", "cancel", "fit", "secret_put", "secret_delete"]
 
 CommandId = Annotated[
     str, matching(r"^[A-Za-z0-9_.-]+$", "must be letters, digits, -, _ and . only", 100)
@@ -83,6 +84,12 @@ class Cancel(Input):
     """The body of `cancel`."""
 
     ids: list[JobId] = Field(min_length=1, max_length=MOST_JOBS_PER_COMMAND)
+
+
+class FitQuery(Input):
+    """The body of `fit`, on one context's queue."""
+
+    specs: list[JobSpec] = Field(min_length=1, max_length=MOST_SPECS_PER_QUERY)
 
 
 class SecretPut(Input):

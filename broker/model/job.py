@@ -13,6 +13,8 @@ from broker.model.resources import Resources
 MOST_JOB_BYTES = 120 * 1024
 """A job as JSON. Linux allows 128 KiB for one argument or variable, and a script is one."""
 
+_SHAPE = {"resources", "node_selector", "tolerations"}
+
 
 class Toleration(Input):
     """As in a pod's spec."""
@@ -72,6 +74,10 @@ class JobSpec(Input):
         if self.command and (self.run is not None or self.setup is not None):
             raise ValueError("give command, or setup and run, but not both")
         return self
+
+    def shape(self) -> dict[str, Any]:
+        """The fields that decide where the job's pods may run."""
+        return self.model_dump(mode="json", include=_SHAPE, exclude_defaults=True)
 
     def as_dict(self) -> dict[str, Any]:
         """The job in the job-file format, without the fields that are at their defaults."""

@@ -112,6 +112,17 @@ class JobDetails(Job):
     obstacles: list[Obstacle] = Field(default_factory=list)
 
 
+class Fit(Record):
+    """Whether one job would start in one context."""
+
+    name: str | None
+    params: dict[str, str] = Field(default_factory=dict)
+    context: str
+    fit: FitWord
+    reason: str
+    message: str
+
+
 class ContextStatus(Record):
     """`ready` means that its worker is alive and has a current view of the cluster."""
 

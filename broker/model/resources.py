@@ -14,8 +14,6 @@ from broker.model.accelerator import Accelerator, parse_accelerator, spell_accel
 from broker.model.base import FromScalar, Input, Name, matching
 from broker.model.quantities import NUMBER, parse_quantity, plain_number, size_as_quantity
 
-__all__ = ["Accelerator", "Option", "Resources"]
-
 MOST_OPTIONS = 64
 DEFAULT_GB_PER_GPU = 4
 
@@ -64,7 +62,9 @@ def _instance_type(text: str) -> str:
     return text
 
 
+Cpus = Annotated[str, AfterValidator(_cpus), FromScalar]
 Size = Annotated[str, AfterValidator(_size), FromScalar]
+InstanceType = Annotated[str, AfterValidator(_instance_type)]
 Image = Annotated[
     str,
     matching(
@@ -73,7 +73,7 @@ Image = Annotated[
         512,
     ),
 ]
-_Accelerators = Annotated[
+Accelerators = Annotated[
     tuple[str, ...],
     BeforeValidator(
         spell_accelerators,
@@ -105,10 +105,10 @@ class Option:
 class Choice(Input):
     """One entry of `any_of` or `ordered`. It overrides the fields beside that list."""
 
-    accelerators: _Accelerators = Field(
+    accelerators: Accelerators = Field(
         (), description="Such as H100:8, or a list in order of preference."
     )
-    cpus: Annotated[str, AfterValidator(_cpus), FromScalar] | None = Field(
+    cpus: Cpus | None = Field(
         None, description="CPUs to reserve. Default: one for each GPU, or one."
     )
     memory: Annotated[str, AfterValidator(_memory), FromScalar] | None = Field(
@@ -116,7 +116,7 @@ class Choice(Input):
         description="64 (GB) or 64Gi is also the limit; 64+ has none; 4x is 4 GB for each CPU. "
         "Default: 4+ for each GPU, or 1+.",
     )
-    instance_type: Annotated[str, AfterValidator(_instance_type)] | None = Field(
+    instance_type: InstanceType | None = Field(
         None, description="CPUs, memory and accelerators at once: 4CPU--16GB--V100:1."
     )
     image_id: Image | dict[Name, Image] | None = Field(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.placement.builders import GPU, PRODUCT, ask, chosen, node, picture, pod, taint
 from workers.placement.accelerators import Device
 from workers.placement.demand import tolerations_for
-from workers.placement.fit import device_for, judge, spot_selector
+from workers.placement.fit import device_for, judge
 from workers.placement.inventory import inventory
 from workers.placement.names import canonical
 
@@ -191,5 +191,4 @@ def test_spot_jobs_go_to_spot_nodes_only():
     capacity.put_node(node("spot", labels={key: "true"}, taints=[taint(key, "true")]))
     assert chosen(capacity, ask(spot=True)) == ["spot"]
     assert chosen(capacity, ask()) == ["regular"]
-    assert spot_selector(capacity, ask(spot=True)) == {key: "true"}
     assert key in [each["key"] for each in tolerations_for(None, True)]

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from broker.model.resources import Accelerator
+from broker.model.accelerator import Accelerator
 from workers.placement.capacity import Capacity
 from workers.placement.demand import demand_of
 from workers.placement.fit import judge

@@ -4,7 +4,7 @@ from base64 import b64decode
 
 from broker.errors import Refused
 from broker.model.sealing import new_private_key, public_key_of
-from workers.kube.api import Api, Json
+from workers.kube.api import Api
 from workers.kube.errors import ApiError
 from workers.ledger.lease import IdentityClash
 from workers.pods import naming
@@ -15,34 +15,34 @@ _FIELD = "private-key"
 
 async def private_key_of(api: Api, site: Site, bound: str | None) -> str:
     """`bound` is the public key that Redis knows this context by. With none, a key is made."""
-    name = naming.identity_name(site.install)
-    secret = await _get(api, site.path("secrets", name))
-    if secret is None and bound:
-        raise IdentityClash.other_cluster(site.context)
-    if secret is None:
-        fresh = {
+    while (key := await stored_private_key(api, site)) is None:
+        if bound:
+            raise IdentityClash.other_cluster(site.context)
+        name = naming.identity_name(site.install)
+        secret = {
             "metadata": {"name": name, "labels": {naming.INSTALL: site.install}},
             "immutable": True,
             "stringData": {_FIELD: new_private_key()},
         }
         try:
-            secret = await api.create(site.path("secrets"), fresh)
+            await api.create(site.path("secrets"), secret)
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise
-            secret = await api.get(site.path("secrets", name))
+    return key
+
+
+async def stored_private_key(api: Api, site: Site) -> str | None:
+    name = naming.identity_name(site.install)
+    try:
+        secret = await api.get(site.path("secrets", name))
+    except ApiError as error:
+        if error.reason != "NotFound":
+            raise
+        return None
     try:
         key = b64decode(secret["data"][_FIELD]).decode()
         public_key_of(key)
     except (KeyError, ValueError, TypeError):
         raise Refused(f"The Secret {site.namespace}/{name} holds no key. Delete it.") from None
     return key
-
-
-async def _get(api: Api, path: str) -> Json | None:
-    try:
-        return await api.get(path)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-    return None

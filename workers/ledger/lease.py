@@ -27,6 +27,13 @@ class IdentityClash(Refused):
             f"`broker contexts forget {context}`."
         )
 
+    @classmethod
+    def other_name(cls, context: str, other: str) -> "IdentityClash":
+        return cls(
+            f"Context {context!r} has the identity of context {other!r}: they are the same cluster "
+            "and namespace. Allow only one of them, or give this one a namespace of its own."
+        )
+
 
 async def register(redis: Redis, prefix: str, contexts: Sequence[str]) -> None:
     check_format(await Scripts(redis, prefix).run("register", contexts=contexts, format=FORMAT))
@@ -59,11 +66,7 @@ class Lease:
         if answer == "other cluster":
             raise IdentityClash.other_cluster(context)
         if answer == "other name":
-            raise IdentityClash(
-                f"Context {context!r} is the same cluster and namespace as context {other[0]!r}, "
-                "whose identity it holds. Allow only one of them, or give this one a namespace "
-                "of its own."
-            )
+            raise IdentityClash.other_name(context, other[0])
         if answer == "acquired":
             self._trust_from(asked)
         return bool(answer == "acquired")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from broker.model.resources import Accelerator
+from broker.model.accelerator import Accelerator
 from workers.placement import names
 
 RESOURCES = {
@@ -17,6 +17,9 @@ RESOURCES = {
     "aws": "aws.amazon.com/neuron",
 }
 _VENDORS = {resource: vendor for vendor, resource in RESOURCES.items()}
+
+DECLARED_MODEL = "broker/model"
+"""Names the model of a node shape. No real node has it, so no pod asks for it."""
 
 _SKYPILOT = "skypilot.co/accelerator"
 _KARPENTER = "karpenter.k8s.aws/instance-gpu-name"
@@ -132,7 +135,7 @@ def _model(labels: Mapping[str, str], vendor: str) -> tuple[str, list[str]]:
         for model, key in readings:
             if names.known_vendor(model) == wanted:
                 return model, [key]
-    return _UNLABELLED.get(vendor, names.ANY_GPU), []
+    return labels.get(DECLARED_MODEL) or _UNLABELLED.get(vendor, names.ANY_GPU), []
 
 
 def _sliced(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from broker.model.resources import Accelerator
+from broker.model.accelerator import Accelerator
 from workers.placement.accelerators import RESOURCES, Device, Offer, Wish
 from workers.placement.constraints import Rule, Taint, Toleration, rules_of
 from workers.placement.requests import Manifest, Requests, plus, requests_of

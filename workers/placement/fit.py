@@ -7,7 +7,7 @@ from typing import Literal
 from workers.placement import explain
 from workers.placement.accelerators import Device, preference, right_size
 from workers.placement.capacity import Capacity
-from workers.placement.demand import SPOT_LABELS, Demand
+from workers.placement.demand import Demand
 from workers.placement.nodes import Machine
 from workers.placement.requests import Manifest
 
@@ -69,19 +69,6 @@ def device_for(capacity: Capacity, demand: Demand, also: Iterable[Manifest] = ()
         if offer and (offer.vendor != "google" or right_size(wish, offer))
     ]
     return min(ranked)[2].device(wish.units) if ranked else wish.guess()
-
-
-def spot_selector(
-    capacity: Capacity, demand: Demand, also: Iterable[Manifest] = ()
-) -> dict[str, str]:
-    """The label that takes an unpinned spot pod to a spot node, if any node shows which it is."""
-    if demand.spot:
-        machines = _machines(capacity, demand, also)
-        for machine in sorted(machines, key=lambda machine: not machine.could_run(demand)):
-            for key, value in SPOT_LABELS:
-                if machine.labels.get(key) == value:
-                    return {key: value}
-    return {}
 
 
 def _machines(capacity: Capacity, demand: Demand, also: Iterable[Manifest]) -> list[Machine]:

@@ -20,6 +20,7 @@ _AMD = {
     "MI325X": 256, "MI350X": 288, "MI355X": 288,
 }  # fmt: skip
 _MEMORY_GB = _NVIDIA | _AMD
+KNOWN_CARDS = (*_MEMORY_GB, "V100-32GB", "A100-80GB")
 
 # Makers, brands and form factors, which do not tell one model from another.
 _NOISE = re.compile(

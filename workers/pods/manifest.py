@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from workers.placement.accelerators import Device
+from workers.placement.accelerators import Device, Wish
 from workers.placement.demand import SPOT_LABELS, tolerations_for
+from workers.placement.spellings import Labels, spellings_of
 from workers.pods import naming, templating, variables
 from workers.pods.order import PodOrder
 
@@ -55,9 +56,13 @@ def final_pod(
     if spec.get("runtimeClassName") == "":
         del spec["runtimeClassName"]
     if node:
-        _require_one_of(spec, "matchFields", [("metadata.name", [node])])
-    elif order.option.spot:
-        _require_one_of(spec, "matchExpressions", [(key, [value]) for key, value in SPOT_LABELS])
+        _require_one_of(spec, [{"metadata.name": [node]}], "matchFields")
+        return pod
+    if order.option.accelerator and not (device and device.selector):
+        wish = Wish.of(order.option.accelerator)
+        _require_one_of(spec, spellings_of(wish, order.site.settings.autoscaler))
+    if order.option.spot:
+        _require_one_of(spec, [{key: [value]} for key, value in SPOT_LABELS])
     return pod
 
 
@@ -119,12 +124,18 @@ def _resources(order: PodOrder) -> Manifest:
     }
 
 
-def _require_one_of(spec: Manifest, kind: str, choices: list[tuple[str, list[str]]]) -> None:
+def _require_one_of(spec: Manifest, choices: list[Labels], kind: str = "matchExpressions") -> None:
     """Terms are alternatives, so a new requirement has to join each of those already there."""
+    if not choices:
+        return
+    rules = [
+        [{"key": key, "operator": "In", "values": values} for key, values in choice.items()]
+        for choice in choices
+    ]
     affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
     required = affinity.setdefault(_REQUIRED, {})
     required["nodeSelectorTerms"] = [
-        term | {kind: [*(term.get(kind) or ()), {"key": key, "operator": "In", "values": values}]}
+        term | {kind: [*(term.get(kind) or ()), *rule]}
         for term in required.get("nodeSelectorTerms") or [{}]
-        for key, values in choices
+        for rule in rules
     ]

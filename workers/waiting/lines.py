@@ -7,7 +7,7 @@ from typing import Any
 from broker.model.job import JobSpec
 from workers.placement.demand import demand_of
 from workers.placement.order import Ticket
-from workers.placement.strategy import Answer, Candidate
+from workers.placement.strategy import Answer, Candidate, Ground, answer_for
 from workers.pods.manifest import draft_pod
 from workers.pods.order import PodOrder, Site
 
@@ -21,6 +21,14 @@ class Shape:
     spec: JobSpec
     candidates: Sequence[Candidate]
     refusal: Answer | None = None
+
+    def answer(self, ground: Ground, missing_secrets: Sequence[str]) -> Answer:
+        answer = self.refusal or answer_for(ground, self.candidates, 1)
+        if missing_secrets and answer.fit != "never":
+            names = ", ".join(missing_secrets)
+            message = f"lacks the secret {names}. Create it again to send it here"
+            return Answer("later", "SecretMissing", message)
+        return answer
 
 
 def shape_of(site: Site, owner: str, spec: JobSpec) -> Shape:

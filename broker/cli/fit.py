@@ -1,0 +1,43 @@
+"""`broker fit`."""
+
+from operator import itemgetter
+
+import click
+
+from broker.cli.options import connect, json_option, redis_url_option
+from broker.cli.output import Columns, show_rows
+from broker.errors import Unreachable
+
+_COLUMNS: Columns = {
+    "JOB": itemgetter("name"),
+    "PARAMS": lambda row: " ".join(f"{name}={value}" for name, value in row["params"].items()),
+    "CONTEXT": itemgetter("context"),
+    "FIT": itemgetter("fit"),
+    "WHY": itemgetter("message"),
+}
+
+
+@click.command()
+@click.argument(
+    "files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False)
+)
+@json_option
+@redis_url_option
+def fit(files: tuple[str, ...], as_json: bool, redis_url: str | None) -> None:
+    """Say whether jobs would start now, later or never, in each context.
+
+    Nothing is launched. Each job is judged by itself, against what is free at this moment. The
+    answer is `unknown` where a worker is down or may not see enough of its cluster.
+
+    \b
+    Examples:
+      broker fit train.yaml
+      echo 'resources: {accelerators: "H100:8"}' | broker fit --json -
+    """
+    from broker.jobfiles import read_jobs
+
+    specs = list(read_jobs(files))
+    fits = connect(redis_url).fit_many(specs)
+    show_rows((each.model_dump() for each in fits), _COLUMNS, as_json)
+    if all(each.reason in ("WorkerDown", "UnknownContext") for each in fits):
+        raise Unreachable("No worker answered. Start `broker worker`.")

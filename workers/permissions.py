@@ -1,0 +1,46 @@
+"""All that a worker does to a cluster, as RBAC spells it."""
+
+from typing import NamedTuple
+
+from workers.pods.order import Site
+
+
+class Permission(NamedTuple):
+    """`without` is what is lost if it is withheld; empty if the worker cannot do without it."""
+
+    resource: str
+    verbs: tuple[str, ...]
+    group: str = ""
+    cluster_wide: bool = False
+    without: str = ""
+
+
+_ALWAYS = (
+    Permission("pods", ("create", "get", "list", "watch", "patch", "delete")),
+    Permission("secrets", ("create", "get", "update", "delete")),
+    Permission(
+        "nodes",
+        ("list", "watch"),
+        cluster_wide=True,
+        without="capacity is unknown, and kube-scheduler alone picks nodes",
+    ),
+    Permission(
+        "pods",
+        ("list", "watch"),
+        cluster_wide=True,
+        without="free capacity is unknown, and kube-scheduler alone picks nodes",
+    ),
+    Permission(
+        "runtimeclasses",
+        ("get",),
+        "node.k8s.io",
+        cluster_wide=True,
+        without="pods do not get the nvidia runtime class",
+    ),
+)
+_OWN_ACCOUNT = Permission("serviceaccounts", ("create", "get"))
+
+
+def permissions_for(site: Site) -> list[Permission]:
+    makes_account = site.settings.identity(site.context) == "SERVICE_ACCOUNT"
+    return [*_ALWAYS, *([_OWN_ACCOUNT] if makes_account else [])]
