@@ -1,13 +1,15 @@
 """Where an installation is: a Redis URL and a prefix."""
 
+import asyncio
 import os
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
 from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
-from redis.asyncio.connection import parse_url
+from redis.asyncio.connection import AbstractConnection, parse_url
 from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
 
 from broker.errors import InvalidInput
@@ -61,15 +63,39 @@ class Address:
                 f"The Redis URL is not valid. Write {_FORMS}, with signs in a password "
                 "percent-encoded."
             ) from None
+        kind: type = pool.connection_class
+        pool.connection_class = _cancellable(kind)
         return pool
 
     def connect(self, *, timeout: float) -> Redis:
         return Redis.from_pool(self.pool(timeout=timeout))
 
 
+class _Cancellable(AbstractConnection):
+    """redis-py sends with `wait_for`, which on Python 3.11 can swallow a task's cancellation."""
+
+    async def send_packed_command(self, command: Any, check_health: bool = True) -> None:
+        task = asyncio.current_task()
+        before = task.cancelling() if task else 0
+        await super().send_packed_command(command, check_health)
+        if task and task.cancelling() > before:
+            # Or the next user of this connection would read this command's answer.
+            await self.disconnect(nowait=True)
+            raise asyncio.CancelledError
+
+
+@cache
+def _cancellable(kind: type) -> type:
+    return type(kind.__name__, (_Cancellable, kind), {})
+
+
 def _options(url: str) -> dict[str, Any]:
+    if re.search(r"#|\?.*@", url):
+        raise ValueError("part of a password would be taken for the host, and shown in errors")
     options: dict[str, Any] = dict(parse_url(url))
     if url.startswith("unix://"):
+        if "path" not in options:
+            raise ValueError("no socket is named")
         return options
     parts = urlsplit(url)
     if not parts.hostname or not re.fullmatch(r"/?[0-9]*/?", parts.path):

@@ -78,7 +78,8 @@ class Inbox:
         return {entry.partition(" ")[0] for entry in entries if entry}
 
     async def _unpack(self, arq_id: str) -> list[Waiting]:
-        payload = await self._connection.one("GET", ARQ_PAYLOAD + arq_id)
+        # Unlike GET, MGET does not fail on a key of another type.
+        [payload] = await self._connection.one("MGET", ARQ_PAYLOAD + arq_id)
         try:
             arq_job = orjson.loads(payload)
             if arq_job["f"] != "launch":

@@ -65,16 +65,23 @@ class Listing:
 
     async def _ledger(self, *, backwards: bool = False) -> AsyncIterator[list[Job]]:
         command, end = ("ZREVRANGEBYSCORE", "-inf") if backwards else ("ZRANGEBYSCORE", "+inf")
-        indexes = await self._indexes()
+        owners: set[str] = set()
+        indexes = await self._indexes(owners)
         while True:
             # In one transaction, or a job that moves between two indexes could be in neither.
-            slices = await self._connection.many(
-                [
+            present, *slices = await self._connection.many(
+                [("SMEMBERS", self._keys.owners)]
+                + [
                     (command, index, f"({self._reached}", end, "WITHSCORES", "LIMIT", 0, _PAGE)
                     for index in indexes
                 ],
                 atomic=True,
             )
+            if not self._selector.owner and set(present) != owners:
+                # A new owner's jobs are in indexes that were not read.
+                owners = set(present)
+                indexes = await self._indexes(owners)
+                continue
             merged = sorted(
                 (pair for s in slices for pair in zip(map(int, s[1::2]), s[::2], strict=True)),
                 reverse=backwards,
@@ -85,14 +92,10 @@ class Listing:
             stored = await self._reader.stored([job_id for _, job_id in merged])
             yield [job for job in await self._reader.present(stored) if self._selector.accepts(job)]
 
-    async def _indexes(self) -> list[str]:
+    async def _indexes(self, everyone: Collection[str]) -> list[str]:
         """Of the ways to find the selected jobs, the one that reads the fewest others."""
         selector, keys = self._selector, self._keys
-        owners = (
-            [selector.owner]
-            if selector.owner
-            else await self._connection.one("SMEMBERS", keys.owners)
-        )
+        owners = [selector.owner] if selector.owner else everyone
         states = {state for state in selector.states or STATES if state != "submitted"}
         ways = [[keys.by_state(state, owner) for state in states for owner in owners]]
         if selector.group is not None:

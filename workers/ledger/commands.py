@@ -55,7 +55,8 @@ class CommandLedger:
         """The waiting commands that carry these jobs, as arq stores them."""
         entries = await self._scripts.read("HMGET", self._keys.inbox, *ids)
         arq_ids = sorted({entry.partition(" ")[0] for entry in entries if entry})
-        payloads = [await self._scripts.read("GET", ARQ_PAYLOAD + each) for each in arq_ids]
+        # Unlike GET, MGET does not fail on a key of another type, which would block the queue.
+        payloads = [(await self._scripts.read("MGET", ARQ_PAYLOAD + id))[0] for id in arq_ids]
         return [payload.encode() for payload in payloads if payload]
 
     async def finish(self, command: Command, reply: Mapping[str, Any] | None) -> None:

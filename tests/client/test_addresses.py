@@ -1,0 +1,75 @@
+"""Redis URLs. No message shows a password."""
+
+from urllib.parse import quote
+
+import pytest
+import redis
+
+from broker import Client
+from broker.errors import InvalidInput, Unreachable
+from broker.store.address import Address
+from workers.sandbox.folders import private_folder
+from workers.sandbox.redis_server import RedisServer
+
+PASSWORD = "p@ss/w:rd#?%"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with private_folder() as folder, RedisServer(folder, ["--unixsocket", "r.sock"]) as started:
+        with redis.Redis.from_url(started.url) as admin:
+            admin.execute_command(
+                "ACL", "SETUSER", "ada", "on", f">{PASSWORD}", "~*", "&*", "+@all"
+            )
+        yield started
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "redis://ada:{password}@127.0.0.1:{port}",
+        " redis://ada:{password}@127.0.0.1:{port}/2\n",
+        "unix://ada:{password}@{folder}/r.sock?db=1",
+    ],
+)
+def test_url_forms(server, prefix, form):
+    url = form.format(password=quote(PASSWORD, safe=""), port=server.port, folder=server.folder)
+    with Client(url, owner="ada", prefix=prefix) as client:
+        assert client.status(client.submit({}).id).state == "submitted"
+
+
+def test_a_wrong_password_is_named_but_not_shown(server):
+    url = f"redis://:hunter2@127.0.0.1:{server.port}"
+    with Client(url, owner="ada") as client, pytest.raises(Unreachable, match="password") as caught:
+        client.contexts()
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_missing_redis_is_named(tmp_path):
+    url = f"unix://{tmp_path}/none?password=hunter2"
+    with Client(url, owner="ada") as client, pytest.raises(Unreachable, match="/none") as caught:
+        client.contexts()
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "hunter2",
+        "http://:hunter2@host",
+        "redis://:hunter2",
+        "redis://:hunter2/x@host",
+        "redis://:hunter2@host:port",
+        "redis://:hunter2@host/db",
+        "redis://:hunter2@host?nonsense=1",
+        "redis://ada:123#hunter2@host",
+        "redis://ada:123?hunter2@host",
+        "redis://host?password=x@hunter2",
+        "redis+sentinel://:hunter2@host",
+        "unix://",
+    ],
+)
+def test_a_bad_url_is_refused_before_any_connection(url):
+    with pytest.raises(InvalidInput, match="not valid") as caught:
+        Address(url, "broker").pool(timeout=1)
+    assert "hunter2" not in str(caught.value)
