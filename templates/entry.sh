@@ -3,8 +3,9 @@ shell=$(command -v bash || echo /bin/sh)
 # Process 1 ignores TERM unless it asks for it, and shells do not pass it on.
 trap 'trap "" TERM; stopping=1; kill -TERM 0' TERM
 step() {
-  # A trap waits for the running command, which so gets its time to save its work.
-  "$shell" -c "trap 'exit 143' TERM; $1" &
+  # A trap waits for the running command, and this one for those in the background too,
+  # so that all get their time to save their work.
+  "$shell" -c "trap 'wait; exit 143' TERM; $1" &
   wait $!
   code=$?
   if [ -n "$stopping" ]; then wait; exit 143; fi

@@ -14,10 +14,14 @@ Stage = Literal["new", "gated", "unschedulable", "preparing", "stuck", "running"
 LOST = Outcome("interrupted", "PodLost", "the pod was deleted before it ended")
 
 _MOST_RESULT_BYTES = 4096
+# Readers' JSON parsers have limits, and one event that they cannot read would stop them all.
+_MOST_RESULT_DEPTH = 64
 _MOST_MESSAGE = 1000
 # Waiting reasons that say nothing, and those that no amount of waiting cures.
 _ROUTINE = ("ContainerCreating", "PodInitializing")
 _HOPELESS = ("InvalidImageName",)
+# Failures known only by an exit code, which a deletion can cause too.
+_BY_EXIT = ("Error", "InitFailed")
 # The pod's own reason is `Evicted` here too, but it was the job that filled its disk.
 _OWN_EXCESS = ("exceeds the total limit", "exceeded its local ephemeral storage", "EmptyDir volume")
 
@@ -48,7 +52,7 @@ class PodView:
         if earlier is None or earlier.uid != self.uid:
             return self
         outcome = earlier.outcome or self.outcome
-        if earlier.deleting and not earlier.outcome and outcome and outcome.reason == "Error":
+        if earlier.deleting and not earlier.outcome and outcome and outcome.reason in _BY_EXIT:
             outcome = replace(LOST, exit_code=outcome.exit_code, result=outcome.result)
         return replace(self, outcome=outcome, started=self.started or earlier.started)
 
@@ -156,7 +160,8 @@ def _outside_cause(status: Json, deleting: bool, ended: Json | None) -> Outcome 
     if ended and ended.get("reason") == "ContainerStatusUnknown":
         return Outcome("interrupted", "PodLost", "the node lost track of the container")
     # It may have failed before anyone deleted it. Only the exit code tells.
-    if deleting and (ended is None or _stopped_by_signal(ended)):
+    last = ended or _failed_init(status)[1]
+    if deleting and (last is None or _stopped_by_signal(last)):
         return LOST
     return None
 
@@ -165,13 +170,20 @@ def _stopped_by_signal(ended: Json) -> bool:
     return ended["exitCode"] in (137, 143) and ended.get("reason") != "OOMKilled"
 
 
+def _failed_init(status: Json) -> tuple[str, Json | None]:
+    for container in status.get("initContainerStatuses") or ():
+        ended = (container.get("state") or {}).get("terminated")
+        if ended and ended["exitCode"]:
+            return container["name"], ended
+    return "", None
+
+
 def _own_failure(status: Json, ended: Json | None) -> Outcome:
     if ended is None:
-        for container in status.get("initContainerStatuses") or ():
-            code = ((container.get("state") or {}).get("terminated") or {}).get("exitCode")
-            if code:
-                message = f"init container {container['name']} exited with code {code}"
-                return Outcome("failed", "InitFailed", message)
+        name, init = _failed_init(status)
+        if init:
+            message = f"init container {name} exited with code {init['exitCode']}"
+            return Outcome("failed", "InitFailed", message)
         return Outcome("interrupted", "PodLost", "the pod failed before the job started")
     if ended.get("reason") == "OOMKilled":
         return Outcome("failed", "OOMKilled", "out of memory: raise resources.memory")
@@ -186,11 +198,20 @@ def _result(ended: Json | None) -> tuple[str | None, str | None]:
     if not text.strip():
         return None, None
     try:
-        orjson.loads(text)
+        value = orjson.loads(text)
     except orjson.JSONDecodeError:
         return (
             None,
             f"$BROKER_RESULT was dropped: it is not JSON of up to {_MOST_RESULT_BYTES} bytes",
         )
+    if _deeper_than(_MOST_RESULT_DEPTH, value):
+        return None, f"$BROKER_RESULT was dropped: it is nested over {_MOST_RESULT_DEPTH} deep"
     # Kept as written, so that no number is rounded. Line breaks can only be between tokens.
     return text.strip().replace("\r", " ").replace("\n", " "), None
+
+
+def _deeper_than(levels: int, value: object) -> bool:
+    if not isinstance(value, list | dict):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_deeper_than(levels - 1, child) for child in children)
