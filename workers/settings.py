@@ -3,34 +3,21 @@
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from broker.errors import InvalidInput
-from broker.model.base import Input, Name, matching
-from broker.model.quantities import parse_duration
+from broker.model.base import Input, Name, Seconds, matching
+from broker.model.pod_config import ProvisionTimeout, RemoteIdentity
 from broker.model.resources import Image
 from workers.node_shapes import NodeShape
 
 OWN_ACCOUNT = "broker-job"
 
-Seconds = Annotated[
-    float,
-    BeforeValidator(parse_duration, json_schema_input_type=float | str),
-    Field(allow_inf_nan=False, lt=1e9),
-]
 _Namespace = Annotated[
     str,
     matching(
         r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$",
         "a namespace is up to 63 small letters, digits and -",
-    ),
-]
-_Identity = Annotated[
-    str,
-    matching(
-        r"^(SERVICE_ACCOUNT|LOCAL_CREDENTIALS|NO_UPLOAD|[a-z0-9]([-a-z0-9.]*[a-z0-9])?)$",
-        "must be SERVICE_ACCOUNT, LOCAL_CREDENTIALS, NO_UPLOAD or a service account's name",
-        253,
     ),
 ]
 
@@ -39,10 +26,10 @@ class ContextSettings(Input):
     """What can differ from one context to the next."""
 
     namespace: _Namespace | None = Field(None, description="Default: the context's own.")
-    remote_identity: _Identity | dict[Name, _Identity] | None = Field(
+    remote_identity: RemoteIdentity | dict[Name, RemoteIdentity] | None = Field(
         None, description="The service account of jobs, or a map of them by context."
     )
-    provision_timeout: Annotated[Seconds, Field(ge=-1)] = Field(
+    provision_timeout: ProvisionTimeout = Field(
         900, description="How long an unpinned pod may wait for a node. -1 is for ever."
     )
     start_grace: Annotated[Seconds, Field(ge=0)] = Field(

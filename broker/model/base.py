@@ -1,8 +1,11 @@
 """The two kinds of model, and the kinds of text that they share."""
 
+import re
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+
+from broker.model.quantities import parse_duration
 
 
 class Input(BaseModel):
@@ -38,6 +41,27 @@ def as_text(value: object) -> object:
     return repr(value) if isinstance(value, int | float) else value
 
 
+class Unquoted(str):
+    """A scalar as a file spelt it, without quotes. Only its field knows whether it is text."""
+
+    __slots__ = ()
+
+
+def typed(value: object, *, as_text_only: bool = False) -> object:
+    """For free-form data: what Kubernetes' own YAML reader would make of an unquoted scalar."""
+    if not isinstance(value, Unquoted):
+        return as_text(value) if as_text_only else value
+    if as_text_only:
+        return str(value)
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if re.fullmatch(r"0o?[0-7]{1,20}", value):
+        return int(value, 8)
+    if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", value):
+        return int(value)
+    return str(value)
+
+
 FromScalar = BeforeValidator(as_text, json_schema_input_type=str | float | bool)
 
 Text = Annotated[str, matching(r"^[^\x00]*$", "must not contain a NUL character"), FromScalar]
@@ -68,4 +92,9 @@ LabelValue = Annotated[
         "a label's value is up to 63 letters, digits, -, _ and ., with no sign at either end",
     ),
     FromScalar,
+]
+Seconds = Annotated[
+    float,
+    BeforeValidator(parse_duration, json_schema_input_type=float | str),
+    Field(allow_inf_nan=False, lt=1e9),
 ]

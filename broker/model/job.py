@@ -1,19 +1,48 @@
 """A job as its owner describes it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, PlainSerializer, SecretStr, ValidationError, model_validator
 
 from broker.errors import InvalidInput
-from broker.model.base import Input, LabelKey, LabelValue, Name, Text, VariableName
+from broker.model.base import (
+    FromScalar,
+    Input,
+    LabelKey,
+    LabelValue,
+    Name,
+    Seconds,
+    Text,
+    VariableName,
+)
+from broker.model.mounts import Bucket, GitSource, Location, MountPath, Volume
+from broker.model.pod_config import Config
 from broker.model.problems import problems_of
-from broker.model.resources import Resources
+from broker.model.resources import Resources, Size
+from broker.model.secrets import SecretName
 
 MOST_JOB_BYTES = 120 * 1024
 """A job as JSON. Linux allows 128 KiB for one argument or variable, and a script is one."""
 
-_SHAPE = {"resources", "node_selector", "tolerations"}
+MOST_NODES = 1024
+
+_SHAPE = {
+    "resources",
+    "num_nodes",
+    "node_selector",
+    "tolerations",
+    "secrets",
+    "shm_size",
+    "config",
+    "volumes",
+}
+_Duration = Annotated[Seconds, Field(gt=0)]
+_Count = Annotated[int, Field(ge=0, le=1000)]
+# However a spec is printed or sent, these values are left out.
+_Hidden = Annotated[
+    Annotated[SecretStr, FromScalar] | None, PlainSerializer(lambda _: None, return_type=None)
+]
 
 
 class Toleration(Input):
@@ -48,6 +77,7 @@ class JobSpec(Input):
         0, ge=-1_000_000, le=1_000_000, description="Among the owner's jobs, higher starts first."
     )
     resources: Resources = Field(default_factory=Resources)
+    num_nodes: int = Field(1, ge=1, le=MOST_NODES, description="They start together or not at all.")
     node_selector: dict[LabelKey, LabelValue] = Field(
         default_factory=dict, description="Labels that the node must have."
     )
@@ -64,10 +94,47 @@ class JobSpec(Input):
     command: tuple[Text, ...] | None = Field(
         None, min_length=1, description="A program and its arguments, in place of setup and run."
     )
+    matrix: dict[VariableName, Annotated[tuple[Text, ...], Field(min_length=1)]] = Field(
+        default_factory=dict, description="One job for each combination, with those as its params."
+    )
+    secrets: tuple[SecretName, ...] | None = Field(
+        None, description="The owner's secrets that the job gets. Default: all of them."
+    )
+    secret_envs: dict[VariableName, _Hidden] = Field(
+        default_factory=dict,
+        description="Secret variables for this submission only. A map under `secrets` is the same.",
+    )
+    after: tuple[Name, ...] = Field(
+        (),
+        max_length=1000,
+        description="Jobs that must succeed first: names in the same submission, or ids.",
+    )
+    retries: _Count = Field(0, description="Further attempts after the job's own failures.")
+    infra_retries: _Count = Field(3, description="The same, after evictions and lost nodes.")
+    recover_on_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = Field(
+        (), description="Exit codes that mean another attempt, and do not count against retries."
+    )
+    timeout: _Duration | None = Field(None, description="Running time for each attempt.")
+    queue_timeout: _Duration | None = Field(None, description="How long it may wait to start.")
+    shm_size: Size | None = Field(None, description="The size of /dev/shm.")
+    config: Config | None = None
+    workdir: Location | GitSource | None = None
+    file_mounts: dict[MountPath, Location | Bucket] = Field(default_factory=dict)
+    volumes: dict[MountPath, Name | Volume] = Field(default_factory=dict)
+    ssh: bool = False
 
     if TYPE_CHECKING:
         # Fields take more spellings than they hold: a dictionary for `resources`, for one.
         def __init__(self, **fields: Any) -> None: ...
+
+    @model_validator(mode="before")
+    @classmethod
+    def _map_of_secrets(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and isinstance(fields.get("secrets"), dict):
+            if fields.get("secret_envs"):
+                raise ValueError("give a map under secrets, or secret_envs, but not both")
+            return fields | {"secrets": None, "secret_envs": fields["secrets"]}
+        return fields
 
     @model_validator(mode="after")
     def _one_way_to_run(self) -> Self:

@@ -11,10 +11,11 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from broker.model.accelerator import Accelerator, parse_accelerator, spell_accelerators
-from broker.model.base import FromScalar, Input, Name, matching
+from broker.model.base import FromScalar, Input, LabelKey, LabelValue, Name, matching
 from broker.model.quantities import NUMBER, parse_quantity, plain_number, size_as_quantity
 
 MOST_OPTIONS = 64
+MOST_PORTS = 128
 DEFAULT_GB_PER_GPU = 4
 
 _INSTANCE = re.compile(rf"({NUMBER})CPU--({NUMBER})GB(?:--(.+))?", re.IGNORECASE)
@@ -62,6 +63,22 @@ def _instance_type(text: str) -> str:
     return text
 
 
+def _ports(value: object) -> tuple[int, ...]:
+    ports: set[int] = set()
+    for each in value if isinstance(value, list | tuple) else () if value is None else [value]:
+        match = re.fullmatch(r"([0-9]{1,5})(?: ?- ?([0-9]{1,5}))?", str(each).strip())
+        first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+        if not 0 < first <= last < 65536:
+            raise ValueError("write a port, a range such as 8000-8010, or a list of them")
+        ports.update(range(first, last + 1))
+        if len(ports) > MOST_PORTS:
+            raise ValueError(f"has more than {MOST_PORTS} ports")
+    return tuple(sorted(ports))
+
+
+Ports = Annotated[
+    tuple[int, ...], BeforeValidator(_ports, json_schema_input_type=int | str | list[int | str])
+]
 Cpus = Annotated[str, AfterValidator(_cpus), FromScalar]
 Size = Annotated[str, AfterValidator(_size), FromScalar]
 InstanceType = Annotated[str, AfterValidator(_instance_type)]
@@ -93,6 +110,9 @@ class Option:
     context: str | None
     image: str | dict[str, str] | None
     spot: bool
+    disk: int | None
+    labels: dict[str, str]
+    ports: tuple[int, ...]
 
     def allows(self, context: str) -> bool:
         return self.context in (None, context)
@@ -126,6 +146,9 @@ class Choice(Input):
         None, description="k8s/CONTEXT keeps the job to that context."
     )
     use_spot: bool | None = Field(None, description="Run on spot nodes only.")
+    disk_size: Size | None = Field(None, description="Ephemeral storage to reserve.")
+    labels: dict[LabelKey, LabelValue] = Field(default_factory=dict, description="For the pods.")
+    ports: Ports = Field((), description="To expose: 8080, 8000-8010, or a list.")
 
 
 class Resources(Choice):
@@ -149,7 +172,9 @@ class Resources(Choice):
         """Every way to satisfy the job, the most wanted first."""
         shared = dict(self)
         choices = [
-            shared | {name: value for name, value in choice if value not in (None, ())}
+            shared
+            | {name: value for name, value in choice if value not in (None, ())}
+            | {"labels": self.labels | choice.labels}
             for choice in self.any_of or self.ordered
         ]
         return tuple(option for fields in choices or [shared] for option in _options(fields))
@@ -182,4 +207,7 @@ def _options(fields: dict[str, Any]) -> Iterator[Option]:
             context=(fields["infra"] or "").partition("/")[2] or None,
             image=fields["image_id"],
             spot=bool(fields["use_spot"]),
+            disk=math.ceil(parse_quantity(fields["disk_size"])) if fields["disk_size"] else None,
+            labels=fields["labels"],
+            ports=fields["ports"],
         )

@@ -12,9 +12,6 @@ from workers.ledger.scripts import Scripts, as_json
 # Few enough that one script holds Redis for some milliseconds only.
 _ADMITTED_AT_ONCE = 250
 
-SHAPE_FIELDS = ("resources", "node_selector", "tolerations")
-"""All of a spec that decides where its pods may run."""
-
 
 class CommandLedger:
     def __init__(self, scripts: Scripts) -> None:
@@ -95,7 +92,7 @@ def _shared(owner: str, shared: Shared) -> dict[str, object]:
     spec = shared.spec
     shape: dict[str, object] = {
         "owner": owner,
-        "spec": {name: shared.fields[name] for name in SHAPE_FIELDS if name in shared.fields},
+        "spec": spec.shape(),
     }
     if contexts := spec.resources.contexts():
         shape["contexts"] = contexts

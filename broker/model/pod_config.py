@@ -1,0 +1,69 @@
+"""Changes to a pod that a job or the workers' file can ask for, under SkyPilot's names."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+
+from broker.model.base import Input, LabelKey, LabelValue, Seconds, Text, matching, typed
+
+RemoteIdentity = Annotated[
+    str,
+    matching(
+        r"^(SERVICE_ACCOUNT|LOCAL_CREDENTIALS|NO_UPLOAD|[a-z0-9]([-a-z0-9.]*[a-z0-9])?)$",
+        "must be SERVICE_ACCOUNT, LOCAL_CREDENTIALS, NO_UPLOAD or a service account's name",
+        253,
+    ),
+]
+ProvisionTimeout = Annotated[Seconds, Field(ge=-1)]
+
+# Kubernetes wants text in these, even where it looks like a number.
+_TEXT_ONLY = {"value", "values", "command", "args", "labels", "annotations", "nodeSelector"}
+_TEXT_ONLY |= {"matchLabels", "name", "key", "image", "claimName", "secretName", "subPath"}
+
+
+def _as_kubernetes_reads(value: Any, text_only: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {
+            str(name): _as_kubernetes_reads(each, text_only or name in _TEXT_ONLY)
+            for name, each in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_as_kubernetes_reads(each, text_only) for each in value]
+    return typed(value, as_text_only=text_only)
+
+
+def _pod_shaped(pod: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for part, value in pod.items():
+        if part not in ("metadata", "spec", "apiVersion", "kind"):
+            raise ValueError(f"takes `metadata` and `spec`, as a pod does, and not `{part[:80]}`")
+        if part in ("metadata", "spec") and not isinstance(value, dict | None):
+            raise ValueError(f"its {part} must be a map")
+    return {part: pod[part] for part in ("metadata", "spec") if pod.get(part)}
+
+
+PodConfig = Annotated[
+    dict[str, JsonValue], BeforeValidator(_as_kubernetes_reads), AfterValidator(_pod_shaped)
+]
+
+
+class CustomMetadata(Input):
+    labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
+    annotations: dict[LabelKey, Text] = Field(default_factory=dict)
+
+
+class Kueue(Input):
+    local_queue_name: LabelValue
+
+
+class KubernetesConfig(Input):
+    pod_config: PodConfig = Field(default_factory=dict, description="Merged into the pod.")
+    custom_metadata: CustomMetadata | None = None
+    provision_timeout: ProvisionTimeout | None = None
+    remote_identity: RemoteIdentity | None = None
+    kueue: Kueue | None = None
+
+
+class Config(Input):
+    """A job's overrides of the workers' file."""
+
+    kubernetes: KubernetesConfig | None = None

@@ -1,0 +1,37 @@
+"""Fields that a job file may hold, and that a dry run accepts, but that no worker acts on yet."""
+
+from broker.errors import InvalidInput
+from broker.model.job import JobSpec
+
+_NOT_YET = (
+    "num_nodes",
+    "secrets",
+    "secret_envs",
+    "retries",
+    "infra_retries",
+    "recover_on_exit_codes",
+    "timeout",
+    "queue_timeout",
+    "after",
+    "shm_size",
+    "config",
+    "workdir",
+    "file_mounts",
+    "volumes",
+    "ssh",
+)
+_DEFAULT = JobSpec()
+
+
+def unsupported_fields(spec: JobSpec) -> list[str]:
+    fields = [name for name in _NOT_YET if getattr(spec, name) != getattr(_DEFAULT, name)]
+    resources = spec.resources
+    if any(each.ports for each in (resources, *resources.any_of, *resources.ordered)):
+        fields.append("resources.ports")
+    return fields
+
+
+def require_supported(spec: JobSpec) -> None:
+    """Running the job without them would change its meaning."""
+    if fields := unsupported_fields(spec):
+        raise InvalidInput([f"{name}: this release cannot run it" for name in fields])
