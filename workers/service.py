@@ -1,9 +1,8 @@
 """A worker process: every served context side by side, until a signal or a fault in our code."""
 
 import asyncio
-import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import structlog
@@ -13,8 +12,8 @@ from broker.errors import BrokerError
 from broker.store.address import Address
 from broker.store.connection import explained
 from workers.checking.redis import durability_risks
-from workers.configuration import Selection, select_contexts, site_of
-from workers.kube.contexts import load_contexts
+from workers.configuration import Selection, select_contexts
+from workers.kube.contexts import Contexts
 from workers.ledger.lease import register
 from workers.settings import Settings
 from workers.worker import ContextWorker, first
@@ -22,22 +21,24 @@ from workers.worker import ContextWorker, first
 _log = structlog.get_logger()
 
 
-def serve(address: Address, settings: Settings, only: Sequence[str]) -> None:
+def serve(
+    address: Address, settings: Settings, only: Sequence[str], load: Callable[[], Contexts]
+) -> None:
     """Stopping never touches pods: the next worker reports how they ended."""
-    selection = select_contexts(settings, load_contexts(os.environ), only)
+    selection = select_contexts(settings, load(), only)
     for name in selection.lacking:
         _log.warning("skipping an allowed context that this worker lacks", context=name)
     with suppress(asyncio.CancelledError):
-        asyncio.run(_serve(address, settings, selection))
+        asyncio.run(_serve(address, settings, selection, load))
     _log.info("stopped")
 
 
-async def _serve(address: Address, settings: Settings, selection: Selection) -> None:
+async def _serve(
+    address: Address, settings: Settings, selection: Selection, load: Callable[[], Contexts]
+) -> None:
     allowed = list(selection.allowed)
     workers = {
-        name: ContextWorker(
-            address, settings, each, site_of(settings, each, address.prefix), allowed
-        )
+        name: ContextWorker(address, settings, each, allowed, load)
         for name, each in selection.served.items()
     }
     _cancel_on_signals()

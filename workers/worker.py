@@ -9,21 +9,23 @@ import structlog
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
+from broker.errors import InvalidInput
 from broker.model.sealing import public_key_of
 from broker.store.address import Address
 from broker.store.connection import explained
 from broker.store.keys import Keys
 from workers.backoff import Backoff
+from workers.checking.context import remedy_for
 from workers.cluster.picture import Picture
 from workers.cluster.preparation import Prepared, prepare
+from workers.configuration import site_of
 from workers.intake import JobCommands
 from workers.kube.api import Api
-from workers.kube.contexts import KubeContext
+from workers.kube.contexts import Contexts, KubeContext
 from workers.kube.errors import KubeError
 from workers.ledger.commands import CommandLedger
-from workers.ledger.lease import Lease, register
+from workers.ledger.lease import IdentityClash, Lease, register
 from workers.ledger.scripts import LeaseLost, Scripts
-from workers.pods.order import Site
 from workers.queue import QueueWorker
 from workers.settings import Settings
 from workers.signals import Doorbells
@@ -35,22 +37,30 @@ _TROUBLE_SECONDS = 60
 _log = structlog.get_logger()
 
 
+class _EntryChangedError(Exception):
+    """The kubeconfig now says something else of a context that could not be reached."""
+
+
 class ContextWorker:
-    """Outages of Redis and of the cluster are outlived. Any other error is raised."""
+    """Outages of Redis and of the cluster are outlived. Any other error is raised.
+
+    `allowed` is shared by the workers of one process. `load` reads the kubeconfig again.
+    """
 
     def __init__(
         self,
         address: Address,
         settings: Settings,
         context: KubeContext,
-        site: Site,
         allowed: list[str],
+        load: Callable[[], Contexts],
     ) -> None:
         self._address = address
         self._keys = Keys(address.prefix)
         self._settings = settings
         self._context = context
-        self._site = site
+        self._site = site_of(settings, context, address.prefix)
+        self._load = load
         self._allowed = allowed
         self._id = secrets.token_hex(8)
         self._bells = Doorbells()
@@ -58,10 +68,18 @@ class ContextWorker:
 
     async def run(self) -> None:
         structlog.contextvars.bind_contextvars(context=self._site.context)
+        async with self._redis:
+            while True:
+                try:
+                    await self._work()
+                except* _EntryChangedError:
+                    _log.info("the kubeconfig entry has changed", server=self._context.server)
+
+    async def _work(self) -> None:
         own = self._site.settings
         api = Api(self._context, concurrency=own.api_concurrency, strict_tls=own.strict_tls)
         picture = Picture(api, self._site)
-        async with self._redis, api, asyncio.TaskGroup() as tasks:
+        async with api, asyncio.TaskGroup() as tasks:
             tasks.create_task(self._persist(lambda: self._bells.listen(self._redis, self._keys)))
             tasks.create_task(self._persist(self._take_shared_commands))
             tasks.create_task(picture.run())
@@ -86,20 +104,61 @@ class ContextWorker:
             _log.info("serving", server=self._context.server, namespace=site.namespace)
             term = Term(self._settings, site, api, picture, prepared, lease)
             await term.run(self._address, self._bells)
+        except IdentityClash:
+            await self._unregister_if_unbound()
+            raise
         finally:
             await lease.release()
 
     async def _reach(self, api: Api) -> Prepared:
-        backoff, context = Backoff(0.5, 10), self._site.context
-        scripts = Scripts(self._redis, self._keys.prefix)
+        backoff, said = Backoff(0.5, 10), ""
+        await self._report(f"waiting for an answer from {self._context.server}")
         while True:
-            bound = await scripts.read("HGET", self._keys.context(context), "identity")
+            bound = await self._bound_identity()
             try:
-                return await prepare(api, self._site, bound)
+                prepared = await prepare(api, self._site, bound)
+            except IdentityClash as clash:
+                await self._report(str(clash))
+                raise
             except KubeError as error:
-                _log.warning("cannot use the cluster yet; see `broker check`", error=str(error))
-                await self._redis.set(self._keys.trouble(context), str(error), ex=_TROUBLE_SECONDS)
+                if str(error) != said:
+                    said, remedy = str(error), remedy_for(error, self._context)
+                    _log.warning("cannot use the cluster yet", error=said, remedy=remedy)
+                await self._report(said)
+            else:
+                await self._redis.delete(self._keys.trouble(self._site.context))
+                return prepared
             await backoff.sleep()
+            self._follow_kubeconfig()
+
+    def _follow_kubeconfig(self) -> None:
+        """Even a new server is safe to follow: the identity check comes before any job."""
+        old = self._context
+        try:
+            new = self._load().by_name.get(old.name, old)
+        except InvalidInput:
+            return  # Someone may be half way through editing it.
+        if (new, new.cluster) != (old, old.cluster):
+            self._context, self._site = new, site_of(self._settings, new, self._keys.prefix)
+            raise _EntryChangedError
+
+    async def _report(self, trouble: str) -> None:
+        """`broker contexts` shows it for as long as no worker holds the lease."""
+        await self._redis.set(self._keys.trouble(self._site.context), trouble, ex=_TROUBLE_SECONDS)
+
+    async def _bound_identity(self) -> str | None:
+        record = self._keys.context(self._site.context)
+        bound: str | None = await Scripts(self._redis, self._keys.prefix).read(
+            "HGET", record, "identity"
+        )
+        return bound
+
+    async def _unregister_if_unbound(self) -> None:
+        """A refused name never has its say, so a job that fits nowhere would wait for ever."""
+        if not await self._bound_identity():
+            scripts = Scripts(self._redis, self._keys.prefix)
+            await scripts.read("SREM", self._keys.contexts, self._site.context)
+            self._allowed.remove(self._site.context)
 
     async def _persist(self, work: Callable[[], Awaitable[object]]) -> NoReturn:
         backoff, clock = Backoff(0.1, 2), asyncio.get_running_loop().time

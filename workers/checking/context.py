@@ -21,7 +21,7 @@ from workers.pods.order import PodOrder, Site
 from workers.settings import OWN_ACCOUNT
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_TIMEOUT_SECONDS = 10
+_TIMEOUT_SECONDS = 5
 
 
 async def check_context(context: KubeContext, site: Site, identities: Mapping[str, str]) -> Report:
@@ -46,7 +46,7 @@ async def check_context(context: KubeContext, site: Site, identities: Mapping[st
                 await _identity(api, site, identities)
     except KubeError as error:
         report.reachable = report.reachable or isinstance(error, ApiError)
-        report.findings.append(Finding(str(error), _remedy(error, context)))
+        report.findings.append(Finding(str(error), remedy_for(error, context)))
     except BrokerError as error:
         problem, _, remedy = str(error).partition(". ")
         report.findings.append(Finding(problem, remedy))
@@ -143,7 +143,7 @@ async def _identity(api: Api, site: Site, identities: Mapping[str, str]) -> None
             raise IdentityClash.other_name(site.context, name)
 
 
-def _remedy(error: KubeError, context: KubeContext) -> str:
+def remedy_for(error: KubeError, context: KubeContext) -> str:
     if isinstance(error, NoAnswer) and error.tls:
         return "check certificate-authority and tls-server-name in the kubeconfig"
     if isinstance(error, NoAnswer):

@@ -14,7 +14,7 @@ async def check_redis(address: Address) -> tuple[Report, dict[str, str]]:
     """Also returns the public key that each context is bound to."""
     report, keys = Report("redis", str(address)), Keys(address.prefix)
     identities = {}
-    async with address.connect(timeout=10) as redis:
+    async with address.connect(timeout=5) as redis:
         read = redis.execute_command
         try:
             stored_format = await read("HGET", keys.meta, "format")  # type: ignore[no-untyped-call]

@@ -1,7 +1,7 @@
 """All the checks, side by side."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from broker.errors import InvalidInput
 from broker.store.address import Address
@@ -18,6 +18,7 @@ async def check_all(address: Address, settings: Settings, selection: Selection) 
     served = await asyncio.gather(
         *(_check(each, settings, address.prefix, identities) for each in selection.served.values())
     )
+    _flag_second_names(served)
     lacking = Finding(
         "it is allowed, but this worker's kubeconfig lacks it, so it is skipped",
         "add it to KUBECONFIG, unless another worker serves it",
@@ -25,6 +26,18 @@ async def check_all(address: Address, settings: Settings, selection: Selection) 
     )
     skipped = [Report("context", name, findings=[lacking]) for name in selection.lacking]
     return [redis, *served, *skipped]
+
+
+def _flag_second_names(reports: Sequence[Report]) -> None:
+    """Before any worker has run there is no identity to compare, but the addresses may tell."""
+    names: dict[object, str] = {}
+    for report in reports:
+        if report.ok:
+            place = (report.facts["server"], report.facts["namespace"])
+            if (other := names.setdefault(place, report.name)) != report.name:
+                problem = f"it is the same cluster and namespace as context {other!r}"
+                remedy = "allow only one of them, or give this one a namespace of its own"
+                report.findings.append(Finding(problem, remedy))
 
 
 async def _check(

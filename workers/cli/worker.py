@@ -1,5 +1,7 @@
 """`broker worker`."""
 
+import os
+
 import click
 
 from broker.cli.options import redis_url_option
@@ -33,8 +35,10 @@ def worker(
 
     from broker.store.address import Address
     from workers.configuration import read_settings
+    from workers.kube.contexts import load_contexts
     from workers.log_format import configure_logging
     from workers.service import serve
 
     configure_logging(log_level)
-    serve(Address.resolve(redis_url), read_settings(config), contexts)
+    address, settings = Address.resolve(redis_url), read_settings(config)
+    serve(address, settings, contexts, lambda: load_contexts(os.environ))
