@@ -39,7 +39,7 @@ def judge(
     possible += sum(_adds(capacity, machine, demand, count) for machine in absent)
     if possible >= count:
         return Verdict("later", "NodesAbsent", "the nodes that it needs are not in the cluster now")
-    if not groups:
+    if not groups and all(machine.name for machine in absent):
         return Verdict("later", "NoNodes", "the cluster has no nodes")
     machines = [group[0] for group in groups] + absent
     return Verdict("never", "NeverFits", explain.never(machines, demand, count, possible))

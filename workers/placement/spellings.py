@@ -1,7 +1,7 @@
 """How a node that nobody has seen might be labelled, so that a pod can still ask for its model."""
 
 from workers.placement import names
-from workers.placement.accelerators import Wish
+from workers.placement.accelerators import Device, Wish
 
 Labels = dict[str, list[str]]
 """A node must have all of these keys, each with one of its values."""
@@ -33,6 +33,11 @@ _IRREGULAR = {
         "NVIDIA-RTX-6000-Ada-Generation", "NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition",
     ),
 }  # fmt: skip
+_SLICING = {
+    "cloud.google.com/gke-gpu-sharing-strategy": ["time-sharing", "mps"],
+    "nvidia.com/gpu.sharing-strategy": ["time-slicing", "mps"],
+}
+_GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
 _TPU_TOPOLOGIES = {1: "1x1", 4: "2x2", 8: "2x4"}
 
 
@@ -49,6 +54,20 @@ def spellings_of(wish: Wish, autoscaler: str | None = None) -> list[Labels]:
             values.setdefault(key, []).extend(value for value in spelt if _is_label(value))
     keys = sorted(values, key=lambda key: key != _OWN_LABEL.get(autoscaler or "", _SKYPILOT))
     return [{key: list(dict.fromkeys(values[key]))} for key in keys if values[key]]
+
+
+def rules_against_slices(device: Device) -> list[dict[str, object]]:
+    """A node that offers slices may still carry the whole card's name in another label."""
+    if device.vendor != "nvidia" or names.is_slice(device.model):
+        return []
+    shared = [f"{product}-SHARED" for product in _values(device.model).get(_PRODUCT, ())]
+    banned = _SLICING | {_PRODUCT: list(filter(_is_label, shared))}
+    rules: list[dict[str, object]] = [
+        {"key": key, "operator": "NotIn", "values": values}
+        for key, values in banned.items()
+        if values
+    ]
+    return [*rules, {"key": _GKE_PARTITION, "operator": "DoesNotExist"}]
 
 
 def _models(wish: Wish) -> list[str]:

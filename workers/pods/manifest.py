@@ -4,7 +4,7 @@ from typing import Any
 
 from workers.placement.accelerators import Device, Wish
 from workers.placement.demand import SPOT_LABELS, tolerations_for
-from workers.placement.spellings import Labels, spellings_of
+from workers.placement.spellings import Labels, rules_against_slices, spellings_of
 from workers.pods import naming, templating, variables
 from workers.pods.order import PodOrder
 
@@ -63,6 +63,8 @@ def final_pod(
         _require_one_of(spec, spellings_of(wish, order.site.settings.autoscaler))
     if order.option.spot:
         _require_one_of(spec, [{key: [value]} for key, value in SPOT_LABELS])
+    if device and (rules := rules_against_slices(device)):
+        _join_terms(spec, [rules], "matchExpressions")
     return pod
 
 
@@ -125,13 +127,17 @@ def _resources(order: PodOrder) -> Manifest:
 
 
 def _require_one_of(spec: Manifest, choices: list[Labels], kind: str = "matchExpressions") -> None:
-    """Terms are alternatives, so a new requirement has to join each of those already there."""
     if not choices:
         return
     rules = [
         [{"key": key, "operator": "In", "values": values} for key, values in choice.items()]
         for choice in choices
     ]
+    _join_terms(spec, rules, kind)
+
+
+def _join_terms(spec: Manifest, rules: list[list[Manifest]], kind: str) -> None:
+    """Terms are alternatives, so a new requirement has to join each of those already there."""
     affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
     required = affinity.setdefault(_REQUIRED, {})
     required["nodeSelectorTerms"] = [
