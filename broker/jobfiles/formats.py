@@ -10,7 +10,8 @@ from broker.jobfiles.drafts import Draft, Flaw
 from broker.jobfiles.from_json import is_json_line, json_drafts, json_lines_drafts
 from broker.jobfiles.from_yaml import yaml_drafts
 from broker.jobfiles.limits import MOST_DOCUMENT_CHARACTERS, MOST_JOB_CHARACTERS
-from broker.jobfiles.text import open_text, require_text
+from broker.jobfiles.pipelines import chained
+from broker.jobfiles.text import STDIN, open_text, require_text
 
 _LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _CHUNK = MOST_JOB_CHARACTERS + 1
@@ -32,7 +33,7 @@ def drafts_in(path: str) -> Iterator[Draft | Flaw]:
     if suffix == ".json" or (not named_yaml and _LIKE_JSON.match(text)):
         yield from json_drafts(text)
     else:
-        yield from yaml_drafts(text)
+        yield from chained(yaml_drafts(text), "step" if path == STDIN else PurePath(path).stem)
 
 
 def _whole(head: str, stream: TextIO) -> str:

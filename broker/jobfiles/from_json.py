@@ -20,6 +20,7 @@ from broker.jobfiles.limits import (
     TOO_LONG,
 )
 from broker.jobfiles.text import require_size, require_text
+from broker.model.base import Unquoted
 from broker.model.problems import Path
 
 # Files that were joined end to end have a byte order mark between their jobs.
@@ -66,7 +67,10 @@ def _cause(error: json.JSONDecodeError) -> str:
 class _Parser:
     def __init__(self) -> None:
         self._decoder = json.JSONDecoder(
-            parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=self._object
+            parse_int=Unquoted,
+            parse_float=Unquoted,
+            parse_constant=Unquoted,
+            object_pairs_hook=self._object,
         )
         self._saw_duplicate = False
         self._text, self._at, self._line = "", 0, 1

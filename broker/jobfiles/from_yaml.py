@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 from yaml.reader import ReaderError
 
-from broker.jobfiles.drafts import Draft, Flaw, duplicate
+from broker.jobfiles.drafts import Draft, Flaw, duplicate, is_secret
 from broker.jobfiles.limits import (
     MOST_DEPTH,
     MOST_JOB_CHARACTERS,
@@ -19,6 +19,7 @@ from broker.jobfiles.limits import (
     TOO_DEEP,
     TOO_LONG,
 )
+from broker.model.base import Unquoted
 from broker.model.problems import Path
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -27,10 +28,7 @@ _STANDARD = "tag:yaml.org,2002:"
 _KINDS = ("str", "int", "float", "bool", "null", "timestamp", "map", "seq", "set")
 _TAGS = {None, "!", *(_STANDARD + kind for kind in _KINDS)}
 _NULLS = {"", "~", "null", "Null", "NULL"}
-_PIPELINE = (
-    "several YAML documents are a pipeline, which this version does not run. "
-    "For independent jobs, write one list, or use several files"
-)
+_MIXED = "several YAML documents are a pipeline, in which each is one job and none is a list"
 
 
 class _Node(NamedTuple):
@@ -78,7 +76,7 @@ def _syntax_flaw(error: yaml.MarkedYAMLError, text: str) -> Flaw:
     if found == "\t":
         message = "not valid YAML: indent with spaces, not tabs"
     elif "cannot start any token" in message:
-        message = f"not valid YAML: text that starts with {found} needs quotes"
+        message = "not valid YAML: text that starts with @, % or ` needs quotes"
     elif "nesting depth" in message:
         message = TOO_DEEP
     elif ":\xa0" in text[: mark.index + 2]:
@@ -97,15 +95,16 @@ class _Builder:
         self._flaws: list[Flaw] = []
 
     def drafts(self) -> Iterator[Draft | Flaw]:
+        is_list = False
         for place, event in enumerate(self._documents()):
-            if place:
-                raise Flaw(_line(event), _PIPELINE)
-            is_list = isinstance(event, yaml.SequenceStartEvent)
+            is_list |= isinstance(event, yaml.SequenceStartEvent)
+            if place and is_list:
+                raise Flaw(_line(event), _MIXED)
             for start in self._until_end() if is_list else [event]:
                 job = self._node(start, ())
                 yield from self._flaws
                 self._flaws.clear()
-                yield Draft(job.value, job.line_of)
+                yield Draft(job.value, job.line_of, is_document=not is_list)
 
     def document(self) -> Draft:
         documents = self._documents()
@@ -131,15 +130,17 @@ class _Builder:
         line = _line(event)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                message = f"*{event.anchor!s:.80} names no anchor that is complete by then"
+                alias = "*..." if is_secret(path) else f"*{event.anchor!s:.80}"
+                message = f"{alias} names no anchor that is complete by then"
                 raise Flaw(line, f"{message}. If it is text, put quotes around it", path)
             return self._anchors[event.anchor]._replace(line=line)
         if event.tag not in _TAGS:
-            tag = str(event.tag).replace(_STANDARD, "!!")[:80]
+            tag = "!..." if is_secret(path) else str(event.tag).replace(_STANDARD, "!!")[:80]
             self._note(Flaw(line, f"unknown tag {tag}. If it is text, put quotes around it", path))
         if isinstance(event, yaml.ScalarEvent):
             text = event.value
-            node = _Node(None if _is_null(event) else text, line, len(text) + 1, 0, {}, text)
+            value = text if event.style or event.tag == _STANDARD + "str" else Unquoted(text)
+            node = _Node(None if _is_null(event) else value, line, len(text) + 1, 0, {}, text)
         elif len(path) >= MOST_DEPTH:
             raise Flaw(line, TOO_DEEP)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -159,7 +160,7 @@ class _Builder:
             items[index] = self._node(event, (*path, index))
             size = _within_limit(size + items[index].size, line)
         # No list of ours holds nulls, so in `command: [ls, ~]` the sign is an argument.
-        values = [item.text or item.value for item in items.values()]
+        values = [item.value or item.text or item.value for item in items.values()]
         return _Node(values, line, size, _depth_around(items), items)
 
     def _map(self, line: int, path: Path) -> _Node:

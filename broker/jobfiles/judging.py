@@ -8,10 +8,11 @@ from pydantic import BaseModel, ValidationError
 from broker.errors import InvalidInput
 from broker.jobfiles.drafts import Draft, Flaw
 from broker.jobfiles.limits import MOST_PROBLEMS
+from broker.jobfiles.variables import expanded, unfilled
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
 from broker.model.problems import Path, problems_of
-from broker.model.resources import Resources
+from broker.model.resources import Choice, Resources
 
 _NO_VALUE = 'has no value. Give one; write "" for empty text, and "null" for that word'
 
@@ -21,24 +22,46 @@ def judge(draft: Draft) -> list[JobSpec] | list[Flaw]:
         return [Flaw(draft.line_of(()), "a job must be a map of fields, such as `run: echo hi`")]
     fields = _without_blanks(draft.fields, JobSpec)
     if isinstance(fields.get("resources"), dict):
-        fields["resources"] = _without_blanks(fields["resources"], Resources)
+        fields["resources"] = _resources_without_blanks(fields["resources"])
+    problems = dict(unfilled(fields))
     try:
-        spec = JobSpec.model_validate(fields)
+        spec = JobSpec.model_validate(expanded(fields))
         check_size(spec.as_dict())
+        if not problems:
+            return [spec]
     except ValidationError as error:
-        flaws = [
-            Flaw(draft.line_of(each.path), _reworded(each.message, each.path, fields), each.path)
-            for each in problems_of(error, JobSpec)[: MOST_PROBLEMS + 1]
-        ]
-        return sorted(flaws, key=lambda flaw: flaw.line or 0)
-    except InvalidInput as error:
-        return [Flaw(draft.line_of(()), str(error))]
-    return [spec]
+        for each in problems_of(error, JobSpec):
+            path = _as_in(fields, each.path)
+            problems.setdefault(path, _reworded(each.message, path, fields))
+    except (InvalidInput, Flaw) as error:
+        problems[()] = str(error)
+    flaws = [
+        Flaw(draft.line_of(path), message, draft.written_as(path))
+        for path, message in list(problems.items())[: MOST_PROBLEMS + 1]
+    ]
+    return sorted(flaws, key=lambda flaw: flaw.line or 0)
 
 
 def _without_blanks(fields: Mapping[str, Any], model: type[BaseModel]) -> dict[str, Any]:
     """A field with nothing after it is as good as left out, unless it is misspelt."""
     return {k: v for k, v in fields.items() if v is not None or k not in model.model_fields}
+
+
+def _resources_without_blanks(fields: Mapping[str, Any]) -> dict[str, Any]:
+    resources = _without_blanks(fields, Resources)
+    for name in ("any_of", "ordered"):
+        if isinstance(choices := resources.get(name), list):
+            resources[name] = [
+                _without_blanks(each, Choice) if isinstance(each, dict) else each
+                for each in choices
+            ]
+    return resources
+
+
+def _as_in(fields: Mapping[str, Any], path: Path) -> Path:
+    """The model reads a map under `secrets` as `secret_envs`."""
+    moved = path[:1] == ("secret_envs",) and "secret_envs" not in fields
+    return ("secrets", *path[1:]) if moved else path
 
 
 def _reworded(message: str, path: Path, fields: Mapping[str, Any]) -> str:

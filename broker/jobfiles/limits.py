@@ -6,6 +6,8 @@ MOST_DOCUMENT_CHARACTERS = 64 * 1024**2
 MOST_JOB_CHARACTERS = 1024**2
 """One job as written, with its aliases expanded."""
 MOST_DEPTH = 32
+MOST_DOCUMENTS = 1000
+"""In a pipeline."""
 MOST_PROBLEMS = 20
 
 TOO_DEEP = f"lists and maps are nested more than {MOST_DEPTH} deep"

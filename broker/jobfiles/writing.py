@@ -5,6 +5,8 @@ from typing import Any
 
 import yaml
 
+from broker.model.base import Unquoted, typed
+
 
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: object) -> bool:
@@ -18,6 +20,8 @@ def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
         style = '"'
     elif "\n" in text:
         style = "|"
+    elif not isinstance(typed(Unquoted(text)), str):
+        style = "'"
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

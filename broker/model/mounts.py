@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from broker.model.base import Input, Name, Text, matching
+from broker.model.base import Input, LabelKey, LabelValue, Name, Text, matching
 from broker.model.resources import Size
 
 Location = Annotated[Text, Field(min_length=1, max_length=4096)]
@@ -44,6 +44,9 @@ class Volume(Input):
     name: Name | None = None
     sub_path: Location | None = None
     size: Size | None = None
+    labels: dict[LabelKey, LabelValue] = Field(
+        default_factory=dict, description="For the claim of scratch space."
+    )
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

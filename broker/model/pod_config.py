@@ -19,6 +19,7 @@ ProvisionTimeout = Annotated[Seconds, Field(ge=-1)]
 # Kubernetes wants text in these, even where it looks like a number.
 _TEXT_ONLY = {"value", "values", "command", "args", "labels", "annotations", "nodeSelector"}
 _TEXT_ONLY |= {"matchLabels", "name", "key", "image", "claimName", "secretName", "subPath"}
+_TEXT_ONLY |= {"volumeAttributes", "serviceAccountName", "priorityClassName", "hostname", "path"}
 
 
 def _as_kubernetes_reads(value: Any, text_only: bool = False) -> Any:

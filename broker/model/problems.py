@@ -34,9 +34,13 @@ class Problem:
     message: str
 
     def __str__(self) -> str:
-        parts = (f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in self.path)
-        field = "".join(parts).removeprefix(".")
+        field = spell_path(self.path)
         return f"{field}: {self.message}" if field else self.message
+
+
+def spell_path(path: Path) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in path)
+    return "".join(parts).removeprefix(".")
 
 
 def problems_of(error: ValidationError, model: type[BaseModel]) -> list[Problem]:
