@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from broker.errors import InvalidInput
 from broker.jobfiles.drafts import Draft, Flaw
 from broker.jobfiles.limits import MOST_PROBLEMS
-from broker.jobfiles.variables import expanded, unfilled
+from broker.jobfiles.substitution import expanded, unfilled
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
 from broker.model.problems import Path, problems_of
