@@ -1,11 +1,61 @@
-"""What may be an environment variable, for files that are too long to pass through the model."""
+"""A job's variables: those still without a value, and `$NAME` in the fields that name paths."""
 
 import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-NOT_A_NAME = "a variable's name has letters, digits and _, and does not start with a digit"
+from broker.jobfiles.drafts import SECRET_FIELDS, Flaw
+from broker.jobfiles.limits import MOST_JOB_CHARACTERS, TOO_LONG
+from broker.model.base import as_text
+from broker.model.problems import Path
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,252}")
+_EXPANDED = ("workdir", "file_mounts", "volumes")
+_REFERENCE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASCII)
 
 
-def is_name(text: str) -> bool:
-    return _NAME.fullmatch(text) is not None
+def unfilled(fields: Mapping[str, Any]) -> Iterator[tuple[Path, str]]:
+    for field in ("envs", *SECRET_FIELDS):
+        if isinstance(variables := fields.get(field), dict):
+            for name, value in variables.items():
+                if value is None and name.isidentifier():
+                    advice = f'Pass --env {name[:80]}=..., or write "" for empty text'
+                    yield (field, name), f"has no value. {advice}"
+
+
+def expanded(fields: dict[str, Any]) -> dict[str, Any]:
+    """Names that are not the job's variables stay as written. Secrets are never put in."""
+    if not (present := [name for name in _EXPANDED if name in fields]):
+        return fields
+    variables: dict[str, Any] = {}
+    for field in ("envs", "params"):
+        if isinstance(fields.get(field), dict):
+            variables |= fields[field]
+    expansion = _Expansion(variables)
+    return fields | {name: expansion.of(fields[name], (name,)) for name in present}
+
+
+class _Expansion:
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        self._variables = variables
+        self._size = 0
+
+    def of(self, value: Any, path: Path) -> Any:
+        if isinstance(value, str):
+            return _REFERENCE.sub(self._value, value)
+        if isinstance(value, list):
+            return [self.of(each, path) for each in value]
+        if not isinstance(value, dict):
+            return value
+        entries = {self.of(key, path): self.of(each, path) for key, each in value.items()}
+        if len(entries) < len(value):
+            raise Flaw(None, "two entries have the same path once variables are put in", path)
+        return entries
+
+    def _value(self, reference: re.Match[str]) -> str:
+        value = as_text(self._variables.get(reference[1] or reference[2]))
+        if not isinstance(value, str):
+            return reference[0]
+        self._size += len(value)
+        if self._size > MOST_JOB_CHARACTERS:
+            raise Flaw(None, f"{TOO_LONG}, with its variables put in")
+        return value
