@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from broker.jobfiles.dialect.schema import add_spellings
 from broker.model.commands import Cancel, Command, FitQuery, Launch, SecretDelete, SecretPut
 from broker.model.job import JobSpec
 from broker.model.records import Event
@@ -57,6 +58,7 @@ def _of(model: type[BaseModel]) -> dict[str, Any]:
 def _job_file() -> dict[str, Any]:
     job = _with_blanks(_of(JobSpec), ("Resources",))
     definitions = job.pop("$defs")
+    add_spellings({"JobSpec": job, **definitions})
     one = {"$ref": "#/$defs/JobSpec"}
     return {
         "title": "Job file",

@@ -76,7 +76,7 @@ def _syntax_flaw(error: yaml.MarkedYAMLError, text: str) -> Flaw:
     if found == "\t":
         message = "not valid YAML: indent with spaces, not tabs"
     elif "cannot start any token" in message:
-        message = "not valid YAML: text that starts with @, % or ` needs quotes"
+        message = f"not valid YAML: text that starts with {found} needs quotes"
     elif "nesting depth" in message:
         message = TOO_DEEP
     elif ":\xa0" in text[: mark.index + 2]:

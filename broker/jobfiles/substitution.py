@@ -1,7 +1,7 @@
 """A job's variables: those still without a value, and `$NAME` in the fields that name paths."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from broker.jobfiles.drafts import SECRET_FIELDS, Flaw
@@ -22,7 +22,7 @@ def unfilled(fields: Mapping[str, Any]) -> Iterator[tuple[Path, str]]:
                     yield (field, name), f"has no value. {advice}"
 
 
-def expanded(fields: dict[str, Any]) -> dict[str, Any]:
+def expanded(fields: dict[str, Any], columns: Collection[str]) -> dict[str, Any]:
     """Names that are not the job's variables stay as written. Secrets are never put in."""
     if not (present := [name for name in _EXPANDED if name in fields]):
         return fields
@@ -30,18 +30,20 @@ def expanded(fields: dict[str, Any]) -> dict[str, Any]:
     for field in ("envs", "params"):
         if isinstance(fields.get(field), dict):
             variables |= fields[field]
-    expansion = _Expansion(variables)
+    matrix = fields.get("matrix")
+    expansion = _Expansion(variables, {*columns, *(matrix if isinstance(matrix, dict) else ())})
     return fields | {name: expansion.of(fields[name], (name,)) for name in present}
 
 
 class _Expansion:
-    def __init__(self, variables: Mapping[str, Any]) -> None:
+    def __init__(self, variables: Mapping[str, Any], swept: Collection[str]) -> None:
         self._variables = variables
+        self._swept = swept
         self._size = 0
 
     def of(self, value: Any, path: Path) -> Any:
         if isinstance(value, str):
-            return _REFERENCE.sub(self._value, value)
+            return _REFERENCE.sub(lambda reference: self._value(reference, path), value)
         if isinstance(value, list):
             return [self.of(each, path) for each in value]
         if not isinstance(value, dict):
@@ -51,8 +53,12 @@ class _Expansion:
             raise Flaw(None, "two entries have the same path once variables are put in", path)
         return entries
 
-    def _value(self, reference: re.Match[str]) -> str:
-        value = as_text(self._variables.get(reference[1] or reference[2]))
+    def _value(self, reference: re.Match[str], path: Path) -> str:
+        name = reference[1] or reference[2]
+        if name in self._swept:
+            message = f"${name[:80]} differs within the sweep, whose jobs share their paths"
+            raise Flaw(None, f"{message}. Use it in run, or write a list of jobs", path)
+        value = as_text(self._variables.get(name))
         if not isinstance(value, str):
             return reference[0]
         self._size += len(value)
