@@ -1,14 +1,32 @@
-"""How many jobs are in each state, kept up to date on stderr."""
+"""How many jobs are sent, or in each state, kept up to date on stderr."""
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import TypeVar
 
 from broker.cli.output import say
 from broker.model.records import END_STATES, STATES
 
 _PLAIN_INTERVAL = 1.0
+_T = TypeVar("_T")
+
+
+class Sending:
+    def __init__(self) -> None:
+        self.checked = 0
+        self.sent = 0
+
+    def checking(self, jobs: Iterable[_T]) -> Iterator[_T]:
+        for job in jobs:
+            self.checked += 1
+            yield job
+
+    def __str__(self) -> str:
+        if self.sent:
+            return f"{self.sent:,}/{self.checked:,} sent"
+        return f"{self.checked:,} checked" if self.checked else ""
 
 
 class Tally:
@@ -33,8 +51,33 @@ def showing(summary: Callable[[], str], *, plain: bool) -> AbstractContextManage
     return _lines(summary) if plain or not sys.stderr.isatty() else _live(summary)
 
 
+def showing_bar(count: Sending, *, plain: bool) -> AbstractContextManager[None]:
+    """It leaves nothing on a terminal, and no line elsewhere if the sending is quick."""
+    if plain or not sys.stderr.isatty():
+        return _lines(count.__str__, at_end=False)
+    return _bar(count)
+
+
 @contextmanager
-def _lines(summary: Callable[[], str]) -> Iterator[None]:
+def _bar(count: Sending) -> Iterator[None]:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+
+    def render() -> Table:
+        line = Table.grid(padding=(0, 1))
+        bar = ProgressBar(count.checked, count.sent, width=30, pulse=not count.sent)
+        line.add_row(bar, str(count))
+        return line
+
+    console = Console(stderr=True)
+    with Live(console=console, get_renderable=render, transient=True, redirect_stdout=False):
+        yield
+
+
+@contextmanager
+def _lines(summary: Callable[[], str], *, at_end: bool = True) -> Iterator[None]:
     done = threading.Event()
 
     def report() -> None:
@@ -42,7 +85,7 @@ def _lines(summary: Callable[[], str]) -> Iterator[None]:
         with suppress(OSError):
             while not finished:
                 finished = done.wait(_PLAIN_INTERVAL)
-                if (line := summary()) != last:
+                if (at_end or not finished) and (line := summary()) != last:
                     say(last := line)
 
     thread = threading.Thread(target=report, daemon=True)

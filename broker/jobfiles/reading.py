@@ -1,44 +1,160 @@
 """The jobs of a whole submission, or everything that is wrong with it."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 from broker.errors import InvalidInput
-from broker.jobfiles.drafts import Flaw
+from broker.jobfiles.dialect import translate
+from broker.jobfiles.drafts import Draft, Flaw
 from broker.jobfiles.formats import drafts_in
 from broker.jobfiles.judging import judge
 from broker.jobfiles.limits import MOST_PROBLEMS
+from broker.jobfiles.overrides import Overrides
+from broker.jobfiles.rows import Rows
 from broker.jobfiles.text import STDIN
+from broker.model.batches import check_size
 from broker.model.job import JobSpec
+from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand
+from broker.model.support import require_supported
+
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
+_COMMAND_LINE = "<command line>"
 
 
-def read_jobs(paths: Iterable[str]) -> Iterator[JobSpec]:
-    """Each job in order; `-` is stdin.
+def read_jobs(
+    paths: Sequence[str],
+    overrides: Overrides | None = None,
+    *,
+    rows: str | None = None,
+    strict: bool = False,
+    to_run: bool = False,
+    warn: Callable[[str], None] | None = None,
+) -> Iterator[JobSpec]:
+    """Each job in order. A path is a file, a folder or `-`; with none, the overrides are the job.
 
-    `InvalidInput` comes last, with the problems of all files, so act on no job before the end.
+    `strict` refuses fields that only matter for cloud VMs, and `to_run` those that no worker acts
+    on. `InvalidInput` comes last, with the problems of all files, so act on no job before the end.
     """
-    problems: dict[str, None] = {}
-    for path in paths:
-        for found in _read(path):
-            if isinstance(found, Flaw):
-                # Jobs that share an anchor share its mistakes, which are told once.
-                problems[found.describe("<stdin>" if path == STDIN else path)] = None
-                if len(problems) > MOST_PROBLEMS:
-                    shown = list(problems)[:MOST_PROBLEMS]
-                    raise InvalidInput([*shown, f"Stopped after {MOST_PROBLEMS} problems."])
-            elif not problems:
-                yield found
-    if problems:
-        raise InvalidInput(list(problems))
-
-
-def _read(path: str) -> Iterator[JobSpec | Flaw]:
-    empty = True
+    table = None if rows is None else Rows(rows)
+    reading = _Reading(overrides or Overrides(), table, strict, to_run)
     try:
-        for found in drafts_in(path):
-            empty = False
-            yield from [found] if isinstance(found, Flaw) else judge(found)
-    except Flaw as flaw:
-        yield flaw
-    else:
-        if empty:
-            yield Flaw(None, "holds no job")
+        yield from reading.jobs(paths)
+    finally:
+        if table:
+            table.close()
+    if reading.ignored and warn:
+        warn(f"ignored, since they only matter for cloud VMs: {', '.join(reading.ignored)}")
+
+
+class _Reading:
+    def __init__(self, overrides: Overrides, rows: Rows | None, strict: bool, to_run: bool) -> None:
+        self._overrides = overrides
+        self._rows = rows
+        self._strict = strict
+        self._to_run = to_run
+        # Jobs that share an anchor share its mistakes, which are told once.
+        self._problems = dict.fromkeys(overrides.problems)
+        self.ignored: dict[str, None] = {}
+
+    def jobs(self, paths: Sequence[str]) -> Iterator[JobSpec]:
+        if rows := self._rows:
+            self._note(rows.path, rows.load())
+            both = sorted(rows.columns & self._overrides.envs.keys())
+            again = "is a column, and is given by --env or --env-file too"
+            self._note(rows.path, (Flaw(None, again, (name,)) for name in both))
+        total = 0
+        for source, draft in self._drafts(paths):
+            for spec in self._templates(source, draft):
+                total += count_combinations(spec) * (rows.count if rows else 1)
+                if total > MOST_JOBS:
+                    raise InvalidInput([*self._problems, f"{source}: {TOO_MANY_JOBS}"])
+                if not self._problems:
+                    yield from expand(spec, rows)
+        if self._problems:
+            raise InvalidInput(list(self._problems))
+
+    def _drafts(self, paths: Sequence[str]) -> Iterator[tuple[str, Draft]]:
+        if not paths:
+            yield _COMMAND_LINE, Draft({}, lambda _: 1)
+        for file in (file for path in paths for file in self._files(path)):
+            empty = True
+            try:
+                for found in drafts_in(file):
+                    empty = False
+                    if isinstance(found, Flaw):
+                        self._note(file, [found])
+                    else:
+                        yield file, found
+                if empty:
+                    raise Flaw(None, "holds no job")
+            except Flaw as flaw:
+                self._note(file, [flaw])
+
+    def _files(self, path: str) -> list[str]:
+        if path == STDIN or not os.path.isdir(path):  # noqa: PTH112 (to pathlib, "" is a folder)
+            return [path]
+        table = self._rows and Path(self._rows.path).resolve()
+        try:
+            files = [
+                str(each)
+                for each in sorted(Path(path).iterdir())
+                if each.suffix.lower() in _SUFFIXES and not each.name.startswith(".")
+                if not each.is_dir() and not (table and each.resolve() == table)
+            ]
+        except OSError as error:
+            self._note(path, [Flaw(None, f"cannot be read: {error.strerror}")])
+            return []
+        if not files:
+            self._note(path, [Flaw(None, f"holds no file that ends in {', '.join(_SUFFIXES)}")])
+        return files
+
+    def _templates(self, source: str, written: Draft) -> Iterator[JobSpec]:
+        """The draft as a spec that can be expanded, unless it is flawed."""
+        translated = translate(written)
+        self._note(source, translated.flaws)
+        self.ignored |= dict.fromkeys(translated.ignored)
+        if self._strict:
+            cause = "only matters for cloud VMs, which --strict refuses"
+            self._note(source, (_at(written, f"{name}: {cause}") for name in translated.ignored))
+        columns = self._rows.columns if self._rows else ()
+        draft = self._overrides.apply(translated.draft, columns)
+        for found in judge(draft):
+            if isinstance(found, Flaw):
+                self._note(source, [found])
+                continue
+            try:
+                self._check(found)
+            except InvalidInput as error:
+                self._note(source, (_at(draft, problem) for problem in error.problems))
+            else:
+                yield found
+
+    def _check(self, spec: JobSpec) -> None:
+        count_combinations(spec)
+        if self._rows:
+            for name, values in (("matrix", spec.matrix), ("params", spec.params)):
+                if both := sorted(self._rows.columns & values.keys()):
+                    raise InvalidInput(f"{name}.{both[0]}: is a column of {self._rows.path} too")
+            longest = self._rows.longest
+            try:
+                check_size(next(expand(spec, [longest.values])).as_dict())
+            except InvalidInput as error:
+                self._note(self._rows.path, [Flaw(longest.line, str(error))])
+        if self._to_run:
+            require_supported(spec)
+
+    def _note(self, source: str, flaws: Iterable[Flaw]) -> None:
+        for flaw in flaws:
+            if source == _COMMAND_LINE:
+                flaw.line = None
+            self._problems[flaw.describe("<stdin>" if source == STDIN else source)] = None
+            if len(self._problems) > MOST_PROBLEMS:
+                shown = list(self._problems)[:MOST_PROBLEMS]
+                raise InvalidInput([*shown, f"Stopped after {MOST_PROBLEMS} problems."])
+
+
+def _at(draft: Draft, problem: str) -> Flaw:
+    """A problem that starts with a field's name, on that field's line."""
+    field = problem.partition(":")[0].partition("[")[0]
+    return Flaw(draft.line_of(tuple(field.split("."))), problem)

@@ -11,11 +11,12 @@ from broker.errors import InvalidInput
 from broker.model.commands import JobPart, Launch, new_command_id
 from broker.model.identity import digest, keyed_id, unkeyed_id
 from broker.model.job import MOST_JOB_BYTES, JobSpec
+from broker.model.support import require_supported
 
 _FULL_JOBS = 500
 _FULL_BYTES = 1024 * 1024
 
-_OWN = {"name", "key", "params", "envs", "nonce"}
+_OWN = {"name", "key", "params", "envs", "after", "nonce"}
 _common = attrgetter(*(name for name in JobSpec.model_fields if name not in _OWN))
 
 
@@ -41,17 +42,19 @@ class Entry:
     key: str | None
     params: dict[str, str]
     envs: dict[str, str]
+    after: tuple[str, ...] = ()
 
     def digest(self) -> str:
         """Tells whether a key is being used for another spec, however the job was packed."""
         if self.key is None:
             return ""
         envs = self.shared.spec.envs | self.envs
-        return digest([self.shared.digest_without_envs, self.name, envs])
+        return digest([self.shared.digest_without_envs, self.name, envs, *self.after])
 
     def own(self) -> dict[str, Any]:
         fields = {"name": self.name, "key": self.key, "params": self.params, "envs": self.envs}
-        return {name: value for name, value in fields.items() if value}
+        own = {name: value for name, value in fields.items() if value}
+        return own | {"after": list(self.after)} if self.after else own
 
     def as_dict(self) -> dict[str, Any]:
         return whole_job(self.shared.fields, self.own())
@@ -59,16 +62,17 @@ class Entry:
 
 def whole_job(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """In the job-file format."""
-    job = shared | {name: own[name] for name in ("name", "key", "params") if own.get(name)}
+    job = shared | {name: own[name] for name in ("name", "key", "params", "after") if own.get(name)}
     if own.get("envs"):
         job["envs"] = shared.get("envs", {}) | own["envs"]
     return {name: job[name] for name in JobSpec.model_fields if name in job}
 
 
 class Batch:
-    """The jobs of one launch command."""
+    """The jobs of one launch command. If not `to_run`, they may have unsupported fields."""
 
-    def __init__(self, owner: str, command_id: str | None = None) -> None:
+    def __init__(self, owner: str, command_id: str | None = None, *, to_run: bool = True) -> None:
+        self._to_run = to_run
         self.owner = owner
         self.command_id = command_id or new_command_id()
         self.entries: list[Entry] = []
@@ -96,6 +100,10 @@ class Batch:
         shared = [Shared(spec) for spec in launch.shared]
         if any(each.spec.name or each.spec.key or each.spec.params for each in shared):
             raise InvalidInput("shared: name, key and params belong to each job")
+        for each in shared:
+            if each.spec.after:
+                raise InvalidInput("shared: after belongs to each job")
+            self._require_runnable(each.spec)
         for place, job in enumerate(launch.jobs):
             try:
                 if not isinstance(job, JobPart):
@@ -107,6 +115,12 @@ class Batch:
             except InvalidInput as error:
                 raise InvalidInput(f"jobs[{place}]: {error}") from None
 
+    def _require_runnable(self, spec: JobSpec) -> None:
+        if spec.matrix:
+            raise InvalidInput("matrix: the sender expands it, into one job for each combination")
+        if self._to_run:
+            require_supported(spec)
+
     def _share(self, spec: JobSpec) -> tuple[int, Shared]:
         # Most jobs are like the one before, and comparing is far quicker than serialising.
         likeness = (_common(spec), spec.envs.keys())
@@ -114,6 +128,7 @@ class Batch:
             shared = Shared(spec)
             kind = (shared.digest_without_envs, frozenset(spec.envs))
             if kind not in self._shared:
+                self._require_runnable(spec)
                 self._shared[kind] = (len(self._shared), shared)
                 self._size += len(shared.json)
             self._last = (likeness, self._shared[kind])
@@ -127,11 +142,13 @@ class Batch:
         envs: dict[str, str],
         nonce: str | None,
     ) -> Entry:
+        if job.after and self._to_run:
+            require_supported(JobSpec(after=job.after))
         if job.key is not None:
             job_id = keyed_id(self.owner, job.key, job.params)
         else:
             job_id = unkeyed_id(self.owner, nonce or f"{self.command_id}-{len(self.entries)}")
-        entry = Entry(job_id, shared, job.name, job.key, job.params, envs)
+        entry = Entry(job_id, shared, job.name, job.key, job.params, envs, job.after)
         own = entry.own()
         own["shared"] = index
         if nonce:

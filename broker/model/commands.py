@@ -60,6 +60,7 @@ class JobPart(Input):
     envs: dict[VariableName, Text] = Field(
         default_factory=dict, description="Laid over those of the shared spec."
     )
+    after: tuple[Name, ...] = Field((), max_length=1000)
     nonce: Name | None = None
 
 

@@ -11,13 +11,13 @@ import orjson
 from broker.errors import InvalidInput, KeyConflict
 from broker.model.batches import Batch
 from broker.model.job import JobSpec, to_spec
+from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand
 from broker.model.records import SubmittedJob
 from broker.store.jobs import JobReader
 from broker.store.outbox import Outbox
 
 JobLike = JobSpec | Mapping[str, Any]
 
-MOST_JOBS = 2_000_000
 _MOST_PROBLEMS = 20
 _IN_MEMORY_BYTES = 32 * 1024 * 1024
 
@@ -30,8 +30,9 @@ class _Packed(NamedTuple):
 
 
 class Submission:
-    def __init__(self, owner: str) -> None:
+    def __init__(self, owner: str, *, to_run: bool = True) -> None:
         self._owner = owner
+        self._to_run = to_run
         self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (closed by `send`)
         self._commands = 0
         self._repeated: set[str] = set()
@@ -78,19 +79,24 @@ class Submission:
         if isinstance(jobs, JobSpec | Mapping | str):
             raise InvalidInput("submit_many takes a list of jobs. For one job, use submit.")
         problems: list[str] = []
-        batch = Batch(self._owner)
+        batch = Batch(self._owner, to_run=self._to_run)
+        total = 0
         for place, job in enumerate(jobs):
-            if place == MOST_JOBS:
-                raise InvalidInput(f"A submission is limited to {MOST_JOBS:,} jobs.")
             try:
-                batch.add(to_spec(job))
+                spec = to_spec(job)
+                total += count_combinations(spec) if spec.matrix else 1
+                if total > MOST_JOBS:
+                    problems.append(TOO_MANY_JOBS)
+                    break
+                for each in expand(spec):
+                    batch.add(each)
+                    if batch.full:
+                        yield batch
+                        batch = Batch(self._owner, to_run=self._to_run)
             except InvalidInput as error:
                 problems += [f"job {place + 1}: {problem}" for problem in error.problems]
                 if len(problems) >= _MOST_PROBLEMS:
                     break
-            if batch.full:
-                yield batch
-                batch = Batch(self._owner)
         if problems:
             raise InvalidInput(problems)
         if batch.entries:
@@ -131,8 +137,8 @@ class Submission:
 
 
 def check_submission(jobs: Iterable[JobLike]) -> None:
-    """Raises what submitting would, as far as can be told without Redis."""
-    submission = Submission("")
+    """Raises what submitting would, as far as can be told without Redis, but allows any field."""
+    submission = Submission("", to_run=False)
     for _ in submission.prepare(jobs):
         pass
     submission.discard()
@@ -170,7 +176,7 @@ class _KeyRegister:
             if differ:
                 raise KeyConflict(
                     f"KeyConflict: this submission gives the key {key!r} to different jobs with "
-                    "the same params. Nothing was sent."
+                    "the same params. Give each job a key or params of its own. Nothing was sent."
                 )
             ids.add(job_id)
         return ids

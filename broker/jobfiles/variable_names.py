@@ -1,4 +1,4 @@
-"""What may be an environment variable, for files that are too long to pass through the model."""
+"""What may name a variable, for files that are too long to pass through the model."""
 
 import re
 

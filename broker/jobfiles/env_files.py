@@ -1,0 +1,53 @@
+"""`.env` files. They may hold secrets, so an error gives a line's number and none of its text."""
+
+import io
+
+from dotenv.parser import Binding, parse_stream
+
+from broker.errors import InvalidInput
+from broker.jobfiles.drafts import Flaw
+from broker.jobfiles.limits import MOST_JOB_CHARACTERS, MOST_PROBLEMS
+from broker.jobfiles.text import open_text, require_text
+from broker.jobfiles.variable_names import NOT_A_NAME, is_name
+
+
+def read_env_file(path: str) -> dict[str, str]:
+    """Values are literal: `$HOME` and `${HOME}` are not expanded."""
+    values: dict[str, str] = {}
+    lines: dict[str, int] = {}
+    flaws: list[Flaw] = []
+    try:
+        for binding in parse_stream(io.StringIO(_text(path))):
+            name, line = binding.key, _line(binding)
+            if name is None and not binding.error:
+                continue
+            if name is None or binding.value is None:
+                flaws.append(Flaw(line, "write NAME=VALUE, and close any quote"))
+            elif not is_name(name):
+                flaws.append(Flaw(line, NOT_A_NAME))
+            elif name in lines:
+                flaws.append(Flaw(line, f"duplicate variable, first given on line {lines[name]}"))
+            else:
+                values[name], lines[name] = binding.value, line
+            if len(flaws) > MOST_PROBLEMS:
+                break
+    except Flaw as flaw:
+        flaws.append(flaw)
+    if flaws:
+        raise InvalidInput([flaw.describe(path) for flaw in flaws])
+    return values
+
+
+def _text(path: str) -> str:
+    with open_text(path) as stream:
+        text = stream.read(MOST_JOB_CHARACTERS + 1)
+    if len(text) > MOST_JOB_CHARACTERS:
+        raise Flaw(None, f"is longer than the limit of {MOST_JOB_CHARACTERS:,} characters")
+    require_text(text)
+    return text
+
+
+def _line(binding: Binding) -> int:
+    """A binding begins with the blank lines before it."""
+    text = binding.original.string
+    return binding.original.line + text.count("\n", 0, len(text) - len(text.lstrip()))

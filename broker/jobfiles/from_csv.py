@@ -1,0 +1,112 @@
+"""CSV and TSV to rows, as spreadsheets save them. A cell keeps the text that it has."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from broker.jobfiles.drafts import Flaw
+from broker.jobfiles.variable_names import NOT_A_NAME, is_name
+
+_SEPARATORS = ",;\t|"
+_DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
+_HEAD_LINES = 100
+
+
+class Row(NamedTuple):
+    line: int
+    values: dict[str, str]
+
+
+def csv_rows(lines: Iterator[str], usual_separator: str) -> Iterator[Row | Flaw]:
+    head = list(islice(lines, _HEAD_LINES))
+    separators = usual_separator + _SEPARATORS
+    if head and (declared := _DECLARATION.fullmatch(head[0])) and declared[1] not in '"\n':
+        head[0], separators = "\n", declared[1]
+    start, separator = _find_headings(head, separators)
+    first = head[start] if head else ""
+    # Someone who types `LR, SEED` types `0.1, 7` too.
+    spaced = separator != " " and first.count(separator) == first.count(f"{separator} ") > 0
+    records = _records(chain(head[start:], lines), start + 1, separator, spaced)
+    line, headings = next(records, (1, []))
+    headings = [heading.strip() for heading in headings]
+    if flaws := list(_heading_flaws(headings, line)):
+        yield from flaws
+        return
+    while headings and not headings[-1]:
+        headings.pop()
+    for line, cells in records:
+        yield _row(line, cells, headings)
+
+
+def _find_headings(head: list[str], separators: str) -> tuple[int, str]:
+    """The index of their line, and the separator. Rows of one cell above them are a title."""
+    written = [place for place, line in enumerate(head) if line.strip(separators + ' "\n')]
+    for count, place in enumerate(written[:5]):
+        for separator in separators:
+            cells = _filled(head[place], separator)
+            if len(cells) < 2 or not all(map(is_name, cells)):
+                continue
+            if all(len(_filled(head[above], separator)) < 2 for above in written[:count]):
+                if count and is_name(head[written[0]].strip(' "\n')):
+                    raise Flaw(
+                        written[0] + 1,
+                        "this may be a title, or the heading of the only column. Remove a title; "
+                        f"otherwise put quotes around line {place + 1}",
+                    )
+                return place, separator
+    return (written[0], max(separators, key=head[written[0]].count)) if written else (0, ",")
+
+
+def _filled(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "))
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _records(
+    lines: Iterable[str], first_line: int, separator: str, spaced: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """Those that are not empty, each with the line on which it starts."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
+    line = first_line
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise Flaw(line, "a cell is longer than a job may be, or a quote is open") from None
+        raise Flaw(
+            line, 'a cell that starts with " must end with one, and have any inside it doubled'
+        ) from None
+
+
+def _heading_flaws(headings: list[str], line: int) -> Iterator[Flaw]:
+    seen: dict[str, int] = {}
+    for column, heading in enumerate(headings, 1):
+        if heading and not is_name(heading):
+            message = f"{heading[:80]!r} cannot be a heading: {NOT_A_NAME}"
+            yield Flaw(line, f"column {column}: {message}. The first row must name the columns")
+        elif heading and seen.setdefault(heading, column) != column:
+            yield Flaw(line, f"{heading}: heads both column {seen[heading]} and column {column}")
+
+
+def _row(line: int, cells: list[str], headings: list[str]) -> Row | Flaw:
+    if len(cells) < len(headings):
+        missing = next(filter(None, headings[len(cells) :]))
+        return Flaw(line, f"{missing}: the row ends before this column")
+    if cells[: len(headings)] == headings:
+        return Flaw(line, "the headings are repeated here. Remove this row")
+    values = dict(zip(headings, cells, strict=False))
+    if len(cells) > len(headings) or "" in values:
+        values.pop("", None)
+        for place, cell in enumerate(cells):
+            if cell.strip() and not (place < len(headings) and headings[place]):
+                advice = "Give it one, or put quotes around a cell that holds the separator"
+                return Flaw(line, f"column {place + 1}: has a value but no heading. {advice}")
+    return Row(line, values)

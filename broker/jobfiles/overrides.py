@@ -1,0 +1,113 @@
+"""What the command line lays over every job of a submission."""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from broker.errors import InvalidInput
+from broker.jobfiles.drafts import Draft
+from broker.jobfiles.env_files import read_env_file
+from broker.jobfiles.variable_names import NOT_A_NAME, is_name
+from broker.model.job import to_spec
+
+_RESOURCES = {"gpus": "accelerators", "image": "image_id", "context": "infra"}
+_RESOURCES |= {"cpus": "cpus", "memory": "memory"}
+_PROGRAM = re.compile(r"[\w./+-]+")
+
+
+@dataclass
+class Overrides:
+    """What is wrong is left out and listed in `problems`, so that files can still be checked."""
+
+    fields: dict[str, str] = field(default_factory=dict)
+    resources: dict[str, str] = field(default_factory=dict)
+    envs: dict[str, str] = field(default_factory=dict)
+    command: Sequence[str] = ()
+    problems: list[str] = field(default_factory=list)
+
+    def set_option(self, option: str, value: str) -> None:
+        """`option` is as on the command line, without its dashes."""
+        name = _RESOURCES.get(option, option.replace("-", "_"))
+        given = {name: f"k8s/{value}" if option == "context" else value}
+        if not value.strip():
+            self.problems.append(f"--{option}: is empty")
+        elif option not in _RESOURCES:
+            self.fields |= given if self._is_valid(option, given) else {}
+        elif self._is_valid(option, {"resources": given}):
+            self.resources |= given
+
+    def set_env(self, assignment: str, environment: Mapping[str, str]) -> None:
+        name, equals, value = assignment.partition("=")
+        if not is_name(name):
+            self.problems.append(f"--env: write NAME=VALUE or NAME; {NOT_A_NAME}")
+        elif not equals and name not in environment:
+            self.problems.append(f"--env {name}: is not set here. Export it, or write {name}=VALUE")
+        else:
+            given = {name: value if equals else environment[name]}
+            self.envs |= given if self._is_valid(f"env {name}", {"envs": given}) else {}
+
+    def set_env_file(self, path: str) -> None:
+        try:
+            self.envs |= read_env_file(path)
+        except InvalidInput as error:
+            self.problems += error.problems
+
+    def apply(self, draft: Draft, columns: Collection[str] = ()) -> Draft:
+        """`columns` are the variables that rows will give. A malformed field is left as it is."""
+        if not isinstance(draft.fields, dict):
+            return draft
+        job = draft.fields | self.fields
+        if self.resources:
+            job["resources"] = self._over_resources(job.get("resources") or {})
+        if self.command:
+            job = self._with_command(job)
+        return replace(draft, fields=self._with_envs(job, columns))
+
+    def _is_valid(self, option: str, fields: Mapping[str, Any]) -> bool:
+        try:
+            to_spec(fields)
+        except InvalidInput as error:
+            self.problems += [f"--{option}: {each.split(': ', 1)[-1]}" for each in error.problems]
+            return False
+        return True
+
+    def _over_resources(self, resources: object) -> object:
+        if not isinstance(resources, dict):
+            return resources
+        alternatives = {
+            name: [self._inheriting(choice) for choice in resources[name]]
+            for name in ("any_of", "ordered")
+            if isinstance(resources.get(name), list)
+        }
+        return resources | alternatives | self.resources
+
+    def _inheriting(self, choice: object) -> object:
+        if not isinstance(choice, dict):
+            return choice
+        return {name: value for name, value in choice.items() if name not in self.resources}
+
+    def _with_command(self, job: dict[str, Any]) -> dict[str, Any]:
+        job = {name: value for name, value in job.items() if name not in ("run", "command")}
+        if len(self.command) == 1 and not _PROGRAM.fullmatch(self.command[0]):
+            return job | {"run": self.command[0]}
+        if job.get("setup") is not None:
+            return job | {"run": shlex.join(self.command)}
+        return job | {"command": list(self.command)}
+
+    def _with_envs(self, job: dict[str, Any], columns: Collection[str]) -> dict[str, Any]:
+        swept, rest = set(columns), dict(self.envs)
+        for name in ("matrix", "params"):
+            if isinstance(job.get(name), dict):
+                # These win over `envs`, so an override takes their place.
+                swept.update(job[name])
+                pinned = {key: rest.pop(key) for key in job[name] if key in rest}
+                job[name] = job[name] | {
+                    key: [value] if name == "matrix" else value for key, value in pinned.items()
+                }
+        envs = job.get("envs") or {}
+        if isinstance(envs, dict) and (envs or rest):
+            kept = {k: v for k, v in envs.items() if v is not None or k not in swept}
+            job["envs"] = kept | rest
+        return job

@@ -1,0 +1,108 @@
+"""A table with one row for each job. It is read once, and kept on disk for every job file."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import PurePath
+from tempfile import SpooledTemporaryFile
+from typing import TextIO
+
+import orjson
+
+from broker.jobfiles.drafts import Draft, Flaw
+from broker.jobfiles.formats import drafts_in
+from broker.jobfiles.from_csv import Row, csv_rows
+from broker.jobfiles.from_json import json_lines_drafts
+from broker.jobfiles.limits import MOST_JOB_CHARACTERS, TOO_LONG
+from broker.jobfiles.text import open_text, require_size, require_text
+from broker.jobfiles.variable_names import NOT_A_NAME, is_name
+from broker.model.base import as_text
+from broker.model.matrix import MOST_JOBS
+
+_IN_MEMORY_BYTES = 8 * 1024 * 1024
+
+
+class Rows:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.count = 0
+        self.columns: set[str] = set()
+        self.longest = Row(0, {})
+        self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (see `close`)
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def load(self) -> Iterator[Flaw]:
+        most_bytes, flawed = 0, False
+        try:
+            for row in _rows_in(self.path):
+                if isinstance(row, Flaw):
+                    flawed = True
+                    yield row
+                    continue
+                if not self.count:
+                    self.columns = set(row.values)
+                elif odd := self.columns ^ row.values.keys():
+                    yield Flaw(row.line, "must be in every row, or in none", (min(odd),))
+                if self.count == MOST_JOBS:
+                    raise Flaw(None, f"has more than the limit of {MOST_JOBS:,} rows")
+                self.count += 1
+                size = self._spool.write(orjson.dumps(row.values) + b"\n")
+                if size > most_bytes:
+                    most_bytes, self.longest = size, row
+            if not self.count and not flawed:
+                raise Flaw(None, "holds no rows")
+        except Flaw as flaw:
+            yield flaw
+
+    def __iter__(self) -> Iterator[dict[str, str]]:
+        self._spool.seek(0)
+        return map(orjson.loads, self._spool)
+
+
+def _rows_in(path: str) -> Iterator[Row | Flaw]:
+    suffix = PurePath(path).suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
+        raise Flaw(None, "rows must be CSV, TSV or JSON Lines. Save it as CSV")
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        yield from map(_json_row, drafts_in(path))
+        return
+    with open_text(path) as stream:
+        lines = _lines(stream)
+        first = next(lines, "")
+        lines = chain([first], lines)
+        if first.lstrip().startswith(("{", "[{")):
+            yield from map(_json_row, json_lines_drafts(lines))
+        else:
+            yield from csv_rows(lines, "\t" if suffix in (".tsv", ".tab") else ",")
+
+
+def _lines(stream: TextIO) -> Iterator[str]:
+    size = 0
+    for number, line in enumerate(iter(lambda: stream.readline(MOST_JOB_CHARACTERS + 1), ""), 1):
+        require_size(size := size + len(line))
+        require_text(line, number)
+        if len(line) > MOST_JOB_CHARACTERS:
+            raise Flaw(number, TOO_LONG)
+        yield line
+
+
+def _json_row(draft: Draft | Flaw) -> Row | Flaw:
+    if isinstance(draft, Flaw):
+        return draft
+    if not isinstance(draft.fields, dict) or not draft.fields:
+        return Flaw(draft.line_of(()), 'a row must be an object, such as {"LR": 0.1}')
+    values = {}
+    for name, given in draft.fields.items():
+        value = as_text(given)
+        if not is_name(name):
+            problem = NOT_A_NAME
+        elif not isinstance(value, str):
+            problem = 'must be text, a number, true or false. Write "" for empty text'
+        elif "\0" in value or value.encode(errors="replace").decode() != value:
+            problem = "must be valid Unicode text, with no NUL character"
+        else:
+            values[name] = str(value)
+            continue
+        return Flaw(draft.line_of((name,)), problem, (name,))
+    return Row(draft.line_of(()), values)
