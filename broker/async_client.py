@@ -11,6 +11,7 @@ from typing import Self
 from broker.errors import InvalidInput
 from broker.model.commands import MOST_JOBS_PER_COMMAND
 from broker.model.job import to_spec
+from broker.model.matrix import expand
 from broker.model.records import (
     ContextStatus,
     Event,
@@ -25,6 +26,7 @@ from broker.model.records import (
 from broker.paging import Paged
 from broker.store.address import Address
 from broker.store.connection import Connection
+from broker.store.consuming import ConsumerGroup
 from broker.store.contexts import read_contexts, read_nodes
 from broker.store.events import START, event_pages
 from broker.store.fitting import ask_fit
@@ -32,6 +34,7 @@ from broker.store.following import Follower
 from broker.store.jobs import JobReader
 from broker.store.listing import Listing, Selector
 from broker.store.outbox import Outbox
+from broker.store.retrying import Retries
 from broker.store.secrets import SecretSender
 from broker.store.submission import JobLike, Submission
 
@@ -72,7 +75,9 @@ class AsyncClient:
 
     async def submit(self, job: JobLike) -> SubmittedJob:
         """Returns once Redis holds the job, whether or not a worker is up."""
-        return (await self.submit_many([to_spec(job)]))[0]
+        if (spec := to_spec(job)).matrix:
+            raise InvalidInput("matrix: makes several jobs. Use submit_many([job]).")
+        return (await self.submit_many([spec]))[0]
 
     async def submit_many(self, jobs: Iterable[JobLike]) -> list[SubmittedJob]:
         """If any job is invalid, or its key belongs to another spec, none is sent."""
@@ -89,6 +94,7 @@ class AsyncClient:
     async def fit_many(self, jobs: Iterable[JobLike]) -> list[Fit]:
         """One answer for each job and context. Each job is judged by itself."""
         specs = [to_spec(job, f"job {place}: ") for place, job in enumerate(jobs, 1)]
+        specs = [each for spec in specs for each in expand(spec)]
         return await ask_fit(self._connection, self._outbox, specs, self._timeout)
 
     async def status(self, job_id: str) -> JobDetails:
@@ -145,11 +151,48 @@ class AsyncClient:
                     break
         return await self._require(ids)
 
+    async def retry(self, job_id: str) -> SubmittedJob:
+        """A new job of this owner, with an ended job's spec, params and group, less `after`.
+
+        A job has one retry. Asking again returns that one as it stands, with `new` false.
+        """
+        return (await self.retry_many([job_id]))[0]
+
+    async def retry_many(self, job_ids: Iterable[str]) -> list[SubmittedJob]:
+        """In the order given. If any job is not found or has not ended, none is retried."""
+        retries = Retries(self._connection, self._reader)
+        ids = await self._resolve(job_ids)
+        return await self.submit_many(
+            [job for page in _pages(ids) for job in await retries.of(page)]
+        )
+
     def events(
         self, after: str | None = None, *, follow: bool = False, job: str | None = None
     ) -> AsyncIterator[Event]:
         """What is retained after the event with the id `after`; with `follow`, for ever."""
         return Paged(self._events(after or START, follow, job))
+
+    def consume(
+        self,
+        group: str,
+        *,
+        consumer: str | None = None,
+        follow: bool = False,
+        skip_expired: bool = False,
+    ) -> AsyncIterator[Event]:
+        """The events that the consumer group has not acknowledged; with `follow`, for ever.
+
+        A new group starts at the oldest retained event. Readers with different `consumer` names
+        share the events, and each gets its unacknowledged ones again when it restarts. If any
+        have been trimmed, this raises `CursorExpired` until it is called with `skip_expired`.
+        """
+        read = ConsumerGroup(self._connection, group).pages
+        return Paged(read(consumer or "default", follow=follow, skip_expired=skip_expired))
+
+    async def ack(self, group: str, *events: Event | str) -> None:
+        """Tells the consumer group that these events, or those with these ids, are dealt with."""
+        ids = [each if isinstance(each, str) else each.id for each in events]
+        await ConsumerGroup(self._connection, group).acknowledge(ids)
 
     async def contexts(self) -> list[ContextStatus]:
         return [each.status() for each in (await read_contexts(self._connection)).values()]

@@ -3,9 +3,10 @@
 import click
 
 from broker.cli.clusters import contexts, gpus
+from broker.cli.completion import completion
 from broker.cli.events import events
 from broker.cli.fit import fit
-from broker.cli.jobs import cancel, jobs, status, wait
+from broker.cli.jobs import cancel, jobs, retry, status, wait
 from broker.cli.options import redis_url_option
 from broker.cli.root import Root
 from broker.cli.secrets import secret
@@ -16,7 +17,20 @@ __all__ = ["main"]
 
 @click.group(
     cls=Root,
-    commands=[submit, fit, jobs, status, wait, cancel, events, gpus, contexts, secret],
+    commands=[
+        submit,
+        fit,
+        jobs,
+        status,
+        wait,
+        cancel,
+        retry,
+        events,
+        gpus,
+        contexts,
+        secret,
+        completion,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="kube-broker", message="%(package)s %(version)s")

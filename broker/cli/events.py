@@ -4,19 +4,44 @@ import sys
 
 import click
 
-from broker.cli.options import connect, json_option, redis_url_option
-from broker.cli.output import json_line, show
+from broker.cli.completion import complete_ids
+from broker.cli.options import connect, json_option, not_empty, redis_url_option
+from broker.cli.output import Row, json_line, show
 from broker.cli.views import event_line
 
 
 @click.command()
 @click.option("--follow", "-f", is_flag=True, help="Go on printing new events until Ctrl-C.")
 @click.option("--after", metavar="EVENT_ID", help="Resume after this event.")
-@click.option("--job", metavar="ID", help="Only this job's events.")
+@click.option("--job", metavar="ID", shell_complete=complete_ids, help="Only this job's events.")
+@click.option(
+    "--consumer-group",
+    "group",
+    metavar="NAME",
+    callback=not_empty,
+    help="Print what this group has not acknowledged, and acknowledge each event once printed.",
+)
+@click.option(
+    "--consumer", metavar="NAME", callback=not_empty, help="Which of the group's readers this is."
+)
+@click.option("--no-ack", is_flag=True, help="Leave acknowledging to a later --ack.")
+@click.option(
+    "--ack", metavar="EVENT_ID", multiple=True, help="Only acknowledge this event. Repeatable."
+)
+@click.option("--skip-expired", is_flag=True, help="Go on although the group has missed events.")
 @json_option
 @redis_url_option
 def events(
-    follow: bool, after: str | None, job: str | None, as_json: bool, redis_url: str | None
+    follow: bool,
+    after: str | None,
+    job: str | None,
+    group: str | None,
+    consumer: str | None,
+    no_ack: bool,
+    ack: tuple[str, ...],
+    skip_expired: bool,
+    as_json: bool,
+    redis_url: str | None,
 ) -> None:
     """Print the events that are retained, oldest first.
 
@@ -24,11 +49,35 @@ def events(
     Examples:
       broker events --job 3f9c
       broker events --follow --json --after 1767225600000-0
+      broker events --follow --json --consumer-group billing
     """
-    for event in connect(redis_url).events(after, follow=follow, job=job):
-        if as_json:
-            sys.stdout.write(json_line(event.as_dict()))
-        else:
-            show(event_line(event.as_dict()))
-        if follow:
-            sys.stdout.flush()
+    if not group and (consumer or no_ack or ack or skip_expired):
+        raise click.UsageError(
+            "--consumer, --ack, --no-ack and --skip-expired need --consumer-group."
+        )
+    if group and (after or job):
+        raise click.UsageError("A consumer group keeps its own place: drop --after and --job.")
+    if ack and (follow or no_ack or skip_expired):
+        raise click.UsageError("--ack reads nothing: drop --follow, --no-ack and --skip-expired.")
+    client = connect(redis_url)
+    if not group:
+        for event in client.events(after, follow=follow, job=job):
+            _print(event.as_dict(), as_json, flush=follow)
+    elif ack:
+        client.ack(group, *ack)
+    else:
+        for event in client.consume(
+            group, consumer=consumer, follow=follow, skip_expired=skip_expired
+        ):
+            _print(event.as_dict(), as_json, flush=True)
+            if not no_ack:
+                client.ack(group, event)
+
+
+def _print(event: Row, as_json: bool, *, flush: bool) -> None:
+    if as_json:
+        sys.stdout.write(json_line(event))
+    else:
+        show(event_line(event))
+    if flush:
+        sys.stdout.flush()

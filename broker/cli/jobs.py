@@ -1,69 +1,63 @@
-"""`broker jobs`, `status`, `wait` and `cancel`."""
+"""`broker jobs`, `status`, `wait`, `cancel` and `retry`."""
 
+import io
 import sys
+from collections.abc import Sequence
 from itertools import islice
 
 import click
 
+from broker.cli.completion import complete_ids
 from broker.cli.options import connect, json_option, redis_url_option, timeout_option
 from broker.cli.output import counted, json_line, say
+from broker.cli.selecting import Selection, ids_argument, require_one_way, selectors
 from broker.cli.views import TABLE_ROWS, show_details, show_jobs
+from broker.errors import NotFound
 
-_ids_argument = click.argument("job_ids", nargs=-1, required=True, metavar="ID...")
+_NOT_ENDED = ("submitted", "queued", "starting", "running")
+_UNSUCCESSFUL = ("failed", "cancelled", "rejected")
 
 
 @click.command()
-@click.option("--owner", metavar="NAME", help="Only this owner's jobs. Default: everyone's.")
+@selectors(default_owner="everyone's")
 @click.option(
-    "--state",
-    "states",
-    metavar="STATE",
-    multiple=True,
-    help="submitted, queued, starting, running, succeeded, failed, cancelled or rejected. "
-    "Repeat it for several.",
+    "--csv", "as_csv", is_flag=True, help="Print CSV, with params and results as columns."
 )
-@click.option("--group", metavar="NAME", help="Only the jobs of this group.")
-@click.option("--context", metavar="NAME", help="Only the jobs placed in this context.")
 @json_option
 @redis_url_option
-def jobs(
-    owner: str | None,
-    states: tuple[str, ...],
-    group: str | None,
-    context: str | None,
-    as_json: bool,
-    redis_url: str | None,
-) -> None:
+def jobs(selection: Selection, as_csv: bool, as_json: bool, redis_url: str | None) -> None:
     """List jobs, oldest first.
 
-    The table shows the newest 100; --json prints all.
+    The table shows the newest 100; --json and --csv print all.
 
     \b
     Examples:
       broker jobs --state queued --state running
-      broker jobs --owner "$USER" --group lr-sweep --json
+      broker jobs --owner "$USER" --group lr-sweep --csv > results.csv
     """
-    found = connect(redis_url).jobs(
-        owner=owner,
-        state=[state.strip().lower() for each in states for state in each.split(",")],
-        group=group,
-        context=context,
-        newest_first=not as_json,
-    )
+    if as_csv and as_json:
+        raise click.UsageError("Give --csv or --json, but not both.")
+    found = selection.jobs(connect(redis_url), newest_first=not (as_json or as_csv))
     rows = (job.model_dump() for job in found)
-    if as_json:
+    if as_csv:
+        from broker.cli.export import write_csv
+
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        write_csv(rows, sys.stdout)
+    elif as_json:
         show_jobs(rows, as_json)
-        return
-    newest = list(islice(rows, TABLE_ROWS))
-    show_jobs(reversed(newest), as_json)
-    if not newest:
-        say("No jobs match." if owner or states or group or context else "There are no jobs.")
-    elif next(rows, None):
-        say(f"These are the newest {TABLE_ROWS}. --json prints all.")
+    else:
+        newest = list(islice(rows, TABLE_ROWS))
+        show_jobs(reversed(newest), as_json)
+        if not newest:
+            say("No jobs match." if selection else "There are no jobs.")
+        elif next(rows, None):
+            say(f"These are the newest {TABLE_ROWS}. --json prints all.")
 
 
 @click.command()
-@click.argument("job_id", metavar="ID")
+@click.argument("job_id", metavar="ID", shell_complete=complete_ids)
 @json_option
 @redis_url_option
 def status(job_id: str, as_json: bool, redis_url: str | None) -> None:
@@ -85,12 +79,17 @@ def status(job_id: str, as_json: bool, redis_url: str | None) -> None:
 
 
 @click.command()
-@_ids_argument
+@ids_argument
+@selectors(default_owner="everyone's")
 @timeout_option
 @json_option
 @redis_url_option
 def wait(
-    job_ids: tuple[str, ...], timeout: float | None, as_json: bool, redis_url: str | None
+    job_ids: Sequence[str],
+    selection: Selection,
+    timeout: float | None,
+    as_json: bool,
+    redis_url: str | None,
 ) -> None:
     """Wait for jobs to end, and print them as they ended.
 
@@ -99,18 +98,27 @@ def wait(
     \b
     Examples:
       broker wait 3f9c a41b
-      broker wait --timeout 10m --json 3f9c
+      broker wait --group lr-sweep --timeout 10m --json
     """
     from broker.cli.following import Followed
 
-    Followed().follow(connect(redis_url), job_ids, timeout, as_json)
+    require_one_way(job_ids, selection)
+    client = connect(redis_url)
+    ids = job_ids or selection.ids(client)
+    if not ids:
+        # A misspelt group must not pass for a sweep that succeeded.
+        raise NotFound("No jobs match.")
+    Followed().follow(client, ids, timeout, as_json)
 
 
 @click.command()
-@_ids_argument
+@ids_argument
+@selectors(default_owner="your own")
 @json_option
 @redis_url_option
-def cancel(job_ids: tuple[str, ...], as_json: bool, redis_url: str | None) -> None:
+def cancel(
+    job_ids: Sequence[str], selection: Selection, as_json: bool, redis_url: str | None
+) -> None:
     """Cancel jobs, and print them as they then stand.
 
     A job that runs is cancelled once its pods have stopped. One that has ended stays as it is.
@@ -118,8 +126,49 @@ def cancel(job_ids: tuple[str, ...], as_json: bool, redis_url: str | None) -> No
     \b
     Examples:
       broker cancel 3f9c a41b
+      broker cancel --group lr-sweep --state queued
     """
-    asked = connect(redis_url).cancel_many(job_ids)
+    require_one_way(job_ids, selection)
+    client = connect(redis_url)
+    selection = selection.or_else(client.owner, _NOT_ENDED)
+    asked = client.cancel_many(job_ids or selection.ids(client))
     show_jobs((job.model_dump() for job in asked), as_json)
-    if pending := sum(not job.ended for job in asked):
+    if not asked:
+        say(f"No jobs of {selection.owner} match, so there is nothing to cancel.")
+    elif pending := sum(not job.ended for job in asked):
         say(f"Asked to cancel {counted(pending, 'job')}. `broker wait` shows when that is done.")
+
+
+@click.command()
+@ids_argument
+@selectors(default_owner="your own")
+@json_option
+@redis_url_option
+def retry(
+    job_ids: Sequence[str], selection: Selection, as_json: bool, redis_url: str | None
+) -> None:
+    """Make new jobs from ended ones, and print the new jobs.
+
+    Selecting takes those that did not succeed, unless --state says otherwise. A job has one
+    retry, so asking twice does no harm. To try once more, retry the retry.
+
+    \b
+    Examples:
+      broker retry 3f9c
+      broker retry --group lr-sweep
+    """
+    require_one_way(job_ids, selection)
+    client = connect(redis_url)
+    selection = selection.or_else(client.owner, _UNSUCCESSFUL)
+    retries = client.retry_many(job_ids or selection.ids(client))
+    show_jobs((job.model_dump() for job in retries), as_json)
+    new = sum(job.new for job in retries)
+    if not retries:
+        say(f"No jobs of {selection.owner} match, so there is nothing to retry.")
+    elif new == len(retries):
+        say(f"Retried {counted(new, 'job')}.")
+    else:
+        say(
+            f"Retried {counted(new, 'job')}; {len(retries) - new:,} had a retry already. "
+            "To try once more, retry the retry."
+        )

@@ -12,11 +12,15 @@ _REDIS_URL = "broker.redis_url"
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-def _innermost_url(ctx: click.Context, _: click.Parameter, url: str | None) -> str | None:
-    if url is not None:
-        if not url.strip():
-            # An unset shell variable must not send jobs to some other Redis.
-            raise click.BadParameter("it is empty")
+def not_empty(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    """An unset shell variable must not select some other jobs, or some other Redis."""
+    if text is not None and not text.strip():
+        raise click.BadParameter("it is empty")
+    return text
+
+
+def _innermost_url(ctx: click.Context, option: click.Parameter, url: str | None) -> str | None:
+    if not_empty(ctx, option, url):
         ctx.meta[_REDIS_URL] = url
     return ctx.meta.get(_REDIS_URL)
 

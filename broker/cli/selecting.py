@@ -1,0 +1,87 @@
+"""Choosing jobs on the command line: by id, or by owner, state, group and context."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from broker.cli.completion import complete_ids, complete_states
+from broker.cli.options import not_empty
+
+if TYPE_CHECKING:
+    from broker.client import Client
+    from broker.model.records import Job
+
+_Command = Callable[..., None]
+
+ids_argument = click.argument("job_ids", nargs=-1, metavar="[ID]...", shell_complete=complete_ids)
+
+
+@dataclass(frozen=True)
+class Selection:
+    owner: str | None
+    states: Sequence[str]
+    group: str | None
+    context: str | None
+
+    def __bool__(self) -> bool:
+        return any([self.owner, self.states, self.group, self.context])
+
+    def or_else(self, owner: str, states: Sequence[str]) -> "Selection":
+        return replace(self, owner=self.owner or owner, states=self.states or states)
+
+    def jobs(self, client: "Client", *, newest_first: bool = False) -> Iterator["Job"]:
+        return client.jobs(
+            owner=self.owner,
+            state=self.states,
+            group=self.group,
+            context=self.context,
+            newest_first=newest_first,
+        )
+
+    def ids(self, client: "Client") -> list[str]:
+        return [job.id for job in self.jobs(client)]
+
+
+def require_one_way(job_ids: Sequence[str], selection: Selection) -> None:
+    if bool(job_ids) == bool(selection):
+        both = ", but not both" if job_ids else ""
+        raise click.UsageError(
+            f"Give ids, or select jobs with --group, --state, --owner or --context{both}."
+        )
+
+
+def selectors(*, default_owner: str) -> Callable[[_Command], _Command]:
+    """Adds the four options, and passes them as `selection`."""
+
+    def named(flag: str, text: str) -> Callable[[_Command], _Command]:
+        return click.option(flag, metavar="NAME", callback=not_empty, help=text)
+
+    def decorate(command: _Command) -> _Command:
+        @named("--group", "Only the jobs of this group.")
+        @click.option(
+            "--state",
+            metavar="STATE",
+            multiple=True,
+            shell_complete=complete_states,
+            help="submitted, queued, starting, running, succeeded, failed, cancelled or rejected. "
+            "Repeat it for several.",
+        )
+        @named("--owner", f"Only this owner's jobs. Default: {default_owner}.")
+        @named("--context", "Only the jobs placed in this context.")
+        @wraps(command)
+        def selecting(
+            owner: str | None,
+            state: Sequence[str],
+            group: str | None,
+            context: str | None,
+            **others: Any,
+        ) -> None:
+            states = [word.strip().lower() for each in state for word in each.split(",")]
+            command(selection=Selection(owner, states, group, context), **others)
+
+        return selecting
+
+    return decorate

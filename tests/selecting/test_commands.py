@@ -1,0 +1,75 @@
+"""`wait`, `cancel`, `retry` and `events` on real Redis, with the ledger driven by the test."""
+
+import pytest
+from click.testing import CliRunner
+
+from broker.cli import main
+
+
+def ids(jobs):
+    return [job["id"] for job in jobs]
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["wait"], "Give ids"),
+        (["cancel"], "Give ids"),
+        (["retry"], "Give ids"),
+        (["cancel", "abcd", "--group", "g"], "not both"),
+        (["cancel", "--state", "queued", "--group", ""], "it is empty"),
+        (["retry", "--state", "faild"], "Did you mean failed"),
+        (["jobs", "--csv", "--json"], "not both"),
+        (["events", "--no-ack"], "need --consumer-group"),
+        (["events", "--consumer-group", "g", "--job", "abcd"], "its own place"),
+        (["events", "--consumer-group", "g", "--ack", "1-0", "-f"], "reads nothing"),
+        (["events", "--consumer-group", "g", "--ack", "x"], "not an event's id"),
+    ],
+)
+def test_bad_usage(cli, args, words):
+    done = CliRunner().invoke(main, args, env=cli.env)
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert words in done.stderr
+
+
+async def test_cancel_selects_ones_own_jobs_and_wait_everyones(bench, cli):
+    bobs = (await bench.bob.submit({"group": "g"})).id
+    mine, other = await bench.queued({"group": "g"}, {"group": "h"})
+    assert ids(cli.json("cancel", "--group", "g")) == [mine]
+    await bench.drain()
+    assert await bench.states(mine, other, bobs) == ["cancelled", "queued", "queued"]
+    assert "nothing to cancel" in cli.run("cancel", "--group", "g").stderr
+    assert set(ids(cli.json("wait", "--group", "g", "--timeout", "0", code=4))) == {mine, bobs}
+    assert ids(cli.json("wait", "--group", "g", "--owner", "ada", code=1)) == [mine]
+    assert "No jobs match" in cli.run("wait", "--group", "typo", code=1).stderr
+
+
+async def test_retry_selects_what_did_not_succeed(bench, cli):
+    bobs = (await bench.bob.submit({"group": "g", "name": "bobs"})).id
+    await bench.drain()
+    await bench.ledger.cancel("bob", [bobs], admin=False)
+    good, bad, _ = await bench.queued(*({"group": "g", "name": n} for n in ("good", "bad", "live")))
+    east = await bench.context()
+    await east.claim(2)
+    await east.end(good)
+    await east.end(bad, "failed")
+
+    [again] = cli.json("retry", "--group", "g")
+    assert (again["name"], again["group"], again["new"]) == ("bad", "g", True)
+    assert "Retried 0 jobs; 1 had a retry already" in cli.run("retry", bad[:8]).stderr
+    assert [job["name"] for job in cli.json("retry", "--state", "succeeded")] == ["good"]
+    [taken] = cli.json("retry", "--owner", "bob")
+    assert (taken["name"], taken["owner"]) == ("bobs", "ada")
+
+
+async def test_events_are_printed_until_acknowledged(bench, cli):
+    await bench.queued({}, {})
+    group = ("events", "--consumer-group", "billing")
+    first, second = cli.json(*group, "--no-ack")
+    assert cli.json(*group, "--ack", first["id"]) == []
+    assert cli.json(*group) == [second]
+    assert cli.json(*group) == []
+    _, kept = await bench.queued({}, {})
+    await bench.redis.xtrim(bench.keys.events, 1, approximate=False)
+    assert "CursorExpired" in cli.run(*group, code=1).stderr
+    assert [event["job_id"] for event in cli.json(*group, "--skip-expired")] == [kept]

@@ -1,0 +1,45 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from broker.cli import main
+
+
+def offered(cli, line, **env):
+    """What bash offers at the end of the line."""
+    script = """
+        eval "$(broker completion bash)"
+        COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+        _broker_completion broker
+        echo "${COMPREPLY[@]}"
+    """
+    path = f"{Path(sys.executable).parent}:{cli.env['PATH']}"
+    done = subprocess.run(
+        ["bash", "-c", script, "bash", *line.split(" ")],
+        env=cli.env | {"PATH": path} | env,
+        capture_output=True,
+        text=True,
+    )
+    assert done.stderr == ""
+    return done.stdout.split()
+
+
+async def test_bash_completes_commands_states_and_ids(bench, cli):
+    await bench.bob.submit({})
+    mine = await bench.queued({}, {})
+    assert offered(cli, "broker ret") == ["retry"]
+    assert offered(cli, "broker retry --state su") == ["submitted", "succeeded"]
+    assert offered(cli, "broker cancel ") == mine[::-1]
+    nowhere = {"BROKER_REDIS_URL": f"unix://{cli.folder}/no.sock"}
+    assert offered(cli, "broker status ", **nowhere) == []
+    line = f"broker --redis-url {bench.url} status {mine[0][:8]}"
+    assert offered(cli, line, **nowhere) == mine[:1]
+
+
+@pytest.mark.parametrize("shell", ["zsh", "fish"])
+def test_other_shells_get_their_script(shell):
+    script = CliRunner().invoke(main, ["completion", shell]).stdout
+    assert f"_BROKER_COMPLETE={shell}_complete" in script
