@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from broker.errors import InvalidInput
 from broker.jobfiles.drafts import Draft, Flaw
 from broker.jobfiles.limits import MOST_PROBLEMS
-from broker.jobfiles.substitution import expanded, unfilled
+from broker.jobfiles.substitution import expanded, unfilled, with_secrets_filled
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
 from broker.model.problems import Path, problems_of
@@ -21,7 +21,7 @@ def judge(draft: Draft, columns: Collection[str] = ()) -> list[JobSpec] | list[F
     """`columns` are the variables that rows will give."""
     if not isinstance(draft.fields, dict):
         return [Flaw(draft.line_of(()), "a job must be a map of fields, such as `run: echo hi`")]
-    fields = _without_blanks(draft.fields, JobSpec)
+    fields = with_secrets_filled(_without_blanks(draft.fields, JobSpec))
     if isinstance(fields.get("resources"), dict):
         fields["resources"] = _resources_without_blanks(fields["resources"])
     problems = dict(unfilled(fields))

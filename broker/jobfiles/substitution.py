@@ -13,6 +13,17 @@ _EXPANDED = ("workdir", "file_mounts", "volumes")
 _REFERENCE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASCII)
 
 
+def with_secrets_filled(fields: dict[str, Any]) -> dict[str, Any]:
+    """A variable with a secret's name, as from `--env`, is its value, and stays out of `envs`."""
+    for field in SECRET_FIELDS:
+        secrets, envs = fields.get(field), fields.get("envs")
+        if isinstance(secrets, dict) and isinstance(envs, dict):
+            given = {k: v for k, v in envs.items() if k in secrets and v is not None}
+            plain = {k: v for k, v in envs.items() if k not in secrets}
+            fields = fields | {field: secrets | given, "envs": plain}
+    return fields
+
+
 def unfilled(fields: Mapping[str, Any]) -> Iterator[tuple[Path, str]]:
     for field in ("envs", *SECRET_FIELDS):
         if isinstance(variables := fields.get(field), dict):

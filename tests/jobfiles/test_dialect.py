@@ -53,6 +53,7 @@ TRANSLATED = {
     ),
     "{params: {A: x}, volumes: {/v: $A}}": "{params: {A: x}, volumes: {/v: x}}",
     "{secrets: {A: x}, workdir: $A}": "{secret_envs: {A: x}, workdir: $A}",
+    "{secrets: {A: }, envs: {A: x, B: b}}": "{secret_envs: {A: x}, envs: {B: b}}",
     "{envs: {A: }, resources: {zone: , cloud: }}": "envs: {A: given}",
 }
 
