@@ -104,4 +104,6 @@ def site_of(settings: Settings, context: KubeContext, prefix: str) -> Site:
         namespace=own.namespace or context.namespace,
         default_image=settings.default_image.removeprefix("docker:"),
         settings=own,
+        policy=settings.policy,
+        overlays=settings.kubernetes.overlays_of(context.name),
     )

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from broker.store.holdings import Holding
-from workers.attempt import Attempt, Workbench
+from workers.attempts.attempt import Attempt
+from workers.attempts.bench import Workbench
 from workers.ledger.attempts import Placement
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.lines import DEPTH, LineLedger
@@ -134,7 +135,7 @@ class Launcher:
             line = self.lines.get(line_id)
             if line is None or any(each.line == line_id for each in self._reporter.creating):
                 continue
-            if plan := plan_for(self._ground(), line.shape.candidates, 1):
+            if plan := plan_for(self._ground(), line.shape.candidates, line.shape.spec.num_nodes):
                 spec = line.shape.spec
                 option = spec.resources.options()[plan.candidate.option]
                 order = PodOrder(self._bench.site, line.owner, spec, option)
@@ -151,7 +152,7 @@ class Launcher:
             plan = plan_for(
                 ground,
                 line.shape.candidates,
-                1,
+                line.shape.spec.num_nodes,
                 may_pin=self._setbacks.may_pin(line.id),
                 may_float=floating_room > 0,
                 may_grow=now >= line.since + _GROW_AFTER_SECONDS,

@@ -19,6 +19,9 @@ _ALWAYS = (
     Permission("pods", ("create", "get", "list", "watch", "patch", "delete")),
     Permission("secrets", ("create", "get", "update", "delete")),
     Permission(
+        "events", ("list", "watch"), without="jobs do not tell of image pulls and failed mounts"
+    ),
+    Permission(
         "nodes",
         ("list", "watch"),
         cluster_wide=True,

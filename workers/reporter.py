@@ -8,9 +8,11 @@ import structlog
 
 from broker.store.holdings import Holding
 from broker.store.jobs import StoredJob
-from workers.attempt import Attempt, Workbench
+from workers.attempts.attempt import Attempt
+from workers.attempts.bench import Workbench
 from workers.ledger.contexts import ContextLedger
 from workers.placement.secrets import secrets_for
+from workers.pods.narration import Remark
 from workers.pods.outcome import Outcome
 from workers.pods.status import PodView
 from workers.signals import Bell
@@ -78,6 +80,10 @@ class Reporter:
         elif pod.uid not in self._sweeping:
             self._sweeping.add(pod.uid)
             self._tasks.create_task(self._sweep_stray(pod))
+
+    def kubernetes_said(self, pod: str, remark: Remark) -> None:
+        if attempt := self._by_pod.get(pod):
+            attempt.hear(pod, remark)
 
     def look_again(self) -> None:
         """After a change of nodes, or of the picture's health."""

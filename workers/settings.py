@@ -1,15 +1,17 @@
 """The workers' file. docs/workers.md explains each setting."""
 
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from broker.errors import InvalidInput
 from broker.model.base import Input, Name, Seconds, matching
-from broker.model.pod_config import ProvisionTimeout, RemoteIdentity
+from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdentity
 from broker.model.resources import Image
 from workers.node_shapes import NodeShape
+from workers.policy import Policy
 
 OWN_ACCOUNT = "broker-job"
 
@@ -22,7 +24,7 @@ _Namespace = Annotated[
 ]
 
 
-class ContextSettings(Input):
+class ContextSettings(PodOverrides):
     """What can differ from one context to the next."""
 
     namespace: _Namespace | None = Field(None, description="Default: the context's own.")
@@ -32,6 +34,7 @@ class ContextSettings(Input):
     provision_timeout: ProvisionTimeout = Field(
         900, description="How long an unpinned pod may wait for a node. -1 is for ever."
     )
+    pod_template: Path | None = Field(None, description="A Jinja2 template in place of ours.")
     start_grace: Annotated[Seconds, Field(ge=0)] = Field(
         120, description="How long a pod may keep failing to pull its image or to be configured."
     )
@@ -57,9 +60,9 @@ class ContextSettings(Input):
             'Add one, or "*" for all others.'
         )
 
-    def service_account(self, context: str) -> str | None:
-        """None where jobs get no token."""
-        identity = self.identity(context)
+    def service_account(self, context: str, chosen: str | None = None) -> str | None:
+        """None where jobs get no token. `chosen` is a job's own remote_identity."""
+        identity = chosen or self.identity(context)
         if identity in ("LOCAL_CREDENTIALS", "NO_UPLOAD"):
             return None
         return OWN_ACCOUNT if identity == "SERVICE_ACCOUNT" else identity
@@ -70,6 +73,11 @@ class KubernetesSettings(ContextSettings):
         None, description="Default: the current context, or else the in-cluster one."
     )
     context_configs: dict[Name, ContextSettings] = Field(default_factory=dict)
+
+    def overlays_of(self, context: str) -> list[dict[str, Any]]:
+        """A context's pod_config adds to the file's, where its other settings replace."""
+        own = self.context_configs.get(context)
+        return [*self.overlays(), *(own.overlays() if own else ())]
 
     def of(self, context: str) -> ContextSettings:
         fields: dict[str, Any] = {
@@ -85,6 +93,7 @@ class Settings(Input):
 
     kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
     default_image: Image = Field("python:3.12-slim", description="For jobs that name none.")
+    policy: Policy = Field(default_factory=Policy)
     lease: Annotated[Seconds, Field(ge=1)] = Field(
         8, description="How long a silent worker keeps its context before a standby takes it."
     )

@@ -4,9 +4,11 @@ import asyncio
 from typing import NoReturn
 
 from broker.store.address import Address
-from workers.attempt import Attempt, Workbench
+from workers.attempts.attempt import Attempt
+from workers.attempts.bench import Workbench
 from workers.cluster.picture import Picture
 from workers.cluster.pod_calls import PodCalls
+from workers.cluster.pod_events import PodEvents
 from workers.cluster.preparation import Prepared
 from workers.intake import Intake
 from workers.kube.api import Api
@@ -62,6 +64,7 @@ class Term:
         }
         self._stock = Stocktaker(picture, contexts)
         self._reporter = Reporter(bench, contexts, self._tasks, self._attempt_changed)
+        self._events = PodEvents(api, site, self._reporter.kubernetes_said)
         self._launcher = Launcher(bench, self._lines, contexts, self._reporter, self._ground)
 
     async def run(self, address: Address, bells: Doorbells) -> NoReturn:
@@ -74,6 +77,7 @@ class Term:
                 await self._stock.recall()
                 await self._take_over()
                 start(self._stock.run())
+                start(self._events.run())
                 start(self._reporter.obey_cancels(bells[f"stopping:{context}"]))
                 start(self._launcher.hear(bells["lines"]))
                 start(self._launcher.run())

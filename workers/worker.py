@@ -165,11 +165,14 @@ class ContextWorker:
         while True:
             began = clock()
             try:
-                await work()
+                await asyncio.ensure_future(work())
             except* LeaseLost:
                 _log.warning("the lease was lost")
             except* (RedisError, OSError) as errors:
                 _log.warning("trying again", error=str(explained(first(errors), self._address)))
+            # A task group that fails while it is being cancelled reports only the failure.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
             if clock() - began > 10:
                 backoff.reset()
             await backoff.sleep()

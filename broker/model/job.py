@@ -17,7 +17,7 @@ from broker.model.base import (
     VariableName,
 )
 from broker.model.mounts import Bucket, GitSource, Location, MountPath, Volume
-from broker.model.pod_config import Config
+from broker.model.pod_config import Config, KubernetesConfig
 from broker.model.problems import problems_of
 from broker.model.resources import Resources, Size
 from broker.model.secrets import SecretName
@@ -141,6 +141,10 @@ class JobSpec(Input):
         if self.command and (self.run is not None or self.setup is not None):
             raise ValueError("give command, or setup and run, but not both")
         return self
+
+    @property
+    def overrides(self) -> KubernetesConfig:
+        return (self.config and self.config.kubernetes) or KubernetesConfig()
 
     def shape(self) -> dict[str, Any]:
         """The fields that decide where the job's pods may run."""

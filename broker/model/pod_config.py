@@ -6,6 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from broker.model.base import Input, LabelKey, LabelValue, Seconds, Text, matching, typed
 
+KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+
 RemoteIdentity = Annotated[
     str,
     matching(
@@ -56,12 +58,24 @@ class Kueue(Input):
     local_queue_name: LabelValue
 
 
-class KubernetesConfig(Input):
-    pod_config: PodConfig = Field(default_factory=dict, description="Merged into the pod.")
-    custom_metadata: CustomMetadata | None = None
+class PodOverrides(Input):
+    pod_config: PodConfig = Field(default_factory=dict, description="Merged into each pod.")
+    custom_metadata: CustomMetadata | None = Field(None, description="For all that is created.")
+    kueue: Kueue | None = None
+
+    def overlays(self) -> list[dict[str, Any]]:
+        """Parts of a pod, the strongest last."""
+        overlays: list[dict[str, Any]] = []
+        if self.kueue:
+            overlays.append({"metadata": {"labels": {KUEUE_LABEL: self.kueue.local_queue_name}}})
+        if self.custom_metadata:
+            overlays.append({"metadata": self.custom_metadata.model_dump(exclude_defaults=True)})
+        return [*overlays, self.pod_config] if self.pod_config else overlays
+
+
+class KubernetesConfig(PodOverrides):
     provision_timeout: ProvisionTimeout | None = None
     remote_identity: RemoteIdentity | None = None
-    kueue: Kueue | None = None
 
 
 class Config(Input):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from broker import JobSpec
 from workers.pods.outcome import Outcome, settlement_of
-from workers.pods.patience import limit_of
+from workers.pods.patience import Patience
 from workers.pods.status import view_of
 from workers.settings import ContextSettings
 
@@ -125,12 +126,14 @@ def test_a_bad_result_is_dropped_with_a_message(text):
     ],
 )
 def test_no_stage_before_the_start_lasts_for_ever(name, pinned, wanted):
-    seconds, outcome = limit_of(view(recorded(name)), ContextSettings(), pinned=pinned)
+    seconds, outcome = Patience(ContextSettings(), pinned=pinned).deadline(view(recorded(name)), 0)
     assert (seconds, outcome.kind, outcome.reason) == wanted
 
 
 def test_only_interruptions_use_up_retries():
-    states = [settlement_of(Outcome("interrupted"), earlier).state for earlier in range(4)]
-    assert states == ["queued", "queued", "queued", "failed"]
-    assert settlement_of(Outcome("withdrawn"), 99).state == "queued"
-    assert settlement_of(Outcome("failed"), 0).state == "failed"
+    def state(kind, earlier):
+        return settlement_of(Outcome(kind), JobSpec(), {"interruptions": earlier}).state
+
+    assert [state("interrupted", n) for n in range(4)] == ["queued", "queued", "queued", "failed"]
+    assert state("withdrawn", 99) == "queued"
+    assert state("failed", 0) == "failed"

@@ -60,6 +60,10 @@ class PodCalls:
             options["gracePeriodSeconds"] = 0
         await self._insist(lambda: self._api.delete(self._site.path("pods", pod.name), options))
 
+    async def annotate(self, pod: PodView, annotations: Json) -> None:
+        patch = {"metadata": {"annotations": annotations}}
+        await self._insist(lambda: self._api.patch(self._site.path("pods", pod.name), patch))
+
     async def lift_finalizer(self, pod: PodView) -> None:
         patch = {"metadata": {"$deleteFromPrimitiveList/finalizers": [naming.FINALIZER]}}
         path = self._site.path("pods", pod.name)

@@ -127,5 +127,8 @@ class AttemptLedger:
         until = await self._scripts.read("ZSCORE", fences, f"{job_id}:{attempt}")
         if until is None:
             return 0.0
-        seconds, _ = await self._scripts.read("TIME")
-        return min(max(float(until) - int(seconds), 0.0), self._fence_seconds)
+        return min(max(float(until) - await self.now(), 0.0), self._fence_seconds)
+
+    async def now(self) -> float:
+        seconds, microseconds = await self._scripts.read("TIME")
+        return int(seconds) + int(microseconds) / 1e6

@@ -89,6 +89,10 @@ def offers_of(labels: Mapping[str, str], capacity: Mapping[str, int]) -> tuple[O
     return tuple(offers) or _not_yet_advertised(labels)
 
 
+def is_accelerator(resource: str) -> bool:
+    return _vendor_of(resource) is not None
+
+
 def _vendor_of(resource: str) -> str | None:
     if resource.startswith(("nvidia.com/mig-", "nvidia.com/gpu.shared")):
         return "nvidia"

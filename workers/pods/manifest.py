@@ -1,47 +1,34 @@
-"""A job's pod, in two steps: the draft that the fit check reads, and that draft given its place."""
+"""The pod that is sent: a vetted draft, given its name, its accelerator and its place."""
 
-from typing import Any
+import math
 
 from workers.placement.accelerators import Device, Wish
 from workers.placement.demand import SPOT_LABELS, tolerations_for
 from workers.placement.spellings import Labels, rules_against_slices, spellings_of
-from workers.pods import naming, templating, variables
+from workers.pods import naming
+from workers.pods.draft import Manifest, main_container, resources_of
+from workers.pods.gang import join_gang
 from workers.pods.order import PodOrder
+from workers.pods.policing import vetted_draft
+from workers.pods.secret_mounts import let_the_job_read_its_key
 
-Manifest = dict[str, Any]
-
-_TEMPLATE = templating.FOLDER / "pod.json.j2"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-
-
-def draft_pod(order: PodOrder) -> Manifest:
-    """Without the accelerator, whose resource and labels depend on the node."""
-    site, spec = order.site, order.spec
-    about = {"broker/owner": order.owner, "broker/name": spec.name, "broker/group": spec.group}
-    pod = templating.render(
-        _TEMPLATE,
-        annotations={name: value for name, value in about.items() if value},
-        service_account=site.settings.service_account(site.context),
-        node_selector=spec.node_selector,
-        tolerations=[each.model_dump(exclude_none=True) for each in spec.tolerations],
-        image=order.option.image_in(site.context) or site.default_image,
-        command=_command(order),
-        env=variables.built_in(order),
-        resources=_resources(order),
-        result_path=variables.RESULT_PATH,
-    )
-    main = main_container(pod)
-    main["env"] = variables.merged(main.get("env") or (), variables.own(order))
-    return pod
 
 
 def final_pod(
     order: PodOrder, device: Device | None, node: str | None, *, nvidia_runtime: bool = False
 ) -> Manifest:
     """Pinned to `node` by affinity, so that kube-scheduler still has the last word."""
-    pod = draft_pod(order)
+    pod = vetted_draft(order)
     _identify(pod, order)
+    let_the_job_read_its_key(pod)
+    if order.spec.num_nodes > 1:
+        join_gang(pod, order)
     spec = pod["spec"]
+    if timeout := order.spec.timeout:
+        # For when no worker is up. Kubernetes counts the time to start as well.
+        allowed = timeout + order.site.settings.start_timeout
+        spec.setdefault("activeDeadlineSeconds", math.ceil(allowed))
     spec["tolerations"] = [
         *(spec.get("tolerations") or ()),
         *tolerations_for(device, order.option.spot),
@@ -79,7 +66,7 @@ def placeholder_pod(order: PodOrder) -> Manifest:
                 {
                     "name": naming.MAIN,
                     "image": order.site.default_image,
-                    "resources": _resources(order),
+                    "resources": resources_of(order),
                 }
             ],
         },
@@ -88,16 +75,9 @@ def placeholder_pod(order: PodOrder) -> Manifest:
     return pod
 
 
-def main_container(pod: Manifest) -> Manifest:
-    containers: list[Manifest] = pod["spec"]["containers"]
-    return next(each for each in containers if each["name"] == naming.MAIN)
-
-
 def _identify(pod: Manifest, order: PodOrder) -> None:
     site, metadata = order.site, pod.setdefault("metadata", {})
-    metadata["name"] = naming.pod_name(
-        site.install, order.job_id, order.spec.name, order.attempt, order.rank
-    )
+    metadata["name"] = order.pod_name
     metadata["namespace"] = site.namespace
     metadata["finalizers"] = [*(metadata.get("finalizers") or ()), naming.FINALIZER]
     metadata["labels"] = (metadata.get("labels") or {}) | {
@@ -108,22 +88,6 @@ def _identify(pod: Manifest, order: PodOrder) -> None:
     }
     # A restarted container would be a second run of the same attempt.
     pod["spec"]["restartPolicy"] = "Never"
-
-
-def _command(order: PodOrder) -> list[str]:
-    spec = order.spec
-    entry = templating.script("entry.sh")
-    words = spec.command or ("/bin/sh", "-c", entry, "broker", spec.setup or "", spec.run or "")
-    return [variables.literal(word) for word in words]
-
-
-def _resources(order: PodOrder) -> Manifest:
-    option = order.option
-    memory = str(option.memory)
-    return {
-        "requests": {"cpu": f"{option.millicpus}m", "memory": memory},
-        "limits": {"memory": memory} if option.memory_is_limit else {},
-    }
 
 
 def _require_one_of(spec: Manifest, choices: list[Labels], kind: str = "matchExpressions") -> None:

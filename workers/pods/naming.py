@@ -10,6 +10,10 @@ RANK = "broker/rank"
 INSTALL = "broker/install"
 FINALIZER = "broker/outcome"
 MAIN = "main"
+DONE = "await-done"
+PEER_LINES = "broker/peer-lines"
+PEER_LIST = "broker/peer-list"
+FIRST_PEER = "broker/first-peer"
 
 
 @cache
@@ -30,6 +34,16 @@ def secret_name(install: str, owner: str, name: str) -> str:
 
 def identity_name(install: str) -> str:
     return f"broker-identity.{install}"
+
+
+def is_brokers_secret(name: str) -> bool:
+    """Of any owner, and of any installation."""
+    return re.fullmatch(r"broker-(identity\..*|.+-[0-9a-f]{24})", name) is not None
+
+
+def data_key(path: str) -> str:
+    """The key under which a Secret holds a file. Kubernetes allows no slash in one."""
+    return f"nested-{_tag(32, path)}" if "/" in path else path
 
 
 def _slug(text: str, longest: int) -> str:

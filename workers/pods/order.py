@@ -1,11 +1,15 @@
 """All that a pod is made from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from broker.model.job import JobSpec
 from broker.model.resources import Option
 from broker.store.holdings import Holding
+from workers.pods import naming, templating
+from workers.policy import Policy
 from workers.settings import ContextSettings
 
 
@@ -18,6 +22,13 @@ class Site:
     namespace: str
     default_image: str
     settings: ContextSettings
+    policy: Policy = field(default_factory=Policy)
+    overlays: Sequence[dict[str, Any]] = ()
+    """The administrator's changes to every pod: the file's, then the context's."""
+
+    @property
+    def template(self) -> Path:
+        return self.settings.pod_template or templating.POD
 
     def path(self, kind: str, name: str = "") -> str:
         return f"/api/v1/namespaces/{self.namespace}/{kind}/{name}".rstrip("/")
@@ -38,3 +49,9 @@ class PodOrder:
     job_id: str = "0" * 24
     attempt: int = 1
     rank: int = 0
+
+    @property
+    def pod_name(self) -> str:
+        return naming.pod_name(
+            self.site.install, self.job_id, self.spec.name, self.attempt, self.rank
+        )

@@ -1,5 +1,6 @@
 """How long a pod may stay in each stage before its attempt is given up."""
 
+from workers.pods.narration import Remark
 from workers.pods.outcome import Outcome
 from workers.pods.status import PodView
 from workers.settings import ContextSettings
@@ -8,19 +9,42 @@ from workers.settings import ContextSettings
 _PINNED_SECONDS = 5.0
 
 
-def limit_of(
-    pod: PodView, settings: ContextSettings, *, pinned: bool
-) -> tuple[float, Outcome] | None:
-    """The seconds allowed in the pod's stage, and the outcome once they are up."""
-    if pod.stage == "unschedulable" and pinned:
-        return _PINNED_SECONDS, Outcome("withdrawn", "Unschedulable", pod.message)
-    if pod.stage in ("new", "unschedulable") and settings.provision_timeout >= 0:
-        message = f"no node took the pod within provision_timeout. {pod.message}".strip()
-        seconds = max(settings.provision_timeout, _PINNED_SECONDS if pinned else 0)
-        return seconds, Outcome("withdrawn", "ProvisionTimeout", message)
-    if pod.stage == "stuck":
-        return settings.start_grace, Outcome("failed", pod.reason, pod.message)
-    if pod.stage == "preparing":
+class Patience:
+    """For one attempt. `provision_timeout` is the job's own, if it has one."""
+
+    def __init__(self, settings: ContextSettings, *, pinned: bool) -> None:
+        self.provision_timeout: float | None = None
+        self._settings = settings
+        self._pinned = pinned
+        self._stages: dict[str, tuple[str, float]] = {}
+        self._remarks: dict[str, Remark] = {}
+
+    def hear(self, pod: str, remark: Remark) -> None:
+        self._remarks[pod] = remark
+
+    def deadline(self, pod: PodView, now: float) -> tuple[float, Outcome] | None:
+        """When the pod's time in its stage is up, and the outcome then."""
+        if self._stages.get(pod.name, ("", 0))[0] != pod.stage:
+            self._stages[pod.name] = (pod.stage, now)
+        limit = self._limit(pod)
+        return limit and (self._stages[pod.name][1] + limit[0], limit[1])
+
+    def _limit(self, pod: PodView) -> tuple[float, Outcome] | None:
+        settings, remark = self._settings, self._remarks.get(pod.name)
+        if pod.stage == "unschedulable" and self._pinned:
+            return _PINNED_SECONDS, Outcome("withdrawn", "Unschedulable", pod.message)
+        if pod.stage in ("new", "unschedulable"):
+            own = self.provision_timeout
+            seconds = settings.provision_timeout if own is None else own
+            message = f"no node took the pod within provision_timeout. {pod.message}".strip()
+            outcome = Outcome("withdrawn", "ProvisionTimeout", message)
+            return None if seconds < 0 else (max(seconds, _PINNED_SECONDS * self._pinned), outcome)
+        if pod.stage == "stuck":
+            return settings.start_grace, Outcome("failed", pod.reason, pod.message)
+        if pod.stage != "preparing":
+            return None
+        if remark and remark.reason == "FailedMount" and "not found" in remark.message:
+            return settings.start_grace, Outcome("failed", remark.reason, remark.message)
         message = f"the pod did not start on {pod.node} within start_timeout"
+        message += f": {remark.message}" if remark and remark.warning else ""
         return settings.start_timeout, Outcome("interrupted", "StartTimeout", message)
-    return None

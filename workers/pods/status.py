@@ -12,6 +12,7 @@ Json = dict[str, Any]
 Stage = Literal["new", "gated", "unschedulable", "preparing", "stuck", "running", "ended"]
 
 LOST = Outcome("interrupted", "PodLost", "the pod was deleted before it ended")
+_DONE = Outcome("succeeded", exit_code=0)
 
 _MOST_RESULT_BYTES = 4096
 # Readers' JSON parsers have limits, and one event that they cannot read would stop them all.
@@ -21,7 +22,9 @@ _MOST_MESSAGE = 1000
 _ROUTINE = ("ContainerCreating", "PodInitializing")
 _HOPELESS = ("InvalidImageName",)
 # Failures known only by an exit code, which a deletion can cause too.
-_BY_EXIT = ("Error", "InitFailed")
+_BY_EXIT = ("Error", "InitFailed", "SetupFailed")
+# What templates/entry.sh leaves in place of a result.
+_SETUP_FAILED = "setup failed\n"
 # The pod's own reason is `Evicted` here too, but it was the job that filled its disk.
 _OWN_EXCESS = ("exceeds the total limit", "exceeded its local ephemeral storage", "EmptyDir volume")
 
@@ -43,9 +46,21 @@ class PodView:
     outcome: Outcome | None = None
     started: bool = False
     gone: bool = False
+    rank: int = 0
+    address: str = ""
+    done: bool = False
+    """Its run has succeeded, and it lingers for the other ranks."""
+    finished_at: str = ""
+    serial: int = 0
+    """The resource version at which its outcome was first seen, to tell which end came first."""
+
+    @property
+    def stopped(self) -> bool:
+        return self.outcome is not None
 
     def vanished(self) -> "PodView":
-        return replace(self, stage="ended", outcome=self.outcome or LOST, gone=True)
+        outcome = self.outcome or (_DONE if self.done else LOST)
+        return replace(self, stage="ended", outcome=outcome, gone=True)
 
     def after(self, earlier: "PodView | None") -> "PodView":
         """This view, with what only the order of events shows."""
@@ -54,7 +69,10 @@ class PodView:
         outcome = earlier.outcome or self.outcome
         if earlier.deleting and not earlier.outcome and outcome and outcome.reason in _BY_EXIT:
             outcome = replace(LOST, exit_code=outcome.exit_code, result=outcome.result)
-        return replace(self, outcome=outcome, started=self.started or earlier.started)
+        serial = earlier.serial if earlier.outcome else self.serial
+        return replace(
+            self, outcome=outcome, started=self.started or earlier.started, serial=serial
+        )
 
 
 def view_of(pod: Json, install: str) -> PodView | None:
@@ -65,8 +83,12 @@ def view_of(pod: Json, install: str) -> PodView | None:
     if labels.get(naming.INSTALL) != install or naming.JOB not in labels or not attempt.isdecimal():
         return None
     node = (pod.get("spec") or {}).get("nodeName")
-    main = _main_state(status)
+    main = _state(status, naming.MAIN)
+    done = _state(status, naming.DONE).get("terminated", {}).get("exitCode") == 0
     outcome = _outcome(metadata, status, main, node)
+    if done and outcome and outcome.kind != "succeeded":
+        outcome = replace(_DONE, result=outcome.result)
+    rank, version = labels.get(naming.RANK, ""), metadata.get("resourceVersion", "")
     stage, reason, message = _stage(status, main, node)
     return PodView(
         name=metadata["name"],
@@ -80,6 +102,11 @@ def view_of(pod: Json, install: str) -> PodView | None:
         reason="" if outcome else reason,
         message=message[:_MOST_MESSAGE],
         outcome=outcome,
+        rank=int(rank) if rank.isdecimal() else 0,
+        address=status.get("podIP") or "",
+        done=done,
+        finished_at=main.get("terminated", {}).get("finishedAt") or "",
+        serial=int(version) if version.isdecimal() else 0,
         started="running" in main
         or (stage == "running" and not outcome)
         or _ran(main.get("terminated"))
@@ -87,9 +114,9 @@ def view_of(pod: Json, install: str) -> PodView | None:
     )
 
 
-def _main_state(status: Json) -> Json:
+def _state(status: Json, container: str) -> Json:
     containers = status.get("containerStatuses") or ()
-    return next((c.get("state") or {} for c in containers if c["name"] == naming.MAIN), {})
+    return next((c.get("state") or {} for c in containers if c["name"] == container), {})
 
 
 def _ran(ended: Json | None) -> bool:
@@ -189,6 +216,8 @@ def _own_failure(status: Json, ended: Json | None) -> Outcome:
         return Outcome("failed", "OOMKilled", "out of memory: raise resources.memory")
     if ended.get("reason") in ("StartError", "ContainerCannotRun"):
         return Outcome("failed", "StartError", ended.get("message") or "it could not be started")
+    if ended.get("message") == _SETUP_FAILED:
+        return Outcome("failed", "SetupFailed", f"setup exited with code {ended['exitCode']}")
     return Outcome("failed", "Error", f"exited with code {ended['exitCode']}")
 
 

@@ -1,4 +1,4 @@
-"""The Jinja2 templates. They render JSON, which parses forty times faster than YAML."""
+"""The Jinja2 templates. Ours render JSON, which parses far faster, but YAML will do too."""
 
 from functools import cache
 from pathlib import Path
@@ -6,11 +6,14 @@ from typing import Any
 
 import jinja2
 import orjson
+import yaml
 
 _PACKAGED = Path(__file__).with_name("templates")
 # An editable install has them where the checkout does.
 FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "templates"
+POD = FOLDER / "pod.json.j2"
 
+_YAML = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _ENVIRONMENT = jinja2.Environment(undefined=jinja2.StrictUndefined)
 _ENVIRONMENT.filters["tojson"] = lambda value: orjson.dumps(value).decode()
 
@@ -23,7 +26,9 @@ def script(name: str) -> str:
 
 
 def render(template: Path, /, **values: object) -> dict[str, Any]:
-    manifest: dict[str, Any] = orjson.loads(_compiled(template).render(values))
+    text = _compiled(template).render(values)
+    is_json = text.lstrip().startswith("{")
+    manifest: dict[str, Any] = orjson.loads(text) if is_json else yaml.load(text, _YAML)
     return manifest
 
 

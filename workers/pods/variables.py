@@ -3,13 +3,20 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from broker.store.holdings import Holding
-from workers.pods.naming import secret_name
+from workers.pods import naming
 from workers.pods.order import PodOrder
 
 Variable = dict[str, Any]
 
 RESULT_PATH = "/dev/termination-log"
+
+_OWN_ADDRESS = "status.podIP"
+_PEERS = {
+    "MASTER_ADDR": naming.FIRST_PEER,
+    "NODE_HOST_IPS": naming.PEER_LIST,
+    "SKYPILOT_NODE_IPS": naming.PEER_LINES,
+    "SKYPILOT_SETUP_NODE_IPS": naming.PEER_LINES,
+}
 
 
 def literal(text: str) -> str:
@@ -32,7 +39,7 @@ def built_in(order: PodOrder) -> list[Variable]:
         "RESTART_ATTEMPT": order.attempt - 1,
         "RDZV_CONF": f"is_host={'false' if order.rank else 'true'}",
         **dict.fromkeys(("RANK", "SKYPILOT_NODE_RANK", "SKYPILOT_SETUP_NODE_RANK"), order.rank),
-        **dict.fromkeys(("NUM_NODES", "SKYPILOT_NUM_NODES"), 1),
+        **dict.fromkeys(("NUM_NODES", "SKYPILOT_NUM_NODES"), order.spec.num_nodes),
         **dict.fromkeys(
             (
                 "NUM_GPUS_PER_NODE",
@@ -42,26 +49,22 @@ def built_in(order: PodOrder) -> list[Variable]:
             accelerator.count if accelerator else 0,
         ),
     }
-    addresses = (
-        "LOCAL_ADDR",
-        "MASTER_ADDR",
-        "NODE_HOST_IPS",
-        "SKYPILOT_NODE_IPS",
-        "SKYPILOT_SETUP_NODE_IPS",
-    )
-    own_address = {"fieldRef": {"fieldPath": "status.podIP"}}
-    return [*_plain(values), *({"name": name, "valueFrom": own_address} for name in addresses)]
+    addresses = {"LOCAL_ADDR": _OWN_ADDRESS} | {
+        name: f"metadata.annotations['{annotation}']" if order.spec.num_nodes > 1 else _OWN_ADDRESS
+        for name, annotation in _PEERS.items()
+    }
+    return plain(values) + [
+        {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+        for name, path in addresses.items()
+    ]
 
 
 def own(order: PodOrder) -> list[Variable]:
     """The job's variables, the strongest last."""
-    variables = [
-        *_from_secrets(order.site.install, order.owner, order.secrets),
-        *_plain(order.spec.envs | order.spec.params),
-    ]
+    variables = plain(order.spec.envs | order.spec.params)
     if order.option.accelerator is None:
         # CUDA images set this to `all`, which shows a pod the GPUs that others were given.
-        variables += _plain({"NVIDIA_VISIBLE_DEVICES": "void"})
+        variables += plain({"NVIDIA_VISIBLE_DEVICES": "void"})
     return variables
 
 
@@ -69,19 +72,5 @@ def merged(*layers: Iterable[Variable]) -> list[Variable]:
     return list({each["name"]: each for layer in layers for each in layer}.values())
 
 
-def _plain(values: Mapping[str, object]) -> list[Variable]:
+def plain(values: Mapping[str, object]) -> list[Variable]:
     return [{"name": name, "value": literal(str(value))} for name, value in values.items()]
-
-
-def _from_secrets(install: str, owner: str, secrets: Iterable[Holding]) -> list[Variable]:
-    return [
-        {
-            "name": key,
-            "valueFrom": {
-                "secretKeyRef": {"name": secret_name(install, owner, secret.name), "key": key}
-            },
-        }
-        for secret in secrets
-        if secret.kind == "env"
-        for key in secret.keys
-    ]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from broker.model.job import JobSpec
+from broker.model.pod_config import KUEUE_LABEL
+from broker.store.holdings import Holding
 from workers.placement.demand import demand_of
 from workers.placement.order import Ticket
 from workers.placement.strategy import Answer, Candidate, Ground, answer_for
-from workers.pods.manifest import draft_pod
 from workers.pods.order import PodOrder, Site
-
-_KUEUE = "kueue.x-k8s.io/queue-name"
+from workers.pods.policing import PodRefused, vetted_draft
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Shape:
     refusal: Answer | None = None
 
     def answer(self, ground: Ground, missing_secrets: Sequence[str]) -> Answer:
-        answer = self.refusal or answer_for(ground, self.candidates, 1)
+        answer = self.refusal or answer_for(ground, self.candidates, self.spec.num_nodes)
         if missing_secrets and answer.fit != "never":
             names = ", ".join(missing_secrets)
             message = f"lacks the secret {names}. Create it again to send it here"
@@ -31,7 +31,7 @@ class Shape:
         return answer
 
 
-def shape_of(site: Site, owner: str, spec: JobSpec) -> Shape:
+def shape_of(site: Site, owner: str, spec: JobSpec, secrets: Sequence[Holding] = ()) -> Shape:
     candidates = []
     refusal = Answer("never", "NeverFits", "the job is kept to other contexts")
     for place, option in enumerate(spec.resources.options()):
@@ -40,9 +40,15 @@ def shape_of(site: Site, owner: str, spec: JobSpec) -> Shape:
         if option.image and not option.image_in(site.context):
             refusal = Answer("never", "NeverFits", "image_id has no entry for this context")
             continue
-        pod = draft_pod(PodOrder(site, owner, spec, option))
+        try:
+            pod = vetted_draft(PodOrder(site, owner, spec, option, secrets))
+        except PodRefused as error:
+            refusal = Answer("never", error.reason, str(error))
+            continue
         demand = demand_of(pod["spec"], option.accelerator, spot=option.spot)
-        candidates.append(Candidate(place, demand, _KUEUE in pod["metadata"].get("labels", ())))
+        candidates.append(
+            Candidate(place, demand, KUEUE_LABEL in pod["metadata"].get("labels", ()))
+        )
     return Shape(spec, candidates, None if candidates else refusal)
 
 

@@ -1,0 +1,1 @@
+"""One try at running a job, from its claim to its outcome."""

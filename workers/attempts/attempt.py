@@ -1,0 +1,205 @@
+"""One attempt's life: create its pods, follow them, stop what is left, and record the outcome."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+
+import structlog
+
+from broker.model.job import JobSpec
+from broker.model.quantities import format_duration
+from broker.store.holdings import Holding
+from broker.store.jobs import StoredJob
+from workers.attempts.bench import Workbench
+from workers.attempts.creation import CANCELLED, Creation
+from workers.ledger.attempts import Placement
+from workers.pods.gang import introduction
+from workers.pods.naming import pod_name
+from workers.pods.narration import Narration, Remark
+from workers.pods.order import PodOrder
+from workers.pods.outcome import Outcome, settlement_of
+from workers.pods.patience import Patience
+from workers.pods.status import LOST, PodView
+from workers.pods.verdict import in_hindsight, of_rank, verdict_of
+from workers.signals import Bell
+
+# A pod can come and go while a watch is down. One that it has not shown by now is asked for.
+_UNSEEN_SECONDS = 10.0
+
+_log = structlog.get_logger()
+
+
+class Attempt:
+    """`inherited` says that it was claimed under another lease."""
+
+    def __init__(
+        self, bench: Workbench, job: StoredJob, secrets: Sequence[Holding], *, inherited: bool
+    ) -> None:
+        self.job_id = job.id
+        self.owner: str = job.about["owner"]
+        self.line: str = job.plan["line"]
+        self.number = int(job.fields["attempt"])
+        self.placement = Placement.of(job)
+        self.names = [
+            pod_name(bench.site.install, job.id, job.about["name"], self.number, rank)
+            for rank in range(len(self.placement.devices))
+        ]
+        self.pods = {n: bench.picture.pods[n] for n in self.names if n in bench.picture.pods}
+        self.cancelled = "cancel" in job.fields
+        self.bell = Bell()
+        self._bench = bench
+        self._job = job
+        self._secrets = secrets
+        self._inherited = inherited
+        self._narration = Narration()
+        self._patience = Patience(bench.site.settings, pinned=bool(self.placement.nodes))
+        self._running_since: float | None = None
+        self._introduced = len(self.names) == 1
+
+    @property
+    def pending(self) -> bool:
+        """Whether a pod still needs a node."""
+        return not all(name in self.pods and self.pods[name].node for name in self.names)
+
+    def see(self, pod: PodView) -> None:
+        self.pods[pod.name] = pod.after(self.pods.get(pod.name))
+        self.bell.ring()
+
+    def hear(self, pod: str, remark: Remark) -> None:
+        self._patience.hear(pod, remark)
+        if remark.warning or self._running_since is None:
+            self._narration.add(remark.reason, remark.message)
+        self.bell.ring()
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        self.bell.ring()
+
+    async def run(self, created: Callable[[], None]) -> tuple[Outcome, float]:
+        """Returns the outcome, and the seconds for which the pods' names must stay taken."""
+        ledger = self._bench.ledger
+        spec = await ledger.spec(self._job)
+        self._patience.provision_timeout = spec.overrides.provision_timeout
+        outcome = await (self._recover() if self._job.state == "running" else self._create(spec))
+        created()
+        outcome = await self._stop(outcome or await self._follow(spec))
+        settlement = settlement_of(outcome, spec, self._job.fields)
+        fence = await ledger.settle(self.job_id, self.number, outcome, settlement)
+        _log.info(
+            "attempt ended",
+            job=self.job_id,
+            attempt=self.number,
+            outcome=outcome.kind,
+            reason=outcome.reason,
+        )
+        return outcome, fence
+
+    async def _recover(self) -> Outcome | None:
+        """The pods have run, so one that is missing is never made again."""
+        ran_for = await self._bench.ledger.now() - float(self._job.fields["started_at"])
+        self._running_since = time.monotonic() - ran_for
+        for name in self.names:
+            if name not in self.pods and (pod := await self._bench.calls.look_up(name)):
+                self.pods.setdefault(name, pod)
+        return None if len(self.pods) == len(self.names) else LOST
+
+    async def _create(self, spec: JobSpec) -> Outcome | None:
+        site, option = self._bench.site, spec.resources.options()[self.placement.option]
+        orders = [
+            PodOrder(site, self.owner, spec, option, self._secrets, self.job_id, self.number, rank)
+            for rank in range(len(self.names))
+        ]
+        return await Creation(self._bench, self, self._tell, inherited=self._inherited).run(orders)
+
+    async def _follow(self, spec: JobSpec) -> Outcome:
+        while True:
+            await self._report()
+            deadlines = self._deadlines(spec)
+            if outcome := self._verdict(deadlines):
+                return outcome
+            await self._introduce()
+            await self._wait(min((due for due, _ in deadlines), default=None))
+
+    async def _introduce(self) -> None:
+        """Lets the ranks start, once each has an address."""
+        pods = self._ranks()
+        if not self._introduced and all(pod.address for pod in pods):
+            self._introduced = True
+            annotations = introduction([pod.address for pod in pods])
+            annotate = self._bench.calls.annotate
+            await asyncio.gather(*(annotate(pod, annotations) for pod in pods if not pod.started))
+
+    async def _report(self) -> None:
+        pods = self._ranks()
+        for pod in pods:
+            if pod.reason:
+                self._narration.add(pod.reason, pod.message)
+        await self._narrate()
+        whole = len(pods) == len(self.names)
+        if self._running_since is None and whole and all(pod.started for pod in pods):
+            self._running_since = time.monotonic()
+            await self._bench.ledger.run(self.job_id, self.number)
+
+    async def _tell(self, reason: str, message: str) -> None:
+        self._narration.add(reason, message)
+        await self._narrate()
+
+    async def _narrate(self) -> None:
+        for reason, message in self._narration.take():
+            await self._bench.ledger.progress(self.job_id, self.number, reason, message)
+
+    def _deadlines(self, spec: JobSpec) -> list[tuple[float, Outcome]]:
+        """None runs out while the picture is not current: the pod may long have moved on."""
+        pods, now = self._ranks(), time.monotonic()
+        deadlines = [
+            (limit[0], of_rank(limit[1], pod, pods))
+            for pod in pods
+            if (limit := self._patience.deadline(pod, now))
+        ]
+        if spec.timeout and self._running_since is not None:
+            message = f"it ran for longer than its timeout of {format_duration(spec.timeout)}"
+            overdue = Outcome("failed", "DeadlineExceeded", message)
+            deadlines.append((self._running_since + spec.timeout, overdue))
+        return [] if self._bench.picture.problem else deadlines
+
+    def _verdict(self, deadlines: list[tuple[float, Outcome]]) -> Outcome | None:
+        pods = self._ranks()
+        if outcome := verdict_of(pods):
+            return outcome
+        if self.cancelled:
+            return CANCELLED
+        if lost := next((pod for pod in pods if self._lost_its_node(pod)), None):
+            message = f"node {lost.node} has left the cluster"
+            return of_rank(Outcome("interrupted", "NodeLost", message), lost, pods)
+        now = time.monotonic()
+        return next((outcome for due, outcome in deadlines if due <= now), None)
+
+    async def _stop(self, outcome: Outcome) -> Outcome:
+        """Nothing is recorded, and so nothing runs again, while a pod may still be running."""
+        alive = [pod for pod in self._ranks() if not self._stopped(pod) and not pod.deleting]
+        if alive:
+            await asyncio.gather(*map(self._bench.calls.delete, alive))
+        while not all(map(self._stopped, self.pods.values())):
+            await self._wait(None)
+        await self._report()
+        return in_hindsight(outcome, self._ranks(), {pod.name for pod in alive})
+
+    def _ranks(self) -> list[PodView]:
+        return [self.pods[name] for name in self.names if name in self.pods]
+
+    def _stopped(self, pod: PodView) -> bool:
+        return pod.stopped or self._lost_its_node(pod)
+
+    def _lost_its_node(self, pod: PodView) -> bool:
+        return pod.node is not None and not pod.stopped and self._bench.picture.lacks_node(pod.node)
+
+    async def _wait(self, deadline: float | None) -> None:
+        shown = self._bench.picture.pods
+        unseen = [pod for pod in self.pods.values() if pod.name not in shown and not pod.gone]
+        waits = [_UNSEEN_SECONDS] if unseen else []
+        waits += [] if deadline is None else [deadline - time.monotonic()]
+        if not await self.bell.wait(min(waits, default=None)):
+            for pod in unseen:
+                found = await self._bench.calls.look_up(pod.name)
+                if pod.name not in shown:
+                    self.see(found or pod.vanished())

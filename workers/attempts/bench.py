@@ -1,0 +1,17 @@
+"""What all of a context's attempts work with."""
+
+from dataclasses import dataclass
+
+from workers.cluster.picture import Picture
+from workers.cluster.pod_calls import PodCalls
+from workers.ledger.attempts import AttemptLedger
+from workers.pods.order import Site
+
+
+@dataclass(frozen=True)
+class Workbench:
+    site: Site
+    picture: Picture
+    calls: PodCalls
+    ledger: AttemptLedger
+    nvidia_runtime: bool

@@ -1,0 +1,93 @@
+"""Creating an attempt's pods so that each exists once, whoever else is trying to."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol
+
+from workers.attempts.bench import Workbench
+from workers.backoff import Backoff
+from workers.kube.api import Json
+from workers.kube.errors import KubeError
+from workers.ledger.attempts import Placement
+from workers.pods.manifest import final_pod, placeholder_pod
+from workers.pods.order import PodOrder
+from workers.pods.outcome import Outcome
+from workers.pods.policing import PodRefused
+from workers.pods.status import PodView
+
+CANCELLED = Outcome("cancelled", "Cancelled", "cancelled")
+
+
+class Creating(Protocol):
+    """The attempt, which goes on hearing of pods and cancels meanwhile."""
+
+    pods: dict[str, PodView]
+    cancelled: bool
+    placement: Placement
+
+
+class Creation:
+    """It is `in_doubt` once some create may have got through unseen, or may yet arrive.
+
+    From then on every name must be taken, even if the pods are no longer wanted.
+    """
+
+    def __init__(
+        self,
+        bench: Workbench,
+        attempt: Creating,
+        tell: Callable[[str, str], Awaitable[None]],
+        *,
+        inherited: bool,
+    ) -> None:
+        self._bench = bench
+        self._attempt = attempt
+        self._tell = tell
+        self._inherited = inherited
+        self._in_doubt = False
+
+    async def run(self, orders: Sequence[PodOrder]) -> Outcome | None:
+        """None if every pod exists."""
+        if self._inherited:
+            await self._doubt(orders[0])
+        outcome = None
+        for order in orders:
+            refusal = await self._create(order, abandoned=outcome is not None)
+            outcome = outcome or refusal
+        return outcome
+
+    async def _create(self, order: PodOrder, *, abandoned: bool) -> Outcome | None:
+        pods, calls, backoff = self._attempt.pods, self._bench.calls, Backoff()
+        while order.pod_name not in pods:
+            unwanted = abandoned or self._attempt.cancelled
+            if unwanted and not self._in_doubt:
+                return CANCELLED
+            try:
+                answer = await calls.create(
+                    placeholder_pod(order) if unwanted else self._pod(order)
+                )
+            except PodRefused as refusal:
+                answer = Outcome("failed", refusal.reason, str(refusal))
+            except KubeError as error:
+                await self._doubt(order)
+                await self._tell("CreateFailed", f"cannot create the pod yet: {error}")
+                await backoff.sleep()
+                continue
+            if isinstance(answer, Outcome):
+                # An earlier try may have got through, and be the very pod that fills the quota.
+                found = await calls.look_up(order.pod_name) if self._in_doubt else None
+                if found is None:
+                    return answer
+                answer = found
+            pods.setdefault(order.pod_name, answer)
+        return None
+
+    async def _doubt(self, order: PodOrder) -> None:
+        if not self._in_doubt:
+            self._in_doubt = True
+            await self._bench.ledger.fence(order.job_id, order.attempt)
+
+    def _pod(self, order: PodOrder) -> Json:
+        placement = self._attempt.placement
+        node = placement.nodes[order.rank] if placement.nodes else None
+        device = placement.devices[order.rank]
+        return final_pod(order, device, node, nvidia_runtime=self._bench.nvidia_runtime)

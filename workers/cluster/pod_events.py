@@ -1,0 +1,37 @@
+"""What kubelets say about our pods. Some causes, such as a failed mount, show only here."""
+
+from collections.abc import Callable
+
+from workers.kube.api import Api, Json
+from workers.kube.watch import Watch
+from workers.pods.narration import Remark
+from workers.pods.order import Site
+
+# A pod's own status tells these.
+_ROUTINE = ("Scheduled", "FailedScheduling", "Created", "Started", "Killing")
+
+
+class PodEvents:
+    """Jobs run just as well if this watch is down or forbidden."""
+
+    def __init__(self, api: Api, site: Site, deliver: Callable[[str, Remark], None]) -> None:
+        fields = ",".join(["involvedObject.kind=Pod", *(f"reason!={each}" for each in _ROUTINE)])
+        self.run = Watch(api, site.path("events"), self, params={"fieldSelector": fields}).run
+        self._deliver = deliver
+
+    def put(self, event: Json, /) -> None:
+        pod, reason = event["involvedObject"], event.get("reason")
+        if reason:
+            warning = event.get("type") == "Warning"
+            self._deliver(
+                pod.get("name", ""), Remark(reason, event.get("message") or reason, warning)
+            )
+
+    def begin_list(self) -> None:
+        pass
+
+    def end_list(self) -> None:
+        pass
+
+    def remove(self, event: Json, /) -> None:
+        pass

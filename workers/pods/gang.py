@@ -1,0 +1,88 @@
+"""What the pods of a multi-node job need beyond a single pod. It takes no DNS and no CRD.
+
+Once every rank has an address, the worker writes them all into each pod's annotations. An init
+container waits to see that, and only then does the kubelet fill in `main`'s variables.
+"""
+
+from collections.abc import Sequence
+
+from workers.pods import naming, templating, variables
+from workers.pods.draft import Manifest, main_container
+from workers.pods.order import PodOrder
+
+_PEERS_FOLDER = "/var/run/broker/peers"
+_SIGNALS_FOLDER = "/var/run/broker/signals"
+_KUEUE = "kueue.x-k8s.io/"
+
+
+def introduction(addresses: Sequence[str]) -> dict[str, str]:
+    """The annotations that let the ranks start."""
+    return {
+        naming.PEER_LINES: "\n".join(addresses),
+        naming.PEER_LIST: ",".join(addresses),
+        naming.FIRST_PEER: addresses[0],
+    }
+
+
+def join_gang(pod: Manifest, order: PodOrder) -> None:
+    spec, main = pod["spec"], main_container(pod)
+    field = {"fieldPath": f"metadata.annotations['{naming.PEER_LINES}']"}
+    peers = {"downwardAPI": {"items": [{"path": "addresses", "fieldRef": field}]}}
+    volumes = [{"name": "broker-peers", **peers}]
+
+    # An image that is run by `command` may have no shell.
+    image = order.site.default_image if order.spec.command else main["image"]
+    waiter = _helper(main, "await-peers", image, "BROKER_PEERS", "broker-peers", _PEERS_FOLDER)
+    waiter["resources"] = _amounts_like(main, None)
+    spec["initContainers"] = [*(spec.get("initContainers") or ()), waiter]
+
+    if not order.spec.command:
+        volumes.append({"name": "broker-signals", "emptyDir": {}})
+        done = _helper(
+            main, naming.DONE, image, "BROKER_SIGNALS", "broker-signals", _SIGNALS_FOLDER
+        )
+        done["resources"] = _amounts_like(main, {"cpu": "100m", "memory": "64Mi"})
+        spec["containers"].append(done)
+        main["env"] = variables.merged(main["env"], done["env"])
+        main["volumeMounts"] = [*(main.get("volumeMounts") or ()), *done["volumeMounts"]]
+    spec["volumes"] = [*(spec.get("volumes") or ()), *volumes]
+
+    metadata = pod["metadata"]
+    annotations = metadata.setdefault("annotations", {})
+    annotations["kubectl.kubernetes.io/default-container"] = naming.MAIN
+    if f"{_KUEUE}queue-name" in metadata["labels"]:
+        metadata["labels"][f"{_KUEUE}pod-group-name"] = f"{order.job_id}-{order.attempt}"
+        annotations[f"{_KUEUE}pod-group-total-count"] = str(order.spec.num_nodes)
+        annotations[f"{_KUEUE}retriable-in-group"] = "false"
+
+
+def _helper(
+    main: Manifest, name: str, image: str, variable: str, volume: str, folder: str
+) -> Manifest:
+    """As restricted as `main`, so that it passes the same admission rules."""
+    security = {k: v for k, v in (main.get("securityContext") or {}).items() if k != "privileged"}
+    pulling = {"imagePullPolicy": main["imagePullPolicy"]} if "imagePullPolicy" in main else {}
+    return {
+        "name": name,
+        "image": image,
+        "command": ["/bin/sh", "-c", variables.literal(templating.script(f"{name}.sh"))],
+        "env": [{"name": variable, "value": folder}],
+        "volumeMounts": [{"name": volume, "mountPath": folder}],
+        "securityContext": security,
+        **pulling,
+    }
+
+
+def _amounts_like(main: Manifest, small: dict[str, str] | None) -> Manifest:
+    """Adds nothing to the pod's requests, yet names all that a ResourceQuota may insist on."""
+    amounts = {
+        bound: {name: each for name, each in (given or {}).items() if name in ("cpu", "memory")}
+        for bound, given in (main.get("resources") or {}).items()
+        if bound in ("requests", "limits")
+    }
+    if small is None:
+        return amounts
+    return {
+        "requests": dict.fromkeys(small, "0"),
+        "limits": {name: small[name] for name in amounts.get("limits", ())},
+    }

@@ -1,0 +1,56 @@
+"""Holding a job's pod to `policy`. The pod is judged as it comes out, so no route goes round."""
+
+from dataclasses import replace
+
+from workers.placement.demand import demand_of
+from workers.pods import naming
+from workers.pods.draft import Manifest, draft_pod
+from workers.pods.order import PodOrder
+from workers.pods.privileges import Privilege, privileges_of
+from workers.pods.secret_mounts import object_name
+
+# What the broker itself writes there.
+_OWN_ANNOTATIONS = ("broker/owner", "broker/name", "broker/group")
+
+
+class PodRefused(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def vetted_draft(order: PodOrder) -> Manifest:
+    try:
+        pod = draft_pod(order)
+        demand_of(pod["spec"], None)  # The fit check must be able to read it.
+        denied = {each for each in privileges_of(pod) if not _granted(each, order)}
+        if denied:
+            denied -= privileges_of(draft_pod(_as_the_administrator_made_it(order)))
+    except Exception as error:
+        # pod_config is free-form, and one job's nonsense must not stop a worker.
+        cause = str(error) if isinstance(error, ValueError) else "a field has the wrong type"
+        raise PodRefused("InvalidPod", f"pod_config gives no valid pod: {cause}"[:500]) from None
+    if denied:
+        rules = sorted({f"policy.{each.rule} does not allow {each.what[:200]}" for each in denied})
+        raise PodRefused("PolicyRefused", "; ".join(rules[:5]))
+    return pod
+
+
+def _granted(privilege: Privilege, order: PodOrder) -> bool:
+    rule, what, holder = privilege
+    if rule == "secrets":
+        install = order.site.install
+        if what in {object_name(install, order.owner, each) for each in order.secrets}:
+            return True
+        # No pattern opens another owner's secrets, or the key that unseals them all.
+        if naming.is_brokers_secret(what):
+            return False
+    if rule == "broker_labels" and what in _OWN_ANNOTATIONS:
+        truth = (order.owner, order.spec.name, order.spec.group)[_OWN_ANNOTATIONS.index(what)]
+        return holder == truth
+    return order.site.policy.grants(rule, what)
+
+
+def _as_the_administrator_made_it(order: PodOrder) -> PodOrder:
+    spec = order.spec.model_copy(update={"config": None, "volumes": {}})
+    return replace(order, spec=spec, option=replace(order.option, labels={}, image=None))

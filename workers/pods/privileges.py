@@ -1,0 +1,154 @@
+"""Everything in a pod that `policy` has a say in, wherever in the manifest it stands."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from broker.model.identity import digest
+from workers.placement.accelerators import is_accelerator
+from workers.pods import naming
+
+Manifest = dict[str, Any]
+
+_HARMLESS_VOLUMES = {"name", "emptyDir", "downwardAPI", "configMap", "secret", "projected", "nfs"}
+_HARMLESS_VOLUMES |= {"hostPath", "persistentVolumeClaim", "ephemeral", "image"}  # judged apart
+_SECRET_REFERENCES = ("secret", "secretRef", "secretKeyRef", "nodePublishSecretRef")
+_APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
+
+
+class Privilege(NamedTuple):
+    """`rule` is a field of `policy`, and `what` is matched against its patterns.
+
+    `holder` tells one use from another: an administrator's grant to their own sidecar is none to
+    the job, nor to that sidecar once the job has changed it.
+    """
+
+    rule: str
+    what: str
+    holder: str = ""
+
+
+def privileges_of(pod: Manifest) -> set[Privilege]:
+    spec = pod["spec"]
+    found = {*_of_metadata(pod.get("metadata") or {}), *_of_spec(spec)}
+    volumes = {}
+    for volume in spec.get("volumes") or ():
+        volumes[volume.get("name")] = of_volume = list(_of_volume(volume))
+        found.update(of_volume)
+    for kind in ("containers", "initContainers", "ephemeralContainers"):
+        for container in spec.get(kind) or ():
+            is_main = kind == "containers" and container.get("name") == naming.MAIN
+            holder = naming.MAIN if is_main else digest(container)
+            found.update(each._replace(holder=holder) for each in _of_container(container))
+            mounts = [
+                *(container.get("volumeMounts") or ()),
+                *(container.get("volumeDevices") or ()),
+            ]
+            found.update(
+                each._replace(holder=holder + digest(mount))
+                for mount in mounts
+                for each in volumes.get(mount.get("name"), ())
+            )
+    return found
+
+
+def _of_metadata(metadata: Manifest) -> Iterator[Privilege]:
+    for part in ("labels", "annotations"):
+        for key, value in (metadata.get(part) or {}).items():
+            if key.startswith("broker/"):
+                yield Privilege("broker_labels", key, str(value))
+            elif key.startswith(_APPARMOR) and value != "runtime/default":
+                yield Privilege("privileged", "an AppArmor profile", key)
+    for field in metadata.keys() - {"labels", "annotations"}:
+        # A finalizer or an owner would take the pod's end out of the broker's hands.
+        yield Privilege("metadata", field, digest(metadata[field]))
+
+
+def _of_spec(spec: Manifest) -> Iterator[Privilege]:
+    for field in ("hostNetwork", "hostPID", "hostIPC"):
+        if spec.get(field):
+            yield Privilege("host_namespaces", field)
+    for field, rule in (
+        ("nodeName", "node_name"),
+        ("serviceAccountName", "service_accounts"),
+        ("serviceAccount", "service_accounts"),
+        ("priorityClassName", "priority_classes"),
+        ("priority", "priority_classes"),
+    ):
+        if spec.get(field):
+            yield Privilege(rule, str(spec[field]))
+    account = str(spec.get("serviceAccountName") or spec.get("serviceAccount") or "default")
+    if spec.get("automountServiceAccountToken") is not False:
+        yield Privilege("service_accounts", account, "token")
+    for volume in spec.get("volumes") or ():
+        for source in (volume.get("projected") or {}).get("sources") or ():
+            if source.keys() & {"serviceAccountToken", "podCertificate"}:
+                yield Privilege("service_accounts", account, digest(source))
+    for each in spec.get("imagePullSecrets") or ():
+        yield Privilege("secrets", str(each.get("name")), "pull")
+    yield from _of_security(spec.get("securityContext") or {})
+
+
+def _of_container(container: Manifest) -> Iterator[Privilege]:
+    yield Privilege("images", str(container.get("image")))
+    yield from _of_security(container.get("securityContext") or {})
+    yield from _secrets_in([container.get("env"), container.get("envFrom")])
+    for port in container.get("ports") or ():
+        if port.get("hostPort"):
+            yield Privilege("host_namespaces", "hostPort")
+    resources = container.get("resources") or {}
+    for name in {*(resources.get("requests") or ()), *(resources.get("limits") or ())}:
+        if is_accelerator(name):
+            yield Privilege("raw_accelerators", name)
+
+
+def _of_security(context: Manifest) -> Iterator[Privilege]:
+    for capability in (context.get("capabilities") or {}).get("add") or ():
+        yield Privilege("capabilities", str(capability).upper().removeprefix("CAP_"))
+    selinux = context.get("seLinuxOptions") or {}
+    unconfined = {
+        "privileged": context.get("privileged"),
+        "procMount": context.get("procMount") not in (None, "Default"),
+        "hostProcess": (context.get("windowsOptions") or {}).get("hostProcess"),
+        "seLinuxOptions": selinux.keys() - {"level"},
+        **{
+            profile: (context.get(profile) or {}).get("type") == "Unconfined"
+            for profile in ("seccompProfile", "appArmorProfile")
+        },
+    }
+    yield from (Privilege("privileged", field) for field, asked in unconfined.items() if asked)
+
+
+def _of_volume(volume: Manifest) -> Iterator[Privilege]:
+    yield from _secrets_in(volume)
+    for kind in volume.keys() - _HARMLESS_VOLUMES:
+        yield Privilege("volume_types", kind, digest(volume))
+    if "hostPath" in volume:
+        yield Privilege("host_paths", posixpath.normpath(str(volume["hostPath"].get("path"))))
+    if "persistentVolumeClaim" in volume:
+        yield Privilege("claims", str(volume["persistentVolumeClaim"].get("claimName")))
+    if "image" in volume:
+        yield Privilege("images", str(volume["image"].get("reference")))
+    if "ephemeral" in volume:
+        claim = (volume["ephemeral"].get("volumeClaimTemplate") or {}).get("spec") or {}
+        # Each of these reaches data that someone else has written.
+        for source in (claim.get("dataSource"), claim.get("dataSourceRef")):
+            if source:
+                yield Privilege("claims", str(source.get("name")))
+        if claim.get("volumeName") or claim.get("selector"):
+            yield Privilege("volume_types", "persistentVolume", digest(volume))
+
+
+def _secrets_in(value: object) -> Iterator[Privilege]:
+    """By the fields' names, so that a kind of volume that we have never heard of is covered too."""
+    if isinstance(value, list):
+        for each in value:
+            yield from _secrets_in(each)
+    elif isinstance(value, dict):
+        for field, each in value.items():
+            if field == "secretName":
+                yield Privilege("secrets", str(each))
+            elif field in _SECRET_REFERENCES and isinstance(each, dict) and "name" in each:
+                yield Privilege("secrets", str(each["name"]))
+            if isinstance(each, list | dict):
+                yield from _secrets_in(each)
