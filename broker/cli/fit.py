@@ -4,6 +4,7 @@ from operator import itemgetter
 
 import click
 
+from broker.cli.job_input import JobCommand, JobInput
 from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import Columns, show_rows
 from broker.errors import Unreachable
@@ -17,13 +18,10 @@ _COLUMNS: Columns = {
 }
 
 
-@click.command()
-@click.argument(
-    "files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False)
-)
+@click.command(cls=JobCommand)
 @json_option
 @redis_url_option
-def fit(files: tuple[str, ...], as_json: bool, redis_url: str | None) -> None:
+def fit(jobs: JobInput, as_json: bool, redis_url: str | None) -> None:
     """Say whether jobs would start now, later or never, in each context.
 
     Nothing is launched. Each job is judged by itself, against what is free at this moment. The
@@ -32,11 +30,10 @@ def fit(files: tuple[str, ...], as_json: bool, redis_url: str | None) -> None:
     \b
     Examples:
       broker fit train.yaml
+      broker fit --gpus H100:8
       echo 'resources: {accelerators: "H100:8"}' | broker fit --json -
     """
-    from broker.jobfiles import read_jobs
-
-    specs = list(read_jobs(files))
+    specs = list(jobs.read())
     fits = connect(redis_url).fit_many(specs)
     show_rows((each.model_dump() for each in fits), _COLUMNS, as_json)
     if all(each.reason in ("WorkerDown", "UnknownContext") for each in fits):

@@ -123,3 +123,14 @@ def test_the_manuals_examples_run(cli):
     assert "Submitted 6 jobs: 2 new, 4 already known by key." in done.stderr
     assert f"{MOST_COMBINATIONS:,} combinations" in manual
     assert f"{MOST_JOBS:,} jobs" in manual
+
+
+def test_fit_takes_overrides_and_expands_a_matrix(cli, installation, cluster):
+    installation.start_worker(cluster)
+    fits = cli.json("fit", "-", "--name", "n", "--env", "B=3", stdin="matrix: {A: [1, 2], B: [1]}")
+    assert [(each["name"], each["params"]) for each in fits] == [
+        ("n", {"A": "1", "B": "3"}),
+        ("n", {"A": "2", "B": "3"}),
+    ]
+    assert [each["context"] for each in cli.json("fit", "--gpus", "L4:1")] == ["east"]
+    assert len(installation.client.fit_many([{"matrix": {"A": [1, 2, 3]}}])) == 3
