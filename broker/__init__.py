@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         JobDetails,
         NodeStock,
         Obstacle,
+        Rendering,
         SecretDelivery,
         SubmittedJob,
     )
@@ -52,6 +53,7 @@ __all__ = [
     "NotFound",
     "Obstacle",
     "Refused",
+    "Rendering",
     "Resources",
     "SecretDelivery",
     "SubmittedJob",

@@ -10,7 +10,7 @@ from typing import Self
 
 from broker.errors import InvalidInput
 from broker.model.commands import MOST_JOBS_PER_COMMAND
-from broker.model.job import to_spec
+from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import expand
 from broker.model.records import (
     ContextStatus,
@@ -20,6 +20,7 @@ from broker.model.records import (
     Job,
     JobDetails,
     NodeStock,
+    Rendering,
     SecretDelivery,
     SubmittedJob,
 )
@@ -29,11 +30,11 @@ from broker.store.connection import Connection
 from broker.store.consuming import ConsumerGroup
 from broker.store.contexts import read_contexts, read_nodes
 from broker.store.events import START, event_pages
-from broker.store.fitting import ask_fit
 from broker.store.following import Follower
 from broker.store.jobs import JobReader
 from broker.store.listing import Listing, Selector
 from broker.store.outbox import Outbox
+from broker.store.previews import Previewer
 from broker.store.retrying import Retries
 from broker.store.secrets import SecretSender
 from broker.store.submission import JobLike, Submission
@@ -44,6 +45,7 @@ class AsyncClient:
 
     `url`, `owner` and `prefix` default to BROKER_REDIS_URL, BROKER_USER and BROKER_PREFIX.
     `timeout` is how long a call waits for Redis, or for a worker's answer, before it gives up.
+    `signing_key` is the path of a key from `broker keygen`; it defaults to BROKER_SIGNING_KEY.
     Wherever a job's id is taken, a unique start of it will do.
     """
 
@@ -54,13 +56,15 @@ class AsyncClient:
         owner: str | None = None,
         prefix: str | None = None,
         timeout: float = 30.0,
+        signing_key: str | os.PathLike[str] | None = None,
     ) -> None:
         self.owner = _owner(owner)
         self._timeout = timeout
         self._connection = Connection(Address.resolve(url, prefix), timeout)
-        self._outbox = Outbox(self._connection, self.owner)
+        self._outbox = Outbox(self._connection, self.owner, signing_key)
         self._reader = JobReader(self._connection)
         self._follower = Follower(self._connection, self._reader)
+        self._previewer = Previewer(self._connection, self._outbox, timeout)
         self._secrets = SecretSender(self._connection, self._outbox, self.owner, timeout)
 
     async def __aenter__(self) -> Self:
@@ -93,9 +97,14 @@ class AsyncClient:
 
     async def fit_many(self, jobs: Iterable[JobLike]) -> list[Fit]:
         """One answer for each job and context. Each job is judged by itself."""
-        specs = [to_spec(job, f"job {place}: ") for place, job in enumerate(jobs, 1)]
-        specs = [each for spec in specs for each in expand(spec)]
-        return await ask_fit(self._connection, self._outbox, specs, self._timeout)
+        return await self._previewer.fit(_expanded(jobs))
+
+    async def render(self, job: JobLike) -> list[Rendering]:
+        """The manifests that each context would create for the job. Nothing is launched."""
+        return await self.render_many([to_spec(job)])
+
+    async def render_many(self, jobs: Iterable[JobLike]) -> list[Rendering]:
+        return await self._previewer.render(_expanded(jobs))
 
     async def status(self, job_id: str) -> JobDetails:
         """The job with its spec, attempts and timeline, and why it waits if it does."""
@@ -250,6 +259,11 @@ class AsyncClient:
 
     async def _require(self, ids: list[str]) -> list[Job]:
         return [job for page in _pages(ids) for job in await self._reader.require(page)]
+
+
+def _expanded(jobs: Iterable[JobLike]) -> list[JobSpec]:
+    specs = [to_spec(job, f"job {place}: ") for place, job in enumerate(jobs, 1)]
+    return [each for spec in specs for each in expand(spec)]
 
 
 def _several(job_ids: Iterable[str]) -> Iterable[str]:

@@ -59,8 +59,11 @@ class Client:
         owner: str | None = None,
         prefix: str | None = None,
         timeout: float = 30.0,
+        signing_key: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._async = AsyncClient(url, owner=owner, prefix=prefix, timeout=timeout)
+        self._async = AsyncClient(
+            url, owner=owner, prefix=prefix, timeout=timeout, signing_key=signing_key
+        )
         self.owner = self._async.owner
         self._process = os.getpid()
         self._loop = asyncio.new_event_loop()
@@ -84,6 +87,8 @@ class Client:
     submit = _blocking(AsyncClient.submit)
     fit = _blocking(AsyncClient.fit)
     fit_many = _blocking(AsyncClient.fit_many)
+    render = _blocking(AsyncClient.render)
+    render_many = _blocking(AsyncClient.render_many)
     status = _blocking(AsyncClient.status)
     jobs = _iterating(AsyncClient.jobs)
     wait = _blocking(AsyncClient.wait)

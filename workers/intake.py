@@ -8,13 +8,13 @@ import structlog
 from pydantic import BaseModel, ValidationError
 from redis.exceptions import RedisError
 
-from broker.errors import BrokerError, InvalidInput, KeyConflict, NotFound, Refused
-from broker.model.batches import Batch
-from broker.model.commands import VERSION, Cancel, Command, Launch
+from broker.errors import BrokerError, InvalidInput
+from broker.model.commands import VERSION, Command
 from broker.model.problems import problems_of
 from workers.ledger.commands import CommandLedger
 from workers.ledger.scripts import LeaseLost
-from workers.queue import Delivery, Postponed, delivery_of
+from workers.owners import Owner
+from workers.queue import Delivery, Postponed
 
 Reply = Mapping[str, Any] | None
 Handler = Callable[[Command], Awaitable[Reply]]
@@ -31,7 +31,10 @@ def body_of(command: Command, model: type[_Body]) -> _Body:
 
 
 class Intake:
-    def __init__(self, ledger: CommandLedger, handlers: Mapping[str, Handler]) -> None:
+    def __init__(
+        self, ledger: CommandLedger, handlers: Mapping[str, Handler], owners: Mapping[str, Owner]
+    ) -> None:
+        self._owners = owners
         self._ledger = ledger
         self._handlers = handlers
 
@@ -77,38 +80,3 @@ def _envelope(delivery: Delivery) -> Command:
         raise InvalidInput(
             [f"command: {each}" for each in problems_of(error, Command)[:5]]
         ) from None
-
-
-class JobCommands:
-    """The handlers of the shared queue."""
-
-    def __init__(self, ledger: CommandLedger) -> None:
-        self._ledger = ledger
-        self.intake = Intake(ledger, {"launch": self._launch, "cancel": self._cancel})
-        self._launches = Intake(ledger, {"launch": self._launch})
-
-    async def _launch(self, command: Command) -> Reply:
-        entries = list(Batch(command.owner, command.id).unpack(body_of(command, Launch)))
-        conflicts = set(await self._ledger.admit(command, entries))
-        _log.debug("admitted", owner=command.owner, jobs=len(entries) - len(conflicts))
-        if conflicts:
-            keys = list(dict.fromkeys(repr(each.key) for each in entries if each.id in conflicts))
-            raise KeyConflict(
-                f"left out {len(conflicts)} of {len(entries)} jobs, whose keys belong to other "
-                f"specs: {', '.join(keys[:5])}"
-            )
-        return None
-
-    async def _cancel(self, command: Command) -> Reply:
-        ids = body_of(command, Cancel).ids
-        # A cancel overtakes launches, so those that it names are taken out of turn. Nothing is
-        # claimed while it is on the queue.
-        for payload in await self._ledger.launches_of(ids):
-            if (delivery := delivery_of(payload)).function == "launch":
-                await self._launches.take(delivery)
-        missing, foreign = await self._ledger.cancel(command.owner, ids, admin=False)
-        if foreign:
-            raise Refused(f"Job {foreign[0]} does not belong to {command.owner}.")
-        if missing:
-            raise NotFound(f"Job {', '.join(missing[:5])} not found.")
-        return {}

@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from broker.jobfiles.dialect.schema import add_spellings
-from broker.model.commands import Cancel, Command, FitQuery, Launch, SecretDelete, SecretPut
+from broker.model.commands import Cancel, Command, Launch, Preview, SecretDelete, SecretPut
 from broker.model.job import JobSpec
 from broker.model.records import Event
 from workers.settings import Settings
@@ -19,7 +19,8 @@ from workers.settings import Settings
 BODIES: dict[str, type[BaseModel]] = {
     "launch": Launch,
     "cancel": Cancel,
-    "fit": FitQuery,
+    "fit": Preview,
+    "render": Preview,
     "secret_put": SecretPut,
     "secret_delete": SecretDelete,
 }

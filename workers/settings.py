@@ -11,6 +11,7 @@ from broker.model.base import Input, Name, Seconds, matching
 from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdentity
 from broker.model.resources import Image
 from workers.node_shapes import NodeShape
+from workers.owners import Owner
 from workers.policy import Policy
 
 OWN_ACCOUNT = "broker-job"
@@ -93,6 +94,7 @@ class Settings(Input):
 
     kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
     default_image: Image = Field("python:3.12-slim", description="For jobs that name none.")
+    owners: dict[Name, Owner] = Field(default_factory=dict)
     policy: Policy = Field(default_factory=Policy)
     lease: Annotated[Seconds, Field(ge=1)] = Field(
         8, description="How long a silent worker keeps its context before a standby takes it."
@@ -100,3 +102,7 @@ class Settings(Input):
     fence: Annotated[Seconds, Field(ge=0)] = Field(
         120, description="How long the ended pods of an inherited attempt are kept."
     )
+
+    def owner(self, name: str) -> Owner:
+        """The entry `*` stands for all who have none."""
+        return self.owners.get(name) or self.owners.get("*") or Owner()

@@ -28,7 +28,7 @@ from workers.settings import Settings
 from workers.signals import Doorbells
 from workers.stocktaking import Stocktaker
 from workers.vault import Vault
-from workers.waiting.fitting import Fitter
+from workers.waiting.previews import Previews
 from workers.waiting.verdicts import publish_verdicts
 
 
@@ -42,6 +42,7 @@ class Term:
         prepared: Prepared,
         lease: Lease,
     ) -> None:
+        self._settings = settings
         self._site = site
         self._picture = picture
         self._lease = lease
@@ -60,7 +61,7 @@ class Term:
         ]
         self._handlers = {
             **Vault(api, site, contexts, prepared.private_key).handlers,
-            "fit": Fitter(site, contexts, self._ground, lambda: picture.problem).fit,
+            **Previews(bench, contexts, self._ground).handlers,
         }
         self._stock = Stocktaker(picture, contexts)
         self._reporter = Reporter(bench, contexts, self._tasks, self._attempt_changed)
@@ -70,7 +71,7 @@ class Term:
     async def run(self, address: Address, bells: Doorbells) -> NoReturn:
         context, scripts, start = self._site.context, self._lease.scripts, self._tasks.create_task
         queue = scripts.keys.context_commands(context)
-        intake = Intake(CommandLedger(scripts), self._handlers)
+        intake = Intake(CommandLedger(scripts), self._handlers, self._settings.owners)
         async with self._tasks:
             try:
                 start(self._lease.keep())

@@ -19,7 +19,7 @@ from workers.checking.context import remedy_for
 from workers.cluster.picture import Picture
 from workers.cluster.preparation import Prepared, prepare
 from workers.configuration import site_of
-from workers.intake import JobCommands
+from workers.job_commands import JobCommands
 from workers.kube.api import Api
 from workers.kube.contexts import Contexts, KubeContext
 from workers.kube.errors import KubeError
@@ -65,6 +65,8 @@ class ContextWorker:
         self._id = secrets.token_hex(8)
         self._bells = Doorbells()
         self._redis: Redis = address.connect(timeout=30)
+        ledger = CommandLedger(Scripts(self._redis, address.prefix))
+        self._shared_commands = JobCommands(ledger, settings)
 
     async def run(self) -> None:
         structlog.contextvars.bind_contextvars(context=self._site.context)
@@ -87,7 +89,7 @@ class ContextWorker:
 
     async def _take_shared_commands(self) -> NoReturn:
         queue = self._keys.commands
-        intake = JobCommands(CommandLedger(Scripts(self._redis, self._keys.prefix))).intake
+        intake = self._shared_commands.intake
         await QueueWorker(self._address, queue, self._bells[queue], intake.take).run()
 
     async def _serve(self, api: Api, picture: Picture) -> NoReturn:

@@ -7,7 +7,9 @@ from broker.cli.completion import completion
 from broker.cli.events import events
 from broker.cli.fit import fit
 from broker.cli.jobs import cancel, jobs, retry, status, wait
+from broker.cli.keygen import keygen
 from broker.cli.options import redis_url_option
+from broker.cli.render import render
 from broker.cli.root import Root
 from broker.cli.secrets import secret
 from broker.cli.submit import submit
@@ -20,6 +22,8 @@ __all__ = ["main"]
     commands=[
         submit,
         fit,
+        render,
+        keygen,
         jobs,
         status,
         wait,

@@ -15,7 +15,7 @@ MOST_COMMAND_BYTES = 4 * 1024 * 1024
 MOST_JOBS_PER_COMMAND = 1000
 MOST_SPECS_PER_QUERY = 25
 
-Function = Literal["launch", "cancel", "fit", "secret_put", "secret_delete"]
+Function = Literal["launch", "cancel", "fit", "render", "secret_put", "secret_delete"]
 
 CommandId = Annotated[
     str, matching(r"^[A-Za-z0-9_.-]+$", "must be letters, digits, -, _ and . only", 100)
@@ -87,8 +87,8 @@ class Cancel(Input):
     ids: list[JobId] = Field(min_length=1, max_length=MOST_JOBS_PER_COMMAND)
 
 
-class FitQuery(Input):
-    """The body of `fit`, on one context's queue."""
+class Preview(Input):
+    """The body of `fit` and of `render`, on one context's queue."""
 
     specs: list[JobSpec] = Field(min_length=1, max_length=MOST_SPECS_PER_QUERY)
 

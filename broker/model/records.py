@@ -123,6 +123,17 @@ class Fit(Record):
     message: str
 
 
+class Rendering(Record):
+    """What one context would create for one job. With no manifests, `message` says why."""
+
+    name: str | None
+    params: dict[str, str] = Field(default_factory=dict)
+    context: str
+    manifests: list[dict[str, Any]] = Field(default_factory=list)
+    reason: str | None = None
+    message: str | None = None
+
+
 class ContextStatus(Record):
     """`ready` means that its worker is alive and has a current view of the cluster."""
 

@@ -5,7 +5,6 @@ from broker.model.job import JobSpec
 
 _NOT_YET = (
     "num_nodes",
-    "secrets",
     "secret_envs",
     "retries",
     "infra_retries",
@@ -13,8 +12,6 @@ _NOT_YET = (
     "timeout",
     "queue_timeout",
     "after",
-    "shm_size",
-    "config",
     "workdir",
     "file_mounts",
     "volumes",

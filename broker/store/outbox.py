@@ -1,6 +1,7 @@
 """Sending commands, and reading the workers' replies."""
 
 import asyncio
+import os
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,9 @@ _PUSH = Path(__file__).with_name("push.lua").read_text()
 
 
 class Outbox:
-    def __init__(self, connection: Connection, owner: str) -> None:
+    def __init__(
+        self, connection: Connection, owner: str, signing_key: str | os.PathLike[str] | None = None
+    ) -> None:
         self._connection = connection
         self._keys = connection.keys
         self._owner = owner

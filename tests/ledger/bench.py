@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager, suppress
 
 import orjson
 
-from broker import AsyncClient
+from broker import AsyncClient, JobSpec
 from broker.model.commands import new_command_id
 from broker.store.address import Address
 from broker.store.keys import ARQ_PAYLOAD, Keys
 from tests.support.waiting import eventually_async
-from workers.intake import JobCommands
+from workers.job_commands import JobCommands
 from workers.ledger.attempts import AttemptLedger, Placement
 from workers.ledger.commands import CommandLedger
 from workers.ledger.contexts import ContextLedger
@@ -49,7 +49,9 @@ class Context:
 
     async def end(self, job_id, kind="succeeded", attempt=1, **details):
         outcome = Outcome(kind, **details)
-        return await self.attempts.settle(job_id, attempt, outcome, settlement_of(outcome, 0))
+        return await self.attempts.settle(
+            job_id, attempt, outcome, settlement_of(outcome, JobSpec(), {})
+        )
 
 
 class Bench:

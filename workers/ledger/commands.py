@@ -1,7 +1,7 @@
 """What commands do to the ledger. Any worker may do this, with or without a lease."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from broker.model.batches import Entry, Shared
 from broker.model.commands import Command
@@ -13,6 +13,14 @@ from workers.ledger.scripts import Scripts, as_json
 _ADMITTED_AT_ONCE = 250
 
 
+class Arrival(NamedTuple):
+    """With a `refusal`, a reason and a message, the job is recorded as rejected."""
+
+    entry: Entry
+    digest: str
+    refusal: tuple[str, str] | None = None
+
+
 class CommandLedger:
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
@@ -21,14 +29,14 @@ class CommandLedger:
     async def handled(self, command: Command) -> bool:
         return await self._scripts.read("ZSCORE", self._keys.handled, _mark(command)) is not None
 
-    async def admit(self, command: Command, entries: Sequence[Entry]) -> list[str]:
+    async def admit(self, command: Command, arrivals: Sequence[Arrival]) -> list[str]:
         """Returns the ids that were left out because their key belongs to another spec."""
         conflicts: list[str] = []
-        for start in range(0, len(entries), _ADMITTED_AT_ONCE):
+        for start in range(0, len(arrivals), _ADMITTED_AT_ONCE):
             shared: dict[Shared, int] = {}
             jobs = [
-                _job(command.owner, entry, shared.setdefault(entry.shared, len(shared)))
-                for entry in entries[start : start + _ADMITTED_AT_ONCE]
+                _job(command.owner, each, shared.setdefault(each.entry.shared, len(shared)))
+                for each in arrivals[start : start + _ADMITTED_AT_ONCE]
             ]
             conflicts += await self._scripts.run(
                 "admit",
@@ -82,10 +90,11 @@ def _mark(command: Command) -> str:
     return f"{command.id}:{command.owner}"
 
 
-def _job(owner: str, entry: Entry, shared: int) -> tuple[object, ...]:
+def _job(owner: str, arrival: Arrival, shared: int) -> tuple[object, ...]:
+    entry = arrival.entry
     about = {"name": entry.name, "owner": owner, "key": entry.key, "group": entry.shared.spec.group}
     own = {name: value for name, value in (("params", entry.params), ("envs", entry.envs)) if value}
-    return entry.id, as_json(about), as_json(own), shared, entry.digest()
+    return entry.id, as_json(about), as_json(own), shared, arrival.digest, *(arrival.refusal or ())
 
 
 def _shared(owner: str, shared: Shared) -> dict[str, object]:

@@ -37,6 +37,9 @@ class Ground:
     def absent(self) -> list[Manifest]:
         return [*self.node_shapes, *self.seen_lately]
 
+    def could_run(self, demand: Demand, count: int) -> bool:
+        return _answer(self, demand, count).fit != "never"
+
     def can_grow_for(self, demand: Demand) -> bool:
         shapes = self.node_shapes
         return self.autoscaler and (
@@ -78,7 +81,7 @@ def plan_for(
     for candidate in candidates if may_float else ():
         demand = candidate.demand
         if (may_grow and ground.can_grow_for(demand)) or (
-            (ground.sight == "nothing" or candidate.queued) and _possible(ground, demand, count)
+            (ground.sight == "nothing" or candidate.queued) and ground.could_run(demand, count)
         ):
             device = device_for(ground.capacity, demand, ground.absent) if demand.wish else None
             return Plan(candidate, [device] * count)
@@ -93,10 +96,6 @@ def answer_for(ground: Ground, candidates: Sequence[Candidate], count: int) -> A
         return best
     messages = dict.fromkeys(each.message for each in answers if each.fit == best.fit)
     return best._replace(message="; ".join(list(messages)[:4]))
-
-
-def _possible(ground: Ground, demand: Demand, count: int) -> bool:
-    return _answer(ground, demand, count).fit != "never"
 
 
 def _answer(ground: Ground, demand: Demand, count: int) -> Answer:

@@ -21,8 +21,11 @@ for _, given in ipairs(input.jobs) do
       shared.line, shared.spec) .. (own == '{}' and '' or ',' .. inside(own)) .. '}'
     redis.call('SADD', key('ids', string.sub(id, 1, 3)), id)
     if shared.group then redis.call('ZADD', key('index', 'group', shared.group), order, id) end
-    move({id = id, owner = input.owner, order = order, line = shared.line, spec = shared.spec}, 'queued',
-      {about = about, plan = plan, priority = shared.priority, digest = digest ~= '' and digest})
+    local job = {id = id, owner = input.owner, order = order, line = shared.line, spec = shared.spec}
+    move(job, given[6] and 'rejected' or 'queued', {
+      about = about, plan = plan, priority = shared.priority, digest = digest ~= '' and digest,
+      reason = given[6], message = given[7],
+    })
   elseif (known[2] or '') ~= digest then
     conflicts[#conflicts + 1] = id
   end

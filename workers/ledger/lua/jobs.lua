@@ -79,7 +79,7 @@ local function move(job, state, fields)
   fields.reason, fields.message = fields.reason or false, fields.message or false
   if ENDED[state] then
     fields.ended_at = now
-    redis.call('ZADD', key('ended', job.digest and 'keyed' or 'plain'), now, job.id)
+    redis.call('ZADD', key('ended', (job.digest or fields.digest) and 'keyed' or 'plain'), now, job.id)
   end
   announce(job, 'job.' .. state, fields)
   if state == 'queued' then join_line(job) end

@@ -1,0 +1,81 @@
+"""Asking each context's worker what would become of jobs."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from broker.errors import Unreachable
+from broker.model.commands import MOST_SPECS_PER_QUERY, Function
+from broker.model.identity import digest
+from broker.model.job import JobSpec
+from broker.model.problems import suggestion
+from broker.model.records import Fit, Rendering
+from broker.store.connection import Connection
+from broker.store.contexts import ContextRecord, read_contexts
+from broker.store.outbox import Outbox
+
+_Answer = dict[str, Any]
+
+
+class Previewer:
+    def __init__(self, connection: Connection, outbox: Outbox, timeout: float) -> None:
+        self._connection = connection
+        self._outbox = outbox
+        self._timeout = timeout
+
+    async def fit(self, specs: Sequence[JobSpec]) -> list[Fit]:
+        return [Fit(**each) for each in await self._ask_all("fit", specs, JobSpec.shape)]
+
+    async def render(self, specs: Sequence[JobSpec]) -> list[Rendering]:
+        answers = await self._ask_all("render", specs, JobSpec.as_dict)
+        return [Rendering(**each) for each in answers if each["usable"]]
+
+    async def _ask_all(
+        self, function: Function, specs: Sequence[JobSpec], spell: Callable[[JobSpec], _Answer]
+    ) -> list[_Answer]:
+        """One answer for each job and context. Jobs that `spell` alike are asked about once."""
+        contexts = await read_contexts(self._connection)
+        if not contexts:
+            raise Unreachable("No context is registered. Start `broker worker` first.")
+        questions: dict[str, _Answer] = {}
+        ids = []
+        for spec in specs:
+            ids.append(digest(question := spell(spec)))
+            questions.setdefault(ids[-1], question)
+        asked = [self._ask(function, each, list(questions.values())) for each in contexts.values()]
+        answers = {
+            name: dict(zip(questions, said, strict=True))
+            for name, said in zip(contexts, await asyncio.gather(*asked), strict=True)
+        }
+        rows = []
+        for spec, question_id in zip(specs, ids, strict=True):
+            said = {name: by_id[question_id] for name, by_id in answers.items()}
+            usable = spec.resources.contexts() or list(contexts)
+            for name in usable:
+                message = f"no worker has registered this context{suggestion(name, contexts)}"
+                said.setdefault(name, _unknown("UnknownContext", message))
+            about = {"name": spec.name, "params": spec.params}
+            rows += [
+                about | answer | {"context": name, "usable": name in usable}
+                for name, answer in said.items()
+            ]
+        return rows
+
+    async def _ask(
+        self, function: Function, context: ContextRecord, questions: list[_Answer]
+    ) -> list[_Answer]:
+        answers: list[_Answer] = []
+        silence = _unknown("ContextNotReady" if context.lease else "WorkerDown", context.message)
+        while context.ready and len(answers) < len(questions):
+            body = {"specs": questions[len(answers) : len(answers) + MOST_SPECS_PER_QUERY]}
+            command_id = await self._outbox.send(function, body, context.name, urgent=False)
+            reply = await self._outbox.reply(command_id, self._timeout)
+            if reply is None:
+                silence = _unknown("WorkerDown", "its worker did not answer")
+                break
+            answers += reply["answers"]
+        return answers + [silence] * (len(questions) - len(answers))
+
+
+def _unknown(reason: str, message: str) -> _Answer:
+    return {"fit": "unknown", "reason": reason, "message": message}

@@ -1,0 +1,69 @@
+"""`fit` and `render`: what would become of jobs in this context, with nothing launched."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from broker.model.commands import Command, Preview
+from broker.model.job import JobSpec
+from broker.store.holdings import Holding
+from workers.attempts.bench import Workbench
+from workers.intake import Handler, Reply, body_of
+from workers.ledger.contexts import ContextLedger
+from workers.placement.fit import device_for
+from workers.placement.secrets import secrets_for
+from workers.placement.strategy import Answer, Ground
+from workers.pods.manifest import final_pod
+from workers.pods.order import PodOrder
+from workers.pods.policing import PodRefused
+from workers.waiting.lines import shape_of
+
+
+class Previews:
+    def __init__(
+        self, bench: Workbench, ledger: ContextLedger, ground: Callable[[], Ground]
+    ) -> None:
+        self.handlers: dict[str, Handler] = {"fit": self._fit, "render": self._render}
+        self._bench = bench
+        self._site = bench.site
+        self._ledger = ledger
+        self._ground = ground
+
+    async def _fit(self, command: Command) -> Reply:
+        specs = body_of(command, Preview).specs
+        holdings = await self._ledger.holdings(command.owner)
+        answers = [self._answer(command.owner, spec, holdings) for spec in specs]
+        return {"answers": [answer._asdict() for answer in answers]}
+
+    async def _render(self, command: Command) -> Reply:
+        specs = body_of(command, Preview).specs
+        holdings = await self._ledger.holdings(command.owner)
+        return {"answers": [self._manifests(command.owner, spec, holdings) for spec in specs]}
+
+    def _answer(self, owner: str, spec: JobSpec, holdings: Sequence[Holding]) -> Answer:
+        if problem := self._bench.picture.problem:
+            return Answer("unknown", "ContextNotReady", problem)
+        present, missing = secrets_for(holdings, self._site.context, spec.secrets)
+        return shape_of(self._site, owner, spec, present).answer(self._ground(), missing)
+
+    def _manifests(self, owner: str, spec: JobSpec, holdings: Sequence[Holding]) -> dict[str, Any]:
+        """Of the most wanted option that the hardware allows, and not pinned to any node."""
+        site, ground = self._site, self._ground()
+        present, _ = secrets_for(holdings, site.context, spec.secrets)
+        shape = shape_of(site, owner, spec, present)
+        if shape.refusal:
+            return {"reason": shape.refusal.reason, "message": shape.refusal.message}
+        candidate = min(
+            shape.candidates, key=lambda c: not ground.could_run(c.demand, spec.num_nodes)
+        )
+        demand, option = candidate.demand, spec.resources.options()[candidate.option]
+        device = device_for(ground.capacity, demand, ground.absent) if demand.wish else None
+        orders = [
+            PodOrder(site, owner, spec, option, present, rank=n) for n in range(spec.num_nodes)
+        ]
+        runtime = self._bench.nvidia_runtime
+        try:
+            return {
+                "manifests": [final_pod(o, device, None, nvidia_runtime=runtime) for o in orders]
+            }
+        except PodRefused as refusal:
+            return {"reason": refusal.reason, "message": str(refusal)}
