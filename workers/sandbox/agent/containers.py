@@ -54,8 +54,9 @@ def simulate(pod: Manifest) -> Simulation | None:
     return Simulation(seconds, exit_code)
 
 
-async def start_process(pod: Manifest, variables: dict[str, str], files: PodFiles) -> LocalProcess:
-    container = main_container(pod)
+async def start_process(
+    pod: Manifest, container: Manifest, variables: dict[str, str], files: PodFiles
+) -> LocalProcess:
     argv = command_line(container, variables)
     if not argv:
         raise StartError("The pod has no command, and the sandbox ignores images")

@@ -25,6 +25,26 @@ def main_container(pod: Manifest) -> Manifest:
     return next((each for each in containers if each["name"] == "main"), containers[0])
 
 
+def others(pod: Manifest, kind: str) -> list[Manifest]:
+    """Of `containers` or `initContainers`, those besides `main` that need no image to be run."""
+    return [
+        each
+        for each in pod["spec"].get(kind, ())
+        if each["name"] != main_container(pod)["name"]
+        and each.get("command")
+        and each.get("restartPolicy") != "Always"
+    ]
+
+
+def secret_sources(volume: Manifest) -> list[Manifest]:
+    """Each with the `name` of its Secret."""
+    if "secret" in volume:
+        return [volume["secret"] | {"name": volume["secret"]["secretName"]}]
+    projected = volume.get("projected", {})
+    mode = {"defaultMode": projected.get("defaultMode", 0o644)}
+    return [each["secret"] | mode for each in projected.get("sources", ()) if "secret" in each]
+
+
 def expand(text: str, variables: Mapping[str, str]) -> str:
     """`$(A)` becomes A's value and `$$` becomes `$`. An unknown name stays as it is."""
     return _REFERENCE.sub(lambda m: "$" if m[1] is None else variables.get(m[1], m[0]), text)
@@ -35,14 +55,13 @@ def command_line(container: Manifest, variables: Mapping[str, str]) -> list[str]
     return [expand(word, variables) for word in words]
 
 
-def secret_names(pod: Manifest) -> set[str]:
-    container = main_container(pod)
+def secret_names(pod: Manifest, container: Manifest) -> set[str]:
     references = [
         *(each.get("valueFrom", {}).get("secretKeyRef") for each in container.get("env", ())),
         *(each.get("secretRef") for each in container.get("envFrom", ())),
+        *(each for volume in pod["spec"].get("volumes", ()) for each in secret_sources(volume)),
     ]
-    volumes = [each["secret"] for each in pod["spec"].get("volumes", ()) if "secret" in each]
-    return {each["name"] for each in references if each} | {each["secretName"] for each in volumes}
+    return {each["name"] for each in references if each}
 
 
 def secret_data(secrets: Secrets, name: str, optional: bool) -> dict[str, bytes]:
@@ -52,9 +71,10 @@ def secret_data(secrets: Secrets, name: str, optional: bool) -> dict[str, bytes]
     return {key: base64.b64decode(text) for key, text in (secret or {}).get("data", {}).items()}
 
 
-def variables(pod: Manifest, secrets: Secrets, localise: Callable[[str], str]) -> dict[str, str]:
+def variables(
+    pod: Manifest, container: Manifest, secrets: Secrets, localise: Callable[[str], str]
+) -> dict[str, str]:
     """`localise` turns a path inside the container into its place on this machine."""
-    container = main_container(pod)
     found: dict[str, str] = {}
     for source in container.get("envFrom", ()):
         if "secretRef" not in source:

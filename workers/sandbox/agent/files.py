@@ -10,11 +10,12 @@ from workers.sandbox.agent.environment import (
     field,
     main_container,
     secret_data,
+    secret_sources,
 )
 
 _MESSAGE_BYTES = 4096
 _FALLBACK_BYTES, _FALLBACK_LINES = 2048, 80
-_VOLUME_KINDS = {"secret", "downwardAPI", "emptyDir"}
+_VOLUME_KINDS = {"secret", "projected", "downwardAPI", "emptyDir"}
 
 
 class MountError(ConfigError):
@@ -40,28 +41,23 @@ class PodFiles:
             for volume in pod["spec"].get("volumes", ())
             if _VOLUME_KINDS & volume.keys()
         }
-        self._mounts = {
-            mount["mountPath"].rstrip("/"): self._volume(mount["name"]) / mount.get("subPath", "")
-            for mount in self._container.get("volumeMounts", ())
-            if mount["name"] in self._volumes
-        }
         self.home = self._folder / "home"
         self.temporary = self._folder / "tmp"
         self.log = log_path(root, pod)
 
-    def create(self, pod: Manifest, secrets: Secrets) -> None:
+    def create(self, pod: Manifest, container: Manifest, secrets: Secrets) -> None:
         for folder in (self.home, self.temporary, *map(self._volume, self._volumes)):
             folder.mkdir(parents=True, exist_ok=True)
         self._message.touch()
         for name, volume in self._volumes.items():
-            if "secret" in volume:
+            for source in secret_sources(volume):
                 try:
-                    self._write_secret(name, volume["secret"], secrets)
+                    self._write_secret(name, source, secrets)
                 except ConfigError as error:
                     problem = f'MountVolume.SetUp failed for volume "{name}" : {error}'
                     raise MountError(problem) from None
         self.write_downward(pod)
-        for place in self._mounts.values():
+        for place in self._mounts(container).values():
             if not place.exists():
                 place.mkdir(parents=True)
 
@@ -73,13 +69,14 @@ class PodFiles:
                     text = field(pod, item["fieldRef"]["fieldPath"])
                     self._write(name, source, item, text.encode())
 
-    def localise(self, value: str) -> str:
+    def localise(self, container: Manifest, value: str) -> str:
         """Where the path `value` is here. Any other text is returned as it is."""
         if value == self._container.get("terminationMessagePath"):
             return str(self._message)
-        for mount in sorted(self._mounts, key=len, reverse=True):
+        mounts = self._mounts(container)
+        for mount in sorted(mounts, key=len, reverse=True):
             if mount and (value == mount or value.startswith(f"{mount}/")):
-                return f"{self._mounts[mount]}{value.removeprefix(mount)}"
+                return f"{mounts[mount]}{value.removeprefix(mount)}"
         return value
 
     def termination_message(self, exit_code: int) -> str:
@@ -94,12 +91,19 @@ class PodFiles:
         """Everything but the log."""
         janitor.remove(self._folder)
 
+    def _mounts(self, container: Manifest) -> dict[str, Path]:
+        return {
+            mount["mountPath"].rstrip("/"): self._volume(mount["name"]) / mount.get("subPath", "")
+            for mount in container.get("volumeMounts", ())
+            if mount["name"] in self._volumes
+        }
+
     def _volume(self, name: str) -> Path:
         return self._folder / "volumes" / name
 
     def _write_secret(self, name: str, source: Manifest, secrets: Secrets) -> None:
         optional = source.get("optional", False)
-        data = secret_data(secrets, source["secretName"], optional)
+        data = secret_data(secrets, source["name"], optional)
         for item in source.get("items") or [{"key": key, "path": key} for key in data]:
             if item["key"] in data:
                 self._write(name, source, item, data[item["key"]])

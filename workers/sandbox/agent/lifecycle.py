@@ -5,6 +5,8 @@ import contextlib
 import math
 import signal
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 from workers.sandbox.agent import containers, environment, statuses
@@ -17,12 +19,17 @@ _CONFIG_RETRY_SECONDS = 0.5
 _LEAST_GRACE_SECONDS = 1  # a kubelet, too, gives a moment even to a pod deleted with none
 
 
+class _Stopped(Exception):
+    """The pod had to stop before a container had started."""
+
+
 class PodLifecycle:
     def __init__(self, pod: Manifest, calls: PodCalls, root: Path) -> None:
         self._pod = pod
         self._calls = calls
         self._root = root
         self._files: PodFiles | None = None  # a simulated pod has none
+        self._sidecars: dict[str, containers.Container] = {}
         self._changed = asyncio.Event()
         self._gone = False
         self._admitted = time.monotonic()
@@ -43,7 +50,7 @@ class PodLifecycle:
 
     async def run(self) -> None:
         if self._pod["status"].get("phase") not in ("Succeeded", "Failed"):
-            status = await self._run_container()
+            status = await self._run_containers()
             overdue = time.monotonic() >= self._deadline
             await self._report(statuses.past_deadline(status) if overdue else status)
         while not self._deleted:
@@ -54,35 +61,67 @@ class PodLifecycle:
             self._files = None
             await asyncio.to_thread(files.remove)
 
-    async def _run_container(self) -> Manifest:
+    async def _run_containers(self) -> Manifest:
         """Returns the pod's last status."""
+        # An earlier agent may have started it, whether or not that was reported.
+        if self._must_stop or self._pod["status"].get("phase") == "Running":
+            return statuses.container_lost(self._pod)
         try:
-            container = await self._start()
+            if simulation := containers.simulate(self._pod):
+                return await self._run_main(simulation)
+            self._files = files = PodFiles(self._root, self._pod)
+            if not files.log.exists():
+                return await self._run_processes(files)
         except (StartError, OSError) as error:
             return statuses.start_failed(self._pod, str(error))
-        if container is None:
-            return statuses.container_lost(self._pod)
-        started = statuses.timestamp()
-        await self._report(statuses.running(self._pod, started))
-        exit_code = await self._supervise(container)
-        message = self._files.termination_message(exit_code) if self._files else ""
-        return statuses.ended(self._pod, started, exit_code, message)
+        except _Stopped:
+            pass
+        return statuses.container_lost(self._pod)
 
-    async def _start(self) -> containers.Container | None:
-        """None if the pod must stop before it has started, or an earlier agent started it."""
-        if self._must_stop or self._pod["status"].get("phase") == "Running":
-            return None
-        if simulation := containers.simulate(self._pod):
-            return simulation
-        self._files = files = PodFiles(self._root, self._pod)
-        if files.log.exists():  # made just before the process, whether or not that was reported
-            return None
+    async def _run_processes(self, files: PodFiles) -> Manifest:
+        for each in environment.others(self._pod, "initContainers"):
+            await self._report(statuses.waiting(self._pod, "PodInitializing"))
+            if exit_code := await self._supervise(await self._start(each, files)):
+                return statuses.init_failed(self._pod, each["name"], exit_code)
+        try:
+            for each in environment.others(self._pod, "containers"):
+                self._sidecars[each["name"]] = sidecar = await self._start(each, files)
+                sidecar.exit_code.add_done_callback(lambda _: self._changed.set())
+            main = await self._start(environment.main_container(self._pod), files)
+            return await self._run_main(main)
+        finally:
+            for sidecar in self._sidecars.values():
+                sidecar.send_signal(signal.SIGKILL)
+
+    async def _run_main(self, main: containers.Container) -> Manifest:
+        started = statuses.timestamp()
+        reported = None
+
+        async def report_changes() -> None:
+            nonlocal reported
+            if reported != self._ended_sidecars():
+                reported = self._ended_sidecars()
+                running = statuses.running(self._pod, started)
+                await self._report(statuses.with_others(running, "containerStatuses", reported))
+
+        await report_changes()
+        exit_code = await self._supervise(main, report_changes)
+        message = self._files.termination_message(exit_code) if self._files else ""
+        ended = statuses.ended(self._pod, started, exit_code, message)
+        return statuses.with_others(ended, "containerStatuses", self._ended_sidecars())
+
+    def _ended_sidecars(self) -> dict[str, int]:
+        exits = {name: each.exit_code for name, each in self._sidecars.items()}
+        return {name: code.result() for name, code in exits.items() if code.done()}
+
+    async def _start(self, container: Manifest, files: PodFiles) -> containers.Container:
         reported = None
         while not self._must_stop:
-            secrets = await self._calls.secrets(environment.secret_names(self._pod))
+            secrets = await self._calls.secrets(environment.secret_names(self._pod, container))
             try:
-                files.create(self._pod, secrets)
-                variables = environment.variables(self._pod, secrets, files.localise)
+                files.create(self._pod, container, secrets)
+                localise = partial(files.localise, container)
+                variables = environment.variables(self._pod, container, secrets, localise)
             except ConfigError as error:
                 if str(error) != reported:
                     reported = str(error)
@@ -90,13 +129,19 @@ class PodLifecycle:
                 await self._next_change(_CONFIG_RETRY_SECONDS)
             else:
                 if not self._must_stop:
-                    return await containers.start_process(self._pod, variables, files)
-        return None
+                    return await containers.start_process(self._pod, container, variables, files)
+        raise _Stopped
 
-    async def _supervise(self, container: containers.Container) -> int:
+    async def _supervise(
+        self,
+        container: containers.Container,
+        meanwhile: Callable[[], Awaitable[None]] | None = None,
+    ) -> int:
         container.exit_code.add_done_callback(lambda _: self._changed.set())
         while not container.exit_code.done() and not self._must_stop:
             await self._next_change(self._deadline - time.monotonic())
+            if meanwhile:
+                await meanwhile()
         if not container.exit_code.done():
             container.send_signal(signal.SIGTERM)
             asked = time.monotonic()

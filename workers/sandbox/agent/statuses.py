@@ -34,6 +34,21 @@ def ended(
     return _status(pod, "Succeeded", {"terminated": terminated}, "PodCompleted")
 
 
+def with_others(status: Manifest, kind: str, exit_codes: dict[str, int]) -> Manifest:
+    """Adds other containers that have ended, under `containerStatuses` or its like."""
+    ended = [
+        {"name": name, "image": "", "imageID": "", "ready": False, "restartCount": 0}
+        | {"state": {"terminated": {"exitCode": code, "finishedAt": timestamp()}}}
+        for name, code in exit_codes.items()
+    ]
+    return status | {kind: [*status.get(kind, ()), *ended]}
+
+
+def init_failed(pod: Manifest, name: str, exit_code: int) -> Manifest:
+    status = waiting(pod, "PodInitializing") | {"phase": "Failed"}
+    return with_others(status, "initContainerStatuses", {name: exit_code})
+
+
 def start_failed(pod: Manifest, message: str) -> Manifest:
     return ended(pod, "1970-01-01T00:00:00Z", 128, message, "StartError")
 
