@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +15,6 @@ from broker.store.keys import Keys
 
 _FOLDER = Path(__file__).with_name("lua")
 _MOST_AT_ONCE = 128
-_LIBRARIES = {
-    "claim": ("jobs", "front"),
-    "survey": ("front",),
-    **dict.fromkeys(("admit", "cancel", "fence", "judge", "progress", "run", "settle"), ("jobs",)),
-}
 
 
 class LeaseLost(Exception):
@@ -33,8 +29,10 @@ class _Call(NamedTuple):
 
 @cache
 def _source(script: str) -> tuple[str, str]:
-    parts = ("prelude", *_LIBRARIES.get(script, ()), script)
-    text = "\n".join((_FOLDER / f"{part}.lua").read_text() for part in parts)
+    """A line `-- uses: a b` puts lib/a.lua and lib/b.lua between the prelude and the script."""
+    own = (_FOLDER / f"{script}.lua").read_text()
+    libraries = ["prelude", *" ".join(re.findall("^-- uses: (.*)", own, re.MULTILINE)).split()]
+    text = "\n".join([*((_FOLDER / "lib" / f"{each}.lua").read_text() for each in libraries), own])
     return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
 
 

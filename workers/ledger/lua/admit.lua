@@ -1,5 +1,6 @@
 -- Creates the jobs that do not exist yet, as queued. Needs no lease: any worker may admit.
 -- Returns the ids whose key is taken by another spec.
+-- uses: jobs
 if redis.call('ZSCORE', key('handled'), input.command) then return {} end
 redis.call('SADD', key('owners'), input.owner)
 redis.call('HSETNX', meta, 'format', input.format)

@@ -1,5 +1,6 @@
 -- Cancels waiting jobs, and asks the workers of active ones to stop them. Needs no lease.
 -- Returns the ids that do not exist, and those that are someone else's. Then it changes nothing.
+-- uses: jobs
 local jobs, missing, foreign = {}, {}, {}
 for _, id in ipairs(input.ids) do
   local job = load(id)

@@ -1,5 +1,6 @@
 -- Starts an attempt of the first job of each line asked for. The pods come only after this record.
 -- It declines while a cancel or a secret that was sent earlier could still change the outcome.
+-- uses: jobs usage front
 require_lease()
 if redis.call('ZCOUNT', key('commands'), '-inf', 1) > 0
   or redis.call('ZCOUNT', key('commands', context), '-inf', 1) > 0

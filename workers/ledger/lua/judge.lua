@@ -1,5 +1,6 @@
 -- Records why this context is not starting a line's jobs, and rejects them if no context ever can.
 -- Returns 'gone' if the line is empty, 'more' if jobs remain to be rejected, and else 'kept'.
+-- uses: jobs
 local MOST_REJECTED = 200
 require_lease()
 local described = redis.call('HGET', key('lines'), input.line)

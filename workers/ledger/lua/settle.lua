@@ -1,5 +1,6 @@
 -- Ends an attempt whose pods have stopped: starting or running -> queued, or an end state.
 -- Returns 1 if the attempt is fenced.
+-- uses: jobs usage
 local job = own_attempt()
 if not job then return 0 end
 

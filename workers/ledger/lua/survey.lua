@@ -1,4 +1,5 @@
 -- The lines that have gained jobs since change number `input.since`. Writes nothing.
+-- uses: front
 local changed = redis.call('ZRANGEBYSCORE', key('changes'), '(' .. input.since, '+inf',
   'WITHSCORES', 'LIMIT', 0, input.most)
 local lines = {}

@@ -85,15 +85,6 @@ local function move(job, state, fields)
   if state == 'queued' then join_line(job) end
 end
 
-local function count_usage(job, sign)
-  local amounts = {gpus = cjson.decode(job.placement).gpus, jobs = 1}
-  for what, amount in pairs(amounts) do
-    if amount > 0 and redis.call('HINCRBY', key('usage', what), job.owner, sign * amount) == 0 then
-      redis.call('HDEL', key('usage', what), job.owner)
-    end
-  end
-end
-
 -- The job, if `input.attempt` of it is what this context is running.
 local function own_attempt()
   require_lease()
