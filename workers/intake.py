@@ -12,13 +12,16 @@ from broker.errors import BrokerError, InvalidInput
 from broker.model.commands import VERSION, Command
 from broker.model.problems import problems_of
 from workers.ledger.commands import CommandLedger
+from workers.ledger.receipts import Receipts
 from workers.ledger.scripts import LeaseLost
-from workers.owners import Owner
+from workers.owners import Keyring, Owner
 from workers.queue import Delivery, Postponed
 
 Reply = Mapping[str, Any] | None
 Handler = Callable[[Command], Awaitable[Reply]]
 _Body = TypeVar("_Body", bound=BaseModel)
+
+_MOST_SECONDS_AHEAD = 24 * 3600
 
 _log = structlog.get_logger()
 
@@ -34,27 +37,42 @@ class Intake:
     def __init__(
         self, ledger: CommandLedger, handlers: Mapping[str, Handler], owners: Mapping[str, Owner]
     ) -> None:
-        self._owners = owners
+        self._keyring = Keyring(owners)
         self._ledger = ledger
+        self._receipts = Receipts(ledger)
         self._handlers = handlers
 
     async def take(self, delivery: Delivery) -> None:
-        command = None
         try:
             command = _envelope(delivery)
-            if await self._ledger.handled(command):
-                return
-            if delivery.function not in self._handlers:
+        except InvalidInput as error:
+            await self._ledger.refuse(None, *_refusal(error))
+            return
+        route = self._receipts.route(delivery.function)
+        ticket = route.ticket(command)
+        if objection := self._keyring.objection(command, route):
+            _log.warning("command refused", reason="Unauthenticated", message=objection)
+            await self._receipts.turn_away(command, ticket, "Unauthenticated", objection)
+            return
+        # In this order, an id that is trimmed meanwhile is caught by the one or the other.
+        handled = await self._ledger.handled(command)
+        forgotten, now = await self._receipts.horizon()
+        if not handled:
+            if untimely := _untimely(command, forgotten, now):
+                await self._refuse(command, ticket, *_refusal(untimely))
+            else:
+                await self._carry_out(delivery.function, command, ticket)
+        if command.time > now:
+            await self._receipts.outlast(command)
+
+    async def _carry_out(self, function: str, command: Command, ticket: str) -> None:
+        try:
+            if function not in self._handlers:
                 takes = ", ".join(self._handlers)
-                raise InvalidInput(
-                    f"no function {delivery.function[:80]!r}; this queue has {takes}"
-                )
-            reply = await self._handlers[delivery.function](command)
+                raise InvalidInput(f"no function {function[:80]!r}; this queue has {takes}")
+            reply = await self._handlers[function](command)
         except BrokerError as error:
-            reason = "InvalidCommand" if isinstance(error, InvalidInput) else type(error).__name__
-            message = "; ".join(str(error).splitlines())[:2000]
-            _log.warning("command refused", reason=reason, message=message)
-            await self._ledger.refuse(command, reason, message)
+            await self._refuse(command, ticket, *_refusal(error))
         except (Postponed, LeaseLost, RedisError, OSError):
             raise
         except Exception as error:
@@ -62,9 +80,39 @@ class Intake:
             where = "".join(traceback.format_tb(error.__traceback__))
             _log.error("command set aside", error=type(error).__name__, traceback=where)
             message = f"its handler crashed with {type(error).__name__}, so it was set aside"
-            await self._ledger.refuse(command, "HandlerCrashed", message, set_aside=True)
+            await self._refuse(command, ticket, "HandlerCrashed", message, set_aside=True)
         else:
+            if command.signature is not None and reply is not None:
+                await self._receipts.answer(ticket, reply)
+                reply = None
             await self._ledger.finish(command, reply)
+
+    async def _refuse(
+        self, command: Command, ticket: str, reason: str, message: str, *, set_aside: bool = False
+    ) -> None:
+        if command.signature is not None:
+            await self._receipts.answer(ticket, {"refused": message, "reason": reason})
+        await self._ledger.refuse(command, reason, message, set_aside=set_aside)
+
+
+def _refusal(error: BrokerError) -> tuple[str, str]:
+    """Its reason and its message, which are also logged."""
+    reason = "InvalidCommand" if isinstance(error, InvalidInput) else type(error).__name__
+    message = "; ".join(str(error).splitlines())[:2000]
+    _log.warning("command refused", reason=reason, message=message)
+    return reason, message
+
+
+def _untimely(command: Command, forgotten: float | None, now: int) -> InvalidInput | None:
+    if forgotten is not None and command.time <= forgotten:
+        return InvalidInput(
+            "command: time: is too old to tell it from a replay. Check the sender's clock."
+        )
+    if command.time > now + _MOST_SECONDS_AHEAD:
+        return InvalidInput(
+            "command: time: is more than a day ahead. Send Unix seconds, and check the clock."
+        )
+    return None
 
 
 def _envelope(delivery: Delivery) -> Command:

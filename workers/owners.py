@@ -1,9 +1,45 @@
-"""`owners` in the workers' file."""
+"""`owners` in the workers' file, and who may speak for whom."""
+
+from collections.abc import Mapping
 
 from pydantic import Field
 
 from broker.model.base import Input
+from broker.model.commands import Command
+from broker.model.signing import PublicKey, Route
 
 
 class Owner(Input):
-    admin: bool = Field(False, description="May act on other owners' jobs.")
+    public_keys: tuple[PublicKey, ...] = Field(
+        (), description="From `broker keygen`. Once any owner has one, all commands are signed."
+    )
+    admin: bool = Field(False, description="May cancel any job, and sign for any owner.")
+
+
+class Keyring:
+    def __init__(self, owners: Mapping[str, Owner]) -> None:
+        self._owners = owners
+        self._in_force = any(owner.public_keys for owner in owners.values())
+        self._admins = [key for each in owners.values() if each.admin for key in each.public_keys]
+
+    def objection(self, command: Command, route: Route) -> str | None:
+        """Why the command cannot be taken for its owner's, if it cannot."""
+        if not self._in_force:
+            return None
+        if command.signature is None:
+            return (
+                "Commands must be signed here, and this one is not. Set BROKER_SIGNING_KEY to "
+                "your key's file, or make a key with `broker keygen`."
+            )
+        own = (self._owners.get(command.owner) or self._owners.get("*") or Owner()).public_keys
+        if route.verifies(command, [*own, *self._admins]):
+            return None
+        if not own:
+            return (
+                f"The workers' file lists no key for {command.owner}. Check BROKER_USER, or give "
+                "the administrator the lines that `broker keygen --show` prints."
+            )
+        return (
+            f"The signature matches no key of {command.owner}. Check BROKER_USER and "
+            "BROKER_SIGNING_KEY."
+        )

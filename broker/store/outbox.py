@@ -4,14 +4,18 @@ import asyncio
 import os
 import time
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import orjson
+from nacl.signing import SigningKey
 
 from broker.errors import Refused
-from broker.model.commands import VERSION, Function, new_command_id
+from broker.model.commands import VERSION, Command, Function, new_command_id
+from broker.model.signing import Route
 from broker.store.connection import Connection
+from broker.store.key_file import KeyFile
 
 _PUSH = Path(__file__).with_name("push.lua").read_text()
 
@@ -23,20 +27,20 @@ class Outbox:
         self._connection = connection
         self._keys = connection.keys
         self._owner = owner
+        self._key_file = KeyFile(signing_key)
         self._push = connection.redis.register_script(_PUSH)
 
     async def launch(
         self, command_id: str, body: str, ids: Sequence[str], digests: Sequence[str]
     ) -> str:
         """A letter for each job: new, known or conflict. With any conflict, nothing is sent."""
-        arguments = self._arguments("launch", command_id, body, None, "fair")
+        _, arguments = self._prepare("launch", command_id, body, None, "fair")
         return await self._run(arguments, ids, digests)
 
     async def check(self, command_id: str, ids: Sequence[str], digests: Sequence[str]) -> str:
         """What `launch` would answer."""
-        return await self._run(
-            self._arguments("launch", command_id, "", None, "check"), ids, digests
-        )
+        _, arguments = self._prepare("launch", command_id, "", None, "check")
+        return await self._run(arguments, ids, digests)
 
     async def send(
         self,
@@ -46,20 +50,20 @@ class Outbox:
         *,
         urgent: bool = True,
     ) -> str:
-        """To the shared queue, or to one context's. Returns the command's id."""
-        command_id = new_command_id()
+        """To the shared queue, or to one context's. Returns the ticket for its `reply`."""
         text = orjson.dumps(body).decode()
         mode: Literal["urgent", "fair"] = "urgent" if urgent else "fair"
-        await self._run(self._arguments(function, command_id, text, context, mode), (), ())
-        return command_id
+        ticket, arguments = self._prepare(function, new_command_id(), text, context, mode)
+        await self._run(arguments, (), ())
+        return ticket
 
-    async def reply(self, command_id: str, timeout: float) -> dict[str, Any] | None:
+    async def reply(self, ticket: str, timeout: float) -> dict[str, Any] | None:
         """None if it has not come in time. A refusal is raised."""
         deadline = time.monotonic() + timeout
         while True:
             left = min(deadline - time.monotonic(), self._connection.longest_block)
             block = ("BLOCK", int(left * 1000)) if left > 0.001 else ()
-            key = self._keys.reply(command_id)
+            key = self._keys.reply(ticket)
             if read := await self._connection.one("XREAD", *block, "STREAMS", key, "0"):
                 reply: dict[str, Any] = orjson.loads(read[0][1][0][1]["reply"])
                 if "refused" in reply:
@@ -73,23 +77,30 @@ class Outbox:
         arguments += [" ".join(ids), " ".join([digest or "-" for digest in digests])]
         return str(await self._connection.call(lambda: self._push(args=arguments)))
 
-    def _arguments(
+    @cached_property
+    def _key(self) -> SigningKey | None:
+        """Read on first use, because a client that only reads needs none."""
+        return self._key_file.read()
+
+    def _prepare(
         self,
         function: Function,
         command_id: str,
         body: str,
         context: str | None,
         mode: Literal["urgent", "fair", "check"],
-    ) -> list[Any]:
+    ) -> tuple[str, list[Any]]:
+        """The command's ticket, and the arguments of the script."""
         now = time.time()
-        command = {
-            "version": VERSION,
-            "id": command_id,
-            "owner": self._owner,
-            "time": int(now),
-            "body": body,
-        }
-        arq_job: object = {"t": None, "f": function, "a": [command], "k": {}, "et": int(now * 1000)}
+        route = Route(self._keys.prefix, context or "", function)
+        envelope: dict[str, Any] = {"version": VERSION, "id": command_id, "owner": self._owner}
+        command = Command.model_construct(**envelope, time=int(now), body=body)
+        if self._key is not None:
+            command = route.sign(command, self._key)
+        fields = {name: value for name, value in command if value is not None}
+        arq_job: object = {"t": None, "f": function, "a": [fields], "k": {}, "et": int(now * 1000)}
         queue = self._keys.commands if context is None else self._keys.context_commands(context)
-        arq_id = self._keys.arq_id(command_id)
-        return [self._keys.prefix, queue, arq_id, orjson.dumps(arq_job), self._owner, mode]
+        # The inbox leads from a job to the arq id, and so to the reply if the launch is refused.
+        ticket = route.ticket(command)
+        arq_id = self._keys.arq_id(ticket)
+        return ticket, [self._keys.prefix, queue, arq_id, orjson.dumps(arq_job), self._owner, mode]
