@@ -1,7 +1,9 @@
 """Reading the workers' file, and choosing the contexts that it allows."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,7 +16,10 @@ from broker.model.problems import problems_of, suggestion
 from workers.kube.contexts import Contexts, KubeContext
 from workers.pods.naming import install_of
 from workers.pods.order import Site
+from workers.rehearsal import first_problem
 from workers.settings import Settings
+
+_log = logging.getLogger(__name__)
 
 
 def read_settings(path: str | None) -> Settings:
@@ -28,13 +33,16 @@ def read_settings(path: str | None) -> Settings:
     except Flaw as flaw:
         raise InvalidInput(flaw.describe(path)) from None
     try:
-        return Settings.model_validate(_without_blanks(draft.fields or {}, 4))
+        fields = _without_blanks(draft.fields or {}, 4)
+        settings = Settings.model_validate(fields, context={"folder": Path(path).absolute().parent})
     except ValidationError as error:
-        flaws = [
-            Flaw(draft.line_of(each.path), each.message, each.path)
-            for each in problems_of(error, Settings)
-        ]
-        raise InvalidInput([flaw.describe(path) for flaw in flaws]) from None
+        problems = list(problems_of(error, Settings))
+    else:
+        if (problem := first_problem(settings)) is None:
+            return settings
+        problems = [problem]
+    flaws = [Flaw(draft.line_of(each.path), each.message, each.path) for each in problems]
+    raise InvalidInput([flaw.describe(path) for flaw in flaws])
 
 
 def _only_draft(text: str) -> Draft:
@@ -91,6 +99,10 @@ def select_contexts(settings: Settings, found: Contexts, only: Sequence[str] = (
             )
         if name not in allowed:
             raise InvalidInput(f"There is no context {name!r}{suggestion(name, allowed) or '.'}")
+    for name in settings.kubernetes.context_configs:
+        if name not in found.by_name and name not in names:
+            hint = suggestion(name, found.by_name)
+            _log.warning("kubernetes.context_configs: there is no context %r%s", name, hint)
     served = {name: allowed[name] for name in only or allowed}
     return Selection(allowed, served, [name for name in names if name not in allowed])
 

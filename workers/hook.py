@@ -19,21 +19,34 @@ class Hook:
             self._call: Callable[[JobSpec, str], JobSpec | Mapping[str, Any] | None] = getattr(
                 import_module(module), function
             )
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InvalidInput(
-                f"policy.hook: cannot load {name} ({error}). Is it on PYTHONPATH?"
+                f"cannot load {name} ({type(error).__name__}: {error}). Is it on PYTHONPATH?"
             ) from None
+        if not callable(self._call):
+            raise InvalidInput(f"{name} is not a function")
 
     def apply(self, spec: JobSpec, owner: str) -> JobSpec:
         """Raises `Refused`. A hook that breaks refuses too, so that no job gets past it."""
+        identity = (spec.key, dict(spec.params), dict(spec.matrix))
         try:
             changed = self._call(spec, owner)
-            result = spec if changed is None else to_spec(changed)
         except (ValueError, Refused) as refusal:
             raise Refused(f"policy.hook refused the job: {refusal}"[:1000]) from None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             _log.exception("policy.hook failed")
             raise Refused(f"policy.hook failed with {type(error).__name__}") from None
-        if (result.key, result.params) != (spec.key, spec.params):
-            raise Refused("policy.hook changed the job's key or params, which make its id")
+        try:
+            result = _validated(spec if changed is None else changed)
+        except Exception as error:
+            raise Refused(f"policy.hook gave no valid job: {error}"[:1000]) from None
+        if (result.key, result.params, result.matrix) != identity:
+            raise Refused("policy.hook changed the job's key, params or matrix, which make its id")
         return result
+
+
+def _validated(job: JobSpec | Mapping[str, Any]) -> JobSpec:
+    """Neither `model_copy` nor a change in place checks anything."""
+    if isinstance(job, JobSpec):
+        job = job.model_dump(mode="json", exclude_defaults=True, warnings=False)
+    return to_spec(job)

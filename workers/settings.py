@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from broker.errors import InvalidInput
 from broker.model.base import Input, Name, Seconds, matching
@@ -49,6 +49,11 @@ class ContextSettings(PodOverrides):
     max_pending: int = Field(16, ge=1, description="Unpinned jobs that may await a node at once.")
     api_concurrency: int = Field(32, ge=1, le=1024, description="Requests in flight at once.")
     strict_tls: bool = Field(True, description="False admits old certificates on Python 3.13+.")
+
+    @field_validator("pod_template")
+    @classmethod
+    def _beside_the_file(cls, path: Path | None, info: ValidationInfo) -> Path | None:
+        return path and Path((info.context or {}).get("folder", ""), path)
 
     def identity(self, context: str) -> str | None:
         if not isinstance(self.remote_identity, dict):

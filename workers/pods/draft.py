@@ -9,6 +9,7 @@ from workers.pods import naming, templating, variables
 from workers.pods.merging import merge
 from workers.pods.order import PodOrder
 from workers.pods.secret_mounts import mount_secrets
+from workers.pods.structure import check_structure
 
 Manifest = dict[str, Any]
 
@@ -34,27 +35,31 @@ def draft_pod(order: PodOrder) -> Manifest:
         shm_size=_shm_size(order),
         result_path=variables.RESULT_PATH,
     )
-    from_secrets = mount_secrets(pod, order)
+    check_structure(own.pod_config)
     for overlay in (*site.overlays, {"metadata": {"labels": order.option.labels}}, *own.overlays()):
         merge(pod, overlay)
     main = main_container(pod)
+    for container in (*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())):
+        if not container.get("image"):
+            raise ValueError(f"the container {container.get('name')} has no image")
+    # After pod_config, whose imagePullSecrets would replace the owner's.
+    from_secrets = mount_secrets(pod, order)
     main["env"] = variables.merged(main.get("env") or (), from_secrets, variables.own(order))
     if order.option.accelerator:
         # Task files often repeat the accelerator in pod_config.
-        for amounts in (main.get("resources") or {}).values():
-            for name in [
-                name for name in amounts if isinstance(name, str) and is_accelerator(name)
-            ]:
+        for bound in ("requests", "limits"):
+            amounts = main.get("resources", {}).get(bound, {})
+            for name in list(filter(is_accelerator, amounts)):
                 del amounts[name]
     return pod
 
 
 def main_container(pod: Manifest) -> Manifest:
-    containers: list[Manifest] = pod["spec"]["containers"]
+    containers: list[Manifest] = pod.get("spec", {}).get("containers", [])
     for container in containers:
         if container.get("name") == naming.MAIN:
             return container
-    raise ValueError(f"it has no container named {naming.MAIN}")
+    raise ValueError(f"there is no container named {naming.MAIN}")
 
 
 def resources_of(order: PodOrder) -> Manifest:

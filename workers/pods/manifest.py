@@ -9,7 +9,7 @@ from workers.pods import naming
 from workers.pods.draft import Manifest, main_container, resources_of
 from workers.pods.gang import join_gang
 from workers.pods.order import PodOrder
-from workers.pods.policing import vetted_draft
+from workers.pods.policing import refusing_nonsense, vetted_draft
 from workers.pods.secret_mounts import let_the_job_read_its_key
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -20,6 +20,13 @@ def final_pod(
 ) -> Manifest:
     """Pinned to `node` by affinity, so that kube-scheduler still has the last word."""
     pod = vetted_draft(order)
+    with refusing_nonsense():
+        return _completed(pod, order, device, node, nvidia_runtime)
+
+
+def _completed(
+    pod: Manifest, order: PodOrder, device: Device | None, node: str | None, nvidia_runtime: bool
+) -> Manifest:
     _identify(pod, order)
     let_the_job_read_its_key(pod)
     if order.spec.num_nodes > 1:

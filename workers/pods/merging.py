@@ -17,8 +17,6 @@ _MATCHED_BY = {
     "ports": "containerPort",
 }
 _REPLACED = ("command", "args", "imagePullSecrets")
-# Each of these has one source, so merging two would give an entry that Kubernetes refuses.
-_SWAPPED_WHOLE = ("env", "volumes")
 # What SkyPilot and Konduktor call the job's container.
 _MAIN_ELSEWHERE = ("ray-node", "konduktor-container")
 
@@ -32,25 +30,32 @@ def merge(base: Manifest, over: Manifest) -> None:
         elif isinstance(value, dict):
             base[field] = present if isinstance(present, dict) else {}
             merge(base[field], value)
-        elif isinstance(value, list) and isinstance(present, list) and field not in _REPLACED:
-            for entry in value:
-                _merge_entry(field, present, entry)
+        elif isinstance(value, list):
+            base[field] = present if isinstance(present, list) and field not in _REPLACED else []
+            _merge_entries(field, base[field], value)
         else:
-            base[field] = deepcopy(value)
+            base[field] = value
 
 
-def _merge_entry(field: str, entries: list[Any], entry: Any) -> None:
-    key = _MATCHED_BY.get(field)
-    if key is None or not isinstance(entry, dict):
-        entries.append(deepcopy(entry))
-        return
-    if field == "containers" and entry.get("name") in (None, *_MAIN_ELSEWHERE):
-        entry = entry | {"name": naming.MAIN}
-    for place, other in enumerate(entries):
-        if key in entry and other.get(key) == entry[key]:
-            if field in _SWAPPED_WHOLE and (field == "env" or other.keys() != entry.keys()):
-                entries[place] = {}
-            merge(entries[place], entry)
-            return
-    entries.append({})
-    merge(entries[-1], entry)
+def _merge_entries(field: str, entries: list[Any], more: list[Any]) -> None:
+    known = {_identity(field, each): each for each in entries}
+    for entry in more:
+        if not isinstance(entry, dict):
+            entries.append(deepcopy(entry))
+            continue
+        if field == "containers" and entry.get("name") in (None, *_MAIN_ELSEWHERE):
+            entry = entry | {"name": naming.MAIN}
+        identity = _identity(field, entry)
+        if identity is None or identity not in known:
+            known[identity] = {}
+            entries.append(known[identity])
+        match = known[identity]
+        # These have one source each, and Kubernetes refuses an entry with two.
+        if field == "env" or (field == "volumes" and match.keys() != entry.keys()):
+            match.clear()
+        merge(match, entry)
+
+
+def _identity(field: str, entry: object) -> str | int | None:
+    value = entry.get(_MATCHED_BY.get(field)) if isinstance(entry, dict) else None
+    return value if isinstance(value, str | int) else None

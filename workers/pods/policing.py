@@ -1,16 +1,16 @@
 """Holding a job's pod to `policy`. The pod is judged as it comes out, so no route goes round."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from workers.placement.demand import demand_of
 from workers.pods import naming
 from workers.pods.draft import Manifest, draft_pod
 from workers.pods.order import PodOrder
-from workers.pods.privileges import Privilege, privileges_of
+from workers.pods.privileges import Privilege, privileges_of, removals
 from workers.pods.secret_mounts import object_name
-
-# What the broker itself writes there.
-_OWN_ANNOTATIONS = ("broker/owner", "broker/name", "broker/group")
+from workers.pods.templating import BrokenTemplate
 
 
 class PodRefused(Exception):
@@ -19,17 +19,27 @@ class PodRefused(Exception):
         self.reason = reason
 
 
-def vetted_draft(order: PodOrder) -> Manifest:
+@contextmanager
+def refusing_nonsense() -> Iterator[None]:
+    """pod_config is free-form, and one job's nonsense must not stop a worker."""
     try:
+        yield
+    except BrokenTemplate as error:
+        raise PodRefused("InvalidPod", str(error)[:1000]) from None
+    except Exception as error:
+        cause = str(error) if isinstance(error, ValueError) else "a field has the wrong type"
+        raise PodRefused("InvalidPod", f"the pod is not valid: {cause}"[:500]) from None
+
+
+def vetted_draft(order: PodOrder) -> Manifest:
+    with refusing_nonsense():
         pod = draft_pod(order)
         demand_of(pod["spec"], None)  # The fit check must be able to read it.
         denied = {each for each in privileges_of(pod) if not _granted(each, order)}
-        if denied:
-            denied -= privileges_of(draft_pod(_as_the_administrator_made_it(order)))
-    except Exception as error:
-        # pod_config is free-form, and one job's nonsense must not stop a worker.
-        cause = str(error) if isinstance(error, ValueError) else "a field has the wrong type"
-        raise PodRefused("InvalidPod", f"pod_config gives no valid pod: {cause}"[:500]) from None
+        if denied or order.spec.overrides.pod_config:
+            given = draft_pod(_as_the_administrator_made_it(order))
+            denied -= privileges_of(given)
+            denied |= {each for each in removals(given, pod) if not _granted(each, order)}
     if denied:
         rules = sorted({f"policy.{each.rule} does not allow {each.what[:200]}" for each in denied})
         raise PodRefused("PolicyRefused", "; ".join(rules[:5]))
@@ -45,9 +55,11 @@ def _granted(privilege: Privilege, order: PodOrder) -> bool:
         # No pattern opens another owner's secrets, or the key that unseals them all.
         if naming.is_brokers_secret(what):
             return False
-    if rule == "broker_labels" and what in _OWN_ANNOTATIONS:
-        truth = (order.owner, order.spec.name, order.spec.group)[_OWN_ANNOTATIONS.index(what)]
-        return holder == truth
+    if rule == "broker_labels":
+        spec = order.spec
+        ours = {"broker/owner": order.owner, "broker/name": spec.name, "broker/group": spec.group}
+        if ours.get(what) and holder == f"annotations={ours[what]}":
+            return True
     return order.site.policy.grants(rule, what)
 
 

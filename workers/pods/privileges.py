@@ -33,30 +33,50 @@ def privileges_of(pod: Manifest) -> set[Privilege]:
     found = {*_of_metadata(pod.get("metadata") or {}), *_of_spec(spec)}
     volumes = {}
     for volume in spec.get("volumes") or ():
-        volumes[volume.get("name")] = of_volume = list(_of_volume(volume))
-        found.update(of_volume)
+        whole = digest(volume)
+        held = {each._replace(holder=whole) for each in _of_volume(volume, _account(spec))}
+        volumes[volume.get("name")] = (whole, held)
+        found |= held
     for kind in ("containers", "initContainers", "ephemeralContainers"):
         for container in spec.get(kind) or ():
-            is_main = kind == "containers" and container.get("name") == naming.MAIN
-            holder = naming.MAIN if is_main else digest(container)
-            found.update(each._replace(holder=holder) for each in _of_container(container))
             mounts = [
-                *(container.get("volumeMounts") or ()),
-                *(container.get("volumeDevices") or ()),
+                (mount, *volumes.get(mount.get("name"), ("", set())))
+                for field in ("volumeMounts", "volumeDevices")
+                for mount in container.get(field) or ()
             ]
+            holder = naming.MAIN
+            if kind != "containers" or container.get("name") != naming.MAIN:
+                # Swapping a sidecar's files, or entering its processes, is taking it over too.
+                files = [whole for _, whole, _ in mounts]
+                holder = digest([container, files, bool(spec.get("shareProcessNamespace"))])
             found.update(
-                each._replace(holder=holder + digest(mount))
-                for mount in mounts
-                for each in volumes.get(mount.get("name"), ())
+                each._replace(holder=holder + each.holder) for each in _of_container(container)
             )
+            for mount, whole, held in mounts:
+                use = holder + whole + digest(mount)
+                found.update(each._replace(holder=use) for each in held)
     return found
+
+
+def removals(given: Manifest, pod: Manifest) -> Iterator[Privilege]:
+    """What a job may no more take out of the pod that it was `given` than put in."""
+    if given["spec"].get("priorityClassName") and not pod["spec"].get("priorityClassName"):
+        yield Privilege("priority_classes", "none")
+    for part in ("labels", "annotations"):
+        for key in given["metadata"].get(part, {}).keys() - pod["metadata"].get(part, {}).keys():
+            if key.startswith("broker/"):
+                yield Privilege("broker_labels", key)
+
+
+def _account(spec: Manifest) -> str:
+    return str(spec.get("serviceAccountName") or spec.get("serviceAccount") or "default")
 
 
 def _of_metadata(metadata: Manifest) -> Iterator[Privilege]:
     for part in ("labels", "annotations"):
         for key, value in (metadata.get(part) or {}).items():
             if key.startswith("broker/"):
-                yield Privilege("broker_labels", key, str(value))
+                yield Privilege("broker_labels", key, f"{part}={value}")
             elif key.startswith(_APPARMOR) and value != "runtime/default":
                 yield Privilege("privileged", "an AppArmor profile", key)
     for field in metadata.keys() - {"labels", "annotations"}:
@@ -77,13 +97,10 @@ def _of_spec(spec: Manifest) -> Iterator[Privilege]:
     ):
         if spec.get(field):
             yield Privilege(rule, str(spec[field]))
-    account = str(spec.get("serviceAccountName") or spec.get("serviceAccount") or "default")
     if spec.get("automountServiceAccountToken") is not False:
-        yield Privilege("service_accounts", account, "token")
-    for volume in spec.get("volumes") or ():
-        for source in (volume.get("projected") or {}).get("sources") or ():
-            if source.keys() & {"serviceAccountToken", "podCertificate"}:
-                yield Privilege("service_accounts", account, digest(source))
+        yield Privilege("service_accounts", _account(spec), "token")
+    if claims := spec.get("resourceClaims"):
+        yield Privilege("raw_accelerators", "resourceClaims", digest(claims))
     for each in spec.get("imagePullSecrets") or ():
         yield Privilege("secrets", str(each.get("name")), "pull")
     yield from _of_security(spec.get("securityContext") or {})
@@ -119,10 +136,13 @@ def _of_security(context: Manifest) -> Iterator[Privilege]:
     yield from (Privilege("privileged", field) for field, asked in unconfined.items() if asked)
 
 
-def _of_volume(volume: Manifest) -> Iterator[Privilege]:
+def _of_volume(volume: Manifest, account: str) -> Iterator[Privilege]:
+    for source in (volume.get("projected") or {}).get("sources") or ():
+        if source.keys() & {"serviceAccountToken", "podCertificate"}:
+            yield Privilege("service_accounts", account)
     yield from _secrets_in(volume)
     for kind in volume.keys() - _HARMLESS_VOLUMES:
-        yield Privilege("volume_types", kind, digest(volume))
+        yield Privilege("volume_types", kind)
     if "hostPath" in volume:
         yield Privilege("host_paths", posixpath.normpath(str(volume["hostPath"].get("path"))))
     if "persistentVolumeClaim" in volume:
@@ -136,7 +156,7 @@ def _of_volume(volume: Manifest) -> Iterator[Privilege]:
             if source:
                 yield Privilege("claims", str(source.get("name")))
         if claim.get("volumeName") or claim.get("selector"):
-            yield Privilege("volume_types", "persistentVolume", digest(volume))
+            yield Privilege("volume_types", "persistentVolume")
 
 
 def _secrets_in(value: object) -> Iterator[Privilege]:
@@ -149,6 +169,6 @@ def _secrets_in(value: object) -> Iterator[Privilege]:
             if field == "secretName":
                 yield Privilege("secrets", str(each))
             elif field in _SECRET_REFERENCES and isinstance(each, dict) and "name" in each:
-                yield Privilege("secrets", str(each["name"]))
+                yield Privilege("secrets", str(each["name"]), digest(each))
             if isinstance(each, list | dict):
                 yield from _secrets_in(each)

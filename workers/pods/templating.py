@@ -1,5 +1,7 @@
 """The Jinja2 templates. Ours render JSON, which parses far faster, but YAML will do too."""
 
+import re
+import traceback
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,9 @@ import jinja2
 import orjson
 import yaml
 
+from workers.pods.merging import merge
+from workers.pods.structure import Misshapen, check_structure
+
 _PACKAGED = Path(__file__).with_name("templates")
 # An editable install has them where the checkout does.
 FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "templates"
@@ -15,7 +20,22 @@ POD = FOLDER / "pod.json.j2"
 
 _YAML = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _ENVIRONMENT = jinja2.Environment(undefined=jinja2.StrictUndefined)
-_ENVIRONMENT.filters["tojson"] = lambda value: orjson.dumps(value).decode()
+# JSON takes these as they are, but YAML refuses them or reads them as line breaks.
+_UNSAFE_IN_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+class BrokenTemplate(ValueError):
+    pass
+
+
+def _to_json(value: object) -> str:
+    if isinstance(value, jinja2.Undefined):
+        str(value)  # Raises, with the name that is missing.
+    text = orjson.dumps(value).decode()
+    return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+_ENVIRONMENT.filters["tojson"] = _to_json
 
 
 @cache
@@ -26,10 +46,35 @@ def script(name: str) -> str:
 
 
 def render(template: Path, /, **values: object) -> dict[str, Any]:
-    text = _compiled(template).render(values)
-    is_json = text.lstrip().startswith("{")
-    manifest: dict[str, Any] = orjson.loads(text) if is_json else yaml.load(text, _YAML)
-    return manifest
+    if template == POD:
+        ours: dict[str, Any] = orjson.loads(_compiled(template).render(values))
+        return ours
+    try:
+        text = _compiled(template).render(values)
+        parsed = orjson.loads(text) if text.lstrip().startswith("{") else yaml.load(text, _YAML)
+        check_structure(parsed)
+    except Exception as error:
+        raise BrokenTemplate(f"{template}{_place_and_cause(error)}") from None
+    pod: dict[str, Any] = {}
+    merge(pod, parsed)  # Drops nulls, and parts what YAML's aliases share.
+    return pod
+
+
+def _place_and_cause(error: Exception) -> str:
+    match error:
+        case OSError():
+            return f": {error.strerror}"
+        case jinja2.TemplateSyntaxError():
+            return f":{error.lineno}: {error.message}"
+        case orjson.JSONDecodeError():
+            return f": line {error.lineno} of its output is not JSON: {error.msg}"
+        case yaml.MarkedYAMLError(problem_mark=mark) if mark:
+            return f": line {mark.line + 1} of its output is not YAML: {error.problem}"
+        case Misshapen():
+            return f": its output is not a pod: {error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [f":{frame.lineno}" for frame in frames if frame.filename == "<template>"]
+    return f"{''.join(lines[-1:])}: {error}"
 
 
 @cache

@@ -1,0 +1,21 @@
+import pytest
+
+from broker.jobfiles import read_jobs
+from workers.configuration import read_settings, site_of
+from workers.kube.contexts import KubeContext
+from workers.pods.order import PodOrder
+
+
+@pytest.fixture
+def order(tmp_path):
+    """Ada's order in `east`, from the text of a job file and of the workers' file."""
+
+    def make(job="", workers="", secrets=(), overrides=None):
+        (tmp_path / "job.yaml").write_text(f"run: echo\n{job}")
+        (tmp_path / "workers.yaml").write_text(workers)
+        settings = read_settings(str(tmp_path / "workers.yaml"))
+        site = site_of(settings, KubeContext("east", "", "default", ""), "broker")
+        [spec] = read_jobs([str(tmp_path / "job.yaml")], overrides)
+        return PodOrder(site, "ada", spec, spec.resources.options()[0], secrets)
+
+    return make

@@ -1,0 +1,80 @@
+"""One job must never stop a worker."""
+
+from copy import deepcopy
+
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from broker.model.job import JobSpec
+from tests.placement.builders import node, picture
+from workers.placement.demand import demand_of
+from workers.placement.fit import judge
+from workers.pods.manifest import final_pod
+from workers.pods.order import PodOrder, Site
+from workers.pods.policing import PodRefused, vetted_draft
+from workers.policy import Policy
+from workers.settings import ContextSettings
+
+POD = yaml.safe_load("""
+metadata: {labels: {a: b}, annotations: {a: b}, finalizers: [a]}
+spec:
+  nodeName: n
+  nodeSelector: {a: b}
+  tolerations: [{key: a}]
+  overhead: {cpu: 1}
+  securityContext: {capabilities: {add: [A]}}
+  topologySpreadConstraints: [{maxSkew: 1}]
+  volumes: [{name: v, hostPath: {path: /}, projected: {sources: [{secret: {name: s}}]}}]
+  initContainers: [{name: i, image: i, resources: {requests: {memory: 1}}}]
+  containers:
+    - env: [{name: A, value: b}]
+      ports: [{containerPort: 1}]
+      volumeMounts: [{name: v, mountPath: /v}]
+      resources: {requests: {cpu: 1}, limits: {memory: 1G}}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Gt, values: ["1"]}]}]
+""")
+ANYTHING_GOES = Policy(**dict.fromkeys(Policy.model_fields.keys() - {"hook"}, True))
+SITE = Site("broker", "east", "default", "image", ContextSettings(), ANYTHING_GOES)
+WORDS = st.sampled_from(["name", "main", "cpu", "key", "", "1e400", "-1"]) | st.text(max_size=3)
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | WORDS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=2),
+    max_leaves=4,
+)
+
+
+def places(value, path=()):
+    if len(path) > 1:
+        yield path
+    if isinstance(value, dict | list):
+        for step in value if isinstance(value, dict) else range(len(value)):
+            yield from places(value[step], (*path, step))
+
+
+@settings(derandomize=True, max_examples=600, deadline=None)
+@given(st.sampled_from(list(places(POD))), JSON, st.integers(1, 2))
+def test_any_value_anywhere_gives_a_pod_or_a_refusal(path, value, nodes):
+    inner = pod_config = deepcopy(POD)
+    for step in path[:-1]:
+        inner = inner[step]
+    inner[path[-1]] = value
+    config = {"kubernetes": {"pod_config": pod_config}}
+    spec = JobSpec(run="true", num_nodes=nodes, resources={"accelerators": "L4"}, config=config)
+    order = PodOrder(SITE, "ada", spec, spec.resources.options()[0])
+    try:
+        draft = vetted_draft(order)
+    except PodRefused as refusal:
+        reason = refusal.reason
+    else:
+        reason = None
+        capacity = picture(node("n", "NVIDIA-L4", labels={"a": "b"}))
+        demand = demand_of(draft["spec"], order.option.accelerator)
+        slots = capacity.place(demand, nodes)
+        assert (judge(capacity, demand, nodes).fit == "now") == bool(slots)
+        # What passed the vetting is not refused after it was claimed.
+        assert final_pod(order, None, "n")["spec"]["restartPolicy"] == "Never"
+    assert reason in (None, "InvalidPod")

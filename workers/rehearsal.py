@@ -1,0 +1,62 @@
+"""Trying the workers' file out, so that a mistake in it stops the worker and not every job."""
+
+from dataclasses import replace
+
+from broker.errors import InvalidInput
+from broker.model.job import JobSpec
+from broker.model.problems import Path, Problem
+from workers.hook import Hook
+from workers.pods.manifest import final_pod
+from workers.pods.order import PodOrder, Site
+from workers.pods.policing import PodRefused
+from workers.pods.structure import Misshapen, check_structure
+from workers.settings import Settings
+
+
+def first_problem(settings: Settings) -> Problem | None:
+    if settings.policy.hook:
+        try:
+            Hook(settings.policy.hook)
+        except InvalidInput as error:
+            return Problem(("policy", "hook"), str(error))
+    listed = settings.kubernetes.allowed_contexts
+    names = listed if isinstance(listed, list) else ["example"]
+    for context in dict.fromkeys([*names, *settings.kubernetes.context_configs]):
+        if problem := _problem_in(settings, context):
+            return problem
+    return None
+
+
+def _problem_in(settings: Settings, context: str) -> Problem | None:
+    """Layer by layer, to tell which one is at fault."""
+    shared = settings.kubernetes
+    own = shared.context_configs.get(context)
+    above: Path = ("kubernetes",)
+    within: Path = ("kubernetes", "context_configs", context)
+    merged = shared.of(context).model_copy(update={"remote_identity": None})
+    site = Site("broker", context, "default", settings.default_image, merged)
+    if refusal := _refusal(site):
+        return Problem((*(within if own and own.pod_template else above), "pod_template"), refusal)
+    layers = [(above, shared.pod_config), *([(within, own.pod_config)] if own else ())]
+    for place, pod_config in layers:
+        try:
+            check_structure(pod_config)
+        except Misshapen as error:
+            return Problem((*place, "pod_config", *error.path), error.message)
+    # A context may complete what the file began, so only the whole has to be a pod.
+    if refusal := _refusal(replace(site, overlays=shared.overlays_of(context))):
+        place = above if _refusal(replace(site, overlays=shared.overlays())) else within
+        return Problem((*place, "pod_config"), refusal)
+    return None
+
+
+def _refusal(site: Site) -> str | None:
+    for spec in (
+        JobSpec(run="true"),
+        JobSpec(name="a", group="b", run="true", num_nodes=2, resources={"accelerators": "L4:1"}),
+    ):
+        try:
+            final_pod(PodOrder(site, "owner", spec, spec.resources.options()[0]), None, None)
+        except PodRefused as refusal:
+            return str(refusal)
+    return None
