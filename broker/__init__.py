@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         NodeStock,
         Obstacle,
         Rendering,
+        Secret,
         SecretDelivery,
         SubmittedJob,
     )
@@ -55,6 +56,7 @@ __all__ = [
     "Refused",
     "Rendering",
     "Resources",
+    "Secret",
     "SecretDelivery",
     "SubmittedJob",
     "Timeout",

@@ -21,6 +21,7 @@ from broker.model.records import (
     JobDetails,
     NodeStock,
     Rendering,
+    Secret,
     SecretDelivery,
     SubmittedJob,
 )
@@ -36,7 +37,7 @@ from broker.store.listing import Listing, Selector
 from broker.store.outbox import Outbox
 from broker.store.previews import Previewer
 from broker.store.retrying import Retries
-from broker.store.secrets import SecretSender
+from broker.store.secrets import SecretSender, read_secrets
 from broker.store.submission import JobLike, Submission
 
 
@@ -224,8 +225,18 @@ class AsyncClient:
         contexts: Sequence[str] | None = None,
     ) -> list[SecretDelivery]:
         """Creates or wholly replaces the owner's secret, in every context or in those named."""
+        if not all(isinstance(k, str) and isinstance(v, str | bytes) for k, v in values.items()):
+            raise InvalidInput("A secret's keys are text, and its values text or bytes.")
         content = {key: os.fsencode(value) for key, value in values.items()}
         return await self._secrets.put(name, kind, content, contexts)
+
+    async def secrets(self, *, all_users: bool = False) -> list[Secret]:
+        """The secrets that contexts hold, without their values. No worker is needed."""
+        return await read_secrets(self._connection, None if all_users else self.owner)
+
+    async def delete_secret(self, name: str) -> list[SecretDelivery]:
+        """Removes the owner's secret from every context."""
+        return await self._secrets.delete(name)
 
     async def _submit(self, jobs: Iterable[JobLike]) -> AsyncGenerator[list[SubmittedJob], None]:
         submission = Submission(self.owner)
@@ -236,7 +247,7 @@ class AsyncClient:
                 yield page
 
     def _send(self, submission: Submission) -> AsyncGenerator[list[SubmittedJob], None]:
-        return submission.send(self._outbox, self._reader)
+        return submission.send(self._outbox, self._reader, self._secrets)
 
     async def _follow(
         self, job_ids: list[str], timeout: float | None, ends_only: bool

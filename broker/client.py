@@ -106,6 +106,8 @@ class Client:
     gpus = _blocking(AsyncClient.gpus)
     nodes = _blocking(AsyncClient.nodes)
     create_secret = _blocking(AsyncClient.create_secret)
+    secrets = _blocking(AsyncClient.secrets)
+    delete_secret = _blocking(AsyncClient.delete_secret)
 
     def submit_many(self, jobs: Iterable[JobLike]) -> list[SubmittedJob]:
         """If any job is invalid, or its key belongs to another spec, none is sent."""

@@ -11,7 +11,6 @@ from workers.ledger.attempts import Placement
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.lines import DEPTH, LineLedger
 from workers.placement.order import Usage, take_turns
-from workers.placement.secrets import secrets_for
 from workers.placement.strategy import Answer, Ground, Plan, plan_for
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder
@@ -50,7 +49,7 @@ class Launcher:
         self._surveyed = 0
         self._outdated = True
         self._secrets_version = ""
-        self._secrets: dict[str, tuple[list[Holding], list[str]]] = {}
+        self._holdings: dict[str, list[Holding]] = {}
         self._held: set[str] = set()
         self._retry_at = 0.0
 
@@ -76,13 +75,13 @@ class Launcher:
             self._setbacks.ended(attempt.line, outcome, time.monotonic())
             for name in attempt.names:
                 self._release(self._bench.site.key(name))
-            self._outdated = self._outdated or len(self._secrets) > 1
+            self._outdated = self._outdated or len(self._holdings) > 1
         if self.lines:
             self.bell.ring()
 
     def answer(self, line: Line) -> Answer:
         """Why the line's first job is not starting here, unless it is about to."""
-        answer = line.shape.answer(self._ground(), self._missing_secrets(line))
+        answer = line.shape.answer(self._ground(), line.missing_secrets)
         if answer.fit == "never" or answer.reason == "SecretMissing":
             return answer
         if setback := self._setbacks.holding(line.id, time.monotonic()):
@@ -109,10 +108,13 @@ class Launcher:
         self._outdated = False
         while True:
             survey = await self._ledger.survey(self._surveyed)
+            # First, so that no line is ever judged without its secrets.
+            arriving = {about["owner"] for _, about, _ in survey.changed}
+            await self._read_secrets(arriving, survey.secrets_version)
             now = time.monotonic()
             for line_id, about, front in survey.changed:
                 if line := self.lines.get(line_id) or Line.of(
-                    line_id, about, self._bench.site, now
+                    line_id, about, self._bench.site, self._holdings[about["owner"]], now
                 ):
                     line.front, line.told = front, None
                     self.lines[line_id] = line
@@ -121,13 +123,17 @@ class Launcher:
             self._surveyed, self._usage = survey.reached, survey.usage
             if survey.complete:
                 break
-        known = self._secrets if survey.secrets_version == self._secrets_version else {}
-        secrets = {}
-        for owner in {line.owner for line in self.lines.values()}:
-            secrets[owner] = known.get(owner) or secrets_for(
-                await self._contexts.holdings(owner), self._bench.site.context
-            )
-        self._secrets, self._secrets_version = secrets, survey.secrets_version
+
+    async def _read_secrets(self, arriving: set[str], version: str) -> None:
+        known = self._holdings if version == self._secrets_version else {}
+        self._holdings = {
+            owner: known[owner] if owner in known else await self._contexts.holdings(owner)
+            for owner in arriving | {line.owner for line in self.lines.values()}
+        }
+        if version != self._secrets_version:
+            for line in self.lines.values():
+                line.review_secrets(self._bench.site, self._holdings[line.owner])
+        self._secrets_version = version
 
     async def _rehearse(self) -> None:
         """Finds out whether a quota has room, without spending an attempt on it."""
@@ -138,7 +144,7 @@ class Launcher:
             if plan := plan_for(self._ground(), line.shape.candidates, line.shape.spec.num_nodes):
                 spec = line.shape.spec
                 option = spec.resources.options()[plan.candidate.option]
-                order = PodOrder(self._bench.site, line.owner, spec, option)
+                order = PodOrder(self._bench.site, line.owner, spec, option, line.secrets)
                 refusal = await self._bench.calls.rehearse(final_pod(order, plan.devices[0], None))
                 self._setbacks.rehearsed(line_id, refusal, time.monotonic())
 
@@ -157,7 +163,7 @@ class Launcher:
                 may_float=floating_room > 0,
                 may_grow=now >= line.since + _GROW_AFTER_SECONDS,
             )
-            if plan is None or self._missing_secrets(line) or self._setbacks.holding(line.id, now):
+            if plan is None or line.missing_secrets or self._setbacks.holding(line.id, now):
                 return None
             self._hold([f"plan/{len(plans)}/{rank}" for rank in range(len(plan.slots))], plan)
             self._setbacks.claimed(line.id)
@@ -178,7 +184,7 @@ class Launcher:
             for rank in range(len(plan.slots)):
                 self._release(f"plan/{place}/{rank}")
             if claimed and (job := claimed.jobs[place]):
-                attempt = self._reporter.start(job, self._secrets[line.owner][0])
+                attempt = self._reporter.start(job, line.secrets)
                 self._hold([self._bench.site.key(name) for name in attempt.names], plan)
         if claimed is None:
             self._outdated = True
@@ -190,9 +196,6 @@ class Launcher:
             elif line_id in self.lines:
                 self.lines[line_id].front = front
         return True
-
-    def _missing_secrets(self, line: Line) -> list[str]:
-        return self._secrets[line.owner][1] if line.owner in self._secrets else []
 
     def _floating_room(self) -> int:
         return max(0, self._bench.site.settings.max_pending - len(self._reporter.floating))

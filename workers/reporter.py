@@ -47,13 +47,17 @@ class Reporter:
     async def inherit(self) -> list[Attempt]:
         """The attempts that earlier leases left. They are not started yet."""
         jobs = await self._bench.ledger.active()
-        secrets = {}
-        for owner in {job.about["owner"] for job in jobs if job.state == "starting"}:
-            holdings = await self._contexts.holdings(owner)
-            secrets[owner] = secrets_for(holdings, self._bench.site.context)[0]
-        return [
-            self.start(job, secrets.get(job.about["owner"], ()), inherited=True) for job in jobs
-        ]
+        secrets: dict[str, list[Holding]] = {}
+        for job in jobs:
+            if job.state == "starting" and job.plan["line"] not in secrets:
+                about = await self._contexts.shape(job.plan["spec"])
+                secrets[job.plan["line"]], _ = secrets_for(
+                    await self._contexts.holdings(about["owner"]),
+                    self._bench.site.context,
+                    about["spec"].get("secrets"),
+                    about.get("launch_secret"),
+                )
+        return [self.start(job, secrets.get(job.plan["line"], ()), inherited=True) for job in jobs]
 
     def start(
         self, job: StoredJob, secrets: Sequence[Holding], *, inherited: bool = False

@@ -59,8 +59,15 @@ class Term:
         self._node_shapes = [
             node for each in site.settings.node_shapes for node in each.manifests()
         ]
+        layers = (settings.kubernetes, settings.kubernetes.context_configs.get(site.context))
+        metadata = [
+            each.custom_metadata.model_dump(exclude_none=True)
+            for each in layers
+            if each and each.custom_metadata
+        ]
+        self._vault = Vault(api, site, contexts, prepared.private_key, metadata)
         self._handlers = {
-            **Vault(api, site, contexts, prepared.private_key).handlers,
+            **self._vault.handlers,
             **Previews(bench, contexts, self._ground).handlers,
         }
         self._stock = Stocktaker(picture, contexts)
@@ -79,6 +86,7 @@ class Term:
                 await self._take_over()
                 start(self._stock.run())
                 start(self._events.run())
+                start(self._vault.sweep())
                 start(self._reporter.obey_cancels(bells[f"stopping:{context}"]))
                 start(self._launcher.hear(bells["lines"]))
                 start(self._launcher.run())

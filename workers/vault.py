@@ -1,14 +1,17 @@
 """Owners' secrets in one context: unsealed here, stored as Kubernetes Secrets, never logged."""
 
+import asyncio
 from base64 import b64encode
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NoReturn
 
 import structlog
 
 from broker.errors import Refused
 from broker.model.commands import Command, SecretDelete, SecretPut
 from broker.model.sealing import Address, unseal
-from broker.model.secrets import check_secret
+from broker.model.secrets import content_of
 from broker.store.holdings import Holding
 from workers.backoff import Backoff
 from workers.intake import Handler, Reply, body_of
@@ -16,52 +19,92 @@ from workers.kube.api import Api, Json
 from workers.kube.errors import ApiError, KubeError
 from workers.ledger.contexts import ContextLedger
 from workers.pods import naming
+from workers.pods.merging import merge
 from workers.pods.order import Site
+from workers.pods.secret_mounts import object_name
 
 _REVISION = "broker/revision"
+_SWEEP_SECONDS = 3.0
 
 _log = structlog.get_logger()
 
 
 class Vault:
-    def __init__(self, api: Api, site: Site, ledger: ContextLedger, private_key: str) -> None:
+    """`metadata` is the layers of `custom_metadata`, the strongest last."""
+
+    def __init__(
+        self,
+        api: Api,
+        site: Site,
+        ledger: ContextLedger,
+        private_key: str,
+        metadata: Sequence[Json] = (),
+    ) -> None:
         self._api = api
         self._site = site
         self._ledger = ledger
         self._private_key = private_key
+        self._metadata = metadata
         self.handlers: dict[str, Handler] = {"secret_put": self._put, "secret_delete": self._delete}
+
+    async def sweep(self) -> NoReturn:
+        """Removes each launch command's secret once no job needs it."""
+        while True:
+            for owner, holding in await self._ledger.spent_secrets():
+                try:
+                    await self._store(owner, holding, None)
+                except Refused as refusal:
+                    _log.warning("cannot remove a submission's secret", error=str(refusal))
+                else:
+                    await self._ledger.forget_secret(owner, holding.name)
+            await asyncio.sleep(_SWEEP_SECONDS)
 
     async def _put(self, command: Command) -> Reply:
         body, owner, context = body_of(command, SecretPut), command.owner, self._site.context
         address = Address(owner, body.name, body.kind, context, body.revision)
-        values = unseal(body.sealed, address, self._private_key)
-        check_secret(body.name, body.kind, values)
-        holding = Holding(body.name, context, body.revision, body.kind, tuple(sorted(values)))
-        if await self._is_news(owner, holding):
-            await _persistently(lambda: self._write(owner, holding, values))
-            await self._ledger.record_secret(owner, holding)
-        return {}
+        given = unseal(body.sealed, address, self._private_key)
+        values = content_of(f"secret {body.name}", body.kind, given)
+        new = Holding(body.name, context, body.revision, body.kind, tuple(sorted(values)))
+        await self._replace(owner, new, values, body.jobs)
+        return None if body.jobs else {}
 
     async def _delete(self, command: Command) -> Reply:
         body = body_of(command, SecretDelete)
-        holding = Holding(body.name, self._site.context, body.revision)
-        if await self._is_news(command.owner, holding):
-            await _persistently(lambda: self._write(command.owner, holding, None))
-            await self._ledger.record_secret(command.owner, holding)
-        return {}
+        tombstone = Holding(body.name, self._site.context, body.revision)
+        return {"existed": await self._replace(command.owner, tombstone, None)}
 
-    async def _is_news(self, owner: str, new: Holding) -> bool:
-        return all(
-            known.revision < new.revision
-            for known in await self._ledger.holdings(owner)
-            if (known.name, known.context) == (new.name, new.context)
-        )
+    async def _replace(
+        self, owner: str, new: Holding, values: Mapping[str, bytes] | None, jobs: Sequence[str] = ()
+    ) -> bool:
+        """Returns whether there was anything to replace."""
+        rivals = [each for each in await self._ledger.holdings(owner) if new.competes_with(each)]
+        old = [each for each in rivals if not each.deleted]
+        if any(each.revision >= new.revision for each in rivals):
+            return bool(old)
+        kept = None
+        if values is not None:
+            await self._store(owner, new, values)
+            kept = object_name(self._site.install, owner, new)
+        for each in old:
+            if object_name(self._site.install, owner, each) != kept:
+                await self._store(owner, replace(each, revision=new.revision), None)
+        ousted = [Holding(e.name, new.context, new.revision) for e in old if e.name != new.name]
+        if jobs:
+            await self._ledger.record_launch_secret(owner, new, jobs)
+        else:
+            await self._ledger.record_secrets(owner, [*ousted, new])
+        return bool(old)
+
+    async def _store(
+        self, owner: str, holding: Holding, values: Mapping[str, bytes] | None
+    ) -> None:
+        await _persistently(lambda: self._write(owner, holding, values))
 
     async def _write(
         self, owner: str, holding: Holding, values: Mapping[str, bytes] | None
     ) -> None:
         """Conditional on what it read, so that a paused worker cannot undo its successor's work."""
-        name = naming.secret_name(self._site.install, owner, holding.name)
+        name = object_name(self._site.install, owner, holding)
         path = self._site.path("secrets", name)
         try:
             metadata = (await self._api.get(path))["metadata"]
@@ -72,9 +115,9 @@ class Vault:
                 manifest = self._manifest(name, owner, holding, values)
                 await self._api.create(self._site.path("secrets"), manifest)
             return
+        version = {"resourceVersion": metadata["resourceVersion"]}
         if int((metadata.get("annotations") or {}).get(_REVISION, 0)) > holding.revision:
             return
-        version = {"resourceVersion": metadata["resourceVersion"]}
         if values is None:
             await self._api.delete(path, {"preconditions": version})
         else:
@@ -85,17 +128,22 @@ class Vault:
     def _manifest(
         self, name: str, owner: str, holding: Holding, values: Mapping[str, bytes]
     ) -> Json:
-        return {
-            "metadata": {
-                "name": name,
-                "labels": {naming.INSTALL: self._site.install, "broker/kind": holding.kind},
-                "annotations": {
-                    "broker/owner": owner,
-                    "broker/name": holding.name,
-                    _REVISION: str(holding.revision),
-                },
+        own = {
+            "name": name,
+            "labels": {naming.INSTALL: self._site.install, "broker/kind": holding.kind},
+            "annotations": {
+                "broker/owner": owner,
+                "broker/name": holding.name,
+                _REVISION: str(holding.revision),
             },
-            "data": {key: b64encode(value).decode() for key, value in values.items()},
+        }
+        metadata: Json = {}
+        for layer in (*self._metadata, own):
+            merge(metadata, layer)
+        return {
+            "metadata": metadata,
+            "type": "kubernetes.io/dockerconfigjson" if holding.kind == "registry" else "Opaque",
+            "data": {naming.data_key(k): b64encode(value).decode() for k, value in values.items()},
         }
 
 

@@ -33,6 +33,7 @@ class JobInput:
     rows: str | None
     env: tuple[str, ...]
     env_file: tuple[str, ...]
+    secret: tuple[str, ...]
     strict: bool
     fields: dict[str, str]
 
@@ -46,6 +47,8 @@ class JobInput:
             overrides.set_env_file(path)
         for assignment in self.env:
             overrides.set_env(assignment, os.environ)
+        for place, assignment in enumerate(self.secret, 1):
+            overrides.set_secret(place, assignment, os.environ)
         return read_jobs(
             self.files,
             overrides,
@@ -92,6 +95,12 @@ def _parameters() -> list[click.Parameter]:
         click.Option(
             ["--env-file"], type=path, metavar="FILE", multiple=True, help="Read a .env file."
         ),
+        click.Option(
+            ["--secret"],
+            metavar="NAME[=VALUE]",
+            multiple=True,
+            help="As --env, but sealed, and removed when the jobs have ended.",
+        ),
         *(
             click.Option([f"--{option}"], metavar=metavar, help=meaning)
             for option, (metavar, meaning) in _FIELDS.items()
@@ -115,4 +124,6 @@ def _take_input(ctx: click.Context, command: list[str]) -> JobInput:
     if [*files, *rows, *env_files].count("-") > 1:
         ctx.fail("Only one input can be -, which is stdin.")
     table = rows[0] if rows else None
-    return JobInput(files, command, table, take("env"), env_files, take("strict"), fields)
+    return JobInput(
+        files, command, table, take("env"), env_files, take("secret"), take("strict"), fields
+    )

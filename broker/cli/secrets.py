@@ -1,9 +1,11 @@
 """`broker secret`. Any word on its command line may be a misplaced value, so none is quoted."""
 
-import re
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import itemgetter
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,12 +13,23 @@ from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import Columns, show_rows
 from broker.errors import InvalidInput, Refused, Unreachable
 
+if TYPE_CHECKING:
+    from broker.model.records import SecretDelivery
+
 _DELIVERY_COLUMNS: Columns = {
     "SECRET": itemgetter("name"),
     "CONTEXT": itemgetter("context"),
     "STATUS": itemgetter("status"),
     "NOTE": itemgetter("message"),
 }
+_SECRET_COLUMNS: Columns = {
+    "NAME": itemgetter("name"),
+    "KIND": itemgetter("kind"),
+    "OWNER": itemgetter("owner"),
+    "KEYS": lambda row: ", ".join(row["keys"]),
+    "CONTEXTS": lambda row: ", ".join(row["contexts"]),
+}
+_PATH = click.Path(readable=False)
 _QUOTE_NOTHING = (click.MissingParameter, click.BadOptionUsage, click.exceptions.NoArgsIsHelpError)
 
 
@@ -72,45 +85,124 @@ def secret(redis_url: str | None) -> None:
 @click.argument("name")
 @click.option(
     "--kind",
-    type=click.Choice(["env"]),
+    metavar="KIND",
     default="env",
-    help="env, the default: each KEY is a variable in your jobs.",
+    help="env (variables; assumed), default (files), git-ssh, s3, gcs or registry.",
 )
 @click.option(
-    "--inline", metavar="KEY=VALUE", multiple=True, required=True, help="Repeat it for several."
+    "--inline",
+    metavar="KEY[=VALUE]",
+    multiple=True,
+    help="Repeat it for several. KEY alone reads that variable, or asks.",
 )
+@click.option("--from-file", type=_PATH, multiple=True, help="A file. For env, a .env file.")
+@click.option("--from-directory", type=_PATH, multiple=True, help="Every file in a folder.")
+@click.option("--known-hosts", type=_PATH, help="For git-ssh: the only host keys to accept.")
+@click.option("--context", metavar="NAME", multiple=True, help="Send it here only. Repeatable.")
 @json_option
 @redis_url_option
 def create(
-    name: str, kind: str, inline: tuple[str, ...], as_json: bool, redis_url: str | None
+    name: str,
+    kind: str,
+    inline: tuple[str, ...],
+    from_file: tuple[str, ...],
+    from_directory: tuple[str, ...],
+    known_hosts: str | None,
+    context: tuple[str, ...],
+    as_json: bool,
+    redis_url: str | None,
 ) -> None:
     """Create a secret in every context, or replace it wholly.
 
     \b
     Examples:
       broker secret create hf-token --kind env --inline HF_TOKEN="$HF_TOKEN"
-      broker secret create db --inline DB_USER=train --inline DB_PASSWORD="$PASSWORD"
+      broker secret create certs --kind default --from-directory certs
+      broker secret create deploy --kind git-ssh --from-file deploy_key
     """
+    from broker.jobfiles import secret_files
+    from broker.model.secrets import check_name, content_of, kind_of
+
     if "=" in name:
         raise InvalidInput("A secret's NAME has no =. Write --inline before each KEY=VALUE.")
-    deliveries = connect(redis_url).create_secret(name, _values(inline), kind=kind)
+    check_name(name)
+    kind = kind_of(kind)
+    paths = (*from_file, *from_directory)
+    if bool(inline) + len(paths) != 1:
+        raise InvalidInput("Give exactly one of --inline, --from-file and --from-directory.")
+    if known_hosts is not None and kind != "git-ssh":
+        raise InvalidInput("--known-hosts goes with --kind git-ssh.")
+    read = secret_files.from_file if from_file else secret_files.from_directory
+    values = read(paths[0], kind) if paths else _values(inline, kind)
+    if known_hosts is not None:
+        values["known_hosts"] = secret_files.read_bytes(known_hosts)
+    content = content_of(paths[0] if paths else "--inline", kind, values)
+    client = connect(redis_url)
+    deliveries = client.create_secret(name, content, kind=kind, contexts=context or None)
+    _report(deliveries, "stored", as_json)
+
+
+@secret.command("list")
+@click.option("--all-users", is_flag=True, help="Everyone's secrets, not only yours.")
+@json_option
+@redis_url_option
+def list_secrets(all_users: bool, as_json: bool, redis_url: str | None) -> None:
+    """List secrets and where they are. Values are never shown.
+
+    \b
+    Examples:
+      broker secret list --all-users
+    """
+    secrets = connect(redis_url).secrets(all_users=all_users)
+    show_rows((each.model_dump() for each in secrets), _SECRET_COLUMNS, as_json)
+
+
+@secret.command()
+@click.argument("name")
+@json_option
+@redis_url_option
+def delete(name: str, as_json: bool, redis_url: str | None) -> None:
+    """Delete a secret from every context.
+
+    \b
+    Examples:
+      broker secret delete hf-token
+    """
+    _report(connect(redis_url).delete_secret(name), "deleted", as_json)
+
+
+def _report(deliveries: list["SecretDelivery"], done: str, as_json: bool) -> None:
     show_rows((each.model_dump() for each in deliveries), _DELIVERY_COLUMNS, as_json)
     if refused := [each.context for each in deliveries if each.status == "refused"]:
-        raise Refused(f"The secret was not stored in {', '.join(refused)}.")
-    if not any(each.status == "stored" for each in deliveries):
-        raise Unreachable("No worker has answered. The secret is stored when one does.")
+        raise Refused(f"The secret was not {done} in {', '.join(refused)}.")
+    if not any(each.status == done for each in deliveries):
+        raise Unreachable(f"No worker has answered. The secret is {done} when one does.")
 
 
-def _values(inline: tuple[str, ...]) -> dict[str, str]:
-    values: dict[str, str] = {}
+def _values(inline: tuple[str, ...], kind: str) -> dict[str, bytes]:
+    from broker.model.secrets import is_path, is_variable
+
+    is_key, signs = (is_variable, "_") if kind == "env" else (is_path, "_ - . /")
+    values: dict[str, bytes] = {}
     for place, pair in enumerate(inline, 1):
         key, equals, value = pair.partition("=")
-        if not equals or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,252}", key):
+        if not is_key(key):
             raise InvalidInput(
-                f"--inline number {place} must be KEY=VALUE, where KEY has letters, digits and _, "
-                "and does not start with a digit."
+                f"--inline number {place} must be KEY=VALUE or KEY, where KEY is a name made of "
+                f"letters, digits and {signs}"
             )
         if key in values:
             raise InvalidInput(f"--inline number {place} repeats an earlier KEY.")
-        values[key] = value
+        values[key] = os.fsencode(value if equals else _ask_for(key, place))
     return values
+
+
+def _ask_for(key: str, place: int) -> str:
+    if key in os.environ:
+        return os.environ[key]
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise InvalidInput(
+            f"--inline number {place} has no value: no such variable is set, and there is no "
+            "terminal to ask on. Export it, or write KEY=VALUE."
+        )
+    return str(click.prompt(key, hide_input=True, err=True))

@@ -24,6 +24,7 @@ class Overrides:
     fields: dict[str, str] = field(default_factory=dict)
     resources: dict[str, str] = field(default_factory=dict)
     envs: dict[str, str] = field(default_factory=dict)
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
     command: Sequence[str] = ()
     problems: list[str] = field(default_factory=list)
 
@@ -48,6 +49,18 @@ class Overrides:
             given = {name: value if equals else environment[name]}
             self.envs |= given if self._is_valid(f"env {name}", {"envs": given}) else {}
 
+    def set_secret(self, place: int, assignment: str, environment: Mapping[str, str]) -> None:
+        """The word may be a misplaced value, so a problem gives its place and not its text."""
+        name, equals, value = assignment.partition("=")
+        if not is_name(name):
+            self.problems.append(f"--secret number {place}: write NAME=VALUE or NAME; {NOT_A_NAME}")
+        elif not equals and name not in environment:
+            self.problems.append(
+                f"--secret number {place}: no such variable is set here. Export it, or add =VALUE"
+            )
+        else:
+            self.secrets[name] = value if equals else environment[name]
+
     def set_env_file(self, path: str) -> None:
         try:
             self.envs |= read_env_file(path)
@@ -63,7 +76,16 @@ class Overrides:
             job["resources"] = self._over_resources(job.get("resources") or {})
         if self.command:
             job = self._with_command(job)
-        return replace(draft, fields=self._with_envs(job, columns))
+        job = self._with_envs(job, columns)
+        return replace(draft, fields=self._with_secrets(job) if self.secrets else job)
+
+    def _with_secrets(self, job: dict[str, Any]) -> dict[str, Any]:
+        home = "secrets" if isinstance(job.get("secrets"), dict) else "secret_envs"
+        if isinstance(given := job.get(home) or {}, dict):
+            job[home] = given | self.secrets
+        if isinstance(envs := job.get("envs"), dict):
+            job["envs"] = {name: envs[name] for name in envs if name not in self.secrets}
+        return job
 
     def _is_valid(self, option: str, fields: Mapping[str, Any]) -> bool:
         try:

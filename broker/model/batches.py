@@ -98,6 +98,9 @@ class Batch:
     def unpack(self, launch: Launch) -> Iterator[Entry]:
         """The ids are worked out afresh: a command does not carry them."""
         shared = [Shared(spec) for spec in launch.shared]
+        specs = [*launch.shared, *(job for job in launch.jobs if isinstance(job, JobSpec))]
+        if any(value is not None for spec in specs for value in spec.secret_envs.values()):
+            raise InvalidInput("secret_envs: give null for each, and seal the values in secret_put")
         if any(each.spec.name or each.spec.key or each.spec.params for each in shared):
             raise InvalidInput("shared: name, key and params belong to each job")
         for each in shared:

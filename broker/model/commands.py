@@ -2,13 +2,13 @@
 
 import secrets
 import time
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Discriminator, Field, Tag
+from pydantic import ConfigDict, Discriminator, Field, Tag, model_validator
 
 from broker.model.base import Input, Name, Text, VariableName, matching
 from broker.model.job import JobSpec
-from broker.model.secrets import SecretKind, SecretName
+from broker.model.secrets import LaunchSecretName, SecretKind, SecretName, is_launch_secret
 
 VERSION = 1
 MOST_COMMAND_BYTES = 4 * 1024 * 1024
@@ -96,10 +96,21 @@ class Preview(Input):
 class SecretPut(Input):
     """The body of `secret_put`, on one context's queue."""
 
-    name: SecretName
+    name: SecretName | LaunchSecretName
     kind: SecretKind
     revision: Revision = Field(description="Redis's clock in microseconds. An older one loses.")
     sealed: str = Field(description="In base64, a libsodium sealed box for the context's key.")
+    jobs: list[JobId] = Field(
+        default_factory=list,
+        max_length=MOST_JOBS_PER_COMMAND,
+        description="Only for a launch command's `secret_envs`: the jobs that it lasts for.",
+    )
+
+    @model_validator(mode="after")
+    def _jobs_go_with_a_launch(self) -> Self:
+        if is_launch_secret(self.name) != bool(self.jobs) or (self.jobs and self.kind != "env"):
+            raise ValueError("a name that starts with _ goes with `jobs` and the kind env")
+        return self
 
 
 class SecretDelete(Input):

@@ -173,6 +173,16 @@ class NodeStock(Record):
     state: str = ""
 
 
+class Secret(Record):
+    """A stored secret, without its values. `contexts` are those that hold it."""
+
+    name: str
+    kind: str
+    owner: str
+    keys: list[str]
+    contexts: list[str]
+
+
 class SecretDelivery(Record):
     """What became of a secret in one context. A `pending` one arrives when the worker does."""
 

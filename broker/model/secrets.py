@@ -1,34 +1,123 @@
 """What a secret may hold. Messages name keys and limits, never values."""
 
 import re
-from collections.abc import Mapping
-from typing import Annotated, Literal
+from collections.abc import Callable, Mapping
+from typing import Annotated, Literal, get_args
 
 from broker.errors import InvalidInput
+from broker.model import credentials
 from broker.model.base import matching
 
-SecretKind = Literal["env"]
+SecretKind = Literal["default", "env", "git-ssh", "s3", "gcs", "registry"]
+KINDS: tuple[SecretKind, ...] = get_args(SecretKind)
 
 MOST_SECRET_BYTES = 1024 * 1024
 MOST_VARIABLE_BYTES = 120 * 1024
+MOST_KEYS = 1000
+TOO_LARGE = f"Kubernetes limits a secret to {MOST_SECRET_BYTES:,} bytes"
+TOO_MANY = f"a secret holds at most {MOST_KEYS:,} keys or files"
 
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$"
 _NAME_RULE = "a secret's name is up to 63 letters, digits, -, _ and ., and starts with no sign"
 SecretName = Annotated[str, matching(_NAME, _NAME_RULE)]
+LaunchSecretName = Annotated[
+    str, matching(r"^_[A-Za-z0-9_.-]{1,100}$", "must be _ and a launch command's id")
+]
+
+_SEGMENT = re.compile(r"(?!\.$|\.\.)[A-Za-z0-9_.-]{1,253}")
+_LONGEST_PATH = 1024
+
+Values = Mapping[str, bytes]
 
 
-def check_secret(name: str, kind: str, values: Mapping[str, bytes]) -> None:
-    problems = [] if re.fullmatch(_NAME, name) else [_NAME_RULE]
-    if kind != "env":
-        problems.append("the kind must be env")
-    if not values:
-        problems.append("it holds nothing")
-    for key, value in values.items():
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,252}", key):
-            problems.append(f"the key {key[:80]!r} is not a variable's name")
-        elif b"\0" in value or len(value) > MOST_VARIABLE_BYTES:
-            problems.append(f"{key} must be text of at most {MOST_VARIABLE_BYTES:,} bytes")
+def launch_secret_name(command_id: str) -> str:
+    """Of the secret that holds a launch command's `secret_envs`. No user can choose it."""
+    return f"_{command_id}"
+
+
+def is_launch_secret(name: str) -> bool:
+    return name.startswith("_")
+
+
+def is_variable(key: str) -> bool:
+    return re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,252}", key) is not None
+
+
+def is_path(key: str) -> bool:
+    return len(key) <= _LONGEST_PATH and all(map(_SEGMENT.fullmatch, key.split("/")))
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(_NAME, name):
+        raise InvalidInput(f"NAME: {_NAME_RULE}")
+
+
+def kind_of(text: str) -> SecretKind:
+    for kind in KINDS:
+        if kind == text.strip().lower().replace("_", "-"):
+            return kind
+    raise InvalidInput(f"A secret's kind is one of {', '.join(KINDS)}.")
+
+
+def content_of(place: str, kind: SecretKind, values: Values) -> Values:
+    """The values as a cluster stores them. `place` begins each complaint."""
+    try:
+        if not values:
+            raise InvalidInput("it holds nothing")
+        _check_size(values)
+        content = _CONTENT[kind](values)
+        _check_size(content)
+    except InvalidInput as error:
+        raise InvalidInput([f"{place}: {problem}" for problem in error.problems[:20]]) from None
+    return content
+
+
+def _check_size(values: Values) -> None:
+    if len(values) > MOST_KEYS:
+        raise InvalidInput(TOO_MANY)
     if sum(map(len, values.values())) > MOST_SECRET_BYTES:
-        problems.append(f"Kubernetes limits a secret to {MOST_SECRET_BYTES:,} bytes")
+        raise InvalidInput(TOO_LARGE)
+
+
+def _variables(values: Values) -> Values:
+    problems = []
+    for key, value in values.items():
+        if not is_variable(key):
+            problems.append(f"the key {key[:80]!r} is not a variable's name")
+        elif len(value) > MOST_VARIABLE_BYTES or not _is_text(value):
+            problems.append(f"{key} must be UTF-8 text of at most {MOST_VARIABLE_BYTES:,} bytes")
     if problems:
-        raise InvalidInput([f"secret {name[:80]}: {problem}" for problem in problems])
+        raise InvalidInput(problems)
+    return values
+
+
+def _is_text(value: bytes) -> bool:
+    return b"\0" not in value and value.decode(errors="replace").encode() == value
+
+
+def _files(values: Values) -> Values:
+    if bad := [key for key in values if not is_path(key)]:
+        rule = "must be a relative path, each part of letters, digits, -, _ and . only"
+        raise InvalidInput([f"{key[:80]!r} {rule}" for key in bad])
+    folders = {key[: slash.start()] for key in values for slash in re.finditer("/", key)}
+    if both := sorted(folders & values.keys()):
+        raise InvalidInput([f"{key[:80]!r} is both a file and a folder" for key in both])
+    return values
+
+
+def _s3(values: Values) -> Values:
+    variables = {key: value for key, value in values.items() if key not in credentials.S3_FILES}
+    if not all(key.startswith("AWS_") for key in variables):
+        raise InvalidInput("s3 takes the files credentials and config, or AWS_* variables")
+    files = {key: credentials.aws_file(key, values[key]) for key in values.keys() - variables}
+    return {**files, **_variables(variables)}
+
+
+_CONTENT: dict[SecretKind, Callable[[Values], Values]] = {
+    "default": _files,
+    "env": _variables,
+    "git-ssh": credentials.git_ssh,
+    "s3": _s3,
+    "gcs": credentials.gcs,
+    "registry": credentials.registry,
+}

@@ -5,7 +5,6 @@ from broker.model.job import JobSpec
 
 _NOT_YET = (
     "num_nodes",
-    "secret_envs",
     "retries",
     "infra_retries",
     "recover_on_exit_codes",

@@ -20,6 +20,11 @@ class Holding:
     def deleted(self) -> bool:
         return not self.kind
 
+    def competes_with(self, other: "Holding") -> bool:
+        """A context has one secret of a name, and one git-ssh secret, for each owner."""
+        same_slot = self.name == other.name or self.kind == other.kind == "git-ssh"
+        return same_slot and self.context == other.context
+
     def as_json(self) -> str:
         fields = {"revision": self.revision, "kind": self.kind, "keys": self.keys}
         return orjson.dumps(fields).decode()

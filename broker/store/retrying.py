@@ -34,6 +34,13 @@ class Retries:
             if text is None:
                 raise Refused("A job's spec is no longer retained. Nothing was retried.")
             self._shared[name] = orjson.loads(text)
+        for each in ended.values():
+            if names := self._shared[each.plan["spec"]].get("secret_envs"):
+                options = " ".join(f"--secret {name}" for name in names)
+                raise Refused(
+                    f"Job {each.id} had secret values for its submission only, and they are not "
+                    f"kept. Submit it again with {options}. Nothing was retried."
+                )
         return [
             retry_of(job.id, whole_job(self._shared[job.plan["spec"]], job.about | job.plan))
             for job in map(ended.__getitem__, ids)

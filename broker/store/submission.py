@@ -13,8 +13,10 @@ from broker.model.batches import Batch
 from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand
 from broker.model.records import SubmittedJob
+from broker.model.secrets import content_of
 from broker.store.jobs import JobReader
 from broker.store.outbox import Outbox
+from broker.store.secrets import SecretSender
 
 JobLike = JobSpec | Mapping[str, Any]
 
@@ -29,12 +31,21 @@ class _Packed(NamedTuple):
     digests: list[str]
 
 
+class _Sealable(NamedTuple):
+    """The `secret_envs` of one command's jobs, and the contexts that those are kept to."""
+
+    values: Mapping[str, bytes]
+    contexts: frozenset[str]
+
+
 class Submission:
     def __init__(self, owner: str, *, to_run: bool = True) -> None:
         self._owner = owner
         self._to_run = to_run
         self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (closed by `send`)
         self._commands = 0
+        # By command. Never in the spool, which may move to disk.
+        self._sealable: dict[str, _Sealable] = {}
         self._repeated: set[str] = set()
 
     def prepare(self, jobs: Iterable[JobLike]) -> Iterator[None]:
@@ -58,16 +69,22 @@ class Submission:
         self._spool.close()
 
     async def send(
-        self, outbox: Outbox, reader: JobReader
+        self, outbox: Outbox, reader: JobReader, secrets: SecretSender
     ) -> AsyncGenerator[list[SubmittedJob], None]:
         """Yields each command's jobs once Redis holds it."""
         with self._spool:
+            wanted = {each.contexts for each in self._sealable.values()}
+            keys = {contexts: await secrets.keys_of(contexts) for contexts in wanted}
             for packed in self._packed() if self._commands > 1 else ():
                 if any(packed.digests):
                     letters = await outbox.check(packed.command_id, packed.ids, packed.digests)
                     _refuse_conflicts(packed, letters)
             seen: set[str] = set()
             for packed in self._packed():
+                if own := self._sealable.get(packed.command_id):
+                    await secrets.put_for_launch(
+                        packed.command_id, packed.ids, own.values, keys[own.contexts]
+                    )
                 letters = await outbox.launch(*packed)
                 _refuse_conflicts(packed, letters)
                 jobs = self._as_submitted(packed)
@@ -88,8 +105,15 @@ class Submission:
                 if total > MOST_JOBS:
                     problems.append(TOO_MANY_JOBS)
                     break
+                own = self._sealable_of(spec)
+                if own and self._sealable.get(batch.command_id, own) != own:
+                    # A command has one secret.
+                    yield batch
+                    batch = Batch(self._owner, to_run=self._to_run)
                 for each in expand(spec):
                     batch.add(each)
+                    if own:
+                        self._sealable[batch.command_id] = own
                     if batch.full:
                         yield batch
                         batch = Batch(self._owner, to_run=self._to_run)
@@ -101,6 +125,17 @@ class Submission:
             raise InvalidInput(problems)
         if batch.entries:
             yield batch
+
+    def _sealable_of(self, spec: JobSpec) -> _Sealable | None:
+        if not (spec.secret_envs and self._to_run):
+            return None
+        values = {}
+        for name, value in spec.secret_envs.items():
+            if value is None:
+                raise InvalidInput(f"secret_envs.{name}: has no value")
+            values[name] = value.get_secret_value().encode(errors="surrogatepass")
+        contexts = frozenset(spec.resources.contexts() or ())
+        return _Sealable(content_of("secret_envs", "env", values), contexts)
 
     def _packed(self) -> Iterator[_Packed]:
         self._spool.seek(0)

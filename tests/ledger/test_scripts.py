@@ -117,7 +117,7 @@ async def test_a_lost_lease_can_change_nothing(bench):
         old.lines.judge(line, *NEVER),
         old.record.describe(ready=False, message="", gpus=None),
         old.record.note("context.warning", message="x"),
-        old.lease.scripts.run("secret", type="secret.stored", owner="a", name="n", record="{}"),
+        old.lease.scripts.run("secret", owner="a", changes=[{"name": "n", "record": "{}"}]),
         old.lease.scripts.run("renew", millis=1),
     ):
         with pytest.raises(LeaseLost):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from broker.model.batches import Entry, Shared
 from broker.model.commands import Command
 from broker.model.identity import digest
+from broker.model.secrets import launch_secret_name
 from broker.store.keys import ARQ_PAYLOAD, FORMAT
 from workers.ledger.scripts import Scripts, as_json
 
@@ -43,7 +44,7 @@ class CommandLedger:
                 command=_mark(command),
                 owner=command.owner,
                 format=FORMAT,
-                shared=[_shared(command.owner, each) for each in shared],
+                shared=[_shared(command, each) for each in shared],
                 jobs=jobs,
             )
         return conflicts
@@ -97,16 +98,19 @@ def _job(owner: str, arrival: Arrival, shared: int) -> tuple[object, ...]:
     return entry.id, as_json(about), as_json(own), shared, arrival.digest, *(arrival.refusal or ())
 
 
-def _shared(owner: str, shared: Shared) -> dict[str, object]:
-    spec = shared.spec
+def _shared(command: Command, shared: Shared) -> dict[str, object]:
+    owner, spec = command.owner, shared.spec
+    secret = [launch_secret_name(command.id)] if spec.secret_envs else []
     shape: dict[str, object] = {
         "owner": owner,
         "spec": spec.shape(),
     }
     if contexts := spec.resources.contexts():
         shape["contexts"] = contexts
+    if secret:
+        shape["launch_secret"] = secret[0]
     described = {
-        "spec": digest([owner, shared.fields]),
+        "spec": digest([owner, *secret, shared.fields]),
         "json": shared.json.decode(),
         "line": digest(shape),
         "shape": as_json(shape),

@@ -1,13 +1,18 @@
 """What a context's worker records of its cluster and of the secrets there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
+import orjson
+
+from broker.model.records import END_STATES
 from broker.store.holdings import Holding, read_holdings
 from workers.ledger.scripts import Scripts, as_json
 
 _ENTRIES_AT_ONCE = 500
+# A secret is sent just before its launch command. By now, that is not coming.
+_ARRIVAL_SECONDS = 600
 
 Table = Literal["nodes", "hardware"]
 
@@ -16,6 +21,9 @@ class ContextLedger:
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
         self._keys = scripts.keys
+        self._launch_secrets = f"{self._keys.prefix}:launch-secrets:{scripts.context}"
+        # For each of those, its revision and the jobs not yet seen to have ended.
+        self._awaited: dict[str, tuple[int, list[str]]] = {}
 
     async def describe(self, *, ready: bool, message: str, gpus: str | None) -> None:
         await self._scripts.run("describe", ready="1" if ready else "", message=message, gpus=gpus)
@@ -37,11 +45,51 @@ class ContextLedger:
     async def holdings(self, owner: str) -> list[Holding]:
         return read_holdings(await self._scripts.read("HGETALL", self._keys.secrets(owner)))
 
-    async def record_secret(self, owner: str, holding: Holding) -> None:
-        await self._scripts.run(
-            "secret",
-            type="secret.deleted" if holding.deleted else "secret.stored",
-            owner=owner,
-            name=holding.name,
-            record=holding.as_json(),
-        )
+    async def shape(self, spec: str) -> dict[str, Any]:
+        """The description of the line that jobs of this stored spec wait in."""
+        text = await self._scripts.read("HGET", f"{self._keys.prefix}:shapes", spec)
+        return dict(orjson.loads(text))
+
+    async def record_secrets(self, owner: str, holdings: Sequence[Holding]) -> None:
+        changes = [
+            {
+                "name": each.name,
+                "record": each.as_json(),
+                "event": "secret.deleted" if each.deleted else "secret.stored",
+            }
+            for each in holdings
+        ]
+        await self._scripts.run("secret", owner=owner, changes=changes)
+
+    async def record_launch_secret(self, owner: str, holding: Holding, jobs: Sequence[str]) -> None:
+        awaited = as_json([holding.revision, jobs])
+        change = {"name": holding.name, "record": holding.as_json(), "jobs": awaited}
+        await self._scripts.run("secret", owner=owner, changes=[change])
+
+    async def forget_secret(self, owner: str, name: str) -> None:
+        await self._scripts.run("secret", owner=owner, changes=[{"name": name}])
+
+    async def spent_secrets(self) -> list[tuple[str, Holding]]:
+        """The launch commands' secrets here whose jobs have all ended, with their owners."""
+        read, known = self._scripts.read, self._awaited
+        self._awaited = {
+            field: known.get(field) or orjson.loads(await read("HGET", self._launch_secrets, field))
+            for field in await read("HKEYS", self._launch_secrets)
+        }
+        spent = []
+        now = int((await read("TIME"))[0]) if self._awaited else 0
+        for field, (revision, jobs) in self._awaited.items():
+            overdue = now > revision / 1e6 + _ARRIVAL_SECONDS
+            while jobs and await self._is_over(jobs[-1], overdue):
+                jobs.pop()
+            if not jobs:
+                name, _, owner = field.partition("/")
+                spent.append((owner, Holding(name, self._scripts.context, revision, "env")))
+        return spent
+
+    async def _is_over(self, job_id: str, overdue: bool) -> bool:
+        # In this order, because a job moves from the inbox to the ledger.
+        if await self._scripts.read("HEXISTS", self._keys.inbox, job_id):
+            return False
+        state = await self._scripts.read("HGET", self._keys.job(job_id), "state")
+        return state in END_STATES if state else overdue

@@ -6,9 +6,11 @@ from typing import Any
 
 from broker.model.job import JobSpec
 from broker.model.pod_config import KUEUE_LABEL
+from broker.model.secrets import is_launch_secret
 from broker.store.holdings import Holding
 from workers.placement.demand import demand_of
 from workers.placement.order import Ticket
+from workers.placement.secrets import secrets_for
 from workers.placement.strategy import Answer, Candidate, Ground, answer_for
 from workers.pods.order import PodOrder, Site
 from workers.pods.policing import PodRefused, vetted_draft
@@ -25,8 +27,12 @@ class Shape:
     def answer(self, ground: Ground, missing_secrets: Sequence[str]) -> Answer:
         answer = self.refusal or answer_for(ground, self.candidates, self.spec.num_nodes)
         if missing_secrets and answer.fit != "never":
-            names = ", ".join(missing_secrets)
-            message = f"lacks the secret {names}. Create it again to send it here"
+            names = ", ".join(name for name in missing_secrets if not is_launch_secret(name))
+            message = (
+                f"lacks the secret {names}. Create it to send it here"
+                if names
+                else "has not received the secret values that were submitted with the job"
+            )
             return Answer("later", "SecretMissing", message)
         return answer
 
@@ -58,14 +64,35 @@ class Line:
     owner: str
     shape: Shape
     since: float
+    launch_secret: str | None = None
+    secrets: Sequence[Holding] = ()
+    missing_secrets: Sequence[str] = ()
     front: Sequence[Ticket] = ()
     told: Answer | None = None
     """What Redis holds as this context's verdict."""
 
     @classmethod
-    def of(cls, line_id: str, about: Mapping[str, Any], site: Site, now: float) -> "Line | None":
+    def of(
+        cls,
+        line_id: str,
+        about: Mapping[str, Any],
+        site: Site,
+        holdings: Sequence[Holding],
+        now: float,
+    ) -> "Line | None":
         """None if its jobs are kept to other contexts."""
         if site.context not in about.get("contexts", [site.context]):
             return None
-        shape = shape_of(site, about["owner"], JobSpec.model_validate(about["spec"]))
-        return cls(line_id, about["owner"], shape, now)
+        owner, spec = about["owner"], JobSpec.model_validate(about["spec"])
+        own = about.get("launch_secret")
+        present, missing = secrets_for(holdings, site.context, spec.secrets, own)
+        return cls(line_id, owner, shape_of(site, owner, spec, present), now, own, present, missing)
+
+    def review_secrets(self, site: Site, holdings: Sequence[Holding]) -> None:
+        """What policy allows a pod depends on the secrets that it gets."""
+        spec = self.shape.spec
+        present, self.missing_secrets = secrets_for(
+            holdings, site.context, spec.secrets, self.launch_secret
+        )
+        if present != self.secrets:
+            self.secrets, self.shape = present, shape_of(site, self.owner, spec, present)
