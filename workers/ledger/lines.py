@@ -1,6 +1,6 @@
 """The waiting lines, as a launcher reads them and claims from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +9,8 @@ import orjson
 from broker.store.jobs import StoredJob
 from workers.ledger.attempts import Placement
 from workers.ledger.scripts import Scripts, as_dict, as_json
-from workers.placement.order import Ticket, Usage
+from workers.placement.order import Front, Ticket
+from workers.placement.shares import Meter, Usage
 
 DEPTH = 32
 """How many jobs of each line a launcher sees, and so the most that it claims at once."""
@@ -18,19 +19,22 @@ _LINES_AT_ONCE = 200
 
 @dataclass(frozen=True)
 class Survey:
-    changed: list[tuple[str, dict[str, Any], list[Ticket]]]
+    changed: list[tuple[str, dict[str, Any], Front]]
     """Each line's id, its description and its front."""
     reached: int
     complete: bool
     usage: Usage
     secrets_version: str
+    reserved_here: dict[str, Front]
+    reserved_elsewhere: set[str]
+    now: float
 
 
 @dataclass(frozen=True)
 class Claimed:
     jobs: list[StoredJob | None]
-    """None where the line had run out."""
-    fronts: dict[str, list[Ticket]]
+    """None where the line had run out, or its owner had reached `max_gpus`."""
+    fronts: dict[str, Front]
     usage: Usage
 
 
@@ -39,7 +43,7 @@ class LineLedger:
         self._scripts = scripts
 
     async def survey(self, since: int) -> Survey:
-        lines, usage, secrets_version = await self._scripts.run(
+        lines, usage, secrets_version, here, elsewhere, now = await self._scripts.run(
             "survey", since=str(since), most=_LINES_AT_ONCE, depth=DEPTH
         )
         return Survey(
@@ -48,16 +52,20 @@ class LineLedger:
             complete=len(lines) < _LINES_AT_ONCE,
             usage=_usage(usage),
             secrets_version=secrets_version,
+            reserved_here={line: _front(flat) for line, flat in here},
+            reserved_elsewhere=set(elsewhere),
+            now=float(now),
         )
 
     async def claim(
-        self, claims: Sequence[tuple[str, Placement]], secrets_version: str
+        self, claims: Sequence[tuple[str, Placement]], secrets_version: str, max_gpus: Mapping[str, int] | None = None
     ) -> Claimed | None:
         """None if an urgent command has to go first, or the secrets have changed."""
         answer = await self._scripts.run(
             "claim",
             claims=[{"line": line, "placement": each.as_json()} for line, each in claims],
             secrets=secrets_version,
+            max_gpus=max_gpus or {},
             depth=DEPTH,
         )
         if not answer:
@@ -69,6 +77,10 @@ class LineLedger:
             usage=_usage(usage),
         )
 
+    async def reserve(self, lines: Iterable[str]) -> None:
+        """Replaces this context's reservations. The next survey shows which it got."""
+        await self._scripts.run("reserve", lines=list(lines))
+
     async def judge(
         self, line: str, fit: str, reason: str, message: str
     ) -> Literal["kept", "more", "gone"]:
@@ -76,13 +88,15 @@ class LineLedger:
         return await self._scripts.run("judge", line=line, verdict=as_json(verdict))  # type: ignore[no-any-return]
 
 
-def _front(flat: list[str]) -> list[Ticket]:
-    return [
-        Ticket(int(score), int(member[:12]))
-        for member, score in zip(flat[::2], flat[1::2], strict=True)
-    ]
+def _front(answer: list[Any]) -> Front:
+    flat, queued_at = answer
+    pairs = zip(flat[::2], flat[1::2], strict=True)
+    return Front([Ticket(int(score), int(member[:12])) for member, score in pairs], float(queued_at))
 
 
-def _usage(flat: list[list[str]]) -> Usage:
-    gpus, jobs = ({owner: int(n) for owner, n in as_dict(each).items()} for each in flat)
-    return Usage(gpus, jobs)
+def _usage(answer: list[Any]) -> Usage:
+    gpus, plain = (
+        {owner: Meter(held, float(seconds)) for owner, held, seconds in meters}
+        for meters in answer[:2]
+    )
+    return Usage(gpus, plain, float(answer[2]))

@@ -1,7 +1,7 @@
 """A cluster's free capacity, kept current from its watches."""
 
 import sys
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from workers.placement.census import Census
 from workers.placement.constraints import pinned_node
 from workers.placement.demand import Demand
 from workers.placement.nodes import Machine, Node, tally
-from workers.placement.packing import Choice, Shelves
+from workers.placement.packing import Choice, Models, Shelves, Usable
 from workers.placement.requests import Manifest, Requests, requests_of
 
 _MOST_MISSES = 20_000
@@ -24,6 +24,11 @@ class Slot:
 
     node: str
     device: Device | None
+
+    @classmethod
+    def of(cls, choice: Choice, demand: Demand) -> "Slot":
+        node, offer = choice
+        return cls(node.machine.name, offer.device(demand.units) if offer else None)
 
 
 class _Charge(NamedTuple):
@@ -129,9 +134,18 @@ class Capacity:
         """Manifests that `judge` takes as `also` once these nodes are gone."""
         return {name: node.machine.manifest() for name, node in self._nodes.items()}
 
-    def roomiest(self, demand: Demand) -> Iterator[Choice]:
+    def models(self, demand: Demand) -> list[str | None]:
+        return self._shelves.models(demand)
+
+    def roomiest(self, demand: Demand, usable: Usable | None = None, models: Models = None) -> Iterator[Choice]:
         """A few open nodes that could run the demand, those nearest to having room among them."""
-        return self._shelves.roomiest(demand)
+        return self._shelves.roomiest(demand, usable, models)
+
+    def choices_on(self, names: Iterable[str], demand: Demand) -> Iterator[Choice]:
+        """Those of these nodes that are open and could run the demand."""
+        for name in sorted(names):
+            if node := self._open_node(name):
+                yield from Shelves([node]).roomiest(demand)
 
     def place(self, demand: Demand, count: int = 1) -> list[Slot] | None:
         """Best-fit slots for `count` identical pods, or None unless all of them fit."""
@@ -154,15 +168,20 @@ class Capacity:
                 self._misses.clear()
             self._misses[key] = self._gain
             return None
-        return [
-            Slot(node.machine.name, offer.device(demand.units) if offer else None)
-            for node, offer in choices
-        ]
+        return [Slot.of(choice, demand) for choice in choices]
 
     def choose(self, demand: Demand, most: int) -> list[Choice]:
-        """Nodes for as many pods as fit, up to `most`. Leaves everything as it was."""
+        """Nodes for as many pods as fit, up to `most`, all with one model. Changes nothing."""
+        untried = set(self.models(demand))
+        longest: list[Choice] = []
+        while untried and len(longest) < most and (first := self._shelves.best(demand, untried)):
+            untried.remove(first.model)
+            longest = max(longest, self._fill(demand, most, first.model), key=len)
+        return longest
+
+    def _fill(self, demand: Demand, most: int, model: str | None) -> list[Choice]:
         choices: list[Choice] = []
-        while len(choices) < most and (choice := self._shelves.best(demand)):
+        while len(choices) < most and (choice := self._shelves.best(demand, {model})):
             self._adjust(choice.node, demand.needs(choice.offer), -1)
             choices.append(choice)
         for node, offer in choices:

@@ -33,7 +33,8 @@ def wait(capacity: Capacity, demand: Demand, count: int, able: Able) -> tuple[st
         return _unavailable(capacity, able)
 
     placed = capacity.choose(demand, count) if count > 1 else []
-    shortfalls = [(_shortfall(demand, choice, placed), choice) for choice in nearest]
+    nearest = [each for each in nearest if not placed or each.model == placed[0].model]
+    shortfalls = [(_shortfall(demand, c, 1 + sum(p.node is c.node for p in placed)), c) for c in nearest]
     short, choice = min(shortfalls, key=lambda pair: _distance(demand, *pair))
     if not short:
         return _unavailable(capacity, able)
@@ -72,9 +73,13 @@ def _unavailable(capacity: Capacity, able: Able) -> tuple[str, str]:
     return "NodesUnavailable", f"nodes that it needs are out of service{detail}"
 
 
-def _shortfall(demand: Demand, choice: Choice, placed: Sequence[Choice]) -> dict[str, int]:
-    """What the node lacks for one more pod, after those of the job that it takes already."""
-    pods = 1 + sum(other.node is choice.node for other in placed)
+def distance(demand: Demand, choice: Choice, pods: int) -> tuple[int, float]:
+    """How far the node is from having room for the last of `pods`."""
+    return _distance(demand, _shortfall(demand, choice, pods), choice)[:2]
+
+
+def _shortfall(demand: Demand, choice: Choice, pods: int) -> dict[str, int]:
+    """What the node lacks for the last of `pods`."""
     accelerator = choice.offer.resource if choice.offer else None
     needs = sorted(demand.needs(choice.offer), key=lambda need: need[0] != accelerator)
     free = choice.node.free

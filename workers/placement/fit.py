@@ -1,5 +1,6 @@
 """Whether a job fits a cluster now, later or never."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -30,13 +31,19 @@ def judge(
         return Verdict("now", "Fits", explain.room(slots))
 
     groups = capacity.census.groups(demand)
-    able = [(group, pods) for group in groups if (pods := group[0].could_run(demand))]
-    possible = sum(len(group) * pods for group, pods in able)
-    if possible >= count:
-        return Verdict("later", *explain.wait(capacity, demand, count, able))
+    able = [(group, pods) for group in groups if (pods := group[0].pods_by_model(demand)).total()]
+    # All of a job's pods get one model, so each model is counted alone.
+    by_model = Counter[str | None]()
+    for group, pods in able:
+        by_model.update({model: len(group) * each for model, each in pods.items()})
+    if enough := [model for model, pods in by_model.items() if pods >= count]:
+        usable = [(group, n) for group, pods in able if (n := max(pods[m] for m in enough))]
+        return Verdict("later", *explain.wait(capacity, demand, count, usable))
 
     absent = capacity.census.read(also)
-    possible += sum(_adds(capacity, machine, demand, count) for machine in absent)
+    for machine in absent:
+        by_model += _adds(capacity, machine, demand, count)
+    possible = max(by_model.values(), default=0)
     if possible >= count:
         return Verdict("later", "NodesAbsent", "the nodes that it needs are not in the cluster now")
     if not groups and all(machine.name for machine in absent):
@@ -45,13 +52,13 @@ def judge(
     return Verdict("never", "NeverFits", explain.never(machines, demand, count, possible))
 
 
-def _adds(capacity: Capacity, machine: Machine, demand: Demand, count: int) -> int:
+def _adds(capacity: Capacity, machine: Machine, demand: Demand, count: int) -> Counter[str | None]:
     """How many more pods would fit with an absent machine, counting no node twice."""
-    pods = machine.could_run(demand)
-    if pods and not machine.name:
-        return count
+    pods = +machine.pods_by_model(demand)
+    if not machine.name:
+        return Counter(dict.fromkeys(pods, count))
     present = capacity.machine(machine.name) if pods else None
-    return max(0, pods - present.could_run(demand)) if present else pods
+    return pods - present.pods_by_model(demand) if present else pods
 
 
 def device_for(capacity: Capacity, demand: Demand, also: Iterable[Manifest] = ()) -> Device:

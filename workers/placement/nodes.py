@@ -1,6 +1,7 @@
 """A node as placement sees it: the machine, and what is free on it."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -96,10 +97,14 @@ class Machine:
 
     def could_run(self, demand: Demand) -> int:
         """How many of the demand's pods it would run, if it were empty and in good health."""
-        if not demand.selects(self.labels):
-            return 0
-        usable = (offer for offer in self.matches(demand) if not self.bars(demand, offer))
-        return sum(self.holds_when_empty(demand, offer) for offer in usable)
+        return max(self.pods_by_model(demand).values(), default=0)
+
+    def pods_by_model(self, demand: Demand) -> Counter[str | None]:
+        pods = Counter[str | None]()
+        for offer in self.matches(demand) if demand.selects(self.labels) else ():
+            if not self.bars(demand, offer):
+                pods[offer.model if offer else None] += self.holds_when_empty(demand, offer)
+        return pods
 
 
 class Node:

@@ -1,8 +1,11 @@
 """Whose job goes next."""
 
 import heapq
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from workers.placement.shares import Shares
+from workers.placement.strategy import Candidate
 
 
 class Ticket(NamedTuple):
@@ -12,49 +15,79 @@ class Ticket(NamedTuple):
     order: int
 
 
-class Usage(NamedTuple):
-    """What each owner is running, across all contexts."""
+class Front(NamedTuple):
+    """The first jobs of a line, and when the very first was queued."""
 
-    gpus: Mapping[str, int]
-    jobs: Mapping[str, int]
+    tickets: Sequence[Ticket] = ()
+    queued_at: float = 0.0
 
 
 class Waiting(Protocol):
-    """A line of one owner's jobs of one shape."""
+    """A line of one owner's jobs of one shape. Each job is `count` pods."""
 
+    id: str
     owner: str
-    front: Sequence[Ticket]
+    front: Front
+    candidates: Sequence[Candidate]
+    count: int
 
 
-_Line = TypeVar("_Line", bound=Waiting)
+LineT = TypeVar("LineT", bound=Waiting)
 
 
-def take_turns(
-    lines: Iterable[_Line], usage: Usage, start: Callable[[_Line], int | None], most: int
-) -> None:
-    """Calls `start` for up to `most` jobs in turn. It returns the GPUs taken, or None for no room.
+class _Rota(Generic[LineT]):
+    """The owners who wait for one resource, and each one's lines."""
 
-    The owner who is running least goes first. A line with no room is passed over.
+    def __init__(self, lines: Iterable[LineT], shares: Shares) -> None:
+        self.shares = shares
+        self.heads: dict[str, list[tuple[Ticket, int, str, LineT]]] = {}
+        for line in lines:
+            self.heads.setdefault(line.owner, []).append((line.front.tickets[0], 0, line.id, line))
+        self.owners: list[tuple[float, int, str]] = []
+        for owner, heads in self.heads.items():
+            heapq.heapify(heads)
+            self.enter(owner)
+
+    def enter(self, owner: str) -> None:
+        if heads := self.heads[owner]:
+            heapq.heappush(self.owners, (self.shares.lead(owner), heads[0][0].order, owner))
+
+
+class Turns(Generic[LineT]):
+    """Yields each job's line and place in it. A line is passed over unless `take` is called.
+
+    Jobs with and without GPUs are shared out apart, so that neither costs an owner the other.
     """
-    by_owner: dict[str, list[tuple[Ticket, int, _Line]]] = {}
-    for line in lines:
-        if line.front:
-            by_owner.setdefault(line.owner, []).append((line.front[0], 0, line))
-    owners = []
-    for owner, heads in by_owner.items():
-        heapq.heapify(heads)
-        owners.append(
-            (usage.gpus.get(owner, 0), usage.jobs.get(owner, 0), heads[0][0].order, owner)
-        )
-    heapq.heapify(owners)
 
-    while owners and most:
-        gpus, jobs, _, owner = heapq.heappop(owners)
-        heads = by_owner[owner]
-        _, place, line = heapq.heappop(heads)
-        if (taken := start(line)) is not None:
-            gpus, jobs, most = gpus + taken, jobs + 1, most - 1
-            if place + 1 < len(line.front):
-                heapq.heappush(heads, (line.front[place + 1], place + 1, line))
-        if heads:
-            heapq.heappush(owners, (gpus, jobs, heads[0][0].order, owner))
+    def __init__(self, lines: Iterable[LineT], gpus: Shares, plain: Shares) -> None:
+        with_gpus: list[LineT] = []
+        without: list[LineT] = []
+        for line in lines:
+            if line.front.tickets and line.candidates:
+                (with_gpus if line.candidates[0].demand.wish else without).append(line)
+        self._gpus, self._plain = _Rota(with_gpus, gpus), _Rota(without, plain)
+        self._taken: int | None = None
+
+    def take(self, gpus: int) -> None:
+        self._taken = gpus
+
+    def __iter__(self) -> Iterator[tuple[LineT, int]]:
+        while rota := self._next_rota():
+            _, _, owner = heapq.heappop(rota.owners)
+            _, place, _, line = heapq.heappop(rota.heads[owner])
+            self._taken = None
+            yield line, place
+            if self._taken is not None:
+                (self._gpus if self._taken else self._plain).shares.grant(owner, self._taken or 1)
+                if (place := place + 1) < len(tickets := line.front.tickets):
+                    heapq.heappush(rota.heads[owner], (tickets[place], place, line.id, line))
+            rota.enter(owner)
+
+    def _next_rota(self) -> _Rota[LineT] | None:
+        gpus, plain = self._gpus, self._plain
+        if not (gpus.owners and plain.owners):
+            return gpus if gpus.owners else plain if plain.owners else None
+        owner = gpus.owners[0][2]
+        if owner == plain.owners[0][2]:
+            return gpus if gpus.heads[owner][0] < plain.heads[owner][0] else plain
+        return gpus if gpus.owners[0] < plain.owners[0] else plain

@@ -5,7 +5,7 @@ whole. Within a shelf they are bucketed by free accelerators, and sorted by free
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import NamedTuple
@@ -28,6 +28,15 @@ _Shelf = tuple[Offer | None, tuple[Taint, ...]]
 class Choice(NamedTuple):
     node: Node
     offer: Offer | None
+
+    @property
+    def model(self) -> str | None:
+        return self.offer.model if self.offer else None
+
+
+Usable = Callable[[Node, Offer | None], bool]
+Models = Container[str | None] | None
+"""The models to choose among. None is all of them."""
 
 
 class _Bucket(NamedTuple):
@@ -60,9 +69,9 @@ class Shelves:
             if not buckets:
                 del self._shelves[shelf]
 
-    def best(self, demand: Demand) -> Choice | None:
+    def best(self, demand: Demand, models: Models = None) -> Choice | None:
         """The node that strands the fewest accelerators, and of those the fullest."""
-        buckets = sorted(self._buckets(demand, demand.units), key=itemgetter(0, 1))
+        buckets = sorted(self._buckets(demand, demand.units, models), key=itemgetter(0, 1))
         for _, tier in groupby(buckets, key=itemgetter(0)):
             scored: list[tuple[tuple[int, int, int, str, str], Choice]] = []
             for free, level in groupby(tier, key=itemgetter(1)):
@@ -79,16 +88,24 @@ class Shelves:
                 return min(scored, key=itemgetter(0))[1]
         return None
 
-    def roomiest(self, demand: Demand) -> Iterator[Choice]:
+    def models(self, demand: Demand) -> list[str | None]:
+        """Those that answer the demand, whether or not any is free."""
+        offers = {bucket.offer for bucket in self._buckets(demand, 0, None)}
+        return sorted({offer.model if offer else None for offer in offers}, key=str)
+
+    def roomiest(self, demand: Demand, usable: Usable | None = None, models: Models = None) -> Iterator[Choice]:
         """From each bucket, the node with most CPU free that could run the demand when empty."""
-        for bucket in self._buckets(demand, 0):
+        for bucket in self._buckets(demand, 0, models):
             for _, _, _, node in reversed(bucket.entries):
-                selected = demand.selects(node.machine.labels)
-                if selected and node.machine.holds_when_empty(demand, bucket.offer):
+                if (
+                    demand.selects(node.machine.labels)
+                    and node.machine.holds_when_empty(demand, bucket.offer)
+                    and (usable is None or usable(node, bucket.offer))
+                ):
                     yield Choice(node, bucket.offer)
                     break
 
-    def _buckets(self, demand: Demand, least_free: int) -> Iterator[_Bucket]:
+    def _buckets(self, demand: Demand, least_free: int, models: Models) -> Iterator[_Bucket]:
         wish = demand.wish
         for (offer, taints), buckets in self._shelves.items():
             if max(buckets) < least_free:
@@ -98,7 +115,7 @@ class Shelves:
                 rank, offer = int(offer is not None), None
             elif offer and right_size(wish, offer):
                 rank = preference(wish, offer)
-            if rank is None:
+            if rank is None or not (models is None or offer is None or offer.model in models):
                 continue
             unwelcome = demand.untolerated(taints, offer) if taints else ()
             if any(taint.blocks for taint in unwelcome):

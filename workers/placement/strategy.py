@@ -56,6 +56,10 @@ class Plan:
     slots: Sequence[Slot] = ()
     pinned: bool = False
 
+    @property
+    def gpus(self) -> int:
+        return sum(device.count for device in self.devices if device)
+
 
 class Answer(NamedTuple):
     fit: Literal["now", "later", "unknown", "never"]

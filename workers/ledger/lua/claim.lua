@@ -8,13 +8,20 @@ if redis.call('ZCOUNT', key('commands'), '-inf', 1) > 0
   return {}
 end
 
+local function within_limit(owner, gpus)
+  local limit = input.max_gpus[owner]
+  if not limit or gpus == 0 then return true end
+  redis.call('SADD', key('usage', 'limited'), owner)
+  return held('gpus', owner) + gpus <= limit
+end
+
 local claimed, touched = {}, {}
 for i, wanted in ipairs(input.claims) do
   local first = redis.call('ZRANGE', key('line', wanted.line), 0, 0)[1]
   touched[wanted.line] = true
   claimed[i] = {}
-  if first then
-    local job = job_of_ticket(first)
+  local job = first and job_of_ticket(first)
+  if job and within_limit(job.owner, cjson.decode(wanted.placement).gpus) then
     local attempt = (job.attempt or 0) + 1
     move(job, 'starting', {
       attempt = attempt, context = context, exit_code = false, result = false, started_at = false,
@@ -22,6 +29,7 @@ for i, wanted in ipairs(input.claims) do
         .. ',"placed_at":' .. now .. ',' .. inside(wanted.placement) .. '}',
     })
     count_usage(job, 1)
+    if redis.call('HEXISTS', key('reservations'), wanted.line) == 1 then wake('lines') end
     redis.call('SADD', key('active', context), job.id)
     redis.call('ZADD', key('index', 'context', context), job.order, job.id)
     claimed[i] = {job.id, redis.call('HGETALL', key('job', job.id))}

@@ -1,0 +1,169 @@
+"""Clusters in simulated time, run by the same `Scheduler` as a worker's."""
+
+import heapq
+from bisect import insort
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count as counter
+from typing import Any
+
+from broker.model.accelerator import parse_accelerator
+from workers.ledger.lines import DEPTH
+from workers.placement.capacity import Capacity
+from workers.placement.demand import Demand, demand_of
+from workers.placement.order import Front, Ticket
+from workers.placement.scheduler import Moment, Rules, Scheduler
+from workers.placement.shares import Meter, Usage
+from workers.placement.strategy import Candidate, Ground, Plan
+
+_RUNS_AVERAGED = 20  # as in lib/usage.lua
+
+
+@dataclass(frozen=True)
+class Terms:
+    weight: float = 1
+    max_gpus: int | None = None
+
+
+def demand_for(gpus: int, millicpus: int = 1000, mebibytes: int = 1024) -> Demand:
+    requests = {"cpu": f"{millicpus}m", "memory": f"{max(mebibytes, 1)}Mi"}
+    pod = {"containers": [{"resources": {"requests": requests}}]}
+    return demand_of(pod, parse_accelerator(f"GPU:{gpus}") if gpus else None)
+
+
+@dataclass(eq=False)
+class Job:
+    demand: Demand
+    seconds: float
+    arrives: float = 0.0
+    owner: str = "ada"
+    count: int = 1
+    priority: int = 0
+    started: float | None = None
+    plan: Plan | None = None
+
+    @property
+    def gpus(self) -> int:
+        return self.demand.units * self.count
+
+    def gpu_seconds(self, since: float, until: float) -> float:
+        if self.started is None:
+            return 0.0
+        return self.gpus * max(0, min(until, self.started + self.seconds) - max(since, self.started))
+
+
+@dataclass(eq=False)
+class Line:
+    id: str
+    owner: str
+    candidates: Sequence[Candidate]
+    count: int
+    front: Front = field(default_factory=Front)
+    jobs: list[tuple[Ticket, Job]] = field(default_factory=list)
+
+    def refresh(self) -> None:
+        self.front = Front([ticket for ticket, _ in self.jobs[:DEPTH]], self.jobs[0][1].arrives)
+
+
+class Context:
+    def __init__(self, nodes: Iterable[Any], rules: Rules) -> None:
+        self.ground = Ground(Capacity())
+        self.scheduler = Scheduler(rules)
+        for node in nodes:
+            self.ground.capacity.put_node(node)
+
+
+class Simulation:
+    """With `strict`, only the oldest job may start. With `lag`, usage is given back a pass late."""
+
+    def __init__(self, *contexts: Context, strict: bool = False, lag: bool = False) -> None:
+        self.now = 0.0
+        self.contexts = contexts
+        self.lines: dict[str, Line] = {}
+        self._strict, self._lag = strict, lag
+        self._names: dict[object, str] = {}
+        self._numbers = counter()
+        self._ends: list[tuple[float, int, Job, Context, list[str]]] = []
+        self._held = {True: Counter[str](), False: Counter[str]()}
+        self._seconds: dict[bool, dict[str, float]] = {k: defaultdict(float) for k in self._held}
+        self._typical_run = 0.0
+        self._look_again = float("inf")
+
+    def run(
+        self,
+        jobs: Iterable[Job],
+        until: float = float("inf"),
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        coming = sorted(jobs, key=lambda job: job.arrives)[::-1]
+        while coming or self._ends:
+            times = [self._look_again, *(end[0] for end in self._ends[:1])]
+            if (moment := min(times + [job.arrives for job in coming[-1:]])) > until:
+                return
+            self._advance(moment)
+            while coming and coming[-1].arrives <= moment:
+                self._admit(coming.pop())
+            while self._ends and self._ends[0][0] <= moment:
+                self._end(*heapq.heappop(self._ends)[2:])
+            self._look_again = float("inf")
+            for context in self.contexts:
+                while self._pass(context):
+                    pass
+            check()
+
+    def _advance(self, moment: float) -> None:
+        for kind, held in self._held.items():
+            for owner, amount in held.items():
+                self._seconds[kind][owner] += amount * (moment - self.now)
+        self.now = moment
+
+    def _admit(self, job: Job) -> None:
+        name = self._names.setdefault((job.owner, job.demand, job.count), str(len(self._names)))
+        if name not in self.lines:
+            self.lines[name] = Line(name, job.owner, [Candidate(0, job.demand)], job.count)
+        insort(self.lines[name].jobs, (Ticket(-job.priority, next(self._numbers)), job))
+        self.lines[name].refresh()
+
+    def _end(self, job: Job, context: Context, pods: list[str]) -> None:
+        for pod in pods:
+            context.ground.capacity.release(pod)
+        if self._lag:
+            self._pass(context)
+        self._held[job.gpus > 0][job.owner] -= job.gpus or 1
+        typical = self._typical_run or job.seconds
+        self._typical_run = typical + (job.seconds - typical) / _RUNS_AVERAGED
+
+    def _pass(self, context: Context) -> bool:
+        lines, capacity = self.lines, context.ground.capacity
+        if self._strict and lines:
+            oldest = min(lines.values(), key=lambda line: line.front.tickets[0])
+            lines = {oldest.id: oldest}
+        gpus, plain = (
+            {owner: Meter(n, self._seconds[kind][owner]) for owner, n in held.items()}
+            for kind, held in self._held.items()
+        )
+        others = [each.scheduler for each in self.contexts if each is not context]
+        moment = Moment(
+            self.now,
+            context.ground,
+            Usage(gpus, plain, self._typical_run),
+            most_starts=1 if self._strict else DEPTH,
+            reserved_elsewhere={line for each in others for line in each.reservations},
+        )
+        decision = context.scheduler.decide(lines, moment)
+        self._look_again = min(self._look_again, decision.look_again or float("inf"))
+        for start in decision.starts:
+            _, job = start.line.jobs.pop(0)
+            job.started, job.plan, number = self.now, start.plan, next(self._numbers)
+            pods = [f"{number}/{rank}" for rank in range(job.count)]
+            for hold, pod, slot in zip(start.holds, pods, start.plan.slots, strict=True):
+                capacity.release(hold)
+                capacity.hold(pod, slot, job.demand)
+            self._held[job.gpus > 0][job.owner] += job.gpus or 1
+            heapq.heappush(self._ends, (self.now + job.seconds, number, job, context, pods))
+            if start.line.jobs:
+                start.line.refresh()
+            else:
+                del self.lines[start.line.id]
+        return bool(decision.starts)

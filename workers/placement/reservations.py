@@ -1,0 +1,105 @@
+"""Keeping room for a job that smaller ones would otherwise pass for ever."""
+
+from collections import Counter
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+
+from workers.placement.accelerators import Offer
+from workers.placement.capacity import Capacity, Slot
+from workers.placement.demand import Demand
+from workers.placement.explain import distance
+from workers.placement.nodes import Node
+from workers.placement.order import Ticket
+from workers.placement.packing import Choice
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """Only what the job needs is kept: others may use the rest of its nodes."""
+
+    line: str
+    owner: str
+    ticket: Ticket
+    demand: Demand
+    slots: Sequence[Slot]
+    made_at: float
+
+    @property
+    def nodes(self) -> list[str]:
+        return sorted({slot.node for slot in self.slots})
+
+    def binds(self, owner: str, ticket: Ticket) -> bool:
+        """All jobs keep off, but for the job itself and those that its owner puts first."""
+        return owner != self.owner or ticket > self.ticket
+
+
+class Fences:
+    """Counts reserved room as taken, for as long as jobs that it binds are being placed."""
+
+    def __init__(self, capacity: Capacity) -> None:
+        self._capacity = capacity
+        self._up: list[Reservation] = []
+
+    def around(self, reservations: list[Reservation]) -> None:
+        if reservations == self._up:
+            return
+        for each in self._up:
+            if each not in reservations:
+                for rank in range(len(each.slots)):
+                    self._capacity.release(f"reserved/{each.line}/{rank}")
+        for each in reservations:
+            if each not in self._up:
+                for rank, slot in enumerate(each.slots):
+                    self._capacity.hold(f"reserved/{each.line}/{rank}", slot, each.demand)
+        self._up = reservations
+
+
+def nearest_slots(
+    capacity: Capacity, demand: Demand, count: int, spare: int, taken: Set[str], own: Set[str]
+) -> list[Slot]:
+    """Slots of one model for `count` pods and up to `spare` more, or none.
+
+    Nodes that are `taken` are left alone. One of the job's `own` yields only to a nearer one.
+    """
+    search = _Search(capacity, demand, taken, own)
+    found = [search.run(model, count, spare) for model in capacity.models(demand)]
+    enough = [each for each in found if len(each) >= count]
+    if not enough:
+        return []
+    # A gang starts when its farthest node is free.
+    best = min(enough, key=lambda each: each[count - 1][0])
+    return [Slot.of(choice, demand) for _, choice in best]
+
+
+_Ranked = tuple[tuple[float, ...], Choice]
+
+
+@dataclass(frozen=True)
+class _Search:
+    capacity: Capacity
+    demand: Demand
+    taken: Set[str]
+    own: Set[str]
+
+    def run(self, model: str | None, count: int, spare: int) -> list[_Ranked]:
+        demand, pods = self.demand, Counter[Node]()
+
+        def usable(node: Node, offer: Offer | None) -> bool:
+            # A spare is of use only on another node.
+            most = node.machine.holds_when_empty(demand, offer) if len(found) < count else 1
+            return pods[node] < most and node.machine.name not in self.taken
+
+        def rank(choice: Choice) -> _Ranked:
+            far = distance(demand, choice, pods[choice.node] + 1)
+            return (*far, choice.node.machine.name not in self.own), choice
+
+        own = list(self.capacity.choices_on(self.own, demand))
+        found: list[_Ranked] = []
+        while len(found) < count + spare:
+            choices = [each for each in own if each.model == model and usable(*each)]
+            choices += self.capacity.roomiest(demand, usable, {model})
+            if not choices:
+                break
+            found.append(min(map(rank, choices), key=lambda each: each[0]))
+            pods[found[-1][1].node] += 1
+        return found
