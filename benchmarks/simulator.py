@@ -50,7 +50,9 @@ class Job:
     def gpu_seconds(self, since: float, until: float) -> float:
         if self.started is None:
             return 0.0
-        return self.gpus * max(0, min(until, self.started + self.seconds) - max(since, self.started))
+        return self.gpus * max(
+            0, min(until, self.started + self.seconds) - max(since, self.started)
+        )
 
 
 @dataclass(eq=False)

@@ -4,19 +4,20 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from broker.store.holdings import Holding
 from workers.attempts.attempt import Attempt
 from workers.attempts.bench import Workbench
 from workers.ledger.attempts import Placement
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.lines import DEPTH, LineLedger
-from workers.placement.order import Usage, take_turns
+from workers.placement.scheduler import Decision, Leave, Moment, Rules, Scheduler, Start
 from workers.placement.strategy import Answer, Ground, Plan, plan_for
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder
 from workers.pods.outcome import Outcome
 from workers.reporter import Reporter
+from workers.settings import Settings
 from workers.signals import Bell
+from workers.waiting.board import Board
 from workers.waiting.lines import Line
 from workers.waiting.setbacks import Setbacks
 
@@ -29,6 +30,7 @@ _IDLE_SECONDS = 5.0
 class Launcher:
     def __init__(
         self,
+        settings: Settings,
         bench: Workbench,
         ledger: LineLedger,
         contexts: ContextLedger,
@@ -36,22 +38,20 @@ class Launcher:
         ground: Callable[[], Ground],
     ) -> None:
         self.bell = Bell()
-        self.lines: dict[str, Line] = {}
+        self.board = Board(bench.site, ledger, contexts)
+        self.lines = self.board.lines
         self.lines_changed = Bell()
         self._bench = bench
         self._capacity = bench.picture.capacity
         self._ledger = ledger
-        self._contexts = contexts
         self._reporter = reporter
         self._ground = ground
         self._setbacks = Setbacks()
-        self._usage = Usage({}, {})
-        self._surveyed = 0
-        self._outdated = True
-        self._secrets_version = ""
-        self._holdings: dict[str, list[Holding]] = {}
+        self._settings = settings
+        rules = Rules(settings.owner, **dict(settings.scheduling))
+        self._scheduler = Scheduler(rules)
+        self._decision: Decision[Line] = Decision()
         self._held: set[str] = set()
-        self._retry_at = 0.0
 
     async def run(self) -> NoReturn:
         try:
@@ -64,10 +64,10 @@ class Launcher:
                 self._release(key)
 
     async def hear(self, bell: Bell) -> NoReturn:
-        """Of new jobs and secrets."""
+        """Of new jobs and secrets, and of GPUs that an owner with a limit has given back."""
         while True:
             await bell.wait(_IDLE_SECONDS)
-            self._outdated = True
+            self.board.outdated = True
             self.bell.ring()
 
     def attempt_changed(self, attempt: Attempt, outcome: Outcome | None) -> None:
@@ -75,65 +75,78 @@ class Launcher:
             self._setbacks.ended(attempt.line, outcome, time.monotonic())
             for name in attempt.names:
                 self._release(self._bench.site.key(name))
-            self._outdated = self._outdated or len(self._holdings) > 1
+            # Usage matters only between owners, or against a limit.
+            self.board.outdated |= len(self.board.owners) > 1 or bool(self._decision.limited)
         if self.lines:
             self.bell.ring()
 
     def answer(self, line: Line) -> Answer:
         """Why the line's first job is not starting here, unless it is about to."""
-        answer = line.shape.answer(self._ground(), line.missing_secrets)
+        ground, limit = self._ground(), self._settings.owner(line.owner).max_gpus
+        answer = line.shape.answer(ground, line.missing_secrets, limit)
         if answer.fit == "never" or answer.reason == "SecretMissing":
             return answer
+        if limited := self._decision.limited.get(line.id):
+            return limited
         if setback := self._setbacks.holding(line.id, time.monotonic()):
             return setback
         if answer.reason in ("CapacityUnknown", "Provisioning") and not self._floating_room():
             return Answer("later", "TooManyPending", "max_pending jobs already await a node")
+        if answer.fit in ("now", "unknown") and line.id in self._decision.no_room:
+            return self._scheduler.in_the_way(line, ground) or answer
+        if answer.fit == "later" and (own := self._scheduler.reservations.get(line.id)):
+            return answer._replace(message=f"{answer.message}; {own.notice()}")
         return answer
 
     async def _one_pass(self) -> float:
         """Returns how long to wait for news before the next."""
-        if self._outdated:
-            await self._survey()
+        if self.board.outdated:
+            await self.board.survey()
         await self._rehearse()
         if self._bench.picture.problem:
             return _IDLE_SECONDS
         now = time.monotonic()
-        if plans := self._choose(now):
-            return 0 if await self._claim(plans) else _BEHIND_URGENT_SECONDS
+        decision = self._decision = self._scheduler.decide(self.lines, self._moment(now))
+        self._held.update(key for start in decision.starts for key in start.holds)
+        if decision.starts and not await self._claim(decision.starts):
+            return _BEHIND_URGENT_SECONDS
+        if await self._publish_reservations(idle=not decision.starts) or decision.starts:
+            return 0
         self.lines_changed.ring()
-        due = [self._setbacks.next_change(now), self._retry_at]
+        due = [self._setbacks.next_change(now)]
+        if decision.look_again:
+            due.append(decision.look_again - self.board.redis_time(0))
+        if self._bench.site.settings.autoscaler:
+            due.append(self.board.newest + _GROW_AFTER_SECONDS)
         return min([_IDLE_SECONDS, *(moment - now for moment in due if moment and moment > now)])
 
-    async def _survey(self) -> None:
-        self._outdated = False
-        while True:
-            survey = await self._ledger.survey(self._surveyed)
-            # First, so that no line is ever judged without its secrets.
-            arriving = {about["owner"] for _, about, _ in survey.changed}
-            await self._read_secrets(arriving, survey.secrets_version)
-            now = time.monotonic()
-            for line_id, about, front in survey.changed:
-                if line := self.lines.get(line_id) or Line.of(
-                    line_id, about, self._bench.site, self._holdings[about["owner"]], now
-                ):
-                    line.front, line.told = front, None
-                    self.lines[line_id] = line
-                    if self._bench.site.settings.autoscaler:
-                        self._retry_at = max(self._retry_at, line.since + _GROW_AFTER_SECONDS)
-            self._surveyed, self._usage = survey.reached, survey.usage
-            if survey.complete:
-                break
+    def _moment(self, now: float) -> Moment:
+        def leave(line_id: str) -> Leave | None:
+            line = self.lines[line_id]
+            if line.missing_secrets:
+                return None
+            return self._setbacks.leave(line_id, now, grow=now >= line.since + _GROW_AFTER_SECONDS)
 
-    async def _read_secrets(self, arriving: set[str], version: str) -> None:
-        known = self._holdings if version == self._secrets_version else {}
-        self._holdings = {
-            owner: known[owner] if owner in known else await self._contexts.holdings(owner)
-            for owner in arriving | {line.owner for line in self.lines.values()}
-        }
-        if version != self._secrets_version:
-            for line in self.lines.values():
-                line.review_secrets(self._bench.site, self._holdings[line.owner])
-        self._secrets_version = version
+        # Jobs that the API server could not take soon are better left to other contexts.
+        room = 4 * self._bench.site.settings.api_concurrency - len(self._reporter.creating)
+        return Moment(
+            self.board.redis_time(now),
+            self._ground(),
+            self.board.usage,
+            most_starts=min(room, DEPTH),
+            most_floating=self._floating_room(),
+            reserved_elsewhere=self.board.reserved_elsewhere,
+            leave=leave,
+        )
+
+    async def _publish_reservations(self, *, idle: bool) -> bool:
+        """One that has just been used is not withdrawn at once: the line's next job may want it."""
+        wanted, known = self._scheduler.reservations.keys(), self.board.reserved_here
+        if wanted == known or (wanted < known and not idle):
+            return False
+        await self._ledger.reserve(wanted)
+        self.board.outdated = True
+        return True
 
     async def _rehearse(self) -> None:
         """Finds out whether a quota has room, without spending an attempt on it."""
@@ -148,53 +161,24 @@ class Launcher:
                 refusal = await self._bench.calls.rehearse(final_pod(order, plan.devices[0], None))
                 self._setbacks.rehearsed(line_id, refusal, time.monotonic())
 
-    def _choose(self, now: float) -> list[tuple[Line, Plan]]:
-        """Each plan holds its room, so that the next sees what is left."""
-        ground, floating_room = self._ground(), self._floating_room()
-        plans: list[tuple[Line, Plan]] = []
-
-        def start(line: Line) -> int | None:
-            nonlocal floating_room
-            plan = plan_for(
-                ground,
-                line.shape.candidates,
-                line.shape.spec.num_nodes,
-                may_pin=self._setbacks.may_pin(line.id),
-                may_float=floating_room > 0,
-                may_grow=now >= line.since + _GROW_AFTER_SECONDS,
-            )
-            if plan is None or line.missing_secrets or self._setbacks.holding(line.id, now):
-                return None
-            self._hold([f"plan/{len(plans)}/{rank}" for rank in range(len(plan.slots))], plan)
-            self._setbacks.claimed(line.id)
-            floating_room -= not plan.pinned
-            plans.append((line, plan))
-            return sum(device.count for device in plan.devices if device)
-
-        # Jobs that the API server could not take soon are better left to other contexts.
-        room = 4 * self._bench.site.settings.api_concurrency - len(self._reporter.creating)
-        if room > 0:
-            take_turns(self.lines.values(), self._usage, start, min(room, DEPTH))
-        return plans
-
-    async def _claim(self, plans: list[tuple[Line, Plan]]) -> bool:
-        claims = [(line.id, _placement(plan)) for line, plan in plans]
-        claimed = await self._ledger.claim(claims, self._secrets_version)
-        for place, (line, plan) in enumerate(plans):
-            for rank in range(len(plan.slots)):
-                self._release(f"plan/{place}/{rank}")
+    async def _claim(self, starts: list[Start[Line]]) -> bool:
+        limits = {}
+        for start in starts:
+            self._setbacks.claimed(start.line.id)
+            if (limit := self._settings.owner(start.line.owner).max_gpus) is not None:
+                limits[start.line.owner] = limit
+        claims = [(start.line.id, _placement(start.plan)) for start in starts]
+        claimed = await self._ledger.claim(claims, self.board.secrets_version, limits)
+        for place, start in enumerate(starts):
+            for key in start.holds:
+                self._release(key)
             if claimed and (job := claimed.jobs[place]):
-                attempt = self._reporter.start(job, line.secrets)
-                self._hold([self._bench.site.key(name) for name in attempt.names], plan)
+                attempt = self._reporter.start(job, start.line.secrets)
+                self._hold([self._bench.site.key(name) for name in attempt.names], start.plan)
         if claimed is None:
-            self._outdated = True
+            self.board.outdated = True
             return False
-        self._usage = claimed.usage
-        for line_id, front in claimed.fronts.items():
-            if not front:
-                self.lines.pop(line_id, None)
-            elif line_id in self.lines:
-                self.lines[line_id].front = front
+        self.board.update(claimed.fronts, claimed.usage)
         return True
 
     def _floating_room(self) -> int:

@@ -13,6 +13,7 @@ from broker.model.resources import Image
 from workers.node_shapes import NodeShape
 from workers.owners import Owner
 from workers.policy import Policy
+from workers.scheduling import Scheduling
 
 OWN_ACCOUNT = "broker-job"
 
@@ -100,6 +101,7 @@ class Settings(Input):
     kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
     default_image: Image = Field("python:3.12-slim", description="For jobs that name none.")
     owners: dict[Name, Owner] = Field(default_factory=dict)
+    scheduling: Scheduling = Field(default_factory=Scheduling)
     policy: Policy = Field(default_factory=Policy)
     lease: Annotated[Seconds, Field(ge=1)] = Field(
         8, description="How long a silent worker keeps its context before a standby takes it."

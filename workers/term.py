@@ -68,12 +68,14 @@ class Term:
         self._vault = Vault(api, site, contexts, prepared.private_key, metadata)
         self._handlers = {
             **self._vault.handlers,
-            **Previews(bench, contexts, self._ground).handlers,
+            **Previews(settings, bench, contexts, self._ground).handlers,
         }
         self._stock = Stocktaker(picture, contexts)
         self._reporter = Reporter(bench, contexts, self._tasks, self._attempt_changed)
         self._events = PodEvents(api, site, self._reporter.kubernetes_said)
-        self._launcher = Launcher(bench, self._lines, contexts, self._reporter, self._ground)
+        self._launcher = Launcher(
+            settings, bench, self._lines, contexts, self._reporter, self._ground
+        )
 
     async def run(self, address: Address, bells: Doorbells) -> NoReturn:
         context, scripts, start = self._site.context, self._lease.scripts, self._tasks.create_task

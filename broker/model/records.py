@@ -110,6 +110,9 @@ class JobDetails(Job):
     attempts: list[Attempt] = Field(default_factory=list)
     timeline: list[Event] = Field(default_factory=list)
     obstacles: list[Obstacle] = Field(default_factory=list)
+    place: int | None = Field(
+        None, description="Among its owner's waiting jobs of the same shape. 1 is next."
+    )
 
 
 class Fit(Record):

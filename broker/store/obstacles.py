@@ -6,9 +6,11 @@ import orjson
 
 from broker.model.problems import suggestion
 from broker.model.records import Obstacle
+from broker.store.connection import Connection
 from broker.store.contexts import ContextRecord
 
 _MOST_HOPEFUL_FIRST = ("now", "later", "unknown", "never")
+_ORDER_DIGITS = 12  # as in the ticket of lib/jobs.lua
 
 
 def obstacles_of(
@@ -17,6 +19,13 @@ def obstacles_of(
     """One for each context that the job may use; `usable` is None if it may use any."""
     found = [_obstacle(name, verdicts.get(name), contexts) for name in usable or contexts]
     return sorted(found, key=lambda each: _MOST_HOPEFUL_FIRST.index(each.fit))
+
+
+async def place_in_line(connection: Connection, job_id: str, line: str, order: int) -> int | None:
+    """1 is next. None if the job is not in its line."""
+    ticket = f"{order:0{_ORDER_DIGITS}}{job_id}"
+    ahead = await connection.one("ZRANK", connection.keys.line(line), ticket)
+    return None if ahead is None else int(ahead) + 1
 
 
 def summary(obstacles: Sequence[Obstacle]) -> dict[str, str]:

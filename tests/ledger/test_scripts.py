@@ -36,7 +36,7 @@ async def test_a_life_is_told_once_on_the_stream_and_the_channel(bench):
     assert (status.name, status.timeline) == ('é "x" \\ /', events)
     assert status.result == events[-1].result == {"a": [], "n": 9007199254740993}
     assert await east.attempts.active() == []
-    assert await bench.redis.keys(f"{bench.prefix}:usage:*") == []
+    assert (await east.lines.survey(0)).usage.plain["ada"].held == 0
 
 
 async def test_claims_go_by_priority_then_arrival_and_never_share_a_job(bench):

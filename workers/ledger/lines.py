@@ -58,7 +58,10 @@ class LineLedger:
         )
 
     async def claim(
-        self, claims: Sequence[tuple[str, Placement]], secrets_version: str, max_gpus: Mapping[str, int] | None = None
+        self,
+        claims: Sequence[tuple[str, Placement]],
+        secrets_version: str,
+        max_gpus: Mapping[str, int] | None = None,
     ) -> Claimed | None:
         """None if an urgent command has to go first, or the secrets have changed."""
         answer = await self._scripts.run(
@@ -91,7 +94,9 @@ class LineLedger:
 def _front(answer: list[Any]) -> Front:
     flat, queued_at = answer
     pairs = zip(flat[::2], flat[1::2], strict=True)
-    return Front([Ticket(int(score), int(member[:12])) for member, score in pairs], float(queued_at))
+    return Front(
+        [Ticket(int(score), int(member[:12])) for member, score in pairs], float(queued_at)
+    )
 
 
 def _usage(answer: list[Any]) -> Usage:

@@ -137,7 +137,9 @@ class Capacity:
     def models(self, demand: Demand) -> list[str | None]:
         return self._shelves.models(demand)
 
-    def roomiest(self, demand: Demand, usable: Usable | None = None, models: Models = None) -> Iterator[Choice]:
+    def roomiest(
+        self, demand: Demand, usable: Usable | None = None, models: Models = None
+    ) -> Iterator[Choice]:
         """A few open nodes that could run the demand, those nearest to having room among them."""
         return self._shelves.roomiest(demand, usable, models)
 

@@ -34,7 +34,9 @@ def wait(capacity: Capacity, demand: Demand, count: int, able: Able) -> tuple[st
 
     placed = capacity.choose(demand, count) if count > 1 else []
     nearest = [each for each in nearest if not placed or each.model == placed[0].model]
-    shortfalls = [(_shortfall(demand, c, 1 + sum(p.node is c.node for p in placed)), c) for c in nearest]
+    shortfalls = [
+        (_shortfall(demand, c, 1 + sum(p.node is c.node for p in placed)), c) for c in nearest
+    ]
     short, choice = min(shortfalls, key=lambda pair: _distance(demand, *pair))
     if not short:
         return _unavailable(capacity, able)

@@ -28,8 +28,11 @@ class Waiting(Protocol):
     id: str
     owner: str
     front: Front
-    candidates: Sequence[Candidate]
-    count: int
+
+    @property
+    def candidates(self) -> Sequence[Candidate]: ...
+    @property
+    def count(self) -> int: ...
 
 
 LineT = TypeVar("LineT", bound=Waiting)

@@ -93,7 +93,9 @@ class Shelves:
         offers = {bucket.offer for bucket in self._buckets(demand, 0, None)}
         return sorted({offer.model if offer else None for offer in offers}, key=str)
 
-    def roomiest(self, demand: Demand, usable: Usable | None = None, models: Models = None) -> Iterator[Choice]:
+    def roomiest(
+        self, demand: Demand, usable: Usable | None = None, models: Models = None
+    ) -> Iterator[Choice]:
         """From each bucket, the node with most CPU free that could run the demand when empty."""
         for bucket in self._buckets(demand, 0, models):
             for _, _, _, node in reversed(bucket.entries):

@@ -28,6 +28,11 @@ class Reservation:
     def nodes(self) -> list[str]:
         return sorted({slot.node for slot in self.slots})
 
+    def notice(self) -> str:
+        first, *more = self.nodes
+        others = f" and {len(more)} more" if more else ""
+        return f"room on {first}{others} is reserved for the next job of this shape"
+
     def binds(self, owner: str, ticket: Ticket) -> bool:
         """All jobs keep off, but for the job itself and those that its owner puts first."""
         return owner != self.owner or ticket > self.ticket

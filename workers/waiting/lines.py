@@ -1,7 +1,7 @@
 """A launcher's copy of the waiting lines, and what this context has learnt about each."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from broker.model.job import JobSpec
@@ -9,7 +9,8 @@ from broker.model.pod_config import KUEUE_LABEL
 from broker.model.secrets import is_launch_secret
 from broker.store.holdings import Holding
 from workers.placement.demand import demand_of
-from workers.placement.order import Ticket
+from workers.placement.limits import fewest_gpus, over_limit, within
+from workers.placement.order import Front
 from workers.placement.secrets import secrets_for
 from workers.placement.strategy import Answer, Candidate, Ground, answer_for
 from workers.pods.order import PodOrder, Site
@@ -24,8 +25,14 @@ class Shape:
     candidates: Sequence[Candidate]
     refusal: Answer | None = None
 
-    def answer(self, ground: Ground, missing_secrets: Sequence[str]) -> Answer:
-        answer = self.refusal or answer_for(ground, self.candidates, self.spec.num_nodes)
+    def answer(
+        self, ground: Ground, missing_secrets: Sequence[str], max_gpus: int | None
+    ) -> Answer:
+        count = self.spec.num_nodes
+        allowed = within(self.candidates, count, max_gpus)
+        if max_gpus is not None and self.candidates and not allowed:
+            return over_limit(fewest_gpus(self.candidates, count), max_gpus)
+        answer = self.refusal or answer_for(ground, allowed, count)
         if missing_secrets and answer.fit != "never":
             names = ", ".join(name for name in missing_secrets if not is_launch_secret(name))
             message = (
@@ -67,9 +74,17 @@ class Line:
     launch_secret: str | None = None
     secrets: Sequence[Holding] = ()
     missing_secrets: Sequence[str] = ()
-    front: Sequence[Ticket] = ()
+    front: Front = field(default_factory=Front)
     told: Answer | None = None
     """What Redis holds as this context's verdict."""
+
+    @property
+    def candidates(self) -> Sequence[Candidate]:
+        return self.shape.candidates
+
+    @property
+    def count(self) -> int:
+        return self.shape.spec.num_nodes
 
     @classmethod
     def of(

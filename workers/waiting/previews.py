@@ -15,14 +15,20 @@ from workers.placement.strategy import Answer, Ground
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder
 from workers.pods.policing import PodRefused
+from workers.settings import Settings
 from workers.waiting.lines import shape_of
 
 
 class Previews:
     def __init__(
-        self, bench: Workbench, ledger: ContextLedger, ground: Callable[[], Ground]
+        self,
+        settings: Settings,
+        bench: Workbench,
+        ledger: ContextLedger,
+        ground: Callable[[], Ground],
     ) -> None:
         self.handlers: dict[str, Handler] = {"fit": self._fit, "render": self._render}
+        self._settings = settings
         self._bench = bench
         self._site = bench.site
         self._ledger = ledger
@@ -43,7 +49,8 @@ class Previews:
         if problem := self._bench.picture.problem:
             return Answer("unknown", "ContextNotReady", problem)
         present, missing = secrets_for(holdings, self._site.context, spec.secrets)
-        return shape_of(self._site, owner, spec, present).answer(self._ground(), missing)
+        limit = self._settings.owner(owner).max_gpus
+        return shape_of(self._site, owner, spec, present).answer(self._ground(), missing, limit)
 
     def _manifests(self, owner: str, spec: JobSpec, holdings: Sequence[Holding]) -> dict[str, Any]:
         """Of the most wanted option that the hardware allows, and not pinned to any node."""

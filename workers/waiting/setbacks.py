@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from workers.placement.scheduler import Leave
 from workers.placement.strategy import Answer
 from workers.pods.outcome import Outcome
 from workers.pods.refusals import BLOCKING
@@ -11,6 +12,7 @@ _REHEARSAL_SECONDS = 2.0
 _STAND_ASIDE_SECONDS = 15.0
 _MOST_REFUSED_PINS = 2
 _REMEMBERED_SECONDS = 3600.0
+_USUAL = {grow: Leave(grow=grow) for grow in (False, True)}
 
 
 @dataclass
@@ -52,10 +54,13 @@ class Setbacks:
         held = setback and (now < setback.until or (setback.rehearse and not setback.cleared))
         return setback.answer if setback and held else None
 
-    def may_pin(self, line: str) -> bool:
-        """A scheduler that keeps refusing our choice knows something that the picture does not."""
-        setback = self._by_line.get(line)
-        return setback is None or setback.refused_pins < _MOST_REFUSED_PINS
+    def leave(self, line: str, now: float, *, grow: bool) -> Leave | None:
+        if (setback := self._by_line.get(line)) is None:
+            return _USUAL[grow]
+        if self.holding(line, now):
+            return None
+        # A scheduler that keeps refusing our choice knows something that the picture does not.
+        return Leave(setback.refused_pins < _MOST_REFUSED_PINS, grow, several=not setback.rehearse)
 
     def to_rehearse(self, now: float) -> list[str]:
         return [

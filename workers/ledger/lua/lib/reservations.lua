@@ -3,7 +3,7 @@
 local function reserver(entry)
   local lease, name = unpack(cjson.decode(entry or '[]'))
   if name and redis.call('GET', key('lease', name)) == lease
-    and redis.call('HGET', key('context', name), 'ready') == '1' then
+    and (name == context or redis.call('HGET', key('context', name), 'ready') == '1') then
     return name
   end
 end
