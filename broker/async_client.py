@@ -1,15 +1,21 @@
 """The client. `Client` is this, run on a thread of its own."""
 
 import asyncio
-import getpass
 import os
-import re
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import aclosing
 from typing import Self
 
 from broker.errors import InvalidInput
-from broker.model.commands import MOST_JOBS_PER_COMMAND
+from broker.model.commands import MOST_JOBS_PER_COMMAND, Function
 from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import expand
 from broker.model.records import (
@@ -26,7 +32,7 @@ from broker.model.records import (
     SubmittedJob,
 )
 from broker.paging import Paged
-from broker.store.address import Address
+from broker.store.address import Address, owner_of
 from broker.store.connection import Connection
 from broker.store.consuming import ConsumerGroup
 from broker.store.contexts import read_contexts, read_nodes
@@ -34,6 +40,7 @@ from broker.store.events import START, event_pages
 from broker.store.following import Follower
 from broker.store.jobs import JobReader
 from broker.store.listing import Listing, Selector
+from broker.store.operating import Operator
 from broker.store.outbox import Outbox
 from broker.store.previews import Previewer
 from broker.store.retrying import Retries
@@ -59,12 +66,13 @@ class AsyncClient:
         timeout: float = 30.0,
         signing_key: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.owner = _owner(owner)
+        self.owner = owner_of(owner)
         self._timeout = timeout
         self._connection = Connection(Address.resolve(url, prefix), timeout)
         self._outbox = Outbox(self._connection, self.owner, signing_key)
         self._reader = JobReader(self._connection)
         self._follower = Follower(self._connection, self._reader)
+        self._operator = Operator(self._connection, self._outbox, timeout)
         self._previewer = Previewer(self._connection, self._outbox, timeout)
         self._secrets = SecretSender(self._connection, self._outbox, self.owner, timeout)
 
@@ -151,15 +159,23 @@ class AsyncClient:
 
     async def cancel_many(self, job_ids: Iterable[str]) -> list[Job]:
         """If any job is not found, none is cancelled. With no worker up, the request waits."""
-        ids = await self._resolve(job_ids)
-        live = [job.id for job in await self._require(ids) if not job.ended]
-        commands = [await self._outbox.send("cancel", {"ids": page}) for page in _pages(live)]
-        contexts = await read_contexts(self._connection)
-        if any(context.lease or context.trouble for context in contexts.values()):
-            for command_id in commands:
-                if await self._outbox.reply(command_id, self._timeout) is None:
-                    break
-        return await self._require(ids)
+        return await self._change("cancel", job_ids, lambda job: not job.ended)
+
+    async def reprioritize(self, job_id: str, priority: int) -> Job:
+        """The job as it then stands. Only one that is waiting changes."""
+        return (await self.reprioritize_many([job_id], priority))[0]
+
+    async def reprioritize_many(self, job_ids: Iterable[str], priority: int) -> list[Job]:
+        priority = to_spec({"priority": priority}).priority
+        return await self._change("reprioritize", job_ids, lambda j: not j.ended, priority=priority)
+
+    async def requeue(self, job_id: str) -> Job:
+        """Queues a `stale` job again. Its pods may still be running, so it may run twice."""
+        return (await self.requeue_many([job_id]))[0]
+
+    async def requeue_many(self, job_ids: Iterable[str]) -> list[Job]:
+        """Jobs that are not stale stay as they are."""
+        return await self._change("requeue", job_ids, lambda job: job.stale)
 
     async def retry(self, job_id: str) -> SubmittedJob:
         """A new job of this owner, with an ended job's spec, params and group, less `after`.
@@ -207,6 +223,17 @@ class AsyncClient:
     async def contexts(self) -> list[ContextStatus]:
         return [each.status() for each in (await read_contexts(self._connection)).values()]
 
+    async def drain_context(self, name: str, *, requeue: bool = False) -> None:
+        """It takes no more jobs. With `requeue`, those that it has are stopped and queued again."""
+        await self._operator.change_context("drain", name, requeue=requeue)
+
+    async def resume_context(self, name: str) -> None:
+        await self._operator.change_context("resume", name)
+
+    async def forget_context(self, name: str) -> None:
+        """For one that is gone for good. It must have no worker and no active jobs."""
+        await self._operator.change_context("forget", name)
+
     async def gpus(self) -> list[GpuStock]:
         """Total and free accelerators, by context and model."""
         contexts = await read_contexts(self._connection)
@@ -237,6 +264,18 @@ class AsyncClient:
     async def delete_secret(self, name: str) -> list[SecretDelivery]:
         """Removes the owner's secret from every context."""
         return await self._secrets.delete(name)
+
+    async def _change(
+        self,
+        function: Function,
+        job_ids: Iterable[str],
+        applies: Callable[[Job], bool],
+        **more: int,
+    ) -> list[Job]:
+        ids = await self._resolve(job_ids)
+        wanted = [job.id for job in await self._require(ids) if applies(job)]
+        await self._operator.urge(function, [{"ids": page, **more} for page in _pages(wanted)])
+        return await self._require(ids)
 
     async def _submit(self, jobs: Iterable[JobLike]) -> AsyncGenerator[list[SubmittedJob], None]:
         submission = Submission(self.owner)
@@ -284,13 +323,3 @@ def _several(job_ids: Iterable[str]) -> Iterable[str]:
 def _pages(ids: list[str]) -> list[list[str]]:
     size = MOST_JOBS_PER_COMMAND // 2
     return [ids[start : start + size] for start in range(0, len(ids), size)]
-
-
-def _owner(given: str | None) -> str:
-    try:
-        owner = given or os.environ.get("BROKER_USER") or getpass.getuser()
-    except (KeyError, OSError):
-        raise InvalidInput("This process has no login name. Set BROKER_USER.") from None
-    if not re.fullmatch(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,253}", owner):
-        raise InvalidInput("An owner's name (BROKER_USER) is one line of up to 253 characters.")
-    return owner

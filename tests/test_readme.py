@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from broker.jobfiles import read_jobs
+from broker.store.submission import check_submission
 from tests.support.requirements import require_programs
 from workers.configuration import read_settings
 from workers.sandbox.programs import SERVERS
@@ -51,8 +53,15 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
 
 
 def test_the_workers_files_in_the_manual_are_valid(tmp_path):
-    examples = blocks("docs/workers.md", "yaml")
+    examples = blocks("docs/workers.md", "yaml") + blocks("docs/operations.md", "yaml")
     assert examples
     for text in examples:
         (tmp_path / "workers.yaml").write_text(text)
         assert read_settings(str(tmp_path / "workers.yaml")).model_fields_set
+
+
+def test_the_lifecycle_example_is_a_valid_submission(tmp_path):
+    (tmp_path / "jobs.yaml").write_text("".join(blocks("docs/lifecycle.md", "yaml")))
+    jobs = list(read_jobs([str(tmp_path / "jobs.yaml")]))
+    check_submission(jobs)
+    assert [(job.name, job.after) for job in jobs] == [("prepare", ()), ("train", ("prepare",))]

@@ -11,7 +11,6 @@ from redis.exceptions import RedisError
 from broker.errors import BrokerError, InvalidInput
 from broker.model.commands import VERSION, Command
 from broker.model.problems import problems_of
-from workers.ledger.commands import CommandLedger
 from workers.ledger.receipts import Receipts
 from workers.ledger.scripts import LeaseLost
 from workers.owners import Keyring, Owner
@@ -35,35 +34,33 @@ def body_of(command: Command, model: type[_Body]) -> _Body:
 
 class Intake:
     def __init__(
-        self, ledger: CommandLedger, handlers: Mapping[str, Handler], owners: Mapping[str, Owner]
+        self, receipts: Receipts, handlers: Mapping[str, Handler], owners: Mapping[str, Owner]
     ) -> None:
         self._keyring = Keyring(owners)
-        self._ledger = ledger
-        self._receipts = Receipts(ledger)
+        self._receipts = receipts
         self._handlers = handlers
 
     async def take(self, delivery: Delivery) -> None:
         try:
             command = _envelope(delivery)
         except InvalidInput as error:
-            await self._ledger.refuse(None, *_refusal(error))
+            await self._receipts.refuse_unreadable(*_refusal(error))
             return
         route = self._receipts.route(delivery.function)
         ticket = route.ticket(command)
         if objection := self._keyring.objection(command, route):
             _log.warning("command refused", reason="Unauthenticated", message=objection)
-            await self._receipts.turn_away(command, ticket, "Unauthenticated", objection)
+            await self._receipts.refuse(
+                command, ticket, "Unauthenticated", objection, genuine=False
+            )
             return
-        # In this order, an id that is trimmed meanwhile is caught by the one or the other.
-        handled = await self._ledger.handled(command)
-        forgotten, now = await self._receipts.horizon()
-        if not handled:
-            if untimely := _untimely(command, forgotten, now):
-                await self._refuse(command, ticket, *_refusal(untimely))
-            else:
-                await self._carry_out(delivery.function, command, ticket)
-        if command.time > now:
-            await self._receipts.outlast(command)
+        handled, forgotten, now = await self._receipts.standing(command)
+        if handled:
+            return
+        if untimely := _untimely(command, forgotten, now):
+            await self._receipts.refuse(command, ticket, *_refusal(untimely))
+        else:
+            await self._carry_out(delivery.function, command, ticket)
 
     async def _carry_out(self, function: str, command: Command, ticket: str) -> None:
         try:
@@ -72,7 +69,7 @@ class Intake:
                 raise InvalidInput(f"no function {function[:80]!r}; this queue has {takes}")
             reply = await self._handlers[function](command)
         except BrokerError as error:
-            await self._refuse(command, ticket, *_refusal(error))
+            await self._receipts.refuse(command, ticket, *_refusal(error))
         except (Postponed, LeaseLost, RedisError, OSError):
             raise
         except Exception as error:
@@ -80,19 +77,9 @@ class Intake:
             where = "".join(traceback.format_tb(error.__traceback__))
             _log.error("command set aside", error=type(error).__name__, traceback=where)
             message = f"its handler crashed with {type(error).__name__}, so it was set aside"
-            await self._refuse(command, ticket, "HandlerCrashed", message, set_aside=True)
+            await self._receipts.refuse(command, ticket, "HandlerCrashed", message, set_aside=True)
         else:
-            if command.signature is not None and reply is not None:
-                await self._receipts.answer(ticket, reply)
-                reply = None
-            await self._ledger.finish(command, reply)
-
-    async def _refuse(
-        self, command: Command, ticket: str, reason: str, message: str, *, set_aside: bool = False
-    ) -> None:
-        if command.signature is not None:
-            await self._receipts.answer(ticket, {"refused": message, "reason": reason})
-        await self._ledger.refuse(command, reason, message, set_aside=set_aside)
+            await self._receipts.finish(command, ticket, reply)
 
 
 def _refusal(error: BrokerError) -> tuple[str, str]:

@@ -1,14 +1,16 @@
-"""The handlers of the shared queue."""
+"""The shared queue's handlers for jobs."""
 
 import structlog
 
 from broker.errors import BrokerError, KeyConflict, NotFound, Refused
 from broker.model.batches import Batch, Entry
-from broker.model.commands import Cancel, Command, Launch
+from broker.model.commands import Command, JobIds, Launch, Reprioritize
 from broker.model.job import JobSpec
 from workers.hook import Hook
-from workers.intake import Intake, Reply, body_of
-from workers.ledger.commands import Arrival, CommandLedger
+from workers.intake import Handler, Intake, Reply, body_of
+from workers.ledger.commands import Arrival, Change, CommandLedger
+from workers.ledger.receipts import Receipts
+from workers.ledger.scripts import Scripts
 from workers.queue import delivery_of
 from workers.settings import Settings
 
@@ -16,19 +18,24 @@ _log = structlog.get_logger()
 
 
 class JobCommands:
-    def __init__(self, ledger: CommandLedger, settings: Settings | None = None) -> None:
-        self._ledger = ledger
-        self._settings = settings or Settings()
-        self._hook = Hook(name) if (name := self._settings.policy.hook) else None
-        handlers = {"launch": self._launch, "cancel": self._cancel}
-        self.intake = Intake(ledger, handlers, self._settings.owners)
-        self._launches = Intake(ledger, {"launch": self._launch}, self._settings.owners)
+    def __init__(self, scripts: Scripts, settings: Settings) -> None:
+        self.handlers: dict[str, Handler] = {
+            "launch": self._launch,
+            "cancel": self._cancel,
+            "reprioritize": self._reprioritize,
+            "requeue": self._requeue,
+        }
+        self._ledger = CommandLedger(scripts)
+        self._settings = settings
+        self._hook = Hook(name) if (name := settings.policy.hook) else None
+        self._launches = Intake(Receipts(scripts), {"launch": self._launch}, settings.owners)
 
     async def _launch(self, command: Command) -> Reply:
         entries = list(Batch(command.owner, command.id).unpack(body_of(command, Launch)))
         changed = Batch(command.owner)
         arrivals = [self._arrival(entry, changed) for entry in entries]
-        conflicts = set(await self._ledger.admit(command, arrivals))
+        max_queued = self._settings.owner(command.owner).max_queued
+        conflicts = set(await self._ledger.admit(command, arrivals, max_queued))
         _log.debug("admitted", owner=command.owner, jobs=len(entries) - len(conflicts))
         if conflicts:
             keys = list(dict.fromkeys(repr(each.key) for each in entries if each.id in conflicts))
@@ -47,14 +54,27 @@ class JobCommands:
             allowed = changed.add(self._hook.apply(spec, changed.owner))
         except BrokerError as refusal:
             return Arrival(entry, entry.digest(), ("PolicyRefused", str(refusal)))
-        allowed.id = entry.id
+        allowed.id, allowed.after_ids = entry.id, entry.after_ids
         return Arrival(allowed, entry.digest())
 
     async def _cancel(self, command: Command) -> Reply:
-        ids = body_of(command, Cancel).ids
+        return await self._change("cancel", command, body_of(command, JobIds).ids)
+
+    async def _reprioritize(self, command: Command) -> Reply:
+        body = body_of(command, Reprioritize)
+        return await self._change("reprioritize", command, body.ids, body.priority)
+
+    async def _requeue(self, command: Command) -> Reply:
+        return await self._change("requeue", command, body_of(command, JobIds).ids)
+
+    async def _change(
+        self, change: Change, command: Command, ids: list[str], priority: int = 0
+    ) -> Reply:
         await self._admit_out_of_turn(ids)
         admin = self._settings.owner(command.owner).admin
-        missing, foreign = await self._ledger.cancel(command.owner, ids, admin=admin)
+        missing, foreign = await self._ledger.change(
+            change, command.owner, ids, admin=admin, priority=priority
+        )
         if foreign:
             raise Refused(f"Job {foreign[0]} does not belong to {command.owner}.")
         if missing:

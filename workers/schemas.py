@@ -11,14 +11,29 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from broker.jobfiles.dialect.schema import add_spellings
-from broker.model.commands import Cancel, Command, Launch, Preview, SecretDelete, SecretPut
+from broker.model.commands import (
+    Command,
+    ContextChange,
+    Drain,
+    JobIds,
+    Launch,
+    Preview,
+    Reprioritize,
+    SecretDelete,
+    SecretPut,
+)
 from broker.model.job import JobSpec
 from broker.model.records import Event
 from workers.settings import Settings
 
 BODIES: dict[str, type[BaseModel]] = {
     "launch": Launch,
-    "cancel": Cancel,
+    "cancel": JobIds,
+    "reprioritize": Reprioritize,
+    "requeue": JobIds,
+    "drain": Drain,
+    "resume": ContextChange,
+    "forget": ContextChange,
     "fit": Preview,
     "render": Preview,
     "secret_put": SecretPut,

@@ -12,7 +12,9 @@ from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdenti
 from broker.model.resources import Image
 from workers.node_shapes import NodeShape
 from workers.owners import Owner
+from workers.placement.node_health import BadNodes
 from workers.policy import Policy
+from workers.retention import Retention
 from workers.scheduling import Scheduling
 
 OWN_ACCOUNT = "broker-job"
@@ -43,6 +45,10 @@ class ContextSettings(PodOverrides):
     start_timeout: Annotated[Seconds, Field(gt=0)] = Field(
         1800, description="How long a pod may take from being scheduled to running."
     )
+    node_timeout: Annotated[Seconds, Field(ge=-1)] = Field(
+        600, description="How long a node may be silent before its pods count as lost. -1 is never."
+    )
+    bad_nodes: BadNodes = Field(default_factory=BadNodes)
     autoscaler: Literal["gke", "karpenter", "coreweave", "nebius", "generic"] | None = None
     node_shapes: tuple[NodeShape, ...] = Field(
         (), description="What the autoscaler can supply. Default: anything."
@@ -103,6 +109,7 @@ class Settings(Input):
     owners: dict[Name, Owner] = Field(default_factory=dict)
     scheduling: Scheduling = Field(default_factory=Scheduling)
     policy: Policy = Field(default_factory=Policy)
+    retention: Retention = Field(default_factory=Retention)
     lease: Annotated[Seconds, Field(ge=1)] = Field(
         8, description="How long a silent worker keeps its context before a standby takes it."
     )
@@ -113,3 +120,8 @@ class Settings(Input):
     def owner(self, name: str) -> Owner:
         """The entry `*` stands for all who have none."""
         return self.owners.get(name) or self.owners.get("*") or Owner()
+
+    def may_operate(self, name: str) -> bool:
+        """On contexts. Anyone may, in an installation that has neither admins nor keys."""
+        guarded = any(each.admin or each.public_keys for each in self.owners.values())
+        return self.owner(name).admin or not guarded

@@ -14,14 +14,15 @@ from workers.intake import Intake
 from workers.kube.api import Api
 from workers.launcher import Launcher
 from workers.ledger.attempts import AttemptLedger
-from workers.ledger.commands import CommandLedger
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.lease import Lease
 from workers.ledger.lines import LineLedger
+from workers.ledger.receipts import Receipts
 from workers.placement.strategy import Ground
 from workers.pods.order import Site
 from workers.pods.outcome import Outcome
 from workers.pods.status import PodView
+from workers.quarantine import Quarantine
 from workers.queue import QueueWorker
 from workers.reporter import Reporter
 from workers.settings import Settings
@@ -72,6 +73,9 @@ class Term:
         }
         self._stock = Stocktaker(picture, contexts)
         self._reporter = Reporter(bench, contexts, self._tasks, self._attempt_changed)
+        self._quarantine = Quarantine(
+            picture, contexts, site.settings.bad_nodes, self._room_changed
+        )
         self._events = PodEvents(api, site, self._reporter.kubernetes_said)
         self._launcher = Launcher(
             settings, bench, self._lines, contexts, self._reporter, self._ground
@@ -80,12 +84,14 @@ class Term:
     async def run(self, address: Address, bells: Doorbells) -> NoReturn:
         context, scripts, start = self._site.context, self._lease.scripts, self._tasks.create_task
         queue = scripts.keys.context_commands(context)
-        intake = Intake(CommandLedger(scripts), self._handlers, self._settings.owners)
+        intake = Intake(Receipts(scripts), self._handlers, self._settings.owners)
         async with self._tasks:
             try:
                 start(self._lease.keep())
                 await self._stock.recall()
+                await self._quarantine.recall()
                 await self._take_over()
+                start(self._quarantine.run())
                 start(self._stock.run())
                 start(self._events.run())
                 start(self._vault.sweep())
@@ -110,12 +116,18 @@ class Term:
         self._stock.bell.ring()
         if nodes:
             self._stock.nodes_changed = True
+            self._quarantine.enforce()
             self._reporter.look_again()
         if more_room or nodes:
             self._launcher.bell.ring()
 
     def _attempt_changed(self, attempt: Attempt, outcome: Outcome | None) -> None:
+        for node, reason in attempt.blamed_nodes() if outcome else ():
+            self._quarantine.strike(node, attempt.job_id, reason)
         self._launcher.attempt_changed(attempt, outcome)
+
+    def _room_changed(self) -> None:
+        self.picture_changed(more_room=True, nodes=False)
 
     def _ground(self) -> Ground:
         return Ground(

@@ -19,17 +19,15 @@ from workers.checking.context import remedy_for
 from workers.cluster.picture import Picture
 from workers.cluster.preparation import Prepared, prepare
 from workers.configuration import site_of
-from workers.job_commands import JobCommands
 from workers.kube.api import Api
 from workers.kube.contexts import Contexts, KubeContext
 from workers.kube.errors import KubeError
-from workers.ledger.commands import CommandLedger
 from workers.ledger.lease import IdentityClash, Lease, register
 from workers.ledger.scripts import LeaseLost, Scripts
-from workers.queue import QueueWorker
 from workers.settings import Settings
 from workers.signals import Doorbells
 from workers.term import Term
+from workers.upkeep import Upkeep
 
 _STANDBY_POLL_SECONDS = 0.5
 _TROUBLE_SECONDS = 60
@@ -65,8 +63,7 @@ class ContextWorker:
         self._id = secrets.token_hex(8)
         self._bells = Doorbells()
         self._redis: Redis = address.connect(timeout=30)
-        ledger = CommandLedger(Scripts(self._redis, address.prefix))
-        self._shared_commands = JobCommands(ledger, settings)
+        self._upkeep = Upkeep(address, self._redis, settings, self._bells)
 
     async def run(self) -> None:
         structlog.contextvars.bind_contextvars(context=self._site.context)
@@ -83,14 +80,10 @@ class ContextWorker:
         picture = Picture(api, self._site)
         async with api, asyncio.TaskGroup() as tasks:
             tasks.create_task(self._persist(lambda: self._bells.listen(self._redis, self._keys)))
-            tasks.create_task(self._persist(self._take_shared_commands))
+            for duty in self._upkeep.duties:
+                tasks.create_task(self._persist(duty))
             tasks.create_task(picture.run())
             tasks.create_task(self._persist(lambda: self._serve(api, picture)))
-
-    async def _take_shared_commands(self) -> NoReturn:
-        queue = self._keys.commands
-        intake = self._shared_commands.intake
-        await QueueWorker(self._address, queue, self._bells[queue], intake.take).run()
 
     async def _serve(self, api: Api, picture: Picture) -> NoReturn:
         site = self._site

@@ -2,14 +2,17 @@
 
 import click
 
-from broker.cli.clusters import contexts, gpus
 from broker.cli.completion import completion
+from broker.cli.contexts import contexts
 from broker.cli.events import events
 from broker.cli.fit import fit
+from broker.cli.gpus import gpus
 from broker.cli.jobs import cancel, jobs, retry, status, wait
 from broker.cli.keygen import keygen
 from broker.cli.options import redis_url_option
 from broker.cli.render import render
+from broker.cli.reprioritize import reprioritize
+from broker.cli.requeue import requeue
 from broker.cli.root import Root
 from broker.cli.secrets import secret
 from broker.cli.submit import submit
@@ -29,6 +32,8 @@ __all__ = ["main"]
         wait,
         cancel,
         retry,
+        reprioritize,
+        requeue,
         events,
         gpus,
         contexts,

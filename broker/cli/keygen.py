@@ -24,11 +24,11 @@ def keygen(file: str | None, show: bool, as_json: bool) -> None:
       broker keygen
       BROKER_USER=nightly broker keygen nightly.key
     """
-    from broker.async_client import _owner
     from broker.model.signing import public_key_of
+    from broker.store.address import owner_of
     from broker.store.key_file import KeyFile
 
-    owner, key_file = _owner(None), KeyFile(file)
+    owner, key_file = owner_of(None), KeyFile(file)
     key = key_file.read() if show else key_file.create()
     if key is None:
         raise InvalidInput(f"There is no key at {key_file.path}. Make one with `broker keygen`.")

@@ -91,6 +91,7 @@ def show_details(job: Row) -> None:
         "State": _state(job),
         "Reason": job["reason"],
         "Message": job["message"],
+        "Place": job["place"] and f"{job['place']:,} among the owner's like jobs",
         "Context": job["context"],
         "Exit code": job["exit_code"],
         "Result": None if job["result"] is None else json.dumps(job["result"], ensure_ascii=False),

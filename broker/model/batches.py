@@ -1,6 +1,6 @@
 """Jobs packed into launch commands and unpacked again. What a sweep shares travels once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -9,14 +9,14 @@ import orjson
 
 from broker.errors import InvalidInput
 from broker.model.commands import JobPart, Launch, new_command_id
-from broker.model.identity import digest, keyed_id, unkeyed_id
+from broker.model.identity import digest, is_job_id, keyed_id, unkeyed_id
 from broker.model.job import MOST_JOB_BYTES, JobSpec
 from broker.model.support import require_supported
 
 _FULL_JOBS = 500
 _FULL_BYTES = 1024 * 1024
 
-_OWN = {"name", "key", "params", "envs", "after", "nonce"}
+_OWN = {"name", "key", "params", "envs", "after", "after_ids", "nonce"}
 _common = attrgetter(*(name for name in JobSpec.model_fields if name not in _OWN))
 
 
@@ -43,6 +43,7 @@ class Entry:
     params: dict[str, str]
     envs: dict[str, str]
     after: tuple[str, ...] = ()
+    after_ids: Sequence[str] = ()
 
     def digest(self) -> str:
         """Tells whether a key is being used for another spec, however the job was packed."""
@@ -110,13 +111,17 @@ class Batch:
         for place, job in enumerate(launch.jobs):
             try:
                 if not isinstance(job, JobPart):
-                    yield self.add(job, job.nonce)
+                    entry = self.add(job, job.nonce)
                 elif job.shared < len(shared):
-                    yield self._append(job.shared, shared[job.shared], job, job.envs, job.nonce)
+                    entry = self._append(job.shared, shared[job.shared], job, job.envs, job.nonce)
                 else:
                     raise InvalidInput("`shared` has no such index")
+                entry.after_ids = list(dict.fromkeys(job.after_ids or job.after))
+                if entry.id in entry.after_ids or not all(map(is_job_id, entry.after_ids)):
+                    raise InvalidInput("after: give the ids of other jobs, here or in after_ids")
             except InvalidInput as error:
                 raise InvalidInput(f"jobs[{place}]: {error}") from None
+            yield entry
 
     def _require_runnable(self, spec: JobSpec) -> None:
         if spec.matrix:
@@ -145,8 +150,6 @@ class Batch:
         envs: dict[str, str],
         nonce: str | None,
     ) -> Entry:
-        if job.after and self._to_run:
-            require_supported(JobSpec(after=job.after))
         if job.key is not None:
             job_id = keyed_id(self.owner, job.key, job.params)
         else:

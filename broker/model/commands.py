@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Discriminator, Field, Tag, model_validator
 
 from broker.model.base import Input, Name, Text, VariableName, matching
-from broker.model.job import JobSpec
+from broker.model.dependencies import MOST_DEPENDENCIES
+from broker.model.job import JobSpec, Priority
 from broker.model.secrets import LaunchSecretName, SecretKind, SecretName, is_launch_secret
 
 VERSION = 1
@@ -15,7 +16,19 @@ MOST_COMMAND_BYTES = 4 * 1024 * 1024
 MOST_JOBS_PER_COMMAND = 1000
 MOST_SPECS_PER_QUERY = 25
 
-Function = Literal["launch", "cancel", "fit", "render", "secret_put", "secret_delete"]
+Function = Literal[
+    "launch",
+    "cancel",
+    "reprioritize",
+    "requeue",
+    "drain",
+    "resume",
+    "forget",
+    "fit",
+    "render",
+    "secret_put",
+    "secret_delete",
+]
 
 CommandId = Annotated[
     str, matching(r"^[A-Za-z0-9_.-]+$", "must be letters, digits, -, _ and . only", 100)
@@ -45,6 +58,9 @@ def new_command_id() -> str:
 class WholeJob(JobSpec):
     """A job as in a job file."""
 
+    after_ids: list[JobId] | None = Field(
+        None, max_length=MOST_DEPENDENCIES, description="What `after` comes to, if it holds names."
+    )
     nonce: Name | None = Field(
         None, description="Makes the id of a job with no key. Default: COMMAND_ID-INDEX."
     )
@@ -62,6 +78,9 @@ class JobPart(Input):
     )
     after: tuple[Name, ...] = Field((), max_length=1000)
     nonce: Name | None = None
+    after_ids: list[JobId] | None = Field(
+        None, max_length=MOST_DEPENDENCIES, description="What `after` comes to, if it holds names."
+    )
 
 
 def _form(job: Any) -> str:
@@ -81,10 +100,28 @@ class Launch(Input):
     shared: list[JobSpec] = Field(default_factory=list, max_length=MOST_JOBS_PER_COMMAND)
 
 
-class Cancel(Input):
-    """The body of `cancel`."""
+class JobIds(Input):
+    """The body of `cancel` and of `requeue`."""
 
     ids: list[JobId] = Field(min_length=1, max_length=MOST_JOBS_PER_COMMAND)
+
+
+class Reprioritize(JobIds):
+    """The body of `reprioritize`."""
+
+    priority: Priority
+
+
+class ContextChange(Input):
+    """The body of `resume` and of `forget`."""
+
+    context: Name
+
+
+class Drain(ContextChange):
+    """The body of `drain`."""
+
+    requeue: bool = Field(False, description="Also stop its jobs, and queue them again.")
 
 
 class Preview(Input):

@@ -37,6 +37,7 @@ _SHAPE = {
     "config",
     "volumes",
 }
+Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
 _Duration = Annotated[Seconds, Field(gt=0)]
 _Count = Annotated[int, Field(ge=0, le=1000)]
 # However a spec is printed or sent, these values are left out.
@@ -73,9 +74,7 @@ class JobSpec(Input):
         None, description="The same owner, key and params are the same job, however often sent."
     )
     group: Name | None = Field(None, description="A handle for working with jobs together.")
-    priority: int = Field(
-        0, ge=-1_000_000, le=1_000_000, description="Among the owner's jobs, higher starts first."
-    )
+    priority: Priority = Field(0, description="Among the owner's jobs, higher starts first.")
     resources: Resources = Field(default_factory=Resources)
     num_nodes: int = Field(1, ge=1, le=MOST_NODES, description="They start together or not at all.")
     node_selector: dict[LabelKey, LabelValue] = Field(

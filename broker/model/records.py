@@ -145,6 +145,7 @@ class ContextStatus(Record):
     message: str = ""
     namespace: str | None = None
     active_jobs: int = 0
+    drained: bool = False
 
 
 class GpuStock(Record):

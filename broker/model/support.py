@@ -4,13 +4,6 @@ from broker.errors import InvalidInput
 from broker.model.job import JobSpec
 
 _NOT_YET = (
-    "num_nodes",
-    "retries",
-    "infra_retries",
-    "recover_on_exit_codes",
-    "timeout",
-    "queue_timeout",
-    "after",
     "workdir",
     "file_mounts",
     "volumes",

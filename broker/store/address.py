@@ -1,6 +1,7 @@
-"""Where an installation is: a Redis URL and a prefix."""
+"""Where an installation is, a Redis URL and a prefix, and who is using it."""
 
 import asyncio
+import getpass
 import os
 import re
 from dataclasses import dataclass, field
@@ -126,3 +127,14 @@ def _sentinel_pool(url: str, options: dict[str, Any]) -> ConnectionPool:
         sentinel_kwargs=towards_sentinels,
     )
     return SentinelConnectionPool(service, sentinel, **(options | own | tls))  # type: ignore[no-untyped-call]
+
+
+def owner_of(given: str | None) -> str:
+    """What is not given comes from the environment."""
+    try:
+        owner = given or os.environ.get("BROKER_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        raise InvalidInput("This process has no login name. Set BROKER_USER.") from None
+    if not re.fullmatch(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,253}", owner):
+        raise InvalidInput("An owner's name (BROKER_USER) is one line of up to 253 characters.")
+    return owner

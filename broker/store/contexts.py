@@ -22,6 +22,10 @@ class ContextRecord:
         return self.lease is not None and self.fields.get("ready") == "1"
 
     @property
+    def drained(self) -> bool:
+        return "drained" in self.fields
+
+    @property
     def public_key(self) -> str | None:
         return self.fields.get("identity")
 
@@ -38,6 +42,7 @@ class ContextRecord:
             message=self.message,
             namespace=self.fields.get("namespace"),
             active_jobs=self.active_jobs,
+            drained=self.drained,
         )
 
     def gpus(self) -> list[GpuStock]:

@@ -13,7 +13,7 @@ from broker.model.records import Event, Job, JobDetails, Obstacle
 from broker.store.connection import Connection
 from broker.store.contexts import ContextRecord, read_contexts
 from broker.store.inbox import Inbox
-from broker.store.obstacles import obstacles_of, summary
+from broker.store.obstacles import obstacles_of, place_in_line, summary
 
 _ACTIVE = ("starting", "running")
 _PLAIN = ("state", "reason", "message", "context", "attempt", "exit_code", "priority")
@@ -28,6 +28,19 @@ class StoredJob:
         self.state = fields["state"]
         self.about: dict[str, Any] = orjson.loads(fields["about"])
         self.plan: dict[str, Any] = orjson.loads(fields["plan"])
+        self.in_line = self.state == "queued" and "held" not in fields
+
+    def held_back(self) -> dict[str, str]:
+        """Why a queued job is in no line."""
+        if self.fields["held"] == "after":
+            count, names = int(self.fields["awaits"]), ", ".join(self.plan.get("after", ())[:5])
+            message = (
+                f"after {names}: {count} {'job has' if count == 1 else 'jobs have'} yet to succeed"
+            )
+            return {"reason": "DependencyPending", "message": message}
+        last = self.attempts()[-1]
+        message = f"pausing before the next attempt. The last: {last['message'] or last['reason']}"
+        return {"reason": "Backoff", "message": message}
 
     def values(self) -> dict[str, Any]:
         get = self.fields.get
@@ -84,13 +97,13 @@ class JobReader:
         """Adds what is worked out on reading: why a job waits, and whether it is stale."""
         live = any(job.state == "queued" or job.state in _ACTIVE for job in stored)
         contexts = await read_contexts(self._connection) if live else {}
-        lines = {job.plan["line"] for job in stored if job.state == "queued"}
+        lines = {job.plan["line"] for job in stored if job.in_line}
         causes = {line: summary(found) for line, found in await self._obstacles(lines, contexts)}
         jobs = []
         for job in stored:
             values = job.values()
             if job.state == "queued":
-                values |= causes[job.plan["line"]]
+                values |= causes[job.plan["line"]] if job.in_line else job.held_back()
             elif job.state in _ACTIVE:
                 context = contexts.get(values["context"])
                 values["stale"] = context is None or not context.ready
@@ -110,15 +123,20 @@ class JobReader:
             + [("XRANGE", self._keys.events, id, id) for id in stored.fields["events"].split()]
         )
         obstacles: list[Obstacle] = []
-        if job.state == "queued":
+        place = None
+        if stored.in_line:
             contexts = await read_contexts(self._connection)
             [(_, obstacles)] = await self._obstacles([stored.plan["line"]], contexts)
+            place = await place_in_line(
+                self._connection, job_id, stored.plan["line"], stored.plan["order"]
+            )
         return JobDetails(
             **dict(job),
             spec=stored.spec(shared or "{}"),
             attempts=stored.attempts(),
             timeline=[Event.model_validate_json(each[0][1]["event"]) for each in entries if each],
             obstacles=obstacles,
+            place=place,
         )
 
     async def resolve(self, text: str) -> str:

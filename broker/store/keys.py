@@ -28,6 +28,7 @@ class Keys:
         self.owners = f"{prefix}:owners"
         self.contexts = f"{prefix}:contexts"
         self.specs = f"{prefix}:specs"
+        self.shapes = f"{prefix}:shapes"
         self.lines = f"{prefix}:lines"
 
     def context_commands(self, context: str) -> str:
@@ -87,3 +88,9 @@ class Keys:
 
     def secrets(self, owner: str) -> str:
         return f"{self.prefix}:secrets:{owner}"
+
+    def launch_secrets(self, context: str) -> str:
+        return f"{self.prefix}:launch-secrets:{context}"
+
+    def avoided(self, context: str) -> str:
+        return f"{self.prefix}:avoided:{context}"

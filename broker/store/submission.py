@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import closing
-from tempfile import SpooledTemporaryFile
 from typing import Any, NamedTuple
 
 import orjson
@@ -15,20 +14,14 @@ from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, ex
 from broker.model.records import SubmittedJob
 from broker.model.secrets import content_of
 from broker.store.jobs import JobReader
+from broker.store.links import Links
 from broker.store.outbox import Outbox
 from broker.store.secrets import SecretSender
+from broker.store.spool import Packed, Spool
 
 JobLike = JobSpec | Mapping[str, Any]
 
 _MOST_PROBLEMS = 20
-_IN_MEMORY_BYTES = 32 * 1024 * 1024
-
-
-class _Packed(NamedTuple):
-    command_id: str
-    body: str
-    ids: list[str]
-    digests: list[str]
 
 
 class _Sealable(NamedTuple):
@@ -42,8 +35,8 @@ class Submission:
     def __init__(self, owner: str, *, to_run: bool = True) -> None:
         self._owner = owner
         self._to_run = to_run
-        self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (closed by `send`)
-        self._commands = 0
+        self._spool = Spool()
+        self._links = Links()
         # By command. Never in the spool, which may move to disk.
         self._sealable: dict[str, _Sealable] = {}
         self._repeated: set[str] = set()
@@ -56,11 +49,11 @@ class Submission:
                     ids = [entry.id for entry in batch.entries]
                     digests = [entry.digest() for entry in batch.entries]
                     register.add(batch, digests)
-                    self._spool.write(orjson.dumps([batch.command_id, batch.body(), ids, digests]))
-                    self._spool.write(b"\n")
-                    self._commands += 1
+                    self._links.note(batch)
+                    self._spool.add(Packed(batch.command_id, batch.body(), ids, digests))
                     yield
                 self._repeated = register.repeated()
+            self._spool = self._links.resolve(self._spool)
         except BaseException:
             self._spool.close()
             raise
@@ -72,15 +65,16 @@ class Submission:
         self, outbox: Outbox, reader: JobReader, secrets: SecretSender
     ) -> AsyncGenerator[list[SubmittedJob], None]:
         """Yields each command's jobs once Redis holds it."""
-        with self._spool:
+        with closing(self._spool):
+            await self._links.require_outside_jobs(reader)
             wanted = {each.contexts for each in self._sealable.values()}
             keys = {contexts: await secrets.keys_of(contexts) for contexts in wanted}
-            for packed in self._packed() if self._commands > 1 else ():
+            for packed in self._spool if len(self._spool) > 1 else ():
                 if any(packed.digests):
                     letters = await outbox.check(packed.command_id, packed.ids, packed.digests)
                     _refuse_conflicts(packed, letters)
             seen: set[str] = set()
-            for packed in self._packed():
+            for packed in self._spool:
                 if own := self._sealable.get(packed.command_id):
                     await secrets.put_for_launch(
                         packed.command_id, packed.ids, own.values, keys[own.contexts]
@@ -137,11 +131,7 @@ class Submission:
         contexts = frozenset(spec.resources.contexts() or ())
         return _Sealable(content_of("secret_envs", "env", values), contexts)
 
-    def _packed(self) -> Iterator[_Packed]:
-        self._spool.seek(0)
-        return (_Packed(*orjson.loads(line)) for line in self._spool)
-
-    def _as_submitted(self, packed: _Packed) -> list[SubmittedJob]:
+    def _as_submitted(self, packed: Packed) -> list[SubmittedJob]:
         body = orjson.loads(packed.body)
         common = [
             {
@@ -217,7 +207,7 @@ class _KeyRegister:
         return ids
 
 
-def _refuse_conflicts(packed: _Packed, letters: str) -> None:
+def _refuse_conflicts(packed: Packed, letters: str) -> None:
     if "c" in letters:
         place = letters.index("c")
         key = orjson.loads(packed.body)["jobs"][place]["key"]

@@ -30,14 +30,12 @@ def test_unpacking_refuses_what_cannot_be_run(field):
 
 def test_after_belongs_to_each_job():
     batch = Batch("ada", "c", to_run=False)
-    jobs = [{"key": "k", "run": "x", "after": [name]} for name in "ab"]
+    jobs = [{"key": "k", "run": "x", "after": [digit * 24]} for digit in "ab"]
     sent = [batch.add(to_spec(job)) for job in jobs]
     launch = Launch.model_validate_json(batch.body())
     assert len(launch.shared) == 1
     assert sent[0].digest() != sent[1].digest()
     assert [each.as_dict() for each in Batch("ada", "c", to_run=False).unpack(launch)] == jobs
-    with pytest.raises(InvalidInput, match="after"):
-        list(Batch("ada").unpack(launch))
 
 
 def test_a_matrix_has_a_limit():

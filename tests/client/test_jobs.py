@@ -35,7 +35,7 @@ async def test_a_key_gives_the_job_as_it_stands(bench):
     assert await resend() == (first.id, "submitted", False)
     await bench.drain()
     assert await resend() == (first.id, "queued", False)
-    await bench.ledger.cancel("ada", [first.id], admin=False)
+    await bench.ledger.change("cancel", "ada", [first.id], admin=False)
     assert await resend() == (first.id, "cancelled", False)
     assert await bench.redis.zcard(bench.keys.commands) == 0
     assert (await bench.bob.submit(KEYED)).id != first.id
@@ -78,7 +78,7 @@ async def test_a_listing_has_each_job_once_while_jobs_move(bench, newest_first):
     listing = bench.ada.jobs(newest_first=newest_first)
     seen = [(await anext(listing)).id]
     await bench.drain()
-    await bench.ledger.cancel("ada", ids[:1100:3], admin=False)
+    await bench.ledger.change("cancel", "ada", ids[:1100:3], admin=False)
     seen += [job.id async for job in listing]
     assert len(seen) == len(ids)
     assert set(seen) == set(ids)

@@ -8,7 +8,7 @@ SPEC = {"name": "a", "key": "k", "group": "g", "priority": 3, "run": "x", "param
 
 async def cancelled(bench, *jobs):
     ids = await bench.queued(*jobs)
-    await bench.ledger.cancel("ada", ids, admin=False)
+    await bench.ledger.change("cancel", "ada", ids, admin=False)
     return ids
 
 
@@ -29,7 +29,7 @@ async def test_a_job_has_one_retry_which_can_have_its_own(bench):
     first, second = await bench.ada.retry(original), await bench.ada.retry(original)
     assert (first.new, second.new, second.id) == (True, False, first.id)
     await bench.drain()
-    await bench.ledger.cancel("ada", [first.id], admin=False)
+    await bench.ledger.change("cancel", "ada", [first.id], admin=False)
     assert [job.new for job in await bench.ada.retry_many([original, first.id])] == [False, True]
 
 

@@ -28,7 +28,7 @@ async def test_a_timeout_spares_the_job_and_does_not_apply_to_an_ended_one(bench
     with pytest.raises(Timeout, match=job):
         await bench.ada.wait(job, timeout)
     assert await bench.states(job) == ["queued"]
-    await bench.ledger.cancel("ada", [job], admin=False)
+    await bench.ledger.change("cancel", "ada", [job], admin=False)
     assert (await bench.ada.wait(job, timeout)).state == "cancelled"
     with pytest.raises(NotFound):
         await bench.ada.wait("0" * 24, timeout)
@@ -52,7 +52,7 @@ async def test_thousands_of_jobs_are_followed_over_one_connection(server):
         waits = [asyncio.create_task(bench.ada.wait_many(ids[n::20], 60)) for n in range(20)]
         await eventually_async(lambda: blocked(bench))
         assert await blocked(bench) == 1
-        await bench.ledger.cancel("ada", ids, admin=False)
+        await bench.ledger.change("cancel", "ada", ids, admin=False)
         for n, jobs in enumerate(await asyncio.gather(*waits)):
             assert [(job.id, job.state) for job in jobs] == [(id, "cancelled") for id in ids[n::20]]
 
@@ -65,7 +65,7 @@ async def test_a_wait_outlives_a_crash_of_redis(server):
         await asyncio.to_thread(server.kill)
         await asyncio.to_thread(server.start)
         async with Bench(server.url, "broker") as after:
-            await after.ledger.cancel("ada", [job], admin=False)
+            await after.ledger.change("cancel", "ada", [job], admin=False)
         assert (await wait).state == "cancelled"
 
 

@@ -11,8 +11,8 @@ from broker.model.commands import Command
 from broker.model.signing import Route, public_key_of
 from broker.store.key_file import KeyFile
 from tests.ledger.bench import Bench, payload
-from workers.job_commands import JobCommands
 from workers.settings import Settings
+from workers.upkeep import shared_intake
 
 
 class Site(Bench):
@@ -28,7 +28,7 @@ class Site(Bench):
             "keyless": {"admin": True},
             "*": {"public_keys": public["any"]},
         }
-        self.take = JobCommands(self.ledger, Settings(owners=owners)).intake.take
+        self.take = shared_intake(self.scripts, Settings(owners=owners)).take
         self.route = Route(prefix, "", "launch")
 
     def client(self, owner, key):

@@ -10,7 +10,6 @@ from broker.model.commands import new_command_id
 from broker.store.address import Address
 from broker.store.keys import ARQ_PAYLOAD, Keys
 from tests.support.waiting import eventually_async
-from workers.job_commands import JobCommands
 from workers.ledger.attempts import AttemptLedger, Placement
 from workers.ledger.commands import CommandLedger
 from workers.ledger.contexts import ContextLedger
@@ -19,7 +18,9 @@ from workers.ledger.lines import LineLedger
 from workers.ledger.scripts import Scripts
 from workers.pods.outcome import Outcome, settlement_of
 from workers.queue import QueueWorker
+from workers.settings import Settings
 from workers.signals import Bell
+from workers.upkeep import shared_intake
 
 ANYWHERE = Placement(0, ["node-1"], [None])
 
@@ -60,7 +61,9 @@ class Bench:
         self.address = Address(url, prefix)
         self.keys = Keys(prefix)
         self.redis = self.address.connect(timeout=10)
-        self.ledger = CommandLedger(Scripts(self.redis, prefix))
+        self.scripts = Scripts(self.redis, prefix)
+        self.settings = Settings()
+        self.ledger = CommandLedger(self.scripts)
         self.ada = AsyncClient(url, owner="ada", prefix=prefix)
         self.bob = AsyncClient(url, owner="bob", prefix=prefix)
 
@@ -74,7 +77,7 @@ class Bench:
 
     @asynccontextmanager
     async def serving(self, handle=None):
-        handle = handle or JobCommands(self.ledger).intake.take
+        handle = handle or shared_intake(self.scripts, self.settings).take
         worker = QueueWorker(self.address, self.keys.commands, Bell(), handle)
         task = asyncio.create_task(worker.run())
         try:

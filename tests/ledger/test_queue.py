@@ -11,6 +11,7 @@ from broker.store.keys import ARQ_PAYLOAD
 from tests.ledger.bench import command, payload
 from tests.support.waiting import eventually_async
 from workers.intake import Intake
+from workers.ledger.receipts import Receipts
 
 ONE_JOB = {"jobs": [{"run": "true"}]}
 JUNK = {
@@ -105,7 +106,7 @@ async def test_a_command_that_crashes_its_handler_is_set_aside(bench):
 
     for name in ("bad", "good"):
         await bench.push(payload("launch", command(ONE_JOB, id=name)))
-    await bench.drain(Intake(bench.ledger, {"launch": handler}, {}).take)
+    await bench.drain(Intake(Receipts(bench.scripts), {"launch": handler}, {}).take)
     [refusal] = await bench.events()
     assert (refusal.reason, refusal.command_id, served) == ("HandlerCrashed", "bad", ["good"])
     assert "hunter2" not in refusal.message

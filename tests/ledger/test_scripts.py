@@ -65,6 +65,9 @@ async def test_an_interrupted_job_keeps_its_place_and_old_reports_do_nothing(ben
     east, west = await bench.context(), await bench.context("west")
     await east.claim()
     await east.end(job, "interrupted", reason="Evicted")
+    assert (await bench.ada.status(job)).reason == "Backoff"
+    while await bench.scripts.run("tick") is not None:
+        await asyncio.sleep(0.05)
     assert await west.claim() == [job]
     await east.end(job, attempt=2)
     await west.end(job, attempt=1)
@@ -83,10 +86,10 @@ async def test_an_active_job_is_cancelled_only_when_its_pods_have_stopped(bench,
     [job] = await bench.queued()
     east = await bench.context()
     await east.claim()
-    await bench.ledger.cancel("ada", [job], admin=False)
-    assert (await bench.states(job), await east.attempts.stopping()) == (["starting"], {job})
+    await bench.ledger.change("cancel", "ada", [job], admin=False)
+    assert (await bench.states(job), await east.attempts.stopping()) == (["starting"], {(job, 1)})
     await east.end(job, kind)
-    await bench.ledger.cancel("ada", [job], admin=False)
+    await bench.ledger.change("cancel", "ada", [job], admin=False)
     assert (await bench.states(job), await east.attempts.stopping()) == ([state], set())
 
 

@@ -47,7 +47,7 @@ async def test_cancel_selects_ones_own_jobs_and_wait_everyones(bench, cli):
 async def test_retry_selects_what_did_not_succeed(bench, cli):
     bobs = (await bench.bob.submit({"group": "g", "name": "bobs"})).id
     await bench.drain()
-    await bench.ledger.cancel("bob", [bobs], admin=False)
+    await bench.ledger.change("cancel", "bob", [bobs], admin=False)
     good, bad, _ = await bench.queued(*({"group": "g", "name": n} for n in ("good", "bad", "live")))
     east = await bench.context()
     await east.claim(2)

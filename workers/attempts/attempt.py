@@ -1,6 +1,7 @@
 """One attempt's life: create its pods, follow them, stop what is left, and record the outcome."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -18,7 +19,7 @@ from workers.pods.naming import pod_name
 from workers.pods.narration import Narration, Remark
 from workers.pods.order import PodOrder
 from workers.pods.outcome import Outcome, settlement_of
-from workers.pods.patience import Patience
+from workers.pods.patience import NodeState, Patience
 from workers.pods.status import LOST, PodView
 from workers.pods.verdict import in_hindsight, of_rank, verdict_of
 from workers.signals import Bell
@@ -45,7 +46,7 @@ class Attempt:
             for rank in range(len(self.placement.devices))
         ]
         self.pods = {n: bench.picture.pods[n] for n in self.names if n in bench.picture.pods}
-        self.cancelled = "cancel" in job.fields
+        self.cancelled = "cancel" in job.fields or "evacuate" in job.fields
         self.bell = Bell()
         self._bench = bench
         self._job = job
@@ -54,12 +55,21 @@ class Attempt:
         self._narration = Narration()
         self._patience = Patience(bench.site.settings, pinned=bool(self.placement.nodes))
         self._running_since: float | None = None
+        self._slow_nodes: list[str] = []
         self._introduced = len(self.names) == 1
 
     @property
     def pending(self) -> bool:
         """Whether a pod still needs a node."""
         return not all(name in self.pods and self.pods[name].node for name in self.names)
+
+    def blamed_nodes(self) -> list[tuple[str, str]]:
+        """Those on which the infrastructure ended a pod, each with the reason."""
+        return [
+            (pod.node, pod.outcome.reason or "")
+            for pod in self.pods.values()
+            if pod.node and pod.outcome and pod.outcome.kind == "interrupted"
+        ] + [(node, "StartTimeout") for node in self._slow_nodes]
 
     def see(self, pod: PodView) -> None:
         self.pods[pod.name] = pod.after(self.pods.get(pod.name))
@@ -118,7 +128,7 @@ class Attempt:
             if outcome := self._verdict(deadlines):
                 return outcome
             await self._introduce()
-            await self._wait(min((due for due, _ in deadlines), default=None))
+            await self._wait(min((due for due, _ in deadlines), default=math.inf))
 
     async def _introduce(self) -> None:
         """Lets the ranks start, once each has an address."""
@@ -134,6 +144,8 @@ class Attempt:
         for pod in pods:
             if pod.reason:
                 self._narration.add(pod.reason, pod.message)
+            if not pod.stopped and self._node_state(pod) == "silent":
+                self._narration.add("NodeNotReady", f"node {pod.node} is not ready")
         await self._narrate()
         whole = len(pods) == len(self.names)
         if self._running_since is None and whole and all(pod.started for pod in pods):
@@ -169,18 +181,23 @@ class Attempt:
         if self.cancelled:
             return CANCELLED
         if lost := next((pod for pod in pods if self._lost_its_node(pod)), None):
-            message = f"node {lost.node} has left the cluster"
+            gone = self._node_state(lost) == "gone"
+            message = f"node {lost.node} has {'left the cluster' if gone else 'stopped answering'}"
             return of_rank(Outcome("interrupted", "NodeLost", message), lost, pods)
         now = time.monotonic()
         return next((outcome for due, outcome in deadlines if due <= now), None)
 
     async def _stop(self, outcome: Outcome) -> Outcome:
         """Nothing is recorded, and so nothing runs again, while a pod may still be running."""
+        if outcome.reason == "StartTimeout":
+            # A rank that has an address is only waiting for the others.
+            slow = [pod for pod in self._ranks() if len(self.names) == 1 or not pod.address]
+            self._slow_nodes = [pod.node for pod in slow if pod.node]
         alive = [pod for pod in self._ranks() if not self._stopped(pod) and not pod.deleting]
         if alive:
             await asyncio.gather(*map(self._bench.calls.delete, alive))
         while not all(map(self._stopped, self.pods.values())):
-            await self._wait(None)
+            await self._wait()
         await self._report()
         return in_hindsight(outcome, self._ranks(), {pod.name for pod in alive})
 
@@ -191,14 +208,19 @@ class Attempt:
         return pod.stopped or self._lost_its_node(pod)
 
     def _lost_its_node(self, pod: PodView) -> bool:
-        return pod.node is not None and not pod.stopped and self._bench.picture.lacks_node(pod.node)
+        now = time.monotonic()
+        return self._patience.lost_at(pod, self._node_state(pod), now) <= now
 
-    async def _wait(self, deadline: float | None) -> None:
-        shown = self._bench.picture.pods
+    def _node_state(self, pod: PodView) -> NodeState:
+        return self._bench.picture.node_state(pod.node) if pod.node else "ready"
+
+    async def _wait(self, deadline: float = math.inf) -> None:
+        shown, now = self._bench.picture.pods, time.monotonic()
         unseen = [pod for pod in self.pods.values() if pod.name not in shown and not pod.gone]
-        waits = [_UNSEEN_SECONDS] if unseen else []
-        waits += [] if deadline is None else [deadline - time.monotonic()]
-        if not await self.bell.wait(min(waits, default=None)):
+        losses = [self._patience.lost_at(p, self._node_state(p), now) for p in self.pods.values()]
+        moments = [deadline, *(each for each in losses if each > now)]
+        seconds = min(min(moments) - now, _UNSEEN_SECONDS if unseen else math.inf)
+        if not await self.bell.wait(None if seconds == math.inf else seconds):
             for pod in unseen:
                 found = await self._bench.calls.look_up(pod.name)
                 if pod.name not in shown:

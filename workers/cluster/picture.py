@@ -7,8 +7,10 @@ from typing import Protocol
 from workers.kube.api import Api, Json
 from workers.kube.watch import Watch
 from workers.placement.capacity import Capacity
+from workers.placement.node_health import gpu_fault
 from workers.placement.strategy import Sight
 from workers.pods.order import Site
+from workers.pods.patience import NodeState
 from workers.pods.status import PodView, view_of
 
 
@@ -24,6 +26,8 @@ class Picture:
     def __init__(self, api: Api, site: Site) -> None:
         self.capacity = Capacity()
         self.pods: dict[str, PodView] = {}
+        self.faults: dict[str, str] = {}
+        """The GPU faults that nodes report."""
         self.observer: Observer | None = None
         self._site = site
         self._nodes = self._watch(api, "/api/v1/nodes", self._put_node, self._drop_node)
@@ -57,8 +61,11 @@ class Picture:
             return "nothing"
         return "nodes" if self._others.forbidden else "all"
 
-    def lacks_node(self, name: str) -> bool:
-        return self._nodes.current and not self.capacity.has_node(name)
+    def node_state(self, name: str) -> NodeState:
+        """`ready` unless the picture shows otherwise."""
+        if not self._nodes.current or self.capacity.node_ready(name):
+            return "ready"
+        return "silent" if self.capacity.has_node(name) else "gone"
 
     def _watch(
         self,
@@ -78,12 +85,16 @@ class Picture:
         watch = Watch(api, path, mirror, params={"fieldSelector": fields}, on_state=on_state)
         return watch
 
-    def _put_node(self, _: str, node: Json) -> None:
-        if self.capacity.put_node(node):
+    def _put_node(self, name: str, node: Json) -> None:
+        had_fault = self.faults.pop(name, None) is not None
+        if fault := gpu_fault(node):
+            self.faults[name] = fault
+        if self.capacity.put_node(node) or had_fault != bool(fault):
             self._tell(more_room=True, nodes=True)
 
     def _drop_node(self, name: str) -> None:
         self.capacity.remove_node(name)
+        self.faults.pop(name, None)
         self._tell(more_room=False, nodes=True)
 
     def _put_other(self, _: str, pod: Json) -> None:

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import structlog
 
 from workers.backoff import Backoff
+from workers.cluster.uninstalling import LIFT
 from workers.kube.api import Api, Json
 from workers.kube.errors import ApiError, KubeError
-from workers.pods import naming
 from workers.pods.order import Site
 from workers.pods.outcome import Outcome
 from workers.pods.refusals import outcome_of_refusal
@@ -58,16 +58,21 @@ class PodCalls:
         options: Json = {"preconditions": {"uid": pod.uid}}
         if force:
             options["gracePeriodSeconds"] = 0
-        await self._insist(lambda: self._api.delete(self._site.path("pods", pod.name), options))
+
+        def send() -> Awaitable[Json]:
+            # A worker that was paused has stale views, and may think that a healthy pod is overdue.
+            self._guard()
+            return self._api.delete(self._site.path("pods", pod.name), options)
+
+        await self._insist(send)
 
     async def annotate(self, pod: PodView, annotations: Json) -> None:
         patch = {"metadata": {"annotations": annotations}}
         await self._insist(lambda: self._api.patch(self._site.path("pods", pod.name), patch))
 
     async def lift_finalizer(self, pod: PodView) -> None:
-        patch = {"metadata": {"$deleteFromPrimitiveList/finalizers": [naming.FINALIZER]}}
         path = self._site.path("pods", pod.name)
-        await self._insist(lambda: self._api.patch(path, patch, "strategic"))
+        await self._insist(lambda: self._api.patch(path, LIFT, "strategic"))
 
     async def _post(self, manifest: Json, **params: Any) -> Json:
         path = self._site.path("pods")

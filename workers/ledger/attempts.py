@@ -1,6 +1,7 @@
 """The attempts that one context is running."""
 
 import asyncio
+import random
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -63,8 +64,14 @@ class AttemptLedger:
             jobs += [StoredJob(id, each) for id, each in zip(page, hashes, strict=True) if each]
         return jobs
 
-    async def stopping(self) -> set[str]:
-        return set(await self._scripts.read("SMEMBERS", self._keys.stopping(self._context)))
+    async def stopping(self) -> set[tuple[str, int]]:
+        """The attempts that are to be stopped, by job and number."""
+        members = await self._scripts.read("SMEMBERS", self._keys.stopping(self._context))
+        return {(job_id, int(number)) for job_id, number in (each.split(":") for each in members)}
+
+    async def stopped(self, job_id: str, attempt: int) -> None:
+        """For one that was given up while this context had no worker."""
+        await self._scripts.read("SREM", self._keys.stopping(self._context), f"{job_id}:{attempt}")
 
     async def spec(self, job: StoredJob) -> JobSpec:
         name = job.plan["spec"]
@@ -103,6 +110,7 @@ class AttemptLedger:
             attempt=attempt,
             state=settlement.state,
             counter=settlement.counter,
+            delay=settlement.delay * random.uniform(1, 1.25),
             reason=outcome.reason,
             message=outcome.message,
             exit_code=outcome.exit_code,

@@ -1,17 +1,20 @@
 """What commands do to the ledger. Any worker may do this, with or without a lease."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from broker.model.batches import Entry, Shared
 from broker.model.commands import Command
 from broker.model.identity import digest
 from broker.model.secrets import launch_secret_name
 from broker.store.keys import ARQ_PAYLOAD, FORMAT
+from workers.ledger.receipts import mark_of
 from workers.ledger.scripts import Scripts, as_json
 
 # Few enough that one script holds Redis for some milliseconds only.
 _ADMITTED_AT_ONCE = 250
+
+Change = Literal["cancel", "reprioritize", "requeue"]
 
 
 class Arrival(NamedTuple):
@@ -27,34 +30,41 @@ class CommandLedger:
         self._scripts = scripts
         self._keys = scripts.keys
 
-    async def handled(self, command: Command) -> bool:
-        return await self._scripts.read("ZSCORE", self._keys.handled, _mark(command)) is not None
-
-    async def admit(self, command: Command, arrivals: Sequence[Arrival]) -> list[str]:
+    async def admit(
+        self, command: Command, arrivals: Sequence[Arrival], max_queued: int | None = None
+    ) -> list[str]:
         """Returns the ids that were left out because their key belongs to another spec."""
         conflicts: list[str] = []
-        for start in range(0, len(arrivals), _ADMITTED_AT_ONCE):
+        for step in _in_steps(arrivals):
             shared: dict[Shared, int] = {}
             jobs = [
                 _job(command.owner, each, shared.setdefault(each.entry.shared, len(shared)))
-                for each in arrivals[start : start + _ADMITTED_AT_ONCE]
+                for each in step
             ]
             conflicts += await self._scripts.run(
                 "admit",
-                command=_mark(command),
+                command=mark_of(command),
                 owner=command.owner,
                 format=FORMAT,
+                max_queued=max_queued,
                 shared=[_shared(command, each) for each in shared],
                 jobs=jobs,
             )
         return conflicts
 
-    async def cancel(
-        self, owner: str, ids: Sequence[str], *, admin: bool
+    async def change(
+        self,
+        change: Change,
+        owner: str,
+        ids: Sequence[str],
+        *,
+        admin: bool,
+        priority: int = 0,
     ) -> tuple[list[str], list[str]]:
         """Returns the ids that do not exist, and those of other owners' jobs."""
-        unique = list(dict.fromkeys(ids))
-        missing, foreign = await self._scripts.run("cancel", owner=owner, ids=unique, admin=admin)
+        missing, foreign = await self._scripts.run(
+            change, owner=owner, ids=list(dict.fromkeys(ids)), admin=admin, priority=str(priority)
+        )
         return missing, foreign
 
     async def launches_of(self, ids: Sequence[str]) -> list[bytes]:
@@ -65,37 +75,25 @@ class CommandLedger:
         payloads = [(await self._scripts.read("MGET", ARQ_PAYLOAD + id))[0] for id in arq_ids]
         return [payload.encode() for payload in payloads if payload]
 
-    async def finish(self, command: Command, reply: Mapping[str, Any] | None) -> None:
-        text = None if reply is None else as_json(reply)
-        await self._scripts.run("finish", command=_mark(command), id=command.id, reply=text)
 
-    async def refuse(
-        self, command: Command | None, reason: str, message: str, *, set_aside: bool = False
-    ) -> None:
-        """`command` is None where not even its envelope could be read."""
-        refusal = {"command_id": None, "owner": None, "reason": reason, "message": message}
-        if command is None:
-            await self._scripts.run("finish", refusal=as_json(refusal))
-            return
-        await self._scripts.run(
-            "finish",
-            command=_mark(command),
-            id=command.id,
-            reply=as_json({"refused": message, "reason": reason}),
-            refusal=as_json(refusal | {"command_id": command.id, "owner": command.owner}),
-            set_aside=command.model_dump_json() if set_aside else None,
-        )
-
-
-def _mark(command: Command) -> str:
-    return f"{command.id}:{command.owner}"
+def _in_steps(arrivals: Sequence[Arrival]) -> Iterator[Sequence[Arrival]]:
+    start, work = 0, 0.0
+    for end, arrival in enumerate(arrivals, 1):
+        work += 1 + len(arrival.entry.after_ids) / 10
+        if work >= _ADMITTED_AT_ONCE or end == len(arrivals):
+            yield arrivals[start:end]
+            start, work = end, 0
 
 
 def _job(owner: str, arrival: Arrival, shared: int) -> tuple[object, ...]:
     entry = arrival.entry
     about = {"name": entry.name, "owner": owner, "key": entry.key, "group": entry.shared.spec.group}
-    own = {name: value for name, value in (("params", entry.params), ("envs", entry.envs)) if value}
-    return entry.id, as_json(about), as_json(own), shared, arrival.digest, *(arrival.refusal or ())
+    fields = (("params", entry.params), ("envs", entry.envs), ("after", entry.after))
+    own = {name: value for name, value in fields if value}
+    job = (entry.id, as_json(about), as_json(own), shared, arrival.digest)
+    if arrival.refusal:
+        return (*job, {"reason": arrival.refusal[0], "message": arrival.refusal[1]})
+    return (*job, {"after": entry.after_ids}) if entry.after_ids else job
 
 
 def _shared(command: Command, shared: Shared) -> dict[str, object]:
@@ -116,5 +114,6 @@ def _shared(command: Command, shared: Shared) -> dict[str, object]:
         "shape": as_json(shape),
         "group": spec.group,
         "priority": spec.priority or None,
+        "queue_timeout": spec.queue_timeout,
     }
     return {name: value for name, value in described.items() if value is not None}

@@ -14,14 +14,14 @@ _ENTRIES_AT_ONCE = 500
 # A secret is sent just before its launch command. By now, that is not coming.
 _ARRIVAL_SECONDS = 600
 
-Table = Literal["nodes", "hardware"]
+Table = Literal["nodes", "hardware", "avoided"]
 
 
 class ContextLedger:
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
         self._keys = scripts.keys
-        self._launch_secrets = f"{self._keys.prefix}:launch-secrets:{scripts.context}"
+        self._launch_secrets = self._keys.launch_secrets(scripts.context)
         # For each of those, its revision and the jobs not yet seen to have ended.
         self._awaited: dict[str, tuple[int, list[str]]] = {}
 
@@ -47,7 +47,7 @@ class ContextLedger:
 
     async def shape(self, spec: str) -> dict[str, Any]:
         """The description of the line that jobs of this stored spec wait in."""
-        text = await self._scripts.read("HGET", f"{self._keys.prefix}:shapes", spec)
+        text = await self._scripts.read("HGET", self._keys.shapes, spec)
         return dict(orjson.loads(text))
 
     async def record_secrets(self, owner: str, holdings: Sequence[Holding]) -> None:

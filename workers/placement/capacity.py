@@ -121,6 +121,10 @@ class Capacity:
     def node_ready(self, name: str) -> bool:
         return name in self._nodes and self._nodes[name].machine.ready
 
+    @property
+    def avoided(self) -> Set[str]:
+        return frozenset(self._avoided)
+
     def is_avoided(self, name: str) -> bool:
         return name in self._avoided
 

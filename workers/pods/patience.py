@@ -1,9 +1,14 @@
 """How long a pod may stay in each stage before its attempt is given up."""
 
+import math
+from typing import Literal
+
 from workers.pods.narration import Remark
 from workers.pods.outcome import Outcome
 from workers.pods.status import PodView
 from workers.settings import ContextSettings
+
+NodeState = Literal["ready", "silent", "gone"]
 
 # The scheduler's picture can lag ours, and it tries a refused pod again within a second or two.
 _PINNED_SECONDS = 5.0
@@ -17,6 +22,8 @@ class Patience:
         self._settings = settings
         self._pinned = pinned
         self._stages: dict[str, tuple[str, float]] = {}
+        self._silent_since: dict[str, float] = {}
+        self._deleted_since: dict[str, float] = {}
         self._remarks: dict[str, Remark] = {}
 
     def hear(self, pod: str, remark: Remark) -> None:
@@ -28,6 +35,19 @@ class Patience:
             self._stages[pod.name] = (pod.stage, now)
         limit = self._limit(pod)
         return limit and (self._stages[pod.name][1] + limit[0], limit[1])
+
+    def lost_at(self, pod: PodView, node: NodeState, now: float) -> float:
+        """When to take the pod for stopped, though its node has not said so."""
+        if pod.stopped or node == "ready":
+            self._silent_since.pop(pod.name, None)
+            return math.inf
+        timeout = self._settings.node_timeout
+        if node == "gone" or timeout < 0:
+            return now if node == "gone" else math.inf
+        limit = self._silent_since.setdefault(pod.name, now) + timeout
+        if pod.deleting:
+            return min(limit, self._deleted_since.setdefault(pod.name, now) + pod.grace)
+        return limit
 
     def _limit(self, pod: PodView) -> tuple[float, Outcome] | None:
         settings, remark = self._settings, self._remarks.get(pod.name)

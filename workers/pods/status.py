@@ -50,6 +50,8 @@ class PodView:
     address: str = ""
     done: bool = False
     """Its run has succeeded, and it lingers for the other ranks."""
+    grace: int = 0
+    """The seconds that its deletion allows it."""
     finished_at: str = ""
     serial: int = 0
     """The resource version at which its outcome was first seen, to tell which end came first."""
@@ -105,6 +107,7 @@ def view_of(pod: Json, install: str) -> PodView | None:
         rank=int(rank) if rank.isdecimal() else 0,
         address=status.get("podIP") or "",
         done=done,
+        grace=metadata.get("deletionGracePeriodSeconds") or 0,
         finished_at=main.get("terminated", {}).get("finishedAt") or "",
         serial=int(version) if version.isdecimal() else 0,
         started="running" in main

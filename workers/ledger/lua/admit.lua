@@ -1,12 +1,44 @@
--- Creates the jobs that do not exist yet, as queued. Needs no lease: any worker may admit.
--- Returns the ids whose key is taken by another spec.
+-- Creates the jobs that do not exist yet. Needs no lease: any worker may admit.
+-- A job is: id, about, its own part of the plan, an index into `shared`, digest, and, if it has
+-- any, {after, reason, message}. Returns the ids whose key is taken by another spec.
 -- uses: jobs
 if redis.call('ZSCORE', key('handled'), input.command) then return {} end
 redis.call('SADD', key('owners'), input.owner)
 redis.call('HSETNX', meta, 'format', input.format)
 
+local room = input.max_queued and input.max_queued - redis.call('ZCARD', key('index', 'queued', input.owner))
+
+-- Returns why the job can never run, if one of its dependencies has already failed.
+local function await(id, dependencies, fields)
+  local pending, absent = {}, {}
+  for _, other in ipairs(dependencies) do
+    local state = redis.call('HGET', key('job', other), 'state')
+    if ENDED[state] and state ~= 'succeeded' then return failed_dependency(load(other)) end
+    if not ENDED[state] then pending[#pending + 1] = other end
+    if not state then absent[#absent + 1] = other end
+  end
+  for _, other in ipairs(pending) do redis.call('RPUSH', key('dependents', other), id) end
+  if #pending > 0 then fields.held, fields.awaits = 'after', #pending end
+  if #absent > 0 then
+    fields.absent = table.concat(absent, ' ')
+    set_timer('absent', id, now + ABSENT_SECONDS)
+  end
+end
+
+local function first_state(id, more, fields)
+  if more.reason then return 'rejected', more.reason, more.message end
+  if room and room <= 0 then
+    return 'rejected', 'TooManyQueued',
+      input.owner .. ' already has max_queued (' .. input.max_queued .. ') jobs waiting'
+  end
+  local failure = more.after and await(id, more.after, fields)
+  if failure then return 'cancelled', 'DependencyFailed', failure end
+  room = room and room - 1
+  return 'queued'
+end
+
 local order = redis.call('HINCRBY', meta, 'order', #input.jobs) - #input.jobs
-local ids, conflicts, uses = {}, {}, {}
+local ids, conflicts, uses, nothing = {}, {}, {}, {}
 for _, given in ipairs(input.jobs) do
   local id, about, own, digest = given[1], given[2], given[3], given[5]
   local shared = input.shared[given[4] + 1]
@@ -22,11 +54,13 @@ for _, given in ipairs(input.jobs) do
       shared.line, shared.spec) .. (own == '{}' and '' or ',' .. inside(own)) .. '}'
     redis.call('SADD', key('ids', string.sub(id, 1, 3)), id)
     if shared.group then redis.call('ZADD', key('index', 'group', shared.group), order, id) end
-    local job = {id = id, owner = input.owner, order = order, line = shared.line, spec = shared.spec}
-    move(job, given[6] and 'rejected' or 'queued', {
+    local fields = {
       about = about, plan = plan, priority = shared.priority, digest = digest ~= '' and digest,
-      reason = given[6], message = given[7],
-    })
+      queue_timeout = shared.queue_timeout,
+    }
+    local state
+    state, fields.reason, fields.message = first_state(id, given[6] or nothing, fields)
+    move({id = id, owner = input.owner, order = order, line = shared.line, spec = shared.spec}, state, fields)
   elseif (known[2] or '') ~= digest then
     conflicts[#conflicts + 1] = id
   end

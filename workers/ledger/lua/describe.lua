@@ -1,4 +1,4 @@
--- Records the context's health and what it has. In `nodes` and `hardware`, '' removes an entry.
+-- Records the context's health and what it has. In a table, '' removes an entry.
 require_lease()
 local record = key('context', context)
 if input.ready then
@@ -9,7 +9,7 @@ if input.ready then
   redis.call('HSET', record, 'ready', input.ready, 'message', input.message)
 end
 if input.gpus then redis.call('HSET', record, 'gpus', input.gpus) end
-for _, what in ipairs({'nodes', 'hardware'}) do
+for _, what in ipairs({'nodes', 'hardware', 'avoided'}) do
   for name, value in pairs(input[what] or {}) do
     if value == '' then
       redis.call('HDEL', key(what, context), name)

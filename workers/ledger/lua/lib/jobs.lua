@@ -2,6 +2,7 @@
 local ENDED = {succeeded = true, failed = true, cancelled = true, rejected = true}
 local ACTIVE = {starting = true, running = true}
 local ORDER_DIGITS = 12
+local ABSENT_SECONDS = 120
 
 local function load(id)
   local job = as_table(redis.call('HGETALL', key('job', id)))
@@ -71,18 +72,78 @@ local function leave_line(job)
   end
 end
 
+local function set_timer(action, id, time)
+  redis.call('ZADD', key('timers'), time, action .. ':' .. id)
+  wake('timers')
+end
+
+-- A queued job that is `held`, by a backoff or by dependencies, is in no line until it is let go.
 local function move(job, state, fields)
   if job.state then redis.call('ZREM', key('index', job.state, job.owner), job.id) end
   redis.call('ZADD', key('index', state, job.owner), job.order, job.id)
-  if job.state == 'queued' then leave_line(job) end
+  if job.state == 'queued' then
+    leave_line(job)
+    if job.expires then redis.call('ZREM', key('timers'), 'expire:' .. job.id) end
+    fields.held, fields.awaits = false, false
+  end
   fields.state = state
   fields.reason, fields.message = fields.reason or false, fields.message or false
+
+  -- An attempt that never ran does not give the job more time to wait.
+  local queue_timeout = fields.queue_timeout or job.queue_timeout
+  if state == 'queued' and queue_timeout then
+    fields.expires = job.expires or string.format('%.3f', now + queue_timeout)
+    set_timer('expire', job.id, fields.expires)
+  elseif state ~= 'starting' then
+    fields.expires = false
+  end
+
   if ENDED[state] then
     fields.ended_at = now
     redis.call('ZADD', key('ended', (job.digest or fields.digest) and 'keyed' or 'plain'), now, job.id)
+    if redis.call('EXISTS', key('dependents', job.id)) == 1 then set_timer('ended', job.id, now) end
   end
   announce(job, 'job.' .. state, fields)
-  if state == 'queued' then join_line(job) end
+  if state == 'queued' and not job.held then join_line(job) end
+end
+
+local function let_go(job)
+  store(job, {held = false, awaits = false})
+  join_line(job)
+end
+
+local function failed_dependency(job)
+  local name = cjson.decode(job.about).name
+  return 'it was to run after job ' .. job.id .. (name ~= cjson.null and ' (' .. name .. ')' or '')
+    .. ', which ended as ' .. job.state
+end
+
+-- The jobs of `input.ids`, the ids that do not exist, and those that `input.owner` may not touch.
+-- With any of the last there are no jobs, so that a refused command changes nothing.
+local function own_jobs()
+  local jobs, missing, foreign = {}, {}, {}
+  for _, id in ipairs(input.ids) do
+    local job = load(id)
+    if not job then
+      missing[#missing + 1] = id
+    elseif job.owner ~= input.owner and not input.admin then
+      foreign[#foreign + 1] = id
+    else
+      jobs[#jobs + 1] = job
+    end
+  end
+  return #foreign == 0 and jobs or {}, missing, foreign
+end
+
+-- Whether the context has a worker with a current view of its cluster.
+local function is_ready(name)
+  local lease, ready = unpack(redis.call('HMGET', key('context', name), 'lease', 'ready'))
+  return ready == '1' and lease == redis.call('GET', key('lease', name))
+end
+
+local function ask_to_stop(job)
+  redis.call('SADD', key('stopping', job.context), job.id .. ':' .. job.attempt)
+  wake('stopping:' .. job.context)
 end
 
 -- The job, if `input.attempt` of it is what this context is running.

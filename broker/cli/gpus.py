@@ -1,4 +1,4 @@
-"""`broker gpus` and `contexts`."""
+"""`broker gpus`."""
 
 from collections.abc import Sequence
 from operator import itemgetter
@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from broker.cli.contexts import NO_CONTEXT
 from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import Columns, Row, say, show_rows
 
 if TYPE_CHECKING:
     from broker.model.records import ContextStatus
-
-_NO_CONTEXT = "No context is registered. Start `broker worker`, or try `broker sandbox`."
 
 
 def _free_of(free: float | None, total: float, unit: float = 1) -> str:
@@ -42,13 +41,6 @@ _NODE_COLUMNS: Columns = {
     "FREE GB": lambda node: _free_of(node["free_memory"], node["memory"], 1e9),
     "STATE": itemgetter("state"),
 }
-_CONTEXT_COLUMNS: Columns = {
-    "NAME": itemgetter("name"),
-    "READY": lambda context: "yes" if context["ready"] else "no",
-    "NAMESPACE": itemgetter("namespace"),
-    "ACTIVE JOBS": itemgetter("active_jobs"),
-    "NOTE": itemgetter("message"),
-}
 
 
 @click.command()
@@ -72,27 +64,9 @@ def gpus(nodes: bool, as_json: bool, redis_url: str | None) -> None:
         say(f"No context has reported any {'node' if nodes else 'GPU'}.")
 
 
-@click.command()
-@json_option
-@redis_url_option
-def contexts(as_json: bool, redis_url: str | None) -> None:
-    """List the Kubernetes contexts, and whether each is ready.
-
-    A context is ready when its worker is alive and has a current view of the cluster.
-
-    \b
-    Examples:
-      broker contexts
-    """
-    known = connect(redis_url).contexts()
-    show_rows((each.model_dump() for each in known), _CONTEXT_COLUMNS, as_json)
-    if not known:
-        say(_NO_CONTEXT)
-
-
 def _say_what_is_missing(known: Sequence["ContextStatus"]) -> None:
     if not known:
-        say(_NO_CONTEXT)
+        say(NO_CONTEXT)
     for context in known:
         if not context.ready:
             say(f"The context {context.name} is not ready: {context.message}")

@@ -1,0 +1,73 @@
+"""Turning a submission's `after` into ids, which can only be done once all its jobs are known."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+
+import orjson
+
+from broker.errors import InvalidInput
+from broker.model.batches import Batch
+from broker.model.commands import MOST_COMMAND_BYTES
+from broker.model.dependencies import Named, Names, outside_ids
+from broker.store.jobs import JobReader
+from broker.store.spool import Packed, Spool
+
+_NAMES_FOR_SUGGESTIONS = 1000
+
+
+class Links:
+    def __init__(self) -> None:
+        self._after_by_name: defaultdict[str | None, set[str]] = defaultdict(set)
+        self._outside: set[str] = set()
+
+    def note(self, batch: Batch) -> None:
+        for entry in batch.entries:
+            if entry.after:
+                self._after_by_name[entry.name].update(entry.after)
+
+    def resolve(self, spool: Spool) -> Spool:
+        """The same commands with `after_ids`. A new spool takes the place of the old."""
+        if not self._after_by_name:
+            return spool
+        wanted = set().union(*self._after_by_name.values())
+        named = [job for job in _named_jobs(spool) if job.name in wanted]
+        some = islice(_named_jobs(spool), _NAMES_FOR_SUGGESTIONS)
+        self._outside = outside_ids(self._after_by_name, {job.name for job in (*named, *some)})
+        names, linked = Names(named), Spool()
+        with closing(spool):
+            try:
+                for packed in spool:
+                    linked.add(_linked(packed, names))
+            except BaseException:
+                linked.close()
+                raise
+        return linked
+
+    async def require_outside_jobs(self, reader: JobReader) -> None:
+        ids = iter(self._outside)
+        while page := list(islice(ids, 500)):
+            if absent := sorted(set(page) - (await reader.read(page)).keys()):
+                raise InvalidInput([f"after: there is no job {each}" for each in absent[:20]])
+
+
+def _named_jobs(spool: Spool) -> Iterator[Named]:
+    for packed in spool:
+        for job_id, job in zip(packed.ids, orjson.loads(packed.body)["jobs"], strict=True):
+            if "name" in job:
+                yield Named(job_id, job["name"], job.get("params", {}))
+
+
+def _linked(packed: Packed, names: Names) -> Packed:
+    body = orjson.loads(packed.body)
+    # Each id takes 29 bytes once the body is quoted, and so may any other character take two.
+    room = (MOST_COMMAND_BYTES - 2 * len(packed.body) - 65_536) // 29
+    for job in body["jobs"]:
+        if "after" in job:
+            job["after_ids"] = names.resolve(job["after"], job.get("params", {}))
+            if (room := room - len(job["after_ids"])) < 0:
+                raise InvalidInput(
+                    "after: many jobs each wait for many. Put one job between the two groups."
+                )
+    return packed._replace(body=orjson.dumps(body).decode())

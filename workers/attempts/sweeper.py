@@ -1,0 +1,62 @@
+"""Removing the pods of attempts that are over."""
+
+import asyncio
+
+import structlog
+
+from workers.attempts.bench import Workbench
+from workers.ledger.contexts import ContextLedger
+from workers.pods.status import PodView
+
+_log = structlog.get_logger()
+
+
+class Sweeper:
+    def __init__(self, bench: Workbench, contexts: ContextLedger, tasks: asyncio.TaskGroup) -> None:
+        self._bench = bench
+        self._contexts = contexts
+        self._tasks = tasks
+        self._taken: set[str] = set()
+        self._unknown: set[str] = set()
+
+    def remove(self, pod: PodView, fence: float) -> None:
+        """Its name stays taken for `fence` seconds."""
+        if not pod.gone:
+            self._taken.add(pod.uid)
+            self._unknown.discard(pod.uid)
+            self._tasks.create_task(self._remove(pod, fence))
+
+    def found(self, pod: PodView) -> None:
+        """A pod with no attempt here: left by a worker that died, or by a stale create."""
+        if pod.gone:
+            self._taken.discard(pod.uid)
+            self._unknown.discard(pod.uid)
+        elif pod.uid not in self._taken:
+            self._taken.add(pod.uid)
+            self._tasks.create_task(self._look_into(pod))
+        elif pod.uid in self._unknown and pod.deleting:
+            # Someone has deleted it, and there is no record to put its outcome in.
+            self.remove(pod, 0)
+
+    async def _look_into(self, pod: PodView) -> None:
+        ledger = self._bench.ledger
+        standing = await ledger.standing(pod.job_id, pod.attempt)
+        if standing == "over":
+            await self._remove(pod, await ledger.fence_left(pod.job_id, pod.attempt))
+        elif standing == "unknown":
+            message = f"pod {pod.name} carries our labels, but Redis has no record of its attempt"
+            _log.warning("unknown pod left alone", pod=pod.name)
+            await self._contexts.note("context.unknown_pod", reason="UnknownPod", message=message)
+            self._unknown.add(pod.uid)
+            self.found(self._bench.picture.pods.get(pod.name) or pod.vanished())
+
+    async def _remove(self, pod: PodView, fence: float) -> None:
+        """Deleting stops it. Its name stays taken until the finalizer goes."""
+        calls = self._bench.calls
+        # No kubelet is there to say that it has stopped.
+        orphaned = pod.node is not None and self._bench.picture.node_state(pod.node) != "ready"
+        if orphaned or not pod.deleting:
+            await calls.delete(pod, force=orphaned)
+        if pod.finalized:
+            await asyncio.sleep(fence)
+            await calls.lift_finalizer(pod)

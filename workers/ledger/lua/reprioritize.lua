@@ -1,0 +1,14 @@
+-- Moves waiting jobs within their owner's order. Needs no lease.
+-- Returns the ids that do not exist, and those that are someone else's.
+-- uses: jobs
+local jobs, missing, foreign = own_jobs()
+for _, job in ipairs(jobs) do
+  if job.state == 'queued' and (job.priority or '0') ~= input.priority then
+    announce(job, 'job.progress', {
+      priority = input.priority, reason = 'Reprioritized',
+      message = input.owner .. ' set its priority to ' .. input.priority,
+    })
+    if not job.held then join_line(job) end
+  end
+end
+return {missing, foreign}

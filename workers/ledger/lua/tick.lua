@@ -1,0 +1,66 @@
+-- Acts on the timers that are due, a few at a time. Needs no lease.
+-- Returns the seconds until the next, or nothing if there is none.
+-- uses: jobs
+local MOST_CHANGES = 200
+local timers, left = key('timers'), MOST_CHANGES
+
+local function give_up(job, why)
+  move(job, 'cancelled', {reason = 'DependencyFailed', message = why})
+end
+
+-- Each returns true if it has more to do.
+local actions = {}
+
+function actions.ready(job)
+  if job.held == 'backoff' then let_go(job) end
+end
+
+function actions.expire(job)
+  if job.state == 'queued' then
+    move(job, 'failed', {reason = 'QueueTimeout', message = 'it did not start within its queue_timeout'})
+  end
+end
+
+function actions.ended(job)
+  local waiting = redis.call('LPOP', key('dependents', job.id), left) or {}
+  left = left - #waiting
+  for _, id in ipairs(waiting) do
+    local dependent = load(id)
+    if dependent and dependent.held == 'after' then
+      if job.state ~= 'succeeded' then
+        give_up(dependent, failed_dependency(job))
+      elseif redis.call('HINCRBY', key('job', id), 'awaits', -1) == 0 then
+        let_go(dependent)
+      end
+    end
+  end
+  return redis.call('EXISTS', key('dependents', job.id)) == 1
+end
+
+-- A dependency may come in a later command of the same submission, but not much later.
+function actions.absent(job)
+  for id in string.gmatch(job.absent or '', '%S+') do
+    if redis.call('EXISTS', key('job', id)) == 0 then
+      local command = string.match(redis.call('HGET', key('inbox'), id) or '', '^%S+')
+      if command and redis.call('EXISTS', 'arq:job:' .. command) == 1 then
+        set_timer('absent', job.id, now + ABSENT_SECONDS)
+        return
+      end
+      redis.call('LREM', key('dependents', id), 0, job.id)
+      if job.held == 'after' then give_up(job, 'job ' .. id .. ' was never submitted') end
+    end
+  end
+  store(job, {absent = false})
+end
+
+while left > 0 do
+  local first = redis.call('ZRANGE', timers, 0, 0, 'WITHSCORES')
+  if not first[1] then return nil end
+  if tonumber(first[2]) > tonumber(now) then return tostring(first[2] - now) end
+  redis.call('ZREM', timers, first[1])
+  local action, id = string.match(first[1], '(%a+):(%x+)')
+  local job = load(id)
+  if job and actions[action](job) then redis.call('ZADD', timers, now, first[1]) end
+  left = left - 1
+end
+return '0'

@@ -1,0 +1,81 @@
+-- One small step of retention. Needs no lease. Returns 1 if there is more to do.
+-- Only ended jobs are ever looked at, and a spec goes with the last job that uses it.
+-- uses: jobs
+local MOST_JOBS, MOST_ENTRIES, RETRY_SECONDS = 100, 1000, 60
+local more = 0
+
+local function still_needed(job)
+  if redis.call('EXISTS', key('dependents', job.id)) == 1 then return true end
+  -- A worker that comes back deletes a pod only if it finds that the pod's attempt is over.
+  return job.context and redis.call('SISMEMBER', key('contexts'), job.context) == 1
+    and not is_ready(job.context)
+end
+
+local function remove(job)
+  local group = cjson.decode(job.about).group
+  redis.call('DEL', key('job', job.id))
+  redis.call('ZREM', key('index', job.state, job.owner), job.id)
+  redis.call('SREM', key('ids', string.sub(job.id, 1, 3)), job.id)
+  if group ~= cjson.null then redis.call('ZREM', key('index', 'group', group), job.id) end
+  for _, attempt in ipairs(cjson.decode('[' .. (job.attempts or '') .. ']')) do
+    redis.call('ZREM', key('index', 'context', attempt.context), job.id)
+  end
+  if redis.call('HINCRBY', key('spec-uses'), job.spec, -1) <= 0 then
+    for _, kind in ipairs({'spec-uses', 'specs', 'shapes'}) do redis.call('HDEL', key(kind), job.spec) end
+  end
+end
+
+for kind, seconds in pairs({plain = input.jobs, keyed = input.keys}) do
+  local ended = key('ended', kind)
+  local due = redis.call('ZRANGEBYSCORE', ended, '-inf', now - seconds, 'LIMIT', 0, MOST_JOBS)
+  if #due == MOST_JOBS then more = 1 end
+  for _, id in ipairs(due) do
+    local job = load(id)
+    if job and ENDED[job.state] and still_needed(job) then
+      redis.call('ZADD', ended, now - seconds + math.min(RETRY_SECONDS, seconds + 1), id)
+    else
+      redis.call('ZREM', ended, id)
+      if job and ENDED[job.state] then remove(job) end
+    end
+  end
+end
+
+-- The last event always stays: the next one's id follows from it, and so do readers' cursors.
+local length = redis.call('XLEN', events)
+local oldest = redis.call('XRANGE', events, '-', '+', 'COUNT', 1)[1]
+local horizon = (now - input.events) * 1000
+local function too_old(entry) return tonumber(string.match(entry[1], '%d+')) < horizon end
+if oldest and (length > input.max_events or too_old(oldest)) then
+  local count = 0
+  for _, entry in ipairs(redis.call('XRANGE', events, '-', '+', 'COUNT', MOST_ENTRIES)) do
+    if length - count == 1 or not (length - count > input.max_events or too_old(entry)) then break end
+    count = count + 1
+  end
+  redis.call('XTRIM', events, 'MAXLEN', length - count)
+  if count == MOST_ENTRIES then more = 1 end
+end
+
+for _, name in ipairs(redis.call('SMEMBERS', key('contexts'))) do
+  redis.call('ZREMRANGEBYSCORE', key('fences', name), '-inf', now)
+end
+
+-- What is left of commands. While any waits, its `time` must not come to look like a replay's.
+if redis.call('EXISTS', key('commands')) == 1 then return more end
+redis.call('DEL', key('turns'))
+local old = redis.call('ZRANGEBYSCORE', key('handled'), '-inf', now - input.commands,
+  'WITHSCORES', 'LIMIT', 0, MOST_ENTRIES)
+if #old > 0 then
+  redis.call('ZREMRANGEBYRANK', key('handled'), 0, #old / 2 - 1)
+  redis.call('HSET', meta, 'forgotten', old[#old])
+  more = 1
+end
+-- A refused launch's entries lead to the refusal, for as long as that is kept.
+local removed = 0
+local left = redis.call('HRANDFIELD', key('inbox'), MOST_ENTRIES, 'WITHVALUES')
+for i = 1, #left, 2 do
+  local arq_id = string.match(left[i + 1], '^%S*')
+  if redis.call('EXISTS', 'arq:job:' .. arq_id, key('reply', string.sub(arq_id, #prefix + 2))) == 0 then
+    removed = removed + redis.call('HDEL', key('inbox'), left[i])
+  end
+end
+return removed == MOST_ENTRIES and 1 or more

@@ -1,0 +1,64 @@
+"""Which nodes to keep away from, and for how long."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
+
+from broker.model.base import Input, Seconds
+
+# Interruptions that say nothing of the node.
+_BLAMELESS = ("PodLost", "Preempted", "NodeLost", "NameTaken")
+# Node conditions, as node-problem-detector and the clouds' own agents name them.
+_ABOUT_GPUS = re.compile("gpu|xid|nvlink|nvswitch|nvidia|acceleratedhardware", re.IGNORECASE)
+_GOOD_IF_TRUE = re.compile("(?<!not)(?<!un)(ready|healthy)$", re.IGNORECASE)
+_BAD_IF_TRUE = re.compile(
+    "xid|ecc|error|fail|fault|problem|unhealthy|notready|lost|missing|fallen", re.IGNORECASE
+)
+
+
+class BadNodes(Input):
+    failures: int = Field(3, ge=1, description="Different jobs interrupted on one node.")
+    within: Annotated[Seconds, Field(gt=0)] = 600
+    avoid_for: Annotated[Seconds, Field(ge=0)] = 900
+
+
+class Avoidance(NamedTuple):
+    until: float
+    why: str
+
+
+def gpu_fault(node: Mapping[str, Any]) -> str | None:
+    for condition in (node.get("status") or {}).get("conditions") or ():
+        kind, status = condition.get("type", ""), condition.get("status")
+        if _ABOUT_GPUS.search(kind):
+            good_if_true = _GOOD_IF_TRUE.search(kind)
+            if (
+                status == "False"
+                if good_if_true
+                else status == "True" and _BAD_IF_TRUE.search(kind)
+            ):
+                return f"it reports {kind}={status}: {condition.get('message') or ''}".rstrip(": ")
+    return None
+
+
+class Strikes:
+    """One job's bad luck does not count twice, since it may be the job that is at fault."""
+
+    def __init__(self, settings: BadNodes) -> None:
+        self._settings = settings
+        self._by_node: dict[str, dict[str, float]] = {}
+
+    def add(self, node: str, job_id: str, reason: str, now: float) -> Avoidance | None:
+        if reason in _BLAMELESS:
+            return None
+        horizon = now - self._settings.within
+        self._by_node = {n: js for n, js in self._by_node.items() if max(js.values()) > horizon}
+        jobs = {job: time for job, time in self._by_node.pop(node, {}).items() if time > horizon}
+        jobs[job_id] = now
+        if len(jobs) < self._settings.failures:
+            self._by_node[node] = jobs
+            return None
+        why = f"{len(jobs)} different jobs were interrupted there, the last by {reason}"
+        return Avoidance(now + self._settings.avoid_for, why)
