@@ -123,7 +123,7 @@ class Launcher:
     def _moment(self, now: float) -> Moment:
         def leave(line_id: str) -> Leave | None:
             line = self.lines[line_id]
-            if line.missing_secrets:
+            if line.missing_secrets or self.board.drained:
                 return None
             return self._setbacks.leave(line_id, now, grow=now >= line.since + _GROW_AFTER_SECONDS)
 

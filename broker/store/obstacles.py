@@ -44,6 +44,8 @@ def _obstacle(name: str, verdict: str | None, contexts: Mapping[str, ContextReco
         reason = "WorkerDown" if context.lease is None else "ContextNotReady"
         return Obstacle(context=name, fit="unknown", reason=reason, message=context.message)
     said = orjson.loads(verdict or "{}")
+    if context.drained and said.get("fit") != "never":
+        return Obstacle(context=name, fit="later", reason="Drained", message="it has been drained")
     if said.get("lease") != context.lease:
         return Obstacle(context=name, fit="unknown", reason="InLine", message="waiting its turn")
     return Obstacle(context=name, **said)

@@ -28,6 +28,7 @@ class Survey:
     reserved_here: dict[str, Front]
     reserved_elsewhere: set[str]
     now: float
+    drained: bool
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class LineLedger:
         self._scripts = scripts
 
     async def survey(self, since: int) -> Survey:
-        lines, usage, secrets_version, here, elsewhere, now = await self._scripts.run(
+        lines, usage, secrets_version, here, elsewhere, now, drained = await self._scripts.run(
             "survey", since=str(since), most=_LINES_AT_ONCE, depth=DEPTH
         )
         return Survey(
@@ -55,6 +56,7 @@ class LineLedger:
             reserved_here={line: _front(flat) for line, flat in here},
             reserved_elsewhere=set(elsewhere),
             now=float(now),
+            drained=bool(drained),
         )
 
     async def claim(
@@ -63,7 +65,7 @@ class LineLedger:
         secrets_version: str,
         max_gpus: Mapping[str, int] | None = None,
     ) -> Claimed | None:
-        """None if an urgent command has to go first, or the secrets have changed."""
+        """None if an urgent command has to go first, or the last survey is out of date."""
         answer = await self._scripts.run(
             "claim",
             claims=[{"line": line, "placement": each.as_json()} for line, each in claims],

@@ -22,6 +22,7 @@ class Board:
         self.newest = 0.0
         """When the latest line was first seen."""
         self.outdated = True
+        self.drained = False
         self._site = site
         self._ledger = ledger
         self._contexts = contexts
@@ -53,7 +54,7 @@ class Board:
                     line.front, line.told = front, None
                     self.lines[line_id] = line
                     self.newest = max(self.newest, line.since)
-            self._surveyed = survey.reached
+            self._surveyed, self.drained = survey.reached, survey.drained
             self.update(survey.reserved_here, survey.usage)
             self.reserved_here = set(survey.reserved_here)
             self.reserved_elsewhere = survey.reserved_elsewhere

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import ValidationError
+
 from broker.model.job import JobSpec
 from broker.model.pod_config import KUEUE_LABEL
 from broker.model.secrets import is_launch_secret
@@ -95,10 +97,13 @@ class Line:
         holdings: Sequence[Holding],
         now: float,
     ) -> "Line | None":
-        """None if its jobs are kept to other contexts."""
+        """None if its jobs are for other contexts, or for a later release."""
         if site.context not in about.get("contexts", [site.context]):
             return None
-        owner, spec = about["owner"], JobSpec.model_validate(about["spec"])
+        try:
+            owner, spec = about["owner"], JobSpec.model_validate(about["spec"])
+        except ValidationError:
+            return None  # A newer worker admitted it, and will run it.
         own = about.get("launch_secret")
         present, missing = secrets_for(holdings, site.context, spec.secrets, own)
         return cls(line_id, owner, shape_of(site, owner, spec, present), now, own, present, missing)

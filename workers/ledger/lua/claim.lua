@@ -4,6 +4,7 @@
 require_lease()
 if redis.call('ZCOUNT', key('commands'), '-inf', 1) > 0
   or redis.call('ZCOUNT', key('commands', context), '-inf', 1) > 0
+  or redis.call('HEXISTS', key('context', context), 'drained') == 1
   or (redis.call('HGET', meta, 'secrets') or '0') ~= input.secrets then
   return {}
 end

@@ -18,4 +18,5 @@ for line, entry in pairs(as_table(redis.call('HGETALL', key('reservations')))) d
     elsewhere[#elsewhere + 1] = line
   end
 end
-return {lines, usage(), redis.call('HGET', meta, 'secrets') or '0', here, elsewhere, now}
+local drained = redis.call('HEXISTS', key('context', context), 'drained')
+return {lines, usage(), redis.call('HGET', meta, 'secrets') or '0', here, elsewhere, now, drained}
