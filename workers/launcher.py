@@ -48,8 +48,7 @@ class Launcher:
         self._ground = ground
         self._setbacks = Setbacks()
         self._settings = settings
-        rules = Rules(settings.owner, **dict(settings.scheduling))
-        self._scheduler = Scheduler(rules)
+        self._scheduler = Scheduler(Rules(settings.owner, settings.scheduling.reserve_after))
         self._decision: Decision[Line] = Decision()
         self._held: set[str] = set()
 
@@ -106,12 +105,13 @@ class Launcher:
         if self._bench.picture.problem:
             return _IDLE_SECONDS
         now = time.monotonic()
-        decision = self._decision = self._scheduler.decide(self.lines, self._moment(now))
+        decision = self._scheduler.decide(self.lines, self._moment(now))
         self._held.update(key for start in decision.starts for key in start.holds)
         if decision.starts and not await self._claim(decision.starts):
             return _BEHIND_URGENT_SECONDS
         if await self._publish_reservations(idle=not decision.starts) or decision.starts:
             return 0
+        self._decision = decision
         self.lines_changed.ring()
         due = [self._setbacks.next_change(now)]
         if decision.look_again:

@@ -8,9 +8,7 @@ from broker.model.base import Input, Seconds
 
 
 class Scheduling(Input):
-    reserve_after: Annotated[Seconds, Field(gt=0)] = Field(
-        600, description="How long a job waits before it reserves the nodes nearest to free."
-    )
-    max_reservations: int = Field(
-        2, ge=0, le=16, description="Jobs that may hold a reservation at once in each context."
+    reserve_after: Annotated[Seconds, Field(gt=0)] | None = Field(
+        600,
+        description="How long a job waits before it reserves nodes. null is never.",
     )

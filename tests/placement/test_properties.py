@@ -87,6 +87,8 @@ def test_history_and_order_change_no_answer_and_no_node_is_overbooked(seed):
                 capacity.put_pod(pod(key, slot.node, **size))
             assert slot.node not in avoided
             there = [size for on, size in running.values() if on == slot.node]
+            # A node may have lost GPUs that are in use, which is nothing to a pod that wants none.
+            there = there if size["gpus"] else [each | {"gpus": 0} for each in there]
             assert not overbooked(nodes[slot.node], there)
             placed += 1
     assert placed > 10

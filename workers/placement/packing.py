@@ -19,7 +19,8 @@ from workers.placement.requests import CPU, MEMORY, PODS, Requests
 # How many nodes with room are compared in each bucket.
 _SAMPLE = 8
 # An accelerator is stranded if less than this part of its share of CPU or memory is left for it.
-_USEFUL_SHARE = 0.5
+# A stricter rule sends small jobs to the largest nodes, which the largest jobs then lack.
+_USEFUL_SHARE = 0.25
 
 _Entry = tuple[int, int, str, Node]
 _Shelf = tuple[Offer | None, tuple[Taint, ...]]

@@ -1,7 +1,7 @@
 """Keeping room for a job that smaller ones would otherwise pass for ever."""
 
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from workers.placement.accelerators import Offer
@@ -13,7 +13,7 @@ from workers.placement.order import Ticket
 from workers.placement.packing import Choice
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reservation:
     """Only what the job needs is kept: others may use the rest of its nodes."""
 
@@ -27,6 +27,10 @@ class Reservation:
     @property
     def nodes(self) -> list[str]:
         return sorted({slot.node for slot in self.slots})
+
+    @property
+    def model(self) -> str | None:
+        return device.model if (device := self.slots[0].device) else None
 
     def notice(self) -> str:
         first, *more = self.nodes
@@ -45,7 +49,14 @@ class Fences:
         self._capacity = capacity
         self._up: list[Reservation] = []
 
-    def around(self, reservations: list[Reservation]) -> None:
+    def around(self, reservations: Mapping[str, Reservation], owner: str, ticket: Ticket) -> None:
+        if reservations or self._up:
+            self._put_up([each for each in reservations.values() if each.binds(owner, ticket)])
+
+    def lift(self) -> None:
+        self._put_up([])
+
+    def _put_up(self, reservations: list[Reservation]) -> None:
         if reservations == self._up:
             return
         for each in self._up:
@@ -59,34 +70,27 @@ class Fences:
         self._up = reservations
 
 
-def nearest_slots(
-    capacity: Capacity, demand: Demand, count: int, spare: int, taken: Set[str], own: Set[str]
-) -> list[Slot]:
-    """Slots of one model for `count` pods and up to `spare` more, or none.
-
-    Nodes that are `taken` are left alone. One of the job's `own` yields only to a nearer one.
-    """
-    search = _Search(capacity, demand, taken, own)
-    found = [search.run(model, count, spare) for model in capacity.models(demand)]
-    enough = [each for each in found if len(each) >= count]
-    if not enough:
-        return []
-    # A gang starts when its farthest node is free.
-    best = min(enough, key=lambda each: each[count - 1][0])
-    return [Slot.of(choice, demand) for _, choice in best]
-
-
 _Ranked = tuple[tuple[float, ...], Choice]
 
 
 @dataclass(frozen=True)
-class _Search:
+class Search:
+    """Nodes that are `taken` are left alone. One of the job's `own` yields only to a nearer one."""
+
     capacity: Capacity
     demand: Demand
     taken: Set[str]
     own: Set[str]
 
-    def run(self, model: str | None, count: int, spare: int) -> list[_Ranked]:
+    def nearest(self, models: Sequence[str | None], count: int, spare: int) -> list[Slot]:
+        """Slots of one model for `count` pods and up to `spare` more, or none."""
+        found = (self._ranked(model, count, spare) for model in models)
+        enough = [each for each in found if len(each) >= count]
+        # A gang starts when its farthest node is free.
+        best = min(enough, key=lambda each: each[count - 1][0], default=[])
+        return [Slot.of(choice, self.demand) for _, choice in best]
+
+    def _ranked(self, model: str | None, count: int, spare: int) -> list[_Ranked]:
         demand, pods = self.demand, Counter[Node]()
 
         def usable(node: Node, offer: Offer | None) -> bool:

@@ -1,18 +1,18 @@
 """One pass over the waiting lines: turns, limits, reservations and placement."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol
 
 from workers.placement.limits import at_limit, fewest_gpus, within
 from workers.placement.order import LineT, Turns, Waiting
-from workers.placement.reservations import Fences, Reservation, nearest_slots
+from workers.placement.reservations import Reservation
+from workers.placement.reserving import Book, Reserver
 from workers.placement.shares import Shares, Usage
-from workers.placement.strategy import Answer, Candidate, Ground, Plan, plan_for
+from workers.placement.strategy import Answer, Ground, Plan, plan_for
 
-# Choosing nodes costs far more than finding that a line has no room, so it is rationed.
-_REVIEW_SECONDS = 5.0
-_MOST_SEARCHES = 8
+_FEWEST_TURNS = 32
 
 
 class Terms(Protocol):
@@ -28,9 +28,6 @@ class Terms(Protocol):
 class Rules:
     terms_of: Callable[[str], Terms]
     reserve_after: float | None
-    max_reservations: int = 2
-    most_spares: int = 2
-    """A reservation gains a node each `reserve_after`, in case its first never comes free."""
 
 
 class Leave(NamedTuple):
@@ -65,6 +62,8 @@ class Start(Generic[LineT]):
 
 @dataclass
 class Decision(Generic[LineT]):
+    """One with starts may have stopped short. One without has looked at every line."""
+
     starts: list[Start[LineT]] = field(default_factory=list)
     limited: dict[str, Answer] = field(default_factory=dict)
     """The lines that wait for their owner's `max_gpus`."""
@@ -72,31 +71,33 @@ class Decision(Generic[LineT]):
     look_again: float | None = None
     """When time alone may change the decision."""
 
+    def look_by(self, moment: float) -> None:
+        self.look_again = min(moment, self.look_again or moment)
+
 
 class Scheduler:
     """What one context carries from pass to pass. It has no I/O and no clock."""
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.reservations: dict[str, Reservation] = {}
-        self.searched: dict[str, float] = {}
-        """When nodes were last sought for each line, if that was lately."""
+        self.book = Book()
+        self.reservations = self.book.held
         self.gpus = Shares(lambda owner: rules.terms_of(owner).weight)
         self.plain = Shares(lambda owner: rules.terms_of(owner).weight)
 
     def decide(self, lines: Mapping[str, LineT], moment: Moment) -> Decision[LineT]:
         self.gpus.read(moment.usage.gpus, moment.usage.typical_run)
         self.plain.read(moment.usage.plain, moment.usage.typical_run)
-        lately = moment.now - _REVIEW_SECONDS
-        self.searched = {line: at for line, at in self.searched.items() if at > lately}
-        self.reservations = {
-            line: each
-            for line, each in self.reservations.items()
-            if line in lines
-            and each.ticket in lines[line].front.tickets
-            and line not in moment.reserved_elsewhere
-            and moment.leave(line)
-        }
+
+        def stands(each: Reservation) -> bool:
+            return (
+                each.line in lines
+                and each.ticket in lines[each.line].front.tickets
+                and each.line not in moment.reserved_elsewhere
+                and moment.leave(each.line) is not None
+            )
+
+        self.book.prune(moment.now, stands)
         return _Pass[LineT](self, moment).run(lines)
 
     def in_the_way(self, line: Waiting, ground: Ground) -> Answer | None:
@@ -116,23 +117,36 @@ class _Pass(Generic[LineT]):
         self._rules = scheduler.rules
         self._reservations = scheduler.reservations
         self._moment = moment
-        self._fences = Fences(moment.ground.capacity)
+        self._reserver = Reserver(
+            scheduler.book,
+            moment.ground,
+            moment.now,
+            self._rules.reserve_after,
+            moment.reserved_elsewhere,
+        )
         self._decision: Decision[LineT] = Decision()
         self._floating_room = moment.most_floating
-        self._searches = _MOST_SEARCHES
         self._granted: dict[str, int] = {}
         self._kept: dict[str, int] = {}  # of an owner's limit, for their first overdue job
 
     def run(self, lines: Mapping[str, LineT]) -> Decision[LineT]:
         turns = Turns(lines.values(), self._scheduler.gpus, self._scheduler.plain)
-        for line, place in turns:
-            if len(self._decision.starts) >= self._moment.most_starts:
+        patience = math.inf
+        for turn, (line, place) in enumerate(turns):
+            if len(self._decision.starts) >= self._moment.most_starts or turn > patience:
                 break
             leave = self._moment.leave(line.id)
             if leave and (leave.several or not place) and (plan := self._try(line, place, leave)):
                 self._start(line, place, plan)
                 turns.take(plan.gpus)
-        self._fences.around([])
+                # A start does not wait on a long search for more: another pass follows it.
+                patience = 2 * turn + _FEWEST_TURNS
+            elif place and self._overdue(line):
+                # The job now first may be overdue too. The next pass will know, and can reserve.
+                break
+        self._reserver.fences.lift()
+        if self._reserver.look_again:
+            self._decision.look_by(self._reserver.look_again)
         return self._decision
 
     def _try(self, line: LineT, place: int, leave: Leave) -> Plan | None:
@@ -142,13 +156,12 @@ class _Pass(Generic[LineT]):
             kept = self._kept.get(owner, 0)
             if not (candidates := within(candidates, line.count, limit - held - kept)):
                 self._decision.limited[line.id] = at_limit(held, kept, limit)
-                self._reservations.pop(line.id, None)
+                self._scheduler.book.forget(line.id)
                 if not place and self._overdue(line):
                     self._keep_limit(line, limit)
                 return None
 
-        if self._reservations:
-            self._fences.around([r for r in self._reservations.values() if r.binds(owner, ticket)])
+        self._reserver.fences.around(self._reservations, owner, ticket)
         plan = plan_for(
             self._moment.ground,
             candidates,
@@ -160,7 +173,7 @@ class _Pass(Generic[LineT]):
         if plan is None:
             self._decision.no_room.add(line.id)
             if not place and self._overdue(line):
-                self._reserve(line, candidates)
+                self._reserver.reserve(line, candidates)
                 if limit is not None and line.id in self._reservations:
                     self._keep_limit(line, limit)
         return plan
@@ -174,16 +187,14 @@ class _Pass(Generic[LineT]):
         self._floating_room -= not plan.pinned
         self._granted[line.owner] = self._granted.get(line.owner, 0) + plan.gpus
         if (own := self._reservations.get(line.id)) and own.ticket == line.front.tickets[place]:
-            del self._reservations[line.id]
-            self._scheduler.searched.pop(line.id, None)
-            self._fences.around([])
+            self._scheduler.book.forget(line.id)
 
     def _overdue(self, line: LineT) -> bool:
         if self._rules.reserve_after is None:
             return False
         due = line.front.queued_at + self._rules.reserve_after
         if due > self._moment.now:
-            self._decision.look_again = min(due, self._decision.look_again or due)
+            self._decision.look_by(due)
         return due <= self._moment.now or line.id in self._reservations
 
     def _keep_limit(self, line: LineT, limit: int) -> None:
@@ -192,51 +203,3 @@ class _Pass(Generic[LineT]):
             allowed = within(line.candidates, line.count, limit)
             if able := [c for c in allowed if self._moment.ground.could_run(c.demand, line.count)]:
                 self._kept[line.owner] = fewest_gpus(able, line.count)
-
-    def _reserve(self, line: LineT, candidates: Sequence[Candidate]) -> None:
-        """Makes the line's reservation, or moves it to nodes that have come nearer to free."""
-        moment, ticket = self._moment, line.front.tickets[0]
-        if (
-            not self._searches
-            or line.id in self._scheduler.searched
-            or line.id in moment.reserved_elsewhere
-            or moment.ground.sight != "all"
-        ):
-            return
-        own = self._reservations.get(line.id)
-        others = [each for each in self._reservations.values() if each is not own]
-        ahead = [each for each in others if each.binds(line.owner, ticket)]
-        if len(ahead) >= self._rules.max_reservations:
-            return
-        self._searches -= 1
-        self._scheduler.searched[line.id] = moment.now
-        self._reservations.pop(line.id, None)
-        if found := self._search(line, candidates, own, ahead):
-            # It displaces what its owner's later jobs have reserved, where it has to.
-            later = sorted((each for each in others if each not in ahead), key=lambda r: r.ticket)
-            apart = [each for each in later if set(each.nodes).isdisjoint(found.nodes)]
-            kept = [*ahead, found, *apart][: self._rules.max_reservations]
-            self._reservations.clear()
-            self._reservations.update((each.line, each) for each in kept)
-        self._fences.around([])
-
-    def _search(
-        self,
-        line: LineT,
-        candidates: Sequence[Candidate],
-        own: Reservation | None,
-        ahead: Sequence[Reservation],
-    ) -> Reservation | None:
-        now, capacity = self._moment.now, self._moment.ground.capacity
-        age = now - own.made_at if own else 0.0
-        spare = min(self._rules.most_spares, int(age / (self._rules.reserve_after or 1)))
-        taken = {node for each in ahead for node in each.nodes}
-        for _, demand, queued in candidates:
-            if queued or not demand.predictable:
-                continue
-            nodes = set(own.nodes if own else ())
-            if slots := nearest_slots(capacity, demand, line.count, spare, taken, nodes):
-                if own:
-                    return replace(own, demand=demand, slots=slots)
-                return Reservation(line.id, line.owner, line.front.tickets[0], demand, slots, now)
-        return None

@@ -1,0 +1,3 @@
+from tests.ledger.conftest import bench
+
+__all__ = ["bench"]

@@ -1,0 +1,69 @@
+"""What contexts agree on through Redis."""
+
+import asyncio
+
+import pytest
+
+from broker.store.connection import Connection
+from broker.store.obstacles import place_in_line
+from workers.ledger.attempts import Placement
+from workers.placement.accelerators import Device
+
+TWO_GPUS = Placement(0, ["node-1"], [Device("nvidia.com/gpu", "L4", "nvidia", 2)])
+
+
+async def test_a_limit_holds_when_contexts_claim_at_once_and_an_end_wakes_them(bench):
+    await bench.queued(*[{"run": "true"}] * 8)
+    contexts = [await bench.context(name) for name in ("east", "west")]
+    claims = [(await contexts[0].line(), TWO_GPUS)] * 4
+    both = await asyncio.gather(*(each.lines.claim(claims, "0", {"ada": 5}) for each in contexts))
+    started = [(c, job) for c, got in zip(contexts, both, strict=True) for job in got.jobs if job]
+    assert len(started) == 2
+
+    before = await contexts[0].lines.survey(0)
+    after = await contexts[0].lines.survey(0)
+    used = after.usage.gpus["ada"].seconds - before.usage.gpus["ada"].seconds
+    assert used == pytest.approx(4 * (after.now - before.now), abs=0.002)
+
+    async with bench.redis.pubsub() as channel:
+        await channel.subscribe(bench.keys.wake)
+        await channel.get_message(timeout=5)
+        await started[0][0].end(started[0][1].id)
+        assert (await channel.get_message(timeout=5))["data"] == "lines"
+    usage = (await contexts[1].lines.survey(0)).usage
+    assert usage.gpus_of("ada") == 2
+    assert usage.typical_run > 0
+
+
+async def test_a_reservation_is_one_contexts_for_as_long_as_its_lease(bench):
+    await bench.queued()
+    east, west = await bench.context("east"), await bench.context("west")
+    line = await east.line()
+
+    async def asks(context):
+        await context.lines.reserve([line])
+        survey = await context.lines.survey(0)
+        return set(survey.reserved_here), survey.reserved_elsewhere
+
+    assert await asks(east) == ({line}, set())
+    assert await asks(west) == (set(), {line})
+    await east.lines.reserve([])
+    assert await asks(west) == ({line}, set())
+    await bench.redis.delete(bench.keys.lease("west"))
+    assert await asks(east) == ({line}, set())
+
+
+async def test_place_in_line_follows_priority(bench):
+    ids = await bench.queued({"run": "a"}, {"run": "b"}, {"run": "c", "priority": 1})
+    east = await bench.context()
+    line, connection = await east.line(), Connection(bench.address, 5)
+
+    async def places():
+        return [await place_in_line(connection, id, line, n) for n, id in enumerate(ids, 1)]
+
+    try:
+        assert await places() == [2, 3, 1]
+        await east.claim()
+        assert await places() == [1, 2, None]
+    finally:
+        await connection.close()
