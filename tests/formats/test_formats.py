@@ -1,0 +1,79 @@
+"""Every released format keeps opening: it reads as it did, and a worker carries on from it."""
+
+import json
+from pathlib import Path
+
+import pytest
+import redis
+
+from broker.store.keys import FORMAT
+from tests.support.requirements import require_programs
+from tests.support.workers import Installation
+from workers.sandbox.redis_server import RedisServer
+
+
+def restore(url, keys):
+    with redis.Redis.from_url(url) as store:
+        for key, stored in keys.items():
+            [(kind, value)] = stored.items()
+            if kind == "stream":
+                for entry_id, fields in value:
+                    store.xadd(key, fields, entry_id)
+            elif kind == "zset":
+                store.zadd(key, dict(zip(value[::2], value[1::2], strict=True)))
+            elif kind == "hash":
+                store.hset(key, mapping=value)
+            elif kind == "string":
+                store.set(key, value)
+            else:
+                store.execute_command({"set": "SADD", "list": "RPUSH"}[kind], key, *value)
+        # The recording's cluster is not the test's.
+        store.hdel("broker:context:east", "identity")
+
+
+def assert_within(recorded, now):
+    """A later release may add keys, and reword messages."""
+    if isinstance(recorded, dict):
+        for key in recorded.keys() - {"message"}:
+            assert_within(recorded[key], now[key])
+    elif isinstance(recorded, list):
+        for pair in zip(recorded, now, strict=True):
+            assert_within(*pair)
+    else:
+        assert now == recorded
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_recorded_redis_opens(number, cluster, tmp_path):
+    require_programs("redis-server")
+    recording = json.loads(Path(__file__).with_name(f"format-{number}.json").read_text())
+    with RedisServer(tmp_path / "redis") as server:
+        restore(server.url, recording["keys"])
+        installation = Installation(server.url, "broker", tmp_path)
+        try:
+            carry_on(installation, cluster, recording["jobs"])
+        finally:
+            installation.close()
+
+
+def carry_on(installation, cluster, recorded):
+    client = installation.client
+    assert_within(recorded, [client.status(job.id).model_dump() for job in client.jobs()])
+    assert len({job["state"] for job in recorded}) == 8
+    assert [secret.name for secret in client.secrets()] == ["hf"]
+    assert not any(job.new for job in client.submit_many(each["spec"] for each in recorded))
+
+    cluster.add_node("node-1", gpus=8)
+    for_ever = dict.fromkeys(("jobs", "keys", "events"), "1000w")
+    installation.start_worker(cluster, settings={"retention": for_ever})
+    client.create_secret("hf", {"TOKEN": "value"})
+    ended = client.wait_many([job["id"] for job in recorded], 60)
+    unchanged = ("failed", "rejected", "cancelled")
+    assert [job.state for job in ended] == [
+        job.name if job.name in unchanged else "succeeded" for job in ended
+    ]
+    # The running job's pod is not in this cluster, so it is lost and tried again.
+    assert {job.name for job in ended if job.attempt == 2} == {"running", "backing off"}
+    for job in ended:
+        numbers = [event.seq for event in client.events(job=job.id)]
+        assert numbers == list(range(1, len(numbers) + 1))

@@ -1,0 +1,97 @@
+"""Damaged commands and files are refused in so many words, or else make jobs that can be placed."""
+
+import json
+from contextlib import suppress
+
+import yaml
+
+from broker import InvalidInput, JobSpec
+from broker.jobfiles import read_jobs
+from broker.store.submission import check_submission
+from tests.fuzzing.mutations import JOB, ROUNDS, generator, reshaped, scrambled
+from tests.ledger.bench import Bench
+from workers.placement.capacity import Capacity
+from workers.placement.strategy import Ground, plan_for
+from workers.pods.manifest import final_pod
+from workers.pods.order import PodOrder, Site
+from workers.pods.policing import PodRefused
+from workers.queue import Postponed, delivery_of
+from workers.sandbox.nodes import node_manifest
+from workers.settings import ContextSettings, Settings
+from workers.upkeep import shared_intake
+from workers.waiting.lines import shape_of
+
+SITE = Site("ours", "east", "default", "busybox", ContextSettings())
+CAPACITY = Capacity()
+CAPACITY.put_node(node_manifest("a", "NVIDIA-L4", 8, labels={"zone": "a"}))
+
+
+def try_to_place(spec):
+    """All that a launcher would do with it. An exception here would take a worker down."""
+    shape, ground = shape_of(SITE, "ada", spec), Ground(CAPACITY, autoscaler=True)
+    assert shape.answer(Ground(CAPACITY), [], None).message
+    if plan := plan_for(ground, shape.candidates, spec.num_nodes):
+        order = PodOrder(SITE, "ada", spec, spec.resources.options()[plan.candidate.option])
+        try:
+            json.dumps(final_pod(order, plan.devices[0], None))
+        except PodRefused as refusal:
+            assert refusal.reason
+
+
+async def test_commands(redis_url, prefix):
+    dice = generator()
+    bodies = {
+        "launch": {"shared": [{"run": "x"}], "jobs": [{"shared": 0, "envs": {"A": "1"}}, JOB]},
+        "cancel": {"ids": ["f" * 24]},
+        "reprioritize": {"ids": ["f" * 24], "priority": 1},
+        "drain": {"context": "east", "requeue": True},
+    }
+    async with Bench(redis_url, prefix) as bench:
+        take = shared_intake(bench.scripts, Settings()).take
+        for number in range(ROUNDS):
+            function = dice.choice(["launch"] * 12 + list(bodies))
+            layer = dice.choices(["body", "command", "arq", "bytes"], [12, 2, 1, 2])[0]
+            body = reshaped(bodies[function], dice) if layer == "body" else bodies[function]
+            command = {"version": 1, "id": f"c{number}", "owner": f"o{number}", "time": 1}
+            command["body"] = json.dumps(body)
+            if layer == "command":
+                command = reshaped(command, dice)
+            arq_job = {"t": None, "f": function, "a": [command], "k": {}, "et": 1}
+            content = json.dumps(reshaped(arq_job, dice) if layer == "arq" else arq_job).encode()
+            with suppress(Postponed):  # It claims a newer version.
+                await take(delivery_of(scrambled(content, dice) if layer == "bytes" else content))
+
+        events = await bench.events()
+        assert {event.type for event in events} == {"job.queued", "command.refused"}
+        assert [event for event in events if event.reason == "HandlerCrashed"] == []
+        async for job in bench.ada.jobs():
+            try_to_place(JobSpec.model_validate((await bench.ada.status(job.id)).spec))
+
+
+def test_job_files(tmp_path):
+    dice = generator()
+    task = JOB | {"matrix": {"C": [1, 2]}, "file_mounts": {"/a": "s3://$A"}}
+    task["resources"] = task["resources"] | {"job_recovery": {"max_restarts_on_errors": 1}}
+    del task["retries"]
+    writers = {
+        "yaml": lambda job: yaml.dump(job, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper)),
+        "yml": lambda job: f"name: pipeline\n---\n{json.dumps(job)}\n---\nrun: x\n",
+        "json": lambda job: json.dumps([job], indent=1),
+        "jsonl": lambda job: json.dumps(job) + "\n",
+    }
+    accepted = 0
+    for _ in range(ROUNDS):
+        suffix, by_bytes = dice.choice(list(writers)), dice.random() < 0.4
+        content = writers[suffix](task if by_bytes else reshaped(task, dice)).encode()
+        path = tmp_path / f"job.{suffix}"
+        path.write_bytes(scrambled(content, dice) if by_bytes else content)
+        try:
+            specs = list(read_jobs([str(path)], warn=lambda _: None))
+        except InvalidInput as error:
+            assert all(str(path) in each or "Stopped" in each for each in error.problems)
+            continue
+        accepted += 1
+        check_submission(specs)
+        for spec in specs:
+            try_to_place(spec)
+    assert ROUNDS / 20 < accepted < ROUNDS
