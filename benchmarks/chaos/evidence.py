@@ -1,0 +1,49 @@
+"""All that the checker is given, read with plain Redis and HTTP calls."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from redis import Redis
+
+from benchmarks.chaos.audit import History
+
+Json = dict[str, Any]
+
+
+@dataclass
+class Evidence:
+    specs: dict[str, Json]
+    """By key, the jobs that were acknowledged."""
+    ids: dict[str, set[str]]
+    cancelled: set[str]
+    """The ids that a cancel was sent for."""
+    ledger: dict[str, Json]
+    """By id: `state`, `exit_code` and `attempts`."""
+    events: list[Json]
+    history: History
+    leftovers: list[str] = field(default_factory=list)
+    crashes: list[str] = field(default_factory=list)
+
+
+def read_ledger(redis: Redis) -> dict[str, Json]:
+    names = list(redis.scan_iter("broker:job:*", count=1000))
+    pipeline = redis.pipeline(transaction=False)
+    for name in names:
+        pipeline.hmget(name, "state", "exit_code", "attempts")
+    return {
+        name.rpartition(":")[2]: {
+            "state": state,
+            "exit_code": json.loads(exit_code or "null"),
+            "attempts": json.loads(f"[{attempts or ''}]"),
+        }
+        for name, (state, exit_code, attempts) in zip(names, pipeline.execute(), strict=True)
+    }
+
+
+def read_events(redis: Redis) -> list[Json]:
+    events, after = [], "-"
+    while page := redis.xrange("broker:events", after, count=5000):
+        events += [json.loads(fields["event"]) for _, fields in page]
+        after = f"({page[-1][0]}"
+    return events
