@@ -13,6 +13,7 @@ from benchmarks.alibaba import Task, read_tasks
 from benchmarks.simulator import Context, Job, Simulation, Terms, demand_for
 from workers.placement.scheduler import Rules
 from workers.sandbox.nodes import node_manifest
+from workers.scheduling import Scheduling
 
 _NODES, _GPUS = 16, 128
 _LONGEST_RUN = 4 * 3600
@@ -48,12 +49,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(10, 15))
+    parser.add_argument("--loads", type=float, nargs="+", default=[0.9, 0.95, 1.0])
     given = parser.parse_args()
     sizes, lengths = read(given.folder)
-    never, usual = Rules(lambda _: Terms(), None), Rules(lambda _: Terms(), 600)
+    never, usual = (
+        Rules(lambda _: Terms(), None),
+        Rules(lambda _: Terms(), Scheduling().reserve_after),
+    )
     policies = {"in order": (never, True), "skipping": (never, False), "reserving": (usual, False)}
     met = True
-    for load in (0.9, 0.95, 1.0):
+    for load in given.loads:
         means = {}
         for name, policy in policies.items():
             runs = [measure(workload(sizes, lengths, load, seed), *policy) for seed in given.seeds]

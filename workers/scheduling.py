@@ -9,6 +9,6 @@ from broker.model.base import Input, Seconds
 
 class Scheduling(Input):
     reserve_after: Annotated[Seconds, Field(gt=0)] | None = Field(
-        600,
+        300,
         description="How long a job waits before it reserves nodes. null is never.",
     )

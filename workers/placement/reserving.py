@@ -13,7 +13,7 @@ _RETRY_SECONDS = 60.0
 _MOST_SEARCHES = 4
 _SEARCH_PAUSE_SECONDS = 0.5
 # After this many times `reserve_after`, a second node is kept, in case the first never comes free.
-_WIDEN_AFTER = 12
+_WIDEN_AFTER = 6
 
 
 class Book:

@@ -1,0 +1,15 @@
+import re
+from pathlib import Path
+
+from workers.configuration import read_settings
+
+MANUAL = (Path(__file__).parents[2] / "docs/scheduling.md").read_text()
+
+
+def test_the_example_means_what_the_page_says(tmp_path):
+    [example] = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+    (tmp_path / "workers.yaml").write_text(example)
+    settings = read_settings(str(tmp_path / "workers.yaml"))
+    owners = map(settings.owner, ("research", "interns", "ada"))
+    assert [(each.weight, each.max_gpus) for each in owners] == [(2, None), (1, 8), (1, 64)]
+    assert settings.scheduling.reserve_after == 300
