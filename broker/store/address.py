@@ -10,10 +10,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
-from redis.asyncio.connection import AbstractConnection, parse_url
+from redis.asyncio.connection import AbstractConnection, SSLConnection, parse_url
 from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
 
 from broker.errors import InvalidInput
+from broker.store.failover import FollowsFailover
 
 DEFAULT_URL = "redis://localhost:6379/0"
 
@@ -65,7 +66,7 @@ class Address:
                 "percent-encoded."
             ) from None
         kind: type = pool.connection_class
-        pool.connection_class = _cancellable(kind)
+        pool.connection_class = _mixed(_Cancellable, kind)
         return pool
 
     def connect(self, *, timeout: float) -> Redis:
@@ -86,8 +87,8 @@ class _Cancellable(AbstractConnection):
 
 
 @cache
-def _cancellable(kind: type) -> type:
-    return type(kind.__name__, (_Cancellable, kind), {})
+def _mixed(mixin: type, kind: type) -> type:
+    return type(kind.__name__, (mixin, kind), {})
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -126,7 +127,8 @@ def _sentinel_pool(url: str, options: dict[str, Any]) -> ConnectionPool:
         [(place.hostname, place.port or 26379) for place in places],
         sentinel_kwargs=towards_sentinels,
     )
-    return SentinelConnectionPool(service, sentinel, **(options | own | tls))  # type: ignore[no-untyped-call]
+    kind = _mixed(FollowsFailover, SSLConnection) if tls else FollowsFailover
+    return SentinelConnectionPool(service, sentinel, connection_class=kind, **(options | own))  # type: ignore[no-untyped-call]
 
 
 def owner_of(given: str | None) -> str:
