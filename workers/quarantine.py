@@ -23,7 +23,7 @@ class Quarantine:
         settings: BadNodes,
         changed: Callable[[], None],
     ) -> None:
-        self.bell = Bell()
+        self._bell = Bell()
         self._picture = picture
         self._ledger = ledger
         self._strikes = Strikes(settings)
@@ -35,14 +35,19 @@ class Quarantine:
         self._stored = await self._ledger.table("avoided")
         known = {node: Avoidance(*orjson.loads(text)) for node, text in self._stored.items()}
         self._struck = {node: each for node, each in known.items() if each.until}
-        self.enforce()
+        self._enforce()
 
     def strike(self, node: str, job_id: str, reason: str) -> None:
         if avoidance := self._strikes.add(node, job_id, reason, time.time()):
             self._struck[node] = avoidance
-            self.enforce()
+            self._enforce()
 
-    def enforce(self) -> dict[str, Avoidance]:
+    def nodes_changed(self) -> None:
+        """Also when the picture becomes current, which an announcement may be waiting for."""
+        self._enforce()
+        self._bell.ring()
+
+    def _enforce(self) -> dict[str, Avoidance]:
         """At once, so that no job is placed on a node while Redis is being told of it."""
         self._struck = {n: each for n, each in self._struck.items() if each.until > time.time()}
         faults = {node: Avoidance(0, why) for node, why in self._picture.faults.items()}
@@ -52,17 +57,17 @@ class Quarantine:
                 capacity.allow(node)
             for node in wanted:
                 capacity.avoid(node)
-            self.bell.ring()
+            self._bell.ring()
             self._changed()
         return wanted
 
     async def run(self) -> NoReturn:
         while True:
-            wanted = self.enforce()
+            wanted = self._enforce()
             if not self._picture.problem:
                 await self._announce(wanted)
             ends = [each.until - time.time() for each in self._struck.values()]
-            await self.bell.wait(max(min([60, *ends]), 0.01))
+            await self._bell.wait(max(min([60, *ends]), 0.01))
 
     async def _announce(self, wanted: dict[str, Avoidance]) -> None:
         old, self._stored = (

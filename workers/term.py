@@ -116,7 +116,7 @@ class Term:
         self._stock.bell.ring()
         if nodes:
             self._stock.nodes_changed = True
-            self._quarantine.enforce()
+            self._quarantine.nodes_changed()
             self._reporter.look_again()
         if more_room or nodes:
             self._launcher.bell.ring()

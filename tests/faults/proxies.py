@@ -45,6 +45,7 @@ class Trap:
 class _Proxy:
     def __init__(self):
         self._traps = []
+        self._open = set()
         self._ready = threading.Event()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._main()), daemon=True)
 
@@ -60,6 +61,9 @@ class _Proxy:
     def trap(self, *words, answer=False):
         self._traps.append(Trap(words, answer))
         return self._traps[-1]
+
+    def hang_up(self):
+        self._loop.call_soon_threadsafe(lambda: [each.abort() for each in self._open])
 
     def _spring(self, request):
         for trap in self._traps:
@@ -81,7 +85,7 @@ class _Proxy:
 class ApiProxy(_Proxy):
     """Takes a cluster's place in `start_worker`. A held request outlives the worker that sent it.
 
-    While `failing` is set, it is given each request's method, and returns a status or None.
+    While `failing` is set, it is given each request, and returns a status or None.
     """
 
     def __init__(self, cluster, folder):
@@ -110,14 +114,18 @@ class ApiProxy(_Proxy):
             await runner.cleanup()
 
     async def _pass(self, request):
-        if status := self.failing and self.failing(request.method):
+        if not request.transport:
+            return web.Response(status=502)
+        if status := self.failing and self.failing(request):
             return web.Response(status=status, text="upstream connect error")
+        self._open.add(transport := request.transport)
         try:
             return await self._relay(request)
         except (OSError, aiohttp.ClientError):
-            if request.transport:
-                request.transport.abort()
+            transport.abort()
             return web.Response(status=502)
+        finally:
+            self._open.discard(transport)
 
     async def _relay(self, request):
         body = await request.read()
@@ -147,7 +155,6 @@ class RedisProxy(_Proxy):
         super().__init__()
         self._head, _, tail = url.rpartition(":")
         self._upstream = int(tail.partition("/")[0])
-        self._open = set()
         self._is_cut = False
 
     @property
@@ -156,7 +163,7 @@ class RedisProxy(_Proxy):
 
     def cut(self):
         self._is_cut = True
-        self._loop.call_soon_threadsafe(lambda: [each.transport.abort() for each in self._open])
+        self.hang_up()
 
     def mend(self):
         self._is_cut = False
@@ -167,7 +174,7 @@ class RedisProxy(_Proxy):
         server.close()
 
     async def _pass(self, requests, client):
-        self._open.add(client)
+        self._open.add(client.transport)
         with suppress(OSError, asyncio.CancelledError):
             if not self._is_cut:
                 answers, server = await asyncio.open_connection("127.0.0.1", self._upstream)
@@ -176,7 +183,7 @@ class RedisProxy(_Proxy):
                     self._copy(requests, server, sprung, answer=False),
                     self._copy(answers, client, sprung, answer=True),
                 )
-        self._open.discard(client)
+        self._open.discard(client.transport)
         client.close()
 
     async def _copy(self, reader, writer, sprung, *, answer):

@@ -2,13 +2,17 @@
 
 import itertools
 
+import pytest
+
+from broker.errors import NotFound
+from broker.model.identity import keyed_id
 from tests.faults.checks import QUICK, Probe
 from tests.jobs.stories import no_pod_is_left, pod_of, pods_of, types_of
 from tests.support.waiting import eventually
 from workers.ledger.scripts import _source
 
 # Long enough for a held create to be let go while its name is still taken.
-FENCED = QUICK | {"fence": 4}
+FENCED = {"lease": 3, "fence": 4}
 CREATE = "POST /api/v1/namespaces/default/pods "
 ADMIT = _source("admit")[1]
 
@@ -48,7 +52,7 @@ def test_a_worker_is_killed_at_each_step(installation, cluster, api, wire):
 
 def test_a_cancel_races_each_step(installation, cluster, api, wire):
     cluster.add_node("gpu-1")
-    installation.start_worker(api, settings=FENCED, BROKER_REDIS_URL=wire.url)
+    installation.start_worker(api, settings={"fence": 1}, BROKER_REDIS_URL=wire.url)
     client = installation.client
     settled, delete = held(installation, api, "settled", "DELETE ", quick=True)
     sending, slow_create = held(installation, api, "sending", CREATE)
@@ -67,6 +71,12 @@ def test_a_cancel_races_each_step(installation, cluster, api, wire):
     unsent.ends("cancelled", runs=[])
     installation.until(sending, state="cancelled")
     assert sending.gate.runs in ([], ["1"])
+
+    with pytest.raises(NotFound):
+        client.cancel(keyed_id("ada", "later"))
+    later = Probe(installation, "later", key="later")
+    assert later.id == keyed_id("ada", "later")
+    later.succeeds_once()
     no_pod_is_left(cluster)
 
 
@@ -100,7 +110,7 @@ def test_jobs_are_cancelled_after_their_worker_died_at_each_step(installation, c
     assert "job.starting" not in types_of(client, taken)
 
 
-def test_the_api_server_loses_answers_and_fails(installation, cluster, api):
+def test_the_api_server_loses_answers_fails_and_forgets_its_history(installation, cluster, api):
     cluster.add_node("gpu-1")
     installation.start_worker(api, settings=QUICK)
     unanswered, answer = held(installation, api, "unanswered", CREATE, answer=True, quick=True)
@@ -112,9 +122,30 @@ def test_the_api_server_loses_answers_and_fails(installation, cluster, api):
     statuses = {
         m: itertools.cycle([500, 503, None, 502, None]) for m in ("POST", "DELETE", "PATCH")
     }
-    api.failing = lambda method: next(statuses[method]) if method in statuses else None
+    api.failing = lambda r: next(statuses[r.method]) if r.method in statuses else None
     probes = [Probe(installation, f"job-{n}", quick=True) for n in range(3)]
     for probe in probes:
         probe.succeeds_once()
     no_pod_is_left(cluster)
     assert "CreateFailed" in [event.reason for event in installation.client.events()]
+
+    gap = Probe(installation, "gap")
+    gap.running()
+    api.failing = lambda _: 503
+    api.hang_up()
+    installation.until(gap, stale=True)
+    gap.gate.open()
+    eventually(lambda: pod_of(cluster, gap)["status"]["phase"] == "Succeeded")
+    compacted = set()
+
+    def gone_once(request):
+        watch = request.path, request.query.get("fieldSelector")
+        if "watch" in request.query and watch not in compacted:
+            compacted.add(watch)
+            return 410
+        return None
+
+    api.failing = gone_once
+    gap.succeeds_once()
+    assert ("/api/v1/namespaces/default/pods", None) in compacted
+    no_pod_is_left(cluster)
