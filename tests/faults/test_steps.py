@@ -73,9 +73,9 @@ def test_a_cancel_races_each_step(installation, cluster, api, wire):
     assert sending.gate.runs in ([], ["1"])
 
     with pytest.raises(NotFound):
-        client.cancel(keyed_id("ada", "later"))
+        client.cancel(keyed_id("ada", "later", {}))
     later = Probe(installation, "later", key="later")
-    assert later.id == keyed_id("ada", "later")
+    assert later.id == keyed_id("ada", "later", {})
     later.succeeds_once()
     no_pod_is_left(cluster)
 
