@@ -193,13 +193,16 @@ class Attempt:
             # A rank that has an address is only waiting for the others.
             slow = [pod for pod in self._ranks() if len(self.names) == 1 or not pod.address]
             self._slow_nodes = [pod.node for pod in slow if pod.node]
-        alive = [pod for pod in self._ranks() if not self._stopped(pod) and not pod.deleting]
-        if alive:
-            await asyncio.gather(*map(self._bench.calls.delete, alive))
-        while not all(map(self._stopped, self.pods.values())):
-            await self._wait()
+        deleted: set[str] = set()
+        while left := [pod for pod in self._ranks() if not self._stopped(pod)]:
+            # Each time round, because a create that was in doubt can still add a pod.
+            if alive := [pod for pod in left if not pod.deleting and pod.name not in deleted]:
+                deleted.update(pod.name for pod in alive)
+                await asyncio.gather(*map(self._bench.calls.delete, alive))
+            else:
+                await self._wait()
         await self._report()
-        return in_hindsight(outcome, self._ranks(), {pod.name for pod in alive})
+        return in_hindsight(outcome, self._ranks(), deleted)
 
     def _ranks(self) -> list[PodView]:
         return [self.pods[name] for name in self.names if name in self.pods]
