@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schemas constraints
+.PHONY: demo test lint chaos schemas constraints
 
 demo: .venv/.sandbox
 	$(BIN)/broker sandbox -- $(BIN)/broker submit --wait examples/sweep.yaml
@@ -15,6 +15,14 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The full run, then two that show the checker failing. See docs/guarantees.md.
+SEED ?= 1
+CHAOS = $(BIN)/python -m benchmarks.chaos --seed $(SEED)
+chaos: .venv/.sandbox
+	$(CHAOS) --logs build/chaos
+	$(CHAOS) --jobs 60 --faults 2 --only pause_worker_past_fence --without lease-check
+	$(CHAOS) --jobs 60 --faults 2 --only lose_create_answers --without adoption
 
 schemas: .venv/.dev
 	$(BIN)/python -m workers.schemas

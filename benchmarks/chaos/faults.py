@@ -4,12 +4,16 @@ import random
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPException
 
 from benchmarks.chaos.proxies import Switch
 from benchmarks.chaos.stage import CONTEXTS, FENCE, LEASE, PODS, Seat, Stage
 from benchmarks.chaos.workload import Submitter
+from workers.sandbox.rest import RestError
+
+_LONGEST_PAUSE = 25
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,10 @@ def pause_worker(scene: Scene) -> bool:
 
 
 def pause_worker_past_fence(scene: Scene) -> bool:
-    """While its creates wait to be sent again. It wakes before Redis can tell it anything."""
+    """While its creates wait to be sent again, and until the standby has run one and removed it.
+
+    It wakes before Redis can tell it anything, so only its own clock can hold it back.
+    """
     seat = scene.worker
     with _struck(seat.api.throttle) as hit:
         if not hit:
@@ -73,7 +80,7 @@ def pause_worker_past_fence(scene: Scene) -> bool:
         seat.process.send_signal(signal.SIGSTOP)
     with seat.redis.stall:
         with _paused(seat):
-            time.sleep(LEASE + FENCE + 4)
+            _await_passing(scene, seat.api.last_throttled)
         time.sleep(1)
     return True
 
@@ -201,6 +208,18 @@ def _live_pods(scene: Scene) -> list[str]:
     return scene.dice.sample(names, min(len(names), 3))
 
 
+def _await_passing(scene: Scene, pod: str) -> None:
+    rest = scene.stage.clusters[scene.context].plane.rest
+    seen, deadline = False, time.monotonic() + _LONGEST_PAUSE
+    while time.monotonic() < deadline:
+        with suppress(OSError, HTTPException, RestError):  # the server may be restarting
+            there = bool(rest.get(PODS, fieldSelector=f"metadata.name={pod}")["items"])
+            if seen and not there:
+                return
+            seen |= there
+        time.sleep(0.5)
+
+
 def _hold(scene: Scene, switch: Switch, least: float, most: float) -> bool:
     with _struck(switch) as hit:
         if hit:
@@ -220,7 +239,8 @@ def _struck(switch: Switch) -> Iterator[bool]:
 
 @contextmanager
 def _paused(seat: Seat) -> Iterator[None]:
-    with ExitStack() as later:
-        seat.process.send_signal(signal.SIGSTOP)
-        later.callback(seat.process.send_signal, signal.SIGCONT)
+    seat.process.send_signal(signal.SIGSTOP)
+    try:
         yield
+    finally:
+        seat.process.send_signal(signal.SIGCONT)

@@ -1,6 +1,7 @@
 """What stands between one worker and its servers, on loopback, and misbehaves when told to."""
 
 import asyncio
+import json
 import ssl
 import threading
 import time
@@ -120,6 +121,8 @@ class ApiProxy:
         """Creates wait on the way, and arrive even if their sender has died."""
         self.hang_watches = Switch()
         self.last_create = 0.0
+        self.last_throttled = ""
+        """A pod's name."""
         self._plane = plane
         self._token = token
         self.url = net.run(self._start(net.cleanup))
@@ -155,6 +158,7 @@ class ApiProxy:
         if creates:
             self.last_create = time.monotonic()
             if self.throttle.strikes():
+                self.last_throttled = json.loads(body)["metadata"]["name"]
                 return web.Response(status=429, headers={"Retry-After": "2"})
             await self.delay.passed()
         async with self._session.request(

@@ -1,0 +1,23 @@
+"""`make chaos` in small: every kind of fault once."""
+
+import pytest
+
+from benchmarks.chaos.checker import check
+from benchmarks.chaos.faults import KINDS
+from benchmarks.chaos.run import Plan, run
+from tests.support.requirements import require_programs
+from workers.sandbox.programs import SERVERS
+
+
+@pytest.mark.timeout(600)
+def test_the_promise_holds_under_every_kind_of_fault(tmp_path):
+    require_programs(*SERVERS)
+    result = run(Plan(seed=1, jobs=200, faults=len(KINDS)), logs=tmp_path)
+
+    assert check(result.evidence) == [], f"the logs are in {tmp_path}"
+    # Now and then a fault finds nothing to hit.
+    assert len(result.faults) >= len(KINDS) - 3
+    pods = [pod for pod in result.evidence.history.pods.values() if pod.runs]
+    assert {pod.context for pod in pods} == {"east", "west"}
+    assert any(pod.rank for pod in pods)
+    assert any(pod.attempt > 1 for pod in pods)
