@@ -1,6 +1,7 @@
 """Removing the pods of attempts that are over."""
 
 import asyncio
+from collections.abc import Coroutine
 
 import structlog
 
@@ -24,7 +25,7 @@ class Sweeper:
         if not pod.gone:
             self._taken.add(pod.uid)
             self._unknown.discard(pod.uid)
-            self._tasks.create_task(self._remove(pod, fence))
+            self._start(self._remove(pod, fence))
 
     def found(self, pod: PodView) -> None:
         """A pod with no attempt here: left by a worker that died, or by a stale create."""
@@ -33,10 +34,17 @@ class Sweeper:
             self._unknown.discard(pod.uid)
         elif pod.uid not in self._taken:
             self._taken.add(pod.uid)
-            self._tasks.create_task(self._look_into(pod))
+            self._start(self._look_into(pod))
         elif pod.uid in self._unknown and pod.deleting:
             # Someone has deleted it, and there is no record to put its outcome in.
             self.remove(pod, 0)
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        try:
+            self._tasks.create_task(work)
+        except RuntimeError:
+            # The term is ending, and the watch that calls us outlives it. The next term sweeps.
+            work.close()
 
     async def _look_into(self, pod: PodView) -> None:
         ledger = self._bench.ledger

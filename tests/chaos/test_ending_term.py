@@ -1,0 +1,25 @@
+"""The watch goes on reporting pods while a term winds down."""
+
+import asyncio
+
+import pytest
+
+from workers.attempts.sweeper import Sweeper
+from workers.ledger.scripts import LeaseLost
+from workers.pods.status import PodView
+
+
+async def test_a_pod_found_as_the_term_ends_does_not_take_the_worker_down():
+    async def lose_the_lease():
+        raise LeaseLost
+
+    with pytest.raises(ExceptionGroup) as ended:
+        async with asyncio.TaskGroup() as tasks:
+            sweeper = Sweeper(None, None, tasks)
+            tasks.create_task(lose_the_lease())
+            try:
+                await asyncio.Event().wait()
+            finally:
+                sweeper.found(PodView("pod", "uid", "id", 1, None, False, True, "new"))
+
+    assert [type(each) for each in ended.value.exceptions] == [LeaseLost]
