@@ -27,6 +27,7 @@ class Rig:
         self.planes = {n: running.enter_context(ControlPlane(n, folder / n)) for n in names}
         self.kubeconfig = merge_kubeconfigs(list(self.planes.values()), folder / "kubeconfig")
         self._workers = 0
+        self._logs: dict[Process, Path] = {}
 
     def client(self, prefix: str = "broker", owner: str = "bench") -> Client:
         return self.running.enter_context(Client(self.redis.url, owner=owner, prefix=prefix))
@@ -35,7 +36,9 @@ class Rig:
         contexts = load_contexts({"KUBECONFIG": str(self.kubeconfig)})
         return Api(contexts.by_name[context], **options)
 
-    def create_all(self, path: str, manifests: Iterable[Any], context: str = "east") -> None:
+    def create_all(
+        self, path: str, manifests: Iterable[Any], context: str = "east", at_once: int = 16
+    ) -> None:
         pending = iter(manifests)
 
         async def send(api: Api) -> None:
@@ -44,7 +47,7 @@ class Rig:
 
         async def send_all() -> None:
             async with self.api(context) as api:
-                await asyncio.gather(*(send(api) for _ in range(16)))
+                await asyncio.gather(*(send(api) for _ in range(at_once)))
 
         asyncio.run(send_all())
 
@@ -60,6 +63,9 @@ class Rig:
             "KUBECONFIG": str(self.kubeconfig),
         }
 
+    def log_of(self, worker: Process) -> str:
+        return self._logs[worker].read_text()
+
     def start_worker(
         self, prefix: str = "broker", settings: Mapping[str, Any] | None = None
     ) -> Process:
@@ -74,6 +80,7 @@ class Rig:
             log=self.folder / f"worker-{self._workers}.log",
         )
         self.running.callback(worker.kill)
+        self._logs[worker] = self.folder / f"worker-{self._workers}.log"
         wanted = set(given["kubernetes"]["allowed_contexts"])
         with Client(self.redis.url, owner="bench", prefix=prefix) as client:
             worker.wait_until(

@@ -1,0 +1,1 @@
+"""`make bench`: speed and memory, each against a baseline measured in the same run."""

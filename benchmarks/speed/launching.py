@@ -1,0 +1,185 @@
+"""Creating pods: how many a second, how soon when idle, and whole jobs with their costs."""
+
+import asyncio
+import json
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+
+from benchmarks.rig import Rig, cpu_seconds, rig
+from benchmarks.speed.figures import Figure, percentile, wait_for
+from benchmarks.speed.scenery import (
+    JOB,
+    Json,
+    add_namespace,
+    arrivals,
+    like_ours,
+    plain_redis,
+    pods_in,
+    start_installation,
+    sweep,
+)
+from broker import AsyncClient
+from workers.sandbox import programs
+from workers.sandbox.nodes import node_manifest
+
+_PODS = 1000
+_SAMPLES = 200
+_WHOLE_JOBS = 1500
+
+
+def measure_rate() -> Iterator[Figure]:
+    with rig() as servers:
+        nodes = [node_manifest(f"n{n}", "NVIDIA-L4", 8, agent=False) for n in range(4 * _PODS // 8)]
+        servers.create_all("/api/v1/nodes", nodes)
+
+        def manifests(namespace: str, turn: int) -> list[Json]:
+            add_namespace(servers, namespace)
+            return [like_ours(namespace, n, f"n{(turn * _PODS + n) // 8}") for n in range(_PODS)]
+
+        def posts(namespace: str, turn: int) -> float:
+            pods = manifests(namespace, turn)
+            return _rate(
+                servers, namespace, lambda: servers.create_all(pods_in(namespace), pods, at_once=32)
+            )
+
+        posts("warm-up", 0)
+        bare = posts("bare", 1)
+        file = servers.folder / "pods.json"
+        file.write_text(
+            json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests("kubectl", 2)})
+        )
+        command = [
+            str(programs.find("kubectl")),
+            f"--kubeconfig={servers.kubeconfig}",
+            f"--cache-dir={servers.folder}",
+            "create",
+            "-f",
+            str(file),
+        ]
+        kubectl = _rate(
+            servers, "kubectl", lambda: subprocess.run(command, capture_output=True, check=True)
+        )
+        start_installation(servers, "ours")
+        client = servers.client("ours")
+        ours = _rate(servers, "ours", lambda: client.submit_many(sweep(_PODS)))
+    yield Figure(
+        "pods a second, against 32 bare POSTs at once",
+        ours / bare,
+        "x",
+        ("at least", 0.7),
+        f"{ours:.0f}/s against {bare:.0f}/s",
+    )
+    yield Figure(
+        "the same, against kubectl create -f",
+        ours / kubectl,
+        "x",
+        ("at least", 1.2),
+        f"against {kubectl:.0f}/s",
+    )
+
+
+def _rate(servers: Rig, namespace: str, create: Callable[[], object]) -> float:
+    rest = servers.planes["east"].rest
+
+    def count() -> int:
+        page = rest.get(pods_in(namespace), limit=1)
+        return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
+
+    began = time.perf_counter()
+    create()
+    wait_for(lambda: count() == _PODS, step=0.1)
+    rate = _PODS / (time.perf_counter() - began)
+    # So that the scheduler's backlog is not the next one's to carry.
+    unbound = {"fieldSelector": "spec.nodeName=", "limit": 1}
+    wait_for(lambda: not rest.get(pods_in(namespace), **unbound)["items"], step=0.5)
+    time.sleep(2)
+    return rate
+
+
+def measure_latency() -> Iterator[Figure]:
+    with rig() as servers:
+        nodes = [
+            node_manifest(name, "NVIDIA-L4", 1000, 1000, "2Ti", agent=False) for name in "abcdef"
+        ]
+        servers.create_all("/api/v1/nodes", nodes)
+        worker = start_installation(servers, "idle")
+        time.sleep(3)
+        before = cpu_seconds(worker)
+        time.sleep(20)
+        yield Figure(
+            "CPU of an idle worker", (cpu_seconds(worker) - before) * 5, "%", ("at most", 1)
+        )
+        direct, ours = asyncio.run(_latencies(servers))
+    for name, percent, limit in (("median", 50, 4), ("p99", 99, 6)):
+        own, bare = percentile(ours, percent), percentile(direct, percent)
+        detail = f"{own * 1000:.1f} ms against {bare * 1000:.1f}"
+        yield Figure(
+            f"submit to pod when idle, against one POST, {name}",
+            own / bare,
+            "x",
+            ("at most", limit),
+            detail,
+        )
+
+
+async def _latencies(servers: Rig) -> tuple[list[float], list[float]]:
+    """In turns, and each until a watch shows the pod."""
+    times: tuple[list[float], list[float]] = ([], [])
+    client = AsyncClient(servers.redis.url, owner="bench", prefix="idle")
+    async with client, servers.api() as api, arrivals(api, "idle") as seen:
+        for number in range(2 * (_SAMPLES + 10)):
+            pod = like_ours("idle", number, "def"[number % 3])
+            began = time.perf_counter()
+            await (client.submit(JOB) if number % 2 else api.create(pods_in("idle"), pod))
+            times[number % 2].append((await seen.created.get())[0] - began)
+            await seen.bound.get()
+            await asyncio.sleep(0.05)
+    return times[0][10:], times[1][10:]
+
+
+def measure_whole_jobs() -> Iterator[Figure]:
+    with rig() as servers:
+        servers.create_all(
+            "/api/v1/nodes", [node_manifest(f"n{n}", "NVIDIA-L4", 8) for n in range(25)]
+        )
+        servers.start_agent()
+        worker = start_installation(servers, "whole")
+        store, rest = plain_redis(servers), servers.planes["east"].rest
+        store.config_resetstat()
+        redis_cpu, memory = _redis_cpu(store.info("cpu")), store.info("memory")["used_memory"]
+        calls, worker_cpu, began = _pod_calls(servers), cpu_seconds(worker), time.perf_counter()
+
+        servers.client("whole").submit_many(sweep(_WHOLE_JOBS, envs={"BROKER_SANDBOX_SECONDS": 0}))
+        wait_for(lambda: store.zcard("whole:index:succeeded:bench") == _WHOLE_JOBS, step=0.2)
+        wait_for(lambda: not rest.get(pods_in("whole"), limit=1)["items"], step=0.1)
+
+        yield Figure(
+            "whole jobs a second, clean-up included",
+            _WHOLE_JOBS / (time.perf_counter() - began),
+            "/s",
+        )
+        counts = {name: each["calls"] for name, each in store.info("commandstats").items()}
+        for measure, total, unit in (
+            ("the worker's API calls", _pod_calls(servers) - calls, ""),
+            ("Lua scripts run", counts["cmdstat_evalsha"], ""),
+            ("Redis commands, those inside scripts too,", sum(counts.values()), ""),
+            ("Redis's CPU", (_redis_cpu(store.info("cpu")) - redis_cpu) * 1000, "ms"),
+            ("the worker's CPU", (cpu_seconds(worker) - worker_cpu) * 1000, "ms"),
+            ("Redis's memory, once ended,", store.info("memory")["used_memory"] - memory, "B"),
+        ):
+            yield Figure(f"{measure} for each job", total / _WHOLE_JOBS, unit)
+
+
+def _redis_cpu(info: dict[str, float]) -> float:
+    return info["used_cpu_sys"] + info["used_cpu_user"]
+
+
+def _pod_calls(servers: Rig) -> int:
+    """On pods themselves. The scheduler and the node agent use subresources."""
+    lines = servers.planes["east"].rest.get("/metrics").splitlines()
+    wanted = re.compile(
+        r'apiserver_request_total\{.*resource="pods".*subresource="",verb="(?!LIST|WATCH)'
+    )
+    return sum(int(float(line.split()[-1])) for line in lines if wanted.match(line))
