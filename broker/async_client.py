@@ -36,7 +36,7 @@ from broker.store.address import Address, owner_of
 from broker.store.connection import Connection
 from broker.store.consuming import ConsumerGroup
 from broker.store.contexts import read_contexts, read_nodes
-from broker.store.events import START, event_pages
+from broker.store.events import read_events
 from broker.store.following import Follower
 from broker.store.jobs import JobReader
 from broker.store.listing import Listing, Selector
@@ -196,7 +196,7 @@ class AsyncClient:
         self, after: str | None = None, *, follow: bool = False, job: str | None = None
     ) -> AsyncIterator[Event]:
         """What is retained after the event with the id `after`; with `follow`, for ever."""
-        return Paged(self._events(after or START, follow, job))
+        return Paged(read_events(self._connection, self._reader, after, follow, job))
 
     def consume(
         self,
@@ -295,14 +295,6 @@ class AsyncClient:
         async with aclosing(self._follower.changes(ids, timeout, ends_only=ends_only)) as pages:
             async for page in pages:
                 yield page
-
-    async def _events(
-        self, after: str, follow: bool, job: str | None
-    ) -> AsyncGenerator[list[Event], None]:
-        job_id = job and await self._reader.resolve(job)
-        async for page in event_pages(self._connection, after, follow=follow):
-            events = [Event.model_validate_json(text) for text in page if (job_id or "") in text]
-            yield [event for event in events if job_id in (None, event.job_id)]
 
     async def _resolve(self, job_ids: Iterable[str]) -> list[str]:
         return [await self._reader.resolve(each) for each in _several(job_ids)]

@@ -4,7 +4,9 @@ import re
 from collections.abc import AsyncGenerator
 
 from broker.errors import CursorExpired, InvalidInput
+from broker.model.records import Event
 from broker.store.connection import Connection
+from broker.store.jobs import JobReader
 
 START = "0-0"
 _PAGE = 1000
@@ -51,3 +53,23 @@ async def event_pages(
             return
         if follow:
             block = ("BLOCK", int(connection.longest_block * 1000))
+
+
+async def read_events(
+    connection: Connection, reader: JobReader, after: str | None, follow: bool, job: str | None
+) -> AsyncGenerator[list[Event], None]:
+    job_id = job and await reader.resolve(job)
+    seen = 0
+    if job_id and not after:
+        # A job knows its own events, which spares reading everyone's.
+        latest = await latest_event_id(connection)
+        for stored in await reader.stored([job_id]):
+            yield await reader.timeline(stored)
+            if not follow:
+                return
+            after, seen = latest, int(stored.fields["seq"])
+    async for page in event_pages(connection, after or START, follow=follow):
+        events = [Event.model_validate_json(text) for text in page if (job_id or "") in text]
+        if job_id:
+            events = [each for each in events if each.job_id == job_id and (each.seq or 0) > seen]
+        yield events

@@ -118,10 +118,7 @@ class JobReader:
                 raise await self._absence(job_id)
             return JobDetails(**dict(waiting.job()), spec=waiting.entry.as_dict())
         [stored], [job] = found, await self.present(found)
-        shared, *entries = await self._connection.many(
-            [("HGET", self._keys.specs, stored.plan["spec"])]
-            + [("XRANGE", self._keys.events, id, id) for id in stored.fields["events"].split()]
-        )
+        shared = await self._connection.one("HGET", self._keys.specs, stored.plan["spec"])
         obstacles: list[Obstacle] = []
         place = None
         if stored.in_line:
@@ -134,10 +131,16 @@ class JobReader:
             **dict(job),
             spec=stored.spec(shared or "{}"),
             attempts=stored.attempts(),
-            timeline=[Event.model_validate_json(each[0][1]["event"]) for each in entries if each],
+            timeline=await self.timeline(stored),
             obstacles=obstacles,
             place=place,
         )
+
+    async def timeline(self, job: StoredJob) -> list[Event]:
+        """Those of its events that are retained."""
+        ids = job.fields["events"].split()
+        entries = await self._connection.many(("XRANGE", self._keys.events, id, id) for id in ids)
+        return [Event.model_validate_json(each[0][1]["event"]) for each in entries if each]
 
     async def resolve(self, text: str) -> str:
         """The id that starts with `text`."""

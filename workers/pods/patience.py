@@ -12,6 +12,8 @@ NodeState = Literal["ready", "silent", "gone"]
 
 # The scheduler's picture can lag ours, and it tries a refused pod again within a second or two.
 _PINNED_SECONDS = 5.0
+# The watch on pods can show a pod on a new node before the watch on nodes shows the node.
+_NEW_NODE_SECONDS = 5.0
 
 
 class Patience:
@@ -22,6 +24,7 @@ class Patience:
         self._settings = settings
         self._pinned = pinned
         self._stages: dict[str, tuple[str, float]] = {}
+        self._known_nodes: set[str] = set()
         self._silent_since: dict[str, float] = {}
         self._deleted_since: dict[str, float] = {}
         self._remarks: dict[str, Remark] = {}
@@ -38,12 +41,16 @@ class Patience:
 
     def lost_at(self, pod: PodView, node: NodeState, now: float) -> float:
         """When to take the pod for stopped, though its node has not said so."""
+        if pod.node and node != "gone":
+            self._known_nodes.add(pod.node)
         if pod.stopped or node == "ready":
             self._silent_since.pop(pod.name, None)
             return math.inf
         timeout = self._settings.node_timeout
-        if node == "gone" or timeout < 0:
-            return now if node == "gone" else math.inf
+        if node == "gone":
+            timeout = 0 if pod.node in self._known_nodes else _NEW_NODE_SECONDS
+        if timeout < 0:
+            return math.inf
         limit = self._silent_since.setdefault(pod.name, now) + timeout
         if pod.deleting:
             return min(limit, self._deleted_since.setdefault(pod.name, now) + pod.grace)

@@ -69,6 +69,7 @@ local function leave_line(job)
     redis.call('ZREM', key('changes'), job.line)
     redis.call('DEL', key('verdicts', job.line))
     announced[job.line] = nil
+    if redis.call('HEXISTS', key('reservations'), job.line) == 1 then wake('lines') end
   end
 end
 
