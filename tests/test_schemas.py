@@ -24,7 +24,8 @@ def schema(name):
 
 def test_the_files_have_not_drifted():
     kept = {path.name: path.read_text() for path in (ROOT / "schemas").glob("*.json")}
-    assert kept == schema_files(), "run `make schemas`"
+    drifted = sorted({name for name, _ in kept.items() ^ schema_files().items()})
+    assert drifted == [], "run `make schemas`"
     assert set(BODIES) == set(get_args(Function))
 
 

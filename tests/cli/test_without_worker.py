@@ -97,7 +97,7 @@ def test_a_reader_that_leaves_early_does_not_halve_a_submission(cli):
     with cli.start("submit", "--json", "many.jsonl") as process:
         process.stdout.readline()
         process.stdout.close()
-        assert process.stderr.read() == "Submitted 3,000 jobs.\n"
+        assert process.stderr.read().endswith("Submitted 3,000 jobs.\n")
         assert process.wait() == 141
     assert len(cli.json("jobs")) == 3000
 

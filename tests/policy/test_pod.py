@@ -112,8 +112,8 @@ def test_the_administrators_pull_secrets_leave_the_owners(order):
 def test_the_fit_check_sees_a_sidecar(order):
     ground = Ground(picture(node("n", cpus=4)))
     sidecar = admin("containers: [{name: s, image: i, resources: {requests: {cpu: 3}}}]")
-    assert shape(order("resources: {cpus: 2}")).answer(ground, ()).fit == "now"
-    assert shape(order("resources: {cpus: 2}", sidecar)).answer(ground, ()).fit == "never"
+    assert shape(order("resources: {cpus: 2}")).answer(ground, (), None).fit == "now"
+    assert shape(order("resources: {cpus: 2}", sidecar)).answer(ground, (), None).fit == "never"
 
 
 @pytest.mark.parametrize(
