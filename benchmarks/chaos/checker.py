@@ -31,7 +31,7 @@ def check(evidence: Evidence) -> list[Breach]:
         pods[pod.key].append(pod)
 
     breaches = [Breach("left behind", each, "it is still there") for each in evidence.leftovers]
-    breaches += [Breach("crash", "a worker", each) for each in evidence.crashes]
+    breaches += [Breach("crash", "a process", each) for each in evidence.crashes]
     for stranger in (evidence.ledger.keys() | events.keys()).difference(*evidence.ids.values()):
         breaches.append(Breach("one end", stranger, "nobody submitted it"))
     for key, spec in evidence.specs.items():

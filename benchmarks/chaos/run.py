@@ -58,9 +58,12 @@ def run(plan: Plan, say: Callable[[str], None] = print, logs: Path | None = None
                 lambda: sum(each.ready for each in client.contexts()) == len(CONTEXTS), "A worker"
             )
             began, submitter = time.monotonic(), Submitter(client, plan.seed)
-            faults = _Storm(plan, staged, submitter, redis, say).run()
+            storm = _Storm(plan, staged, submitter, redis, say)
+            faults = storm.run()
             seconds = time.monotonic() - began
-            return Result(_gather(staged, submitter, redis), faults, seconds)
+            evidence = _gather(staged, submitter, redis)
+            evidence.crashes += storm.mishaps
+            return Result(evidence, faults, seconds)
         finally:
             if logs:
                 _keep_logs(staged, logs)
@@ -75,6 +78,8 @@ class _Storm:
         redis: Redis,
         say: Callable[[str], None],
     ) -> None:
+        self.mishaps: list[str] = []
+        """Errors in the faults themselves. They fail the run, without costing its evidence."""
         self._plan = plan
         self._stage = staged
         self._submitter = submitter
@@ -102,7 +107,8 @@ class _Storm:
                     self._submitter.submit(_BATCH)
                 else:
                     time.sleep(0.1)
-        return Counter(kind for each in begun if (kind := each.result()))
+        self.mishaps = [f"a fault: {each.exception()!r}" for each in begun if each.exception()]
+        return Counter(kind for each in begun if not each.exception() and (kind := each.result()))
 
     def _count_endings(self) -> None:
         with suppress(RedisError):
@@ -121,7 +127,8 @@ class _Storm:
                     if kind.inject(Scene(self._stage, self._submitter, context, dice)):
                         return name
                 except RestError as error:
-                    if error.status not in (404, 409):  # the pod went first
+                    # The pod went first, or the server has only just started.
+                    if error.status not in (404, 409, 429):
                         raise
                 time.sleep(0.3)
         return None
@@ -162,3 +169,4 @@ def _keep_logs(staged: Stage, folder: Path) -> None:
         shutil.copy(seat.log, folder)
     for name, cluster in staged.clusters.items():
         shutil.copy(cluster.audit_log, folder / f"audit-{name}.log")
+        shutil.copy(cluster.plane.folder / "kube-apiserver.log", folder / f"server-{name}.log")

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from workers.sandbox.node_agent import NodeAgent
 from workers.sandbox.nodes import node_manifest
 from workers.sandbox.processes import Process, plain_environment
 from workers.sandbox.redis_server import RedisServer
+from workers.sandbox.rest import RestError
 
 CONTEXTS = ("east", "west")
 LEASE = 2
@@ -32,10 +34,22 @@ _SETTINGS = {
 _UNREACHABLE = 3  # a worker that starts while Redis is away exits with this
 
 
+class _Plane(ControlPlane):
+    def _is_ready(self) -> bool:
+        """Restarted under load, a server can serve for minutes without counting as ready."""
+        if "kube-scheduler" not in self.processes:  # the first start
+            return super()._is_ready()
+        try:
+            self.rest.get(PODS, limit=1)
+        except (OSError, HTTPException, RestError):
+            return False
+        return True
+
+
 class Cluster:
     def __init__(self, name: str, folder: Path) -> None:
         flags = ["--audit-policy-file=audit.json", "--audit-log-path=audit.log"]
-        self.plane = ControlPlane(name, folder, [*flags, "--audit-log-maxsize=100000"])
+        self.plane = _Plane(name, folder, [*flags, "--audit-log-maxsize=100000"])
         self.audit_log = folder / "audit.log"
         self.nodes = [node_manifest(f"{name}-{n}", "NVIDIA-L4", 8, 64, "512Gi") for n in range(4)]
         self.worker_token = secrets.token_hex(24)
