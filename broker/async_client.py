@@ -1,5 +1,7 @@
 """The client. `Client` is this, run on a thread of its own."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 from collections.abc import (
@@ -12,12 +14,10 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import aclosing
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 from broker.errors import InvalidInput
-from broker.model.commands import MOST_JOBS_PER_COMMAND, Function
-from broker.model.job import JobSpec, to_spec
-from broker.model.matrix import expand
 from broker.model.records import (
     ContextStatus,
     Event,
@@ -40,12 +40,11 @@ from broker.store.events import read_events
 from broker.store.following import Follower
 from broker.store.jobs import JobReader
 from broker.store.listing import Listing, Selector
-from broker.store.operating import Operator
-from broker.store.outbox import Outbox
-from broker.store.previews import Previewer
-from broker.store.retrying import Retries
-from broker.store.secrets import SecretSender, read_secrets
-from broker.store.submission import JobLike, Submission
+
+if TYPE_CHECKING:
+    from broker.model.commands import Function
+    from broker.store.sending import Sender
+    from broker.store.submission import JobLike
 
 
 class AsyncClient:
@@ -69,12 +68,9 @@ class AsyncClient:
         self.owner = owner_of(owner)
         self._timeout = timeout
         self._connection = Connection(Address.resolve(url, prefix), timeout)
-        self._outbox = Outbox(self._connection, self.owner, signing_key)
+        self._signing_key = signing_key
         self._reader = JobReader(self._connection)
         self._follower = Follower(self._connection, self._reader)
-        self._operator = Operator(self._connection, self._outbox, timeout)
-        self._previewer = Previewer(self._connection, self._outbox, timeout)
-        self._secrets = SecretSender(self._connection, self._outbox, self.owner, timeout)
 
     async def __aenter__(self) -> Self:
         return self
@@ -88,9 +84,7 @@ class AsyncClient:
 
     async def submit(self, job: JobLike) -> SubmittedJob:
         """Returns once Redis holds the job, whether or not a worker is up."""
-        if (spec := to_spec(job)).matrix:
-            raise InvalidInput("matrix: makes several jobs. Use submit_many([job]).")
-        return (await self.submit_many([spec]))[0]
+        return (await self.submit_many([self._sender.single(job)]))[0]
 
     async def submit_many(self, jobs: Iterable[JobLike]) -> list[SubmittedJob]:
         """If any job is invalid, or its key belongs to another spec, none is sent."""
@@ -102,18 +96,18 @@ class AsyncClient:
 
     async def fit(self, job: JobLike) -> list[Fit]:
         """Whether the job would start now, later or never, in each context. Nothing is launched."""
-        return await self.fit_many([to_spec(job)])
+        return await self.fit_many([job])
 
     async def fit_many(self, jobs: Iterable[JobLike]) -> list[Fit]:
         """One answer for each job and context. Each job is judged by itself."""
-        return await self._previewer.fit(_expanded(jobs))
+        return await self._sender.fit(jobs)
 
     async def render(self, job: JobLike) -> list[Rendering]:
         """The manifests that each context would create for the job. Nothing is launched."""
-        return await self.render_many([to_spec(job)])
+        return await self.render_many([job])
 
     async def render_many(self, jobs: Iterable[JobLike]) -> list[Rendering]:
-        return await self._previewer.render(_expanded(jobs))
+        return await self._sender.render(jobs)
 
     async def status(self, job_id: str) -> JobDetails:
         """The job with its spec, attempts and timeline, and why it waits if it does."""
@@ -166,7 +160,7 @@ class AsyncClient:
         return (await self.reprioritize_many([job_id], priority))[0]
 
     async def reprioritize_many(self, job_ids: Iterable[str], priority: int) -> list[Job]:
-        priority = to_spec({"priority": priority}).priority
+        priority = self._sender.checked_priority(priority)
         return await self._change("reprioritize", job_ids, lambda j: not j.ended, priority=priority)
 
     async def requeue(self, job_id: str) -> Job:
@@ -186,11 +180,7 @@ class AsyncClient:
 
     async def retry_many(self, job_ids: Iterable[str]) -> list[SubmittedJob]:
         """In the order given. If any job is not found or has not ended, none is retried."""
-        retries = Retries(self._connection, self._reader)
-        ids = await self._resolve(job_ids)
-        return await self.submit_many(
-            [job for page in _pages(ids) for job in await retries.of(page)]
-        )
+        return await self.submit_many(await self._sender.retries_of(await self._resolve(job_ids)))
 
     def events(
         self, after: str | None = None, *, follow: bool = False, job: str | None = None
@@ -225,14 +215,14 @@ class AsyncClient:
 
     async def drain_context(self, name: str, *, requeue: bool = False) -> None:
         """It takes no more jobs. With `requeue`, those that it has are stopped and queued again."""
-        await self._operator.change_context("drain", name, requeue=requeue)
+        await self._sender.operator.change_context("drain", name, requeue=requeue)
 
     async def resume_context(self, name: str) -> None:
-        await self._operator.change_context("resume", name)
+        await self._sender.operator.change_context("resume", name)
 
     async def forget_context(self, name: str) -> None:
         """For one that is gone for good. It must have no worker and no active jobs."""
-        await self._operator.change_context("forget", name)
+        await self._sender.operator.change_context("forget", name)
 
     async def gpus(self) -> list[GpuStock]:
         """Total and free accelerators, by context and model."""
@@ -255,15 +245,21 @@ class AsyncClient:
         if not all(isinstance(k, str) and isinstance(v, str | bytes) for k, v in values.items()):
             raise InvalidInput("A secret's keys are text, and its values text or bytes.")
         content = {key: os.fsencode(value) for key, value in values.items()}
-        return await self._secrets.put(name, kind, content, contexts)
+        return await self._sender.secrets.put(name, kind, content, contexts)
 
     async def secrets(self, *, all_users: bool = False) -> list[Secret]:
         """The secrets that contexts hold, without their values. No worker is needed."""
-        return await read_secrets(self._connection, None if all_users else self.owner)
+        return await self._sender.secrets.held_by(None if all_users else self.owner)
 
     async def delete_secret(self, name: str) -> list[SecretDelivery]:
         """Removes the owner's secret from every context."""
-        return await self._secrets.delete(name)
+        return await self._sender.secrets.delete(name)
+
+    @cached_property
+    def _sender(self) -> Sender:
+        from broker.store.sending import Sender
+
+        return Sender(self._connection, self._reader, self.owner, self._signing_key, self._timeout)
 
     async def _change(
         self,
@@ -273,20 +269,17 @@ class AsyncClient:
         **more: int,
     ) -> list[Job]:
         ids = await self._resolve(job_ids)
-        wanted = [job.id for job in await self._require(ids) if applies(job)]
-        await self._operator.urge(function, [{"ids": page, **more} for page in _pages(wanted)])
-        return await self._require(ids)
+        wanted = [job.id for job in await self._reader.require(ids) if applies(job)]
+        await self._sender.change(function, wanted, **more)
+        return await self._reader.require(ids)
 
     async def _submit(self, jobs: Iterable[JobLike]) -> AsyncGenerator[list[SubmittedJob], None]:
-        submission = Submission(self.owner)
+        submission = self._sender.submission()
         for _ in submission.prepare(jobs):
             await asyncio.sleep(0)
-        async with aclosing(self._send(submission)) as pages:
+        async with aclosing(self._sender.send(submission)) as pages:
             async for page in pages:
                 yield page
-
-    def _send(self, submission: Submission) -> AsyncGenerator[list[SubmittedJob], None]:
-        return submission.send(self._outbox, self._reader, self._secrets)
 
     async def _follow(
         self, job_ids: list[str], timeout: float | None, ends_only: bool
@@ -299,19 +292,6 @@ class AsyncClient:
     async def _resolve(self, job_ids: Iterable[str]) -> list[str]:
         return [await self._reader.resolve(each) for each in _several(job_ids)]
 
-    async def _require(self, ids: list[str]) -> list[Job]:
-        return [job for page in _pages(ids) for job in await self._reader.require(page)]
-
-
-def _expanded(jobs: Iterable[JobLike]) -> list[JobSpec]:
-    specs = [to_spec(job, f"job {place}: ") for place, job in enumerate(jobs, 1)]
-    return [each for spec in specs for each in expand(spec)]
-
 
 def _several(job_ids: Iterable[str]) -> Iterable[str]:
     return [job_ids] if isinstance(job_ids, str) else job_ids
-
-
-def _pages(ids: list[str]) -> list[list[str]]:
-    size = MOST_JOBS_PER_COMMAND // 2
-    return [ids[start : start + size] for start in range(0, len(ids), size)]

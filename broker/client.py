@@ -10,13 +10,15 @@ import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import CancelledError
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from broker.async_client import AsyncClient
 from broker.errors import BrokerError
 from broker.model.records import SubmittedJob
 from broker.paging import Paged
-from broker.store.submission import JobLike, Submission
+
+if TYPE_CHECKING:
+    from broker.store.submission import JobLike
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -116,16 +118,16 @@ class Client:
     secrets = _blocking(AsyncClient.secrets)
     delete_secret = _blocking(AsyncClient.delete_secret)
 
-    def submit_many(self, jobs: Iterable[JobLike]) -> list[SubmittedJob]:
+    def submit_many(self, jobs: Iterable["JobLike"]) -> list[SubmittedJob]:
         """If any job is invalid, or its key belongs to another spec, none is sent."""
         return list(self.submit_iter(jobs))
 
-    def submit_iter(self, jobs: Iterable[JobLike]) -> Iterator[SubmittedJob]:
+    def submit_iter(self, jobs: Iterable["JobLike"]) -> Iterator[SubmittedJob]:
         """As `submit_many`, in bounded memory. Jobs are sent as the result is consumed."""
-        submission = Submission(self.owner)
+        submission = self._async._sender.submission()
         for _ in submission.prepare(jobs):
             pass
-        yield from self._iterate(Paged(self._async._send(submission)))
+        yield from self._iterate(Paged(self._async._sender.send(submission)))
 
     def _run(self, work: Callable[[], Awaitable[_T]]) -> _T:
         if not self._stop.alive:

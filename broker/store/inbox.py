@@ -2,20 +2,22 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import orjson
 
-from broker.model.batches import Batch, Entry
-from broker.model.commands import Command, Launch
 from broker.model.records import Job
 from broker.store.connection import Connection
 from broker.store.keys import ARQ_PAYLOAD
+
+if TYPE_CHECKING:
+    from broker.model.batches import Entry
 
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
     owner: str
-    entry: Entry
+    entry: "Entry"
 
     def job(self) -> Job:
         entry, spec = self.entry, self.entry.shared.spec
@@ -78,6 +80,10 @@ class Inbox:
         return {entry.partition(" ")[0] for entry in entries if entry}
 
     async def _unpack(self, arq_id: str) -> list[Waiting]:
+        # Slow to import, and most of the time no command is waiting.
+        from broker.model.batches import Batch
+        from broker.model.commands import Command, Launch
+
         # Unlike GET, MGET does not fail on a key of another type.
         [payload] = await self._connection.one("MGET", ARQ_PAYLOAD + arq_id)
         try:

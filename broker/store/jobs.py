@@ -7,7 +7,6 @@ from typing import Any
 import orjson
 
 from broker.errors import BrokerError, InvalidInput, NotFound, Refused
-from broker.model.batches import whole_job
 from broker.model.identity import ID_LENGTH, SHORTEST_ID_PREFIX
 from broker.model.records import Event, Job, JobDetails, Obstacle
 from broker.store.connection import Connection
@@ -15,6 +14,7 @@ from broker.store.contexts import ContextRecord, read_contexts
 from broker.store.inbox import Inbox
 from broker.store.obstacles import obstacles_of, place_in_line, summary
 
+_PAGE = 500
 _ACTIVE = ("starting", "running")
 _PLAIN = ("state", "reason", "message", "context", "attempt", "exit_code", "priority")
 
@@ -56,6 +56,8 @@ class StoredJob:
         }
 
     def spec(self, shared: str) -> dict[str, Any]:
+        from broker.model.batches import whole_job  # Slow to import, and lists do without.
+
         return whole_job(orjson.loads(shared), self.about | self.plan)
 
     def attempts(self) -> list[dict[str, Any]]:
@@ -83,7 +85,9 @@ class JobReader:
         return jobs
 
     async def require(self, ids: Sequence[str]) -> list[Job]:
-        jobs = await self.read(ids)
+        jobs: dict[str, Job] = {}
+        for start in range(0, len(ids), _PAGE):
+            jobs |= await self.read(ids[start : start + _PAGE])
         for job_id in ids:
             if job_id not in jobs:
                 raise await self._absence(job_id)

@@ -28,6 +28,9 @@ class SecretSender:
         self._owner = owner
         self._timeout = timeout
 
+    async def held_by(self, owner: str | None) -> list[Secret]:
+        return await read_secrets(self._connection, owner)
+
     async def put(
         self, name: str, kind: str, values: Mapping[str, bytes], contexts: Sequence[str] | None
     ) -> list[SecretDelivery]:

@@ -74,7 +74,7 @@ async def run_plugin(plugin: Exec, context: KubeContext, authority: bytes, timeo
 async def _run(
     command: list[str], environ: dict[str, str], timeout: float
 ) -> tuple[int, bytes, bytes]:
-    process = await asyncio.create_subprocess_exec(
+    spawn = asyncio.create_subprocess_exec(
         *command,
         env=environ,
         stdin=asyncio.subprocess.DEVNULL,
@@ -83,10 +83,14 @@ async def _run(
         # Plugins are often wrapper scripts; a group lets us end their children too.
         start_new_session=True,
     )
+    # Cancelled while it starts a process, asyncio would wait for all of that one's children.
+    starting = asyncio.ensure_future(spawn)
     try:
         async with asyncio.timeout(timeout):
+            process = await asyncio.shield(starting)
             output, complaint = await process.communicate()
     except BaseException:
+        process = await starting
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         # Bounded, because a child that left the group may hold the pipes open.
