@@ -172,14 +172,14 @@ class AsyncClient:
         return await self._change("requeue", job_ids, lambda job: job.stale)
 
     async def retry(self, job_id: str) -> SubmittedJob:
-        """A new job of this owner, with an ended job's spec, params and group, less `after`.
+        """A new job of this owner, with an ended job's spec, params and group.
 
         A job has one retry. Asking again returns that one as it stands, with `new` false.
         """
         return (await self.retry_many([job_id]))[0]
 
     async def retry_many(self, job_ids: Iterable[str]) -> list[SubmittedJob]:
-        """In the order given. If any job is not found or has not ended, none is retried."""
+        """They keep their `after` among themselves. If any has not ended, none is retried."""
         return await self.submit_many(await self._sender.retries_of(await self._resolve(job_ids)))
 
     def events(

@@ -57,7 +57,8 @@ class Intake:
         handled, forgotten, now = await self._receipts.standing(command)
         if handled:
             return
-        if untimely := _untimely(command, forgotten, now):
+        # A context may be offline for any time, and its secrets have revisions against replays.
+        if untimely := _untimely(command, None if route.context else forgotten, now):
             await self._receipts.refuse(command, ticket, *_refusal(untimely))
         else:
             await self._carry_out(delivery.function, command, ticket)

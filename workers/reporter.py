@@ -10,7 +10,7 @@ from workers.attempts.attempt import Attempt
 from workers.attempts.bench import Workbench
 from workers.attempts.sweeper import Sweeper
 from workers.ledger.contexts import ContextLedger
-from workers.placement.secrets import secrets_for
+from workers.placement.secrets import OwnersSecrets
 from workers.pods.narration import Remark
 from workers.pods.outcome import Outcome
 from workers.pods.status import PodView
@@ -44,16 +44,15 @@ class Reporter:
     async def inherit(self) -> list[Attempt]:
         """The attempts that earlier leases left. They are not started yet."""
         jobs = await self._bench.ledger.active()
+        owners: dict[str, OwnersSecrets] = {}
         secrets: dict[str, list[Holding]] = {}
         for job in jobs:
             if job.state == "starting" and job.plan["line"] not in secrets:
                 about = await self._contexts.shape(job.plan["spec"])
-                secrets[job.plan["line"]], _ = secrets_for(
-                    await self._contexts.holdings(about["owner"]),
-                    self._bench.site.context,
-                    about["spec"].get("secrets"),
-                    about.get("launch_secret"),
-                )
+                owner = about["owner"]
+                owners[owner] = owners.get(owner) or await self._contexts.secrets_of(owner)
+                named, own = about["spec"].get("secrets"), about.get("launch_secret")
+                secrets[job.plan["line"]], _ = owners[owner].for_job(named, own)
         return [self.start(job, secrets.get(job.plan["line"], ()), inherited=True) for job in jobs]
 
     def start(

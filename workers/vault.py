@@ -22,6 +22,7 @@ from workers.pods import naming
 from workers.pods.merging import merge
 from workers.pods.order import Site
 from workers.pods.secret_mounts import object_name
+from workers.queue import Postponed
 
 _REVISION = "broker/revision"
 _SWEEP_SECONDS = 3.0
@@ -65,7 +66,14 @@ class Vault:
         given = unseal(body.sealed, address, self._private_key)
         values = content_of(f"secret {body.name}", body.kind, given)
         new = Holding(body.name, context, body.revision, body.kind, tuple(sorted(values)))
-        await self._replace(owner, new, values, body.jobs)
+        try:
+            await self._replace(owner, new, values, body.jobs)
+        except Refused as refusal:
+            if not body.jobs:
+                raise
+            # Nobody hears the answer, and the values are nowhere else.
+            _log.warning("cannot store a submission's secret yet", error=str(refusal))
+            raise Postponed from None
         return None if body.jobs else {}
 
     async def _delete(self, command: Command) -> Reply:

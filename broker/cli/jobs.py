@@ -19,14 +19,17 @@ _UNSUCCESSFUL = ("failed", "cancelled", "rejected")
 
 
 @click.command()
+@ids_argument
 @selectors(default_owner="everyone's")
 @click.option(
     "--csv", "as_csv", is_flag=True, help="Print CSV, with params and results as columns."
 )
 @json_option
 @redis_url_option
-def jobs(selection: Selection, as_csv: bool, as_json: bool, redis_url: str | None) -> None:
-    """List jobs, oldest first.
+def jobs(
+    job_ids: Sequence[str], selection: Selection, as_csv: bool, as_json: bool, redis_url: str | None
+) -> None:
+    """List jobs, oldest first, or those with these ids.
 
     The table shows the newest 100; --json and --csv print all.
 
@@ -37,8 +40,15 @@ def jobs(selection: Selection, as_csv: bool, as_json: bool, redis_url: str | Non
     """
     if as_csv and as_json:
         raise click.UsageError("Give --csv or --json, but not both.")
-    found = selection.jobs(connect(redis_url), newest_first=not (as_json or as_csv))
-    rows = (job.model_dump() for job in found)
+    client, newest_first = connect(redis_url), not (as_json or as_csv)
+    if job_ids:
+        from broker.model.records import Job
+
+        require_one_way(job_ids, selection)
+        named = job_ids[::-1] if newest_first else job_ids
+        rows = (client.status(each).model_dump(include=set(Job.model_fields)) for each in named)
+    else:
+        rows = (job.model_dump() for job in selection.jobs(client, newest_first=newest_first))
     if as_csv:
         from broker.cli.export import write_csv
 

@@ -20,6 +20,9 @@ class Named(NamedTuple):
     params: _Params
 
 
+_NONE: Mapping[frozenset[str], list[Named]] = {}
+
+
 class Names:
     """The jobs that bear a name which some `after` uses.
 
@@ -38,7 +41,7 @@ class Names:
     def resolve(self, after: Iterable[str], params: _Params) -> list[str]:
         ids: dict[str, None] = {}
         for name in after:
-            found = list(self._matching(name, params)) if name in self._jobs else [name]
+            found = list(self.matching(name, params)) if name in self._jobs else [name]
             if not found:
                 raise InvalidInput(f"after: no job named {name!r} has the params {dict(params)}")
             ids |= dict.fromkeys(found)
@@ -48,8 +51,8 @@ class Names:
                 )
         return list(ids)
 
-    def _matching(self, name: str, params: _Params) -> Iterable[str]:
-        for keys, jobs in self._jobs[name].items():
+    def matching(self, name: str, params: _Params) -> Iterable[str]:
+        for keys, jobs in self._jobs.get(name, _NONE).items():
             common = tuple(sorted(keys & params.keys()))
             index = self._indexes.get((name, keys, common))
             if index is None:

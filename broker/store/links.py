@@ -35,6 +35,8 @@ class Links:
         named = [job for job in _named_jobs(spool) if job.name in wanted]
         some = islice(_named_jobs(spool), _NAMES_FOR_SUGGESTIONS)
         self._outside = outside_ids(self._after_by_name, {job.name for job in (*named, *some)})
+        for packed in spool if self._outside else ():
+            self._outside.difference_update(packed.ids)
         names, linked = Names(named), Spool()
         with closing(spool):
             try:

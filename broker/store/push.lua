@@ -41,11 +41,11 @@ end
 -- arq reads scores as milliseconds, so these are all long due, and deferred commands are far above.
 local score = 1
 if mode == 'fair' then
-  local turns = prefix .. ':turns'
-  local last = tonumber(redis.call('ZSCORE', queue, redis.call('HGET', turns, owner) or '')) or 0
+  local turns, turn = prefix .. ':turns', queue .. ' ' .. owner
+  local last = tonumber(redis.call('ZSCORE', queue, redis.call('HGET', turns, turn) or '')) or 0
   local head = redis.call('ZRANGEBYSCORE', queue, 2, 1e12, 'WITHSCORES', 'LIMIT', 0, 1)[2]
   score = math.max(last < 1e12 and last or 0, tonumber(head) or 1) + 1
-  redis.call('HSET', turns, owner, arq_id)
+  redis.call('HSET', turns, turn, arq_id)
 end
 
 redis.call('SET', 'arq:job:' .. arq_id, payload)

@@ -1,7 +1,6 @@
 import pytest
 
 from broker import NotFound, Refused
-from broker.store.retrying import retry_of
 
 SPEC = {"name": "a", "key": "k", "group": "g", "priority": 3, "run": "x", "params": {"N": "1"}}
 
@@ -43,5 +42,19 @@ async def test_nothing_is_retried_unless_all_have_ended(bench):
     assert await bench.redis.zcard(bench.keys.commands) == 0
 
 
-def test_a_retry_waits_for_no_other_job():
-    assert retry_of("abc", {"run": "x", "after": ["prepare"]}) == {"run": "x", "key": "retry:abc"}
+async def test_the_stages_of_a_pipeline_are_retried_in_their_order(bench):
+    east = await bench.context()
+    fetch, prepare, train = await bench.queued(
+        {"name": "fetch"}, {"name": "prepare", "after": ["fetch"]}, {"after": ["prepare"]}
+    )
+    for job, outcome in ((fetch, "succeeded"), (prepare, "failed")):
+        await east.claim()
+        await east.end(job, outcome)
+        await bench.scripts.run("tick")
+
+    first, second = await bench.ada.retry_many([prepare, train])
+    await bench.drain()
+    assert await east.claim(2) == [first.id, None]
+    assert (await bench.ada.status(second.id)).spec["after"] == [first.id]
+    again = await bench.ada.retry(train)
+    assert (again.id, again.new) == (second.id, False)

@@ -13,7 +13,7 @@ from workers.pods.refusals import outcome_of_refusal
         (422, 'Pod "p" is invalid', ("failed", "PodRefused")),
         (409, "Operation cannot be fulfilled on resourcequotas", None),
         (429, "too many requests", None),
-        (500, "failed calling webhook", None),
+        (500, "etcd timed out", None),
     ],
 )
 def test_what_a_refusal_means(status, message, wanted):

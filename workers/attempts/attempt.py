@@ -56,6 +56,7 @@ class Attempt:
         self._patience = Patience(bench.site.settings, pinned=bool(self.placement.nodes))
         self._running_since: float | None = None
         self._slow_nodes: list[str] = []
+        self._expires: float | None = None
         self._introduced = len(self.names) == 1
 
     @property
@@ -90,6 +91,8 @@ class Attempt:
         ledger = self._bench.ledger
         spec = await ledger.spec(self._job)
         self._patience.provision_timeout = spec.overrides.provision_timeout
+        if expires := self._job.fields.get("expires"):
+            self._expires = time.monotonic() + float(expires) - await ledger.now()
         outcome = await (self._recover() if self._job.state == "running" else self._create(spec))
         created()
         outcome = await self._stop(outcome or await self._follow(spec))
@@ -162,16 +165,19 @@ class Attempt:
 
     def _deadlines(self, spec: JobSpec) -> list[tuple[float, Outcome]]:
         """None runs out while the picture is not current: the pod may long have moved on."""
-        pods, now = self._ranks(), time.monotonic()
+        pods, now, pending = self._ranks(), time.monotonic(), self.pending
         deadlines = [
             (limit[0], of_rank(limit[1], pod, pods))
             for pod in pods
-            if (limit := self._patience.deadline(pod, now))
+            if (limit := self._patience.deadline(pod, now, peers_pending=pending))
         ]
         if spec.timeout and self._running_since is not None:
             message = f"it ran for longer than its timeout of {format_duration(spec.timeout)}"
             overdue = Outcome("failed", "DeadlineExceeded", message)
             deadlines.append((self._running_since + spec.timeout, overdue))
+        if self._expires is not None and pending:
+            message = "no node took it within its queue_timeout"
+            deadlines.append((self._expires, Outcome("failed", "QueueTimeout", message)))
         return [] if self._bench.picture.problem else deadlines
 
     def _verdict(self, deadlines: list[tuple[float, Outcome]]) -> Outcome | None:

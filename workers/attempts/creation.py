@@ -76,7 +76,7 @@ class Creation:
                 # An earlier try may have got through, and be the very pod that fills the quota.
                 found = await calls.look_up(order.pod_name) if self._in_doubt else None
                 if found is None:
-                    return answer
+                    return CANCELLED if unwanted else answer
                 answer = found
             pods.setdefault(order.pod_name, answer)
         return None

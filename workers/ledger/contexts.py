@@ -9,6 +9,7 @@ import orjson
 from broker.model.records import END_STATES
 from broker.store.holdings import Holding, read_holdings
 from workers.ledger.scripts import Scripts, as_json
+from workers.placement.secrets import OwnersSecrets
 
 _ENTRIES_AT_ONCE = 500
 # A secret is sent just before its launch command. By now, that is not coming.
@@ -44,6 +45,9 @@ class ContextLedger:
 
     async def holdings(self, owner: str) -> list[Holding]:
         return read_holdings(await self._scripts.read("HGETALL", self._keys.secrets(owner)))
+
+    async def secrets_of(self, owner: str) -> OwnersSecrets:
+        return OwnersSecrets(await self.holdings(owner), self._scripts.context)
 
     async def shape(self, spec: str) -> dict[str, Any]:
         """The description of the line that jobs of this stored spec wait in."""

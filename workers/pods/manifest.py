@@ -6,7 +6,7 @@ from workers.placement.accelerators import Device, Wish
 from workers.placement.demand import SPOT_LABELS, tolerations_for
 from workers.placement.spellings import Labels, rules_against_slices, spellings_of
 from workers.pods import naming
-from workers.pods.draft import Manifest, main_container, resources_of
+from workers.pods.draft import Manifest, main_container
 from workers.pods.gang import join_gang
 from workers.pods.order import PodOrder
 from workers.pods.policing import refusing_nonsense, vetted_draft
@@ -64,21 +64,10 @@ def _completed(
 
 def placeholder_pod(order: PodOrder) -> Manifest:
     """Takes the pod's name and can never run, so that a create still on its way must fail."""
-    pod: Manifest = {
-        "metadata": {},
-        "spec": {
-            "schedulingGates": [{"name": "broker/fence"}],
-            "automountServiceAccountToken": False,
-            "containers": [
-                {
-                    "name": naming.MAIN,
-                    "image": order.site.default_image,
-                    "resources": resources_of(order),
-                }
-            ],
-        },
-    }
-    _identify(pod, order)
+    # Otherwise like the real one, so that it passes whatever admission rules that would.
+    pod = final_pod(order, None, None)
+    pod["spec"].pop("nodeName", None)
+    pod["spec"]["schedulingGates"] = [{"name": "broker/fence"}]
     return pod
 
 

@@ -13,7 +13,7 @@ _FIRST_DELAY = 1.0
 _LONGEST_DELAY = 300.0
 _MOST_RECOVERIES = 1000
 # Another attempt would meet the same refusal.
-_FINAL = ("PodRefused", "InvalidPod", "PolicyRefused", "InvalidImageName")
+_FINAL = ("PodRefused", "InvalidPod", "PolicyRefused", "InvalidImageName", "QueueTimeout")
 
 
 @dataclass(frozen=True, slots=True)

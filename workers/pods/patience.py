@@ -12,8 +12,8 @@ NodeState = Literal["ready", "silent", "gone"]
 
 # The scheduler's picture can lag ours, and it tries a refused pod again within a second or two.
 _PINNED_SECONDS = 5.0
-# The watch on pods can show a pod on a new node before the watch on nodes shows the node.
-_NEW_NODE_SECONDS = 5.0
+# The watch on pods can show a pod on a new node long before a hung watch on nodes is replaced.
+_NEW_NODE_SECONDS = 60.0
 
 
 class Patience:
@@ -32,16 +32,19 @@ class Patience:
     def hear(self, pod: str, remark: Remark) -> None:
         self._remarks[pod] = remark
 
-    def deadline(self, pod: PodView, now: float) -> tuple[float, Outcome] | None:
+    def deadline(
+        self, pod: PodView, now: float, *, peers_pending: bool = False
+    ) -> tuple[float, Outcome] | None:
         """When the pod's time in its stage is up, and the outcome then."""
-        if self._stages.get(pod.name, ("", 0))[0] != pod.stage:
-            self._stages[pod.name] = (pod.stage, now)
-        limit = self._limit(pod)
+        stage = "awaiting peers" if peers_pending and pod.stage == "preparing" else pod.stage
+        if self._stages.get(pod.name, ("", 0))[0] != stage:
+            self._stages[pod.name] = (stage, now)
+        limit = self._limit(pod) if stage == pod.stage else None
         return limit and (self._stages[pod.name][1] + limit[0], limit[1])
 
     def lost_at(self, pod: PodView, node: NodeState, now: float) -> float:
         """When to take the pod for stopped, though its node has not said so."""
-        if pod.node and node != "gone":
+        if pod.node and (node != "gone" or self._pinned):
             self._known_nodes.add(pod.node)
         if pod.stopped or node == "ready":
             self._silent_since.pop(pod.name, None)

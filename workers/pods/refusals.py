@@ -20,6 +20,8 @@ def outcome_of_refusal(status: int, message: str) -> Outcome | None:
         return Outcome("withdrawn", "QuotaExceeded", message)
     if status == 404 or (status == 403 and any(words in message for words in _CONTEXTS_OWN)):
         return Outcome("withdrawn", "Forbidden", f"{message}. See `broker check`")
+    if status == 500 and "failed calling webhook" in message:
+        return Outcome("withdrawn", "Forbidden", message)
     if status in (400, 403, 413, 422):
         return Outcome("failed", "PodRefused", f"Kubernetes refused the pod: {message}"[:1000])
     return None

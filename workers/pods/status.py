@@ -52,6 +52,9 @@ class PodView:
     """Its run has succeeded, and it lingers for the other ranks."""
     grace: int = 0
     """The seconds that its deletion allows it."""
+    scripted: bool = False
+    """Its entry script exits with 0 only if the job ran to its end."""
+    disruption: Outcome | None = None
     finished_at: str = ""
     serial: int = 0
     """The resource version at which its outcome was first seen, to tell which end came first."""
@@ -71,6 +74,11 @@ class PodView:
         outcome = earlier.outcome or self.outcome
         if earlier.deleting and not earlier.outcome and outcome and outcome.reason in _BY_EXIT:
             outcome = replace(LOST, exit_code=outcome.exit_code, result=outcome.result)
+        if earlier.disruption and not earlier.outcome and outcome and not self.scripted:
+            # A command that saves its work and exits with 0 has not finished for all that.
+            outcome = replace(
+                earlier.disruption, exit_code=outcome.exit_code, result=outcome.result
+            )
         serial = earlier.serial if earlier.outcome else self.serial
         return replace(
             self, outcome=outcome, started=self.started or earlier.started, serial=serial
@@ -107,6 +115,8 @@ def view_of(pod: Json, install: str) -> PodView | None:
         rank=int(rank) if rank.isdecimal() else 0,
         address=status.get("podIP") or "",
         done=done,
+        scripted=_is_scripted(pod),
+        disruption=_disruption(status),
         grace=metadata.get("deletionGracePeriodSeconds") or 0,
         finished_at=main.get("terminated", {}).get("finishedAt") or "",
         serial=int(version) if version.isdecimal() else 0,
@@ -182,11 +192,8 @@ def _outside_cause(status: Json, deleting: bool, ended: Json | None) -> Outcome 
         return Outcome("failed", reason, message)
     if reason:
         return Outcome("interrupted", reason, message or f"the node ended the pod: {reason}")
-    disruption = _condition(status, "DisruptionTarget")
-    if disruption.get("status") == "True":
-        words = {"PreemptionByScheduler": "Preempted", "DeletionByPodGC": "NodeLost"}
-        word = words.get(disruption.get("reason", ""), "Evicted")
-        return Outcome("interrupted", word, disruption.get("message") or "the pod was evicted")
+    if disruption := _disruption(status):
+        return disruption
     if ended and ended.get("reason") == "ContainerStatusUnknown":
         return Outcome("interrupted", "PodLost", "the node lost track of the container")
     # It may have failed before anyone deleted it. Only the exit code tells.
@@ -194,6 +201,20 @@ def _outside_cause(status: Json, deleting: bool, ended: Json | None) -> Outcome 
     if deleting and (last is None or _stopped_by_signal(last)):
         return LOST
     return None
+
+
+def _disruption(status: Json) -> Outcome | None:
+    condition = _condition(status, "DisruptionTarget")
+    if condition.get("status") != "True":
+        return None
+    words = {"PreemptionByScheduler": "Preempted", "DeletionByPodGC": "NodeLost"}
+    word = words.get(condition.get("reason", ""), "Evicted")
+    return Outcome("interrupted", word, condition.get("message") or "the pod was evicted")
+
+
+def _is_scripted(pod: Json) -> bool:
+    containers = (pod.get("spec") or {}).get("containers") or ()
+    return any((each.get("command") or ())[3:4] == [naming.ENTRY] for each in containers)
 
 
 def _stopped_by_signal(ended: Json) -> bool:

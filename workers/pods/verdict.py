@@ -22,6 +22,9 @@ def in_hindsight(outcome: Outcome, pods: Sequence[PodView], stopped_by_us: Set[s
         # A rank that lingered gives its result only as it stops.
         last = pods[0].outcome
         return last if last and last.kind == "succeeded" else outcome
+    if pods and all(pod.scripted and pod.outcome and not _failure(pod) for pod in pods):
+        # It finished before the order to stop reached it.
+        return pods[0].outcome or outcome
     if outcome.kind == "withdrawn" and any(pod.started for pod in pods):
         # It started in the moment that it was given up, so this was a run after all.
         return verdict_of(pods) or LOST

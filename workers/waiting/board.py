@@ -3,10 +3,10 @@
 import time
 from collections.abc import Mapping
 
-from broker.store.holdings import Holding
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.lines import LineLedger
 from workers.placement.order import Front
+from workers.placement.secrets import OwnersSecrets
 from workers.placement.shares import Usage
 from workers.pods.order import Site
 from workers.waiting.lines import Line
@@ -27,13 +27,13 @@ class Board:
         self._ledger = ledger
         self._contexts = contexts
         self._surveyed = 0
-        self._holdings: dict[str, list[Holding]] = {}
+        self._secrets: dict[str, OwnersSecrets] = {}
         self._clock_offset = 0.0
 
     @property
     def owners(self) -> list[str]:
         """Those who had a line at the last survey."""
-        return list(self._holdings)
+        return list(self._secrets)
 
     def redis_time(self, monotonic: float) -> float:
         return monotonic + self._clock_offset
@@ -49,7 +49,7 @@ class Board:
             now = time.monotonic()
             for line_id, about, front in survey.changed:
                 if line := self.lines.get(line_id) or Line.of(
-                    line_id, about, self._site, self._holdings[about["owner"]], now
+                    line_id, about, self._site, self._secrets[about["owner"]], now
                 ):
                     line.front, line.told = front, None
                     self.lines[line_id] = line
@@ -70,12 +70,12 @@ class Board:
                 self.lines[line_id].front = front
 
     async def _read_secrets(self, arriving: set[str], version: str) -> None:
-        known = self._holdings if version == self.secrets_version else {}
-        self._holdings = {
-            owner: known[owner] if owner in known else await self._contexts.holdings(owner)
+        known = self._secrets if version == self.secrets_version else {}
+        self._secrets = {
+            owner: known[owner] if owner in known else await self._contexts.secrets_of(owner)
             for owner in arriving | {line.owner for line in self.lines.values()}
         }
         if version != self.secrets_version:
             for line in self.lines.values():
-                line.review_secrets(self._site, self._holdings[line.owner])
+                line.review_secrets(self._site, self._secrets[line.owner])
         self.secrets_version = version

@@ -13,7 +13,7 @@ from broker.store.holdings import Holding
 from workers.placement.demand import demand_of
 from workers.placement.limits import fewest_gpus, over_limit, within
 from workers.placement.order import Front
-from workers.placement.secrets import secrets_for
+from workers.placement.secrets import OwnersSecrets
 from workers.placement.strategy import Answer, Candidate, Ground, answer_for
 from workers.pods.order import PodOrder, Site
 from workers.pods.policing import PodRefused, vetted_draft
@@ -94,7 +94,7 @@ class Line:
         line_id: str,
         about: Mapping[str, Any],
         site: Site,
-        holdings: Sequence[Holding],
+        secrets: OwnersSecrets,
         now: float,
     ) -> "Line | None":
         """None if its jobs are for other contexts, or for a later release."""
@@ -105,14 +105,12 @@ class Line:
         except ValidationError:
             return None  # A newer worker admitted it, and will run it.
         own = about.get("launch_secret")
-        present, missing = secrets_for(holdings, site.context, spec.secrets, own)
+        present, missing = secrets.for_job(spec.secrets, own)
         return cls(line_id, owner, shape_of(site, owner, spec, present), now, own, present, missing)
 
-    def review_secrets(self, site: Site, holdings: Sequence[Holding]) -> None:
+    def review_secrets(self, site: Site, secrets: OwnersSecrets) -> None:
         """What policy allows a pod depends on the secrets that it gets."""
         spec = self.shape.spec
-        present, self.missing_secrets = secrets_for(
-            holdings, site.context, spec.secrets, self.launch_secret
-        )
+        present, self.missing_secrets = secrets.for_job(spec.secrets, self.launch_secret)
         if present != self.secrets:
             self.secrets, self.shape = present, shape_of(site, self.owner, spec, present)

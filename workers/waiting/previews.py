@@ -1,16 +1,15 @@
 """`fit` and `render`: what would become of jobs in this context, with nothing launched."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from broker.model.commands import Command, Preview
 from broker.model.job import JobSpec
-from broker.store.holdings import Holding
 from workers.attempts.bench import Workbench
 from workers.intake import Handler, Reply, body_of
 from workers.ledger.contexts import ContextLedger
 from workers.placement.fit import device_for
-from workers.placement.secrets import secrets_for
+from workers.placement.secrets import OwnersSecrets
 from workers.placement.strategy import Answer, Ground
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder
@@ -36,26 +35,26 @@ class Previews:
 
     async def _fit(self, command: Command) -> Reply:
         specs = body_of(command, Preview).specs
-        holdings = await self._ledger.holdings(command.owner)
-        answers = [self._answer(command.owner, spec, holdings) for spec in specs]
+        secrets = await self._ledger.secrets_of(command.owner)
+        answers = [self._answer(command.owner, spec, secrets) for spec in specs]
         return {"answers": [answer._asdict() for answer in answers]}
 
     async def _render(self, command: Command) -> Reply:
         specs = body_of(command, Preview).specs
-        holdings = await self._ledger.holdings(command.owner)
-        return {"answers": [self._manifests(command.owner, spec, holdings) for spec in specs]}
+        secrets = await self._ledger.secrets_of(command.owner)
+        return {"answers": [self._manifests(command.owner, spec, secrets) for spec in specs]}
 
-    def _answer(self, owner: str, spec: JobSpec, holdings: Sequence[Holding]) -> Answer:
+    def _answer(self, owner: str, spec: JobSpec, secrets: OwnersSecrets) -> Answer:
         if problem := self._bench.picture.problem:
             return Answer("unknown", "ContextNotReady", problem)
-        present, missing = secrets_for(holdings, self._site.context, spec.secrets)
+        present, missing = secrets.for_job(spec.secrets)
         limit = self._settings.owner(owner).max_gpus
         return shape_of(self._site, owner, spec, present).answer(self._ground(), missing, limit)
 
-    def _manifests(self, owner: str, spec: JobSpec, holdings: Sequence[Holding]) -> dict[str, Any]:
+    def _manifests(self, owner: str, spec: JobSpec, secrets: OwnersSecrets) -> dict[str, Any]:
         """Of the most wanted option that the hardware allows, and not pinned to any node."""
         site, ground = self._site, self._ground()
-        present, _ = secrets_for(holdings, site.context, spec.secrets)
+        present, _ = secrets.for_job(spec.secrets)
         shape = shape_of(site, owner, spec, present)
         if shape.refusal:
             return {"reason": shape.refusal.reason, "message": shape.refusal.message}

@@ -8,6 +8,7 @@ from workers.pods.outcome import Outcome
 from workers.pods.refusals import BLOCKING
 
 _REHEARSAL_SECONDS = 2.0
+_LONGEST_PAUSE = 300.0
 # Long enough for another context to take the job.
 _STAND_ASIDE_SECONDS = 15.0
 _MOST_REFUSED_PINS = 2
@@ -23,7 +24,10 @@ class _Setback:
     rehearse: bool = False
     """After that, each needs a successful dry run first."""
     cleared: bool = False
+    tried: bool = False
     refused_pins: int = 0
+    misled: int = 0
+    """Claims in a row that a dry run cleared in vain, as when only part of a gang fits a quota."""
 
 
 class Setbacks:
@@ -37,11 +41,16 @@ class Setbacks:
         answer = Answer("later", outcome.reason or "", outcome.message or "")
         if outcome.kind != "withdrawn":
             # An ended pod gives its quota back.
+            if earlier:
+                earlier.misled = 0
             for each in self._by_line.values():
-                each.until = min(each.until, now) if each.rehearse else each.until
+                if each.rehearse and not each.misled:
+                    each.until = min(each.until, now)
             return
         if outcome.reason in BLOCKING:
-            self._by_line[line] = _Setback(answer, now + _REHEARSAL_SECONDS, rehearse=True)
+            misled = earlier.misled + earlier.tried if earlier else 0
+            pause = min(_REHEARSAL_SECONDS * 2 ** min(misled, 10), _LONGEST_PAUSE)
+            self._by_line[line] = _Setback(answer, now + pause, rehearse=True, misled=misled)
         elif outcome.reason == "Unschedulable":
             refused = (earlier.refused_pins if earlier else 0) + 1
             self._by_line[line] = _Setback(answer, now, refused_pins=refused)
@@ -71,13 +80,15 @@ class Setbacks:
 
     def rehearsed(self, line: str, refusal: Outcome | None, now: float) -> None:
         if refusal and refusal.reason in BLOCKING:
+            # The last claim was not in vain: it is what fills the quota now.
+            self._by_line.pop(line, None)
             self.ended(line, refusal, now)
         elif setback := self._by_line.get(line):
             setback.cleared = True
 
     def claimed(self, line: str) -> None:
         if setback := self._by_line.get(line):
-            setback.cleared = False
+            setback.cleared, setback.tried = False, setback.cleared
 
     def next_change(self, now: float) -> float | None:
         """Also forgets what is long past."""

@@ -4,11 +4,18 @@
 local MOST_JOBS, MOST_ENTRIES, RETRY_SECONDS = 100, 1000, 60
 local more = 0
 
+local function attempts_of(job) return cjson.decode('[' .. (job.attempts or '') .. ']') end
+
 local function still_needed(job)
   if redis.call('EXISTS', key('dependents', job.id)) == 1 then return true end
   -- A worker that comes back deletes a pod only if it finds that the pod's attempt is over.
-  return job.context and redis.call('SISMEMBER', key('contexts'), job.context) == 1
-    and not is_ready(job.context)
+  for _, attempt in ipairs(attempts_of(job)) do
+    local may_have_pods = attempt.outcome == 'abandoned' or attempt.context == job.context
+    if may_have_pods and redis.call('SISMEMBER', key('contexts'), attempt.context) == 1
+      and not is_ready(attempt.context) then
+      return true
+    end
+  end
 end
 
 local function remove(job)
@@ -17,7 +24,7 @@ local function remove(job)
   redis.call('ZREM', key('index', job.state, job.owner), job.id)
   redis.call('SREM', key('ids', string.sub(job.id, 1, 3)), job.id)
   if group ~= cjson.null then redis.call('ZREM', key('index', 'group', group), job.id) end
-  for _, attempt in ipairs(cjson.decode('[' .. (job.attempts or '') .. ']')) do
+  for _, attempt in ipairs(attempts_of(job)) do
     redis.call('ZREM', key('index', 'context', attempt.context), job.id)
   end
   if redis.call('HINCRBY', key('spec-uses'), job.spec, -1) <= 0 then

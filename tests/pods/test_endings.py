@@ -1,0 +1,68 @@
+"""Ends that come while something else is on its way."""
+
+from workers.pods.outcome import Outcome
+from workers.pods.patience import Patience
+from workers.pods.refusals import outcome_of_refusal
+from workers.pods.status import view_of
+from workers.pods.verdict import in_hindsight
+from workers.settings import ContextSettings
+from workers.waiting.setbacks import Setbacks
+
+SCRIPT, COMMAND = ["/bin/sh", "-c", "...", "broker", "", "train"], ["python", "train.py"]
+RUNNING, DONE = {"running": {}}, {"terminated": {"exitCode": 0, "message": "1"}}
+PREEMPTED = [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]
+
+
+def view(command, state, conditions=()):
+    labels = {"broker/install": "ours", "broker/job": "j", "broker/attempt": "1"}
+    pod = {
+        "metadata": {"name": "p", "uid": "u", "labels": labels},
+        "spec": {"nodeName": "n", "containers": [{"name": "main", "command": command}]},
+        "status": {
+            "conditions": conditions,
+            "containerStatuses": [{"name": "main", "state": state}],
+        },
+    }
+    return view_of(pod, "ours")
+
+
+def test_a_preempted_command_that_exits_with_0_has_not_succeeded():
+    def end(command):
+        return view(command, DONE, PREEMPTED).after(view(command, RUNNING, PREEMPTED)).outcome
+
+    assert (end(COMMAND).kind, end(COMMAND).reason) == ("interrupted", "Preempted")
+    assert end(SCRIPT).kind == "succeeded"
+
+
+def test_a_script_that_finished_before_the_cancel_reached_it_has_succeeded():
+    cancelled = Outcome("cancelled")
+    assert in_hindsight(cancelled, [view(SCRIPT, DONE)], {"p"}).result == "1"
+    assert in_hindsight(cancelled, [view(COMMAND, DONE)], {"p"}) == cancelled
+
+
+def test_a_rank_is_not_hurried_while_its_peers_have_no_nodes():
+    patience, rank = Patience(ContextSettings(), pinned=False), view(SCRIPT, {})
+    assert patience.deadline(rank, 0, peers_pending=True) is None
+    assert patience.deadline(rank, 5000)[0] == 5000 + 1800
+
+
+def test_an_unpinned_pod_may_be_on_a_node_that_the_watch_has_yet_to_show():
+    pod = view(SCRIPT, RUNNING)
+    assert Patience(ContextSettings(), pinned=False).lost_at(pod, "gone", 0) == 60
+    assert Patience(ContextSettings(), pinned=True).lost_at(pod, "gone", 0) == 0
+
+
+def test_a_webhook_that_is_down_leaves_the_job_to_other_contexts():
+    assert outcome_of_refusal(500, 'failed calling webhook "a": refused').kind == "withdrawn"
+    assert outcome_of_refusal(500, "etcd timed out") is None
+
+
+def test_claims_that_a_dry_run_clears_in_vain_come_ever_more_seldom():
+    setbacks, refusal, now, pauses = Setbacks(), Outcome("withdrawn", "QuotaExceeded"), 0, []
+    for _ in range(10):
+        setbacks.ended("gang", refusal, now)
+        pauses.append(setbacks.next_change(now) - now)
+        now += pauses[-1]
+        setbacks.rehearsed("gang", None, now)
+        setbacks.claimed("gang")
+    assert pauses == [2, 4, 8, 16, 32, 64, 128, 256, 300, 300]
