@@ -12,7 +12,7 @@ from workers.ledger.receipts import mark_of
 from workers.ledger.scripts import Scripts, as_json
 
 # Few enough that one script holds Redis for some milliseconds only.
-_ADMITTED_AT_ONCE = 250
+_ADMITTED_AT_ONCE = 125
 
 Change = Literal["cancel", "reprioritize", "requeue"]
 

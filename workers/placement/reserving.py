@@ -12,8 +12,9 @@ _REVIEW_SECONDS = 5.0
 _RETRY_SECONDS = 60.0
 _MOST_SEARCHES = 4
 _SEARCH_PAUSE_SECONDS = 0.5
-# After this many times `reserve_after`, a second node is kept, in case the first never comes free.
-_WIDEN_AFTER = 6
+# Each time this many `reserve_after` pass, one more node is kept, in case the others stay busy.
+_WIDEN_AFTER = 4
+_MOST_SPARES = 4
 
 
 class Book:
@@ -110,7 +111,7 @@ class Reserver:
     ) -> Reservation | None:
         now, own = self._now, self._book.held.pop(line.id, None)
         ticket, made_at = (own.ticket, own.made_at) if own else (line.front.tickets[0], now)
-        spare = int(now - made_at > _WIDEN_AFTER * (self._after or 0))
+        spare = min(_MOST_SPARES, int((now - made_at) / (_WIDEN_AFTER * (self._after or 0.001))))
         taken = {node for each in ahead for node in each.nodes}
         for demand, models in options:
             search = Search(self._ground.capacity, demand, taken, set(own.nodes if own else ()))
