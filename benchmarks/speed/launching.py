@@ -100,10 +100,9 @@ def _rate(servers: Rig, namespace: str, create: Callable[[], object]) -> float:
 
 def measure_latency() -> Iterator[Figure]:
     with rig() as servers:
-        nodes = [
-            node_manifest(name, "NVIDIA-L4", 1000, 1000, "2Ti", agent=False) for name in "abcdef"
-        ]
-        servers.create_all("/api/v1/nodes", nodes)
+        node = node_manifest("a", "NVIDIA-L4", 1000, 1000, "2Ti", agent=False)
+        node["status"]["allocatable"]["pods"] = "1000"
+        servers.create_all("/api/v1/nodes", [node])
         worker = start_installation(servers, "idle")
         time.sleep(3)
         before = cpu_seconds(worker)
@@ -130,7 +129,7 @@ async def _latencies(servers: Rig) -> tuple[list[float], list[float]]:
     client = AsyncClient(servers.redis.url, owner="bench", prefix="idle")
     async with client, servers.api() as api, arrivals(api, "idle") as seen:
         for number in range(2 * (_SAMPLES + 10)):
-            pod = like_ours("idle", number, "def"[number % 3])
+            pod = like_ours("idle", number, "a")
             began = time.perf_counter()
             await (client.submit(JOB) if number % 2 else api.create(pods_in("idle"), pod))
             times[number % 2].append((await seen.created.get())[0] - began)

@@ -93,7 +93,7 @@ async def arrivals(api: Api, namespace: str) -> AsyncIterator[Arrivals]:
     watch = Watch(api, pods_in(namespace), seen)
     task = asyncio.create_task(watch.run())
     try:
-        async with asyncio.timeout(900):
+        async with asyncio.timeout(180):
             while not watch.current:
                 await asyncio.sleep(0.01)
             yield seen

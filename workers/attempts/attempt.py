@@ -13,7 +13,7 @@ from broker.store.holdings import Holding
 from broker.store.jobs import StoredJob
 from workers.attempts.bench import Workbench
 from workers.attempts.creation import CANCELLED, Creation
-from workers.ledger.attempts import Placement
+from workers.ledger.attempts import Placement, decided_outcome
 from workers.pods.gang import introduction
 from workers.pods.naming import pod_name
 from workers.pods.narration import Narration, Remark
@@ -46,7 +46,7 @@ class Attempt:
             for rank in range(len(self.placement.devices))
         ]
         self.pods = {n: bench.picture.pods[n] for n in self.names if n in bench.picture.pods}
-        self.cancelled = "cancel" in job.fields or "evacuate" in job.fields
+        self.cancelled = bool(job.fields.keys() & {"cancel", "evacuate", "verdict"})
         self.bell = Bell()
         self._bench = bench
         self._job = job
@@ -95,7 +95,9 @@ class Attempt:
             self._expires = time.monotonic() + float(expires) - await ledger.now()
         outcome = await (self._recover() if self._job.state == "running" else self._create(spec))
         created()
-        outcome = await self._stop(outcome or await self._follow(spec))
+        outcome = await self._stop(
+            decided_outcome(self._job) or outcome or await self._follow(spec)
+        )
         settlement = settlement_of(outcome, spec, self._job.fields)
         fence = await ledger.settle(self.job_id, self.number, outcome, settlement)
         _log.info(
@@ -199,10 +201,13 @@ class Attempt:
             # A rank that has an address is only waiting for the others.
             slow = [pod for pod in self._ranks() if len(self.names) == 1 or not pod.address]
             self._slow_nodes = [pod.node for pod in slow if pod.node]
-        deleted: set[str] = set()
+        resumed = "verdict" in self._job.fields
+        deleted = {pod.name for pod in self._ranks() if resumed and pod.deleting}
         while left := [pod for pod in self._ranks() if not self._stopped(pod)]:
             # Each time round, because a create that was in doubt can still add a pod.
             if alive := [pod for pod in left if not pod.deleting and pod.name not in deleted]:
+                if not deleted and outcome.kind != "cancelled":
+                    await self._bench.ledger.decide(self.job_id, self.number, outcome)
                 deleted.update(pod.name for pod in alive)
                 await asyncio.gather(*map(self._bench.calls.delete, alive))
             else:

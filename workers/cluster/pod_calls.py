@@ -55,14 +55,20 @@ class PodCalls:
         return view_of(pod, self._site.install) if pod else None
 
     async def delete(self, pod: PodView, *, force: bool = False) -> None:
-        options: Json = {"preconditions": {"uid": pod.uid}}
-        if force:
-            options["gracePeriodSeconds"] = 0
+        path = self._site.path("pods", pod.name)
 
-        def send() -> Awaitable[Json]:
+        async def send() -> None:
+            preconditions = {"uid": pod.uid}
+            if not (force or pod.node or pod.stopped):
+                # A pod with no node gets no grace period, even if it is bound in that very moment.
+                # It would then look stopped while it runs.
+                latest = await self._api.get(path)
+                if not latest["spec"].get("nodeName"):
+                    preconditions["resourceVersion"] = latest["metadata"]["resourceVersion"]
             # A worker that was paused has stale views, and may think that a healthy pod is overdue.
             self._guard()
-            return self._api.delete(self._site.path("pods", pod.name), options)
+            grace = {"gracePeriodSeconds": 0} if force else {}
+            await self._api.delete(path, {"preconditions": preconditions, **grace})
 
         await self._insist(send)
 

@@ -44,6 +44,11 @@ class Placement:
         return cls(stored["option"], stored["nodes"], devices)
 
 
+def decided_outcome(job: StoredJob) -> Outcome | None:
+    """Set if a worker had begun to stop the attempt's pods."""
+    return Outcome(**orjson.loads(job.fields["verdict"])) if "verdict" in job.fields else None
+
+
 class AttemptLedger:
     def __init__(self, scripts: Scripts, fence_seconds: float) -> None:
         self._scripts = scripts
@@ -93,6 +98,9 @@ class AttemptLedger:
 
     async def fence(self, job_id: str, attempt: int) -> None:
         await self._scripts.run("fence", id=job_id, attempt=attempt)
+
+    async def decide(self, job_id: str, attempt: int, outcome: Outcome) -> None:
+        await self._scripts.run("decide", id=job_id, attempt=attempt, verdict=as_json(outcome))
 
     async def settle(
         self, job_id: str, attempt: int, outcome: Outcome, settlement: Settlement

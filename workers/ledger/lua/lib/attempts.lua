@@ -14,7 +14,7 @@ local function end_attempt(job, state, fields, record)
   else
     fields.held = nil
   end
-  fields.placement, fields.cancel, fields.evacuate = false, false, false
+  fields.placement, fields.cancel, fields.evacuate, fields.verdict = false, false, false, false
   count_usage(job, -1)
   redis.call('SREM', key('active', job.context), job.id)
   move(job, state, fields)
