@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint chaos schemas constraints
+.PHONY: demo test lint bench chaos schemas constraints
 
 demo: .venv/.sandbox
 	$(BIN)/broker sandbox -- $(BIN)/broker submit --wait examples/sweep.yaml
@@ -23,6 +23,10 @@ chaos: .venv/.sandbox
 	$(CHAOS) --logs build/chaos
 	$(CHAOS) --jobs 60 --faults 2 --only pause_worker_past_fence --without lease-check
 	$(CHAOS) --jobs 60 --faults 2 --only lose_create_answers --without adoption
+
+# PARTS="submit latency" runs only those.
+bench: .venv/.sandbox
+	$(BIN)/python -m benchmarks.speed $(PARTS)
 
 schemas: .venv/.dev
 	$(BIN)/python -m workers.schemas

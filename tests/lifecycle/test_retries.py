@@ -1,7 +1,8 @@
 """Retries and timeouts."""
 
 from broker import JobSpec
-from tests.jobs.stories import no_pod_is_left, path_of, pod_of
+from tests.jobs.stories import Gate, no_pod_is_left, path_of, pod_of
+from tests.support.waiting import eventually
 from workers.pods.outcome import Outcome, settlement_of
 
 
@@ -66,3 +67,18 @@ def test_the_pause_doubles_up_to_five_minutes_and_a_refusal_is_final():
     delays = [settlement_of(failure, spec, {"failures": n}).delay for n in (0, 1, 2, 99)]
     assert delays == [1, 2, 4, 300]
     assert settlement_of(Outcome("failed", "PodRefused"), spec, {}).state == "failed"
+
+
+def test_a_successor_knows_why_a_pod_was_deleted(installation, cluster, tmp_path):
+    cluster.add_node("a")
+    worker = installation.start_worker(cluster)
+    gate = Gate(tmp_path / "gate")
+    job = installation.client.submit({"run": f"trap '' TERM; {gate.script}", "timeout": 1})
+    eventually(lambda: "deletionTimestamp" in pod_of(cluster, job)["metadata"])
+    assert worker.stop() == 0
+    gate.open()
+    eventually(lambda: pod_of(cluster, job)["status"]["phase"] == "Failed")
+
+    installation.start_worker(cluster)
+    ended = installation.client.wait(job.id, 60)
+    assert (ended.state, ended.reason, gate.runs) == ("failed", "DeadlineExceeded", ["1"])
