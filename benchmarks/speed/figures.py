@@ -33,7 +33,7 @@ def percentile(samples: Sequence[float], percent: float) -> float:
     return sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]
 
 
-def wait_for(condition: Callable[[], object], seconds: float = 900, step: float = 0.02) -> None:
+def wait_for(condition: Callable[[], object], seconds: float = 600, step: float = 0.02) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

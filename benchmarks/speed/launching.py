@@ -6,6 +6,7 @@ import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from benchmarks.rig import Rig, cpu_seconds, rig
 from benchmarks.speed.figures import Figure, percentile, wait_for
@@ -21,6 +22,8 @@ from benchmarks.speed.scenery import (
     sweep,
 )
 from broker import AsyncClient
+from workers.kube.errors import ApiError
+from workers.pods.naming import pod_name
 from workers.sandbox import programs
 from workers.sandbox.nodes import node_manifest
 
@@ -62,8 +65,7 @@ def measure_rate() -> Iterator[Figure]:
             servers, "kubectl", lambda: subprocess.run(command, capture_output=True, check=True)
         )
         start_installation(servers, "ours")
-        client = servers.client("ours")
-        ours = _rate(servers, "ours", lambda: client.submit_many(sweep(_PODS)))
+        ours = _rate(servers, "ours", lambda: asyncio.run(_through_the_broker(servers)))
     yield Figure(
         "pods a second, against 32 bare POSTs at once",
         ours / bare,
@@ -78,6 +80,19 @@ def measure_rate() -> Iterator[Figure]:
         ("at least", 1.2),
         f"against {kubectl:.0f}/s",
     )
+
+
+async def _through_the_broker(servers: Rig) -> None:
+    """Asks for the last pod by name, since counting them all again and again would slow it."""
+    client = AsyncClient(servers.redis.url, owner="bench", prefix="ours")
+    async with client, servers.api() as api, asyncio.timeout(180):
+        last = (await client.submit_many(sweep(_PODS)))[-1]
+        path = f"{pods_in('ours')}/{pod_name('ours', last.id, last.name, 1, 0)}"
+        while True:
+            with suppress(ApiError):
+                await api.get(path)
+                return
+            await asyncio.sleep(0.1)
 
 
 def _rate(servers: Rig, namespace: str, create: Callable[[], object]) -> float:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 from workers.attempts.attempt import Attempt
 from workers.ledger.attempts import Placement
@@ -22,6 +23,7 @@ async def test_a_rank_that_turns_up_late_is_stopped_too():
     bench = SimpleNamespace(
         site=SimpleNamespace(install="broker", settings=ContextSettings()),
         picture=SimpleNamespace(pods={}, node_state=lambda _: "ready"),
+        ledger=SimpleNamespace(decide=AsyncMock()),
         calls=SimpleNamespace(delete=delete),
     )
     job = SimpleNamespace(

@@ -206,7 +206,7 @@ class Attempt:
         while left := [pod for pod in self._ranks() if not self._stopped(pod)]:
             # Each time round, because a create that was in doubt can still add a pod.
             if alive := [pod for pod in left if not pod.deleting and pod.name not in deleted]:
-                if not deleted and outcome.kind != "cancelled":
+                if not deleted:
                     await self._bench.ledger.decide(self.job_id, self.number, outcome)
                 deleted.update(pod.name for pod in alive)
                 await asyncio.gather(*map(self._bench.calls.delete, alive))
