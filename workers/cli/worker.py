@@ -1,5 +1,6 @@
 """`broker worker`."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -55,6 +56,8 @@ def worker(
 
     configure_logging(log_level)
     address, settings = Address.resolve(redis_url), read_settings(config)
+    # The imports are most of the heap, and each full collection would walk them all again.
+    gc.freeze()
 
     def serve_these(names: Sequence[str]) -> None:
         serve(address, settings, names, lambda: load_contexts(os.environ))
