@@ -43,6 +43,8 @@ def test_only_recent_interruptions_that_may_be_the_nodes_fault_count():
 )
 def test_how_long_a_silent_node_keeps_its_pod(timeout, deleting, lost_at):
     patience = Patience(ContextSettings(node_timeout=timeout), pinned=True)
-    pod = SimpleNamespace(name="pod", node="a", stopped=False, deleting=deleting, grace=30)
+    pod = SimpleNamespace(
+        name="pod", node="a", forced=False, stopped=False, deleting=deleting, grace=30
+    )
     assert [patience.lost_at(pod, "silent", now) for now in (0, 5)] == [lost_at, lost_at]
     assert patience.lost_at(pod, "gone", 6) <= 6

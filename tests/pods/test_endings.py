@@ -1,5 +1,7 @@
 """Ends that come while something else is on its way."""
 
+from dataclasses import replace
+
 from workers.pods.outcome import Outcome
 from workers.pods.patience import Patience
 from workers.pods.refusals import outcome_of_refusal
@@ -66,3 +68,9 @@ def test_claims_that_a_dry_run_clears_in_vain_come_ever_more_seldom():
         setbacks.rehearsed("gang", None, now)
         setbacks.claimed("gang")
     assert pauses == [2, 4, 8, 16, 32, 64, 128, 256, 300, 300]
+
+
+def test_a_pod_deleted_by_force_may_yet_run_and_say_how_it_ended():
+    forced = replace(view(SCRIPT, RUNNING), deleting=True)
+    assert Patience(ContextSettings(), pinned=True).lost_at(forced, "ready", 0) == 8
+    assert view(SCRIPT, DONE).after(forced).outcome.kind == "succeeded"

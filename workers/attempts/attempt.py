@@ -188,7 +188,9 @@ class Attempt:
             return outcome
         if self.cancelled:
             return CANCELLED
-        if lost := next((pod for pod in pods if self._lost_its_node(pod)), None):
+        if lost := next((pod for pod in pods if self._given_up(pod)), None):
+            if self._node_state(lost) == "ready":
+                return of_rank(LOST, lost, pods)
             gone = self._node_state(lost) == "gone"
             message = f"node {lost.node} has {'left the cluster' if gone else 'stopped answering'}"
             return of_rank(Outcome("interrupted", "NodeLost", message), lost, pods)
@@ -219,9 +221,9 @@ class Attempt:
         return [self.pods[name] for name in self.names if name in self.pods]
 
     def _stopped(self, pod: PodView) -> bool:
-        return pod.stopped or self._lost_its_node(pod)
+        return pod.stopped or self._given_up(pod)
 
-    def _lost_its_node(self, pod: PodView) -> bool:
+    def _given_up(self, pod: PodView) -> bool:
         now = time.monotonic()
         return self._patience.lost_at(pod, self._node_state(pod), now) <= now
 

@@ -12,6 +12,8 @@ NodeState = Literal["ready", "silent", "gone"]
 
 # The scheduler's picture can lag ours, and it tries a refused pod again within a second or two.
 _PINNED_SECONDS = 5.0
+# A kubelet gives even a pod with no grace period two seconds, and then says how it ended.
+_FORCED_SECONDS = 8.0
 # The watch on pods can show a pod on a new node long before a hung watch on nodes is replaced.
 _NEW_NODE_SECONDS = 60.0
 
@@ -26,6 +28,7 @@ class Patience:
         self._stages: dict[str, tuple[str, float]] = {}
         self._known_nodes: set[str] = set()
         self._silent_since: dict[str, float] = {}
+        self._forced_since: dict[str, float] = {}
         self._deleted_since: dict[str, float] = {}
         self._remarks: dict[str, Remark] = {}
 
@@ -46,6 +49,8 @@ class Patience:
         """When to take the pod for stopped, though its node has not said so."""
         if pod.node and (node != "gone" or self._pinned):
             self._known_nodes.add(pod.node)
+        if pod.forced and node == "ready":
+            return self._forced_since.setdefault(pod.name, now) + _FORCED_SECONDS
         if pod.stopped or node == "ready":
             self._silent_since.pop(pod.name, None)
             return math.inf

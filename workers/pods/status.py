@@ -60,6 +60,11 @@ class PodView:
     """The resource version at which its outcome was first seen, to tell which end came first."""
 
     @property
+    def forced(self) -> bool:
+        """Deleted with no grace period, which says nothing of whether its node has stopped it."""
+        return self.deleting and not self.grace and not self.stopped
+
+    @property
     def stopped(self) -> bool:
         return self.outcome is not None
 
@@ -173,8 +178,7 @@ def _outcome(metadata: Json, status: Json, main: Json, node: str | None) -> Outc
         return Outcome("succeeded", None, complaint, 0, result)
 
     deleting = "deletionTimestamp" in metadata
-    # Only a kubelet's last word, or a forced deletion, leaves no grace period.
-    abandoned = deleting and (not node or metadata.get("deletionGracePeriodSeconds") == 0)
+    abandoned = deleting and not node
     if not (ended or phase == "Failed" or abandoned):
         waiting = _trouble(status)
         if waiting and waiting["reason"] in _HOPELESS:
