@@ -1,4 +1,4 @@
-"""A create that was in doubt can add a rank to an attempt that is already stopping."""
+"""An attempt can come to stop before all of its ranks exist."""
 
 import asyncio
 from dataclasses import replace
@@ -7,19 +7,12 @@ from unittest.mock import AsyncMock
 
 from workers.attempts.attempt import Attempt
 from workers.ledger.attempts import Placement
+from workers.pods.outcome import Outcome
 from workers.pods.status import LOST, PodView
 from workers.settings import ContextSettings
 
 
-async def test_a_rank_that_turns_up_late_is_stopped_too():
-    deleted = []
-
-    async def delete(pod):
-        deleted.append(pod)
-        if pod is first:
-            attempt.see(late)
-        attempt.see(replace(pod, deleting=True, outcome=LOST))
-
+def gang_of_two(delete):
     bench = SimpleNamespace(
         site=SimpleNamespace(install="broker", settings=ContextSettings()),
         picture=SimpleNamespace(pods={}, node_state=lambda _: "ready"),
@@ -32,7 +25,19 @@ async def test_a_rank_that_turns_up_late_is_stopped_too():
         plan={"line": "line"},
         fields={"attempt": "1", "placement": Placement(0, ["a", "b"], [None, None]).as_json()},
     )
-    attempt = Attempt(bench, job, (), inherited=False)
+    return Attempt(bench, job, (), inherited=False)
+
+
+async def test_a_rank_that_turns_up_late_is_stopped_too():
+    deleted = []
+
+    async def delete(pod):
+        deleted.append(pod)
+        if pod is first:
+            attempt.see(late)
+        attempt.see(replace(pod, deleting=True, outcome=LOST))
+
+    attempt = gang_of_two(delete)
     first, late = (
         PodView(name, name, "id", 1, "a", False, True, "preparing") for name in attempt.names
     )
@@ -42,3 +47,10 @@ async def test_a_rank_that_turns_up_late_is_stopped_too():
         await attempt._stop(LOST)
 
     assert deleted == [first, late]
+
+
+async def test_a_gang_that_lacks_a_rank_has_not_succeeded():
+    attempt, cancelled = gang_of_two(AsyncMock()), Outcome("cancelled")
+    done = PodView(attempt.names[0], "uid", "id", 1, "a", False, True, "ended", scripted=True)
+    attempt.see(replace(done, outcome=Outcome("succeeded")))
+    assert await attempt._stop(cancelled) == cancelled

@@ -215,6 +215,8 @@ class Attempt:
             else:
                 await self._wait()
         await self._report()
+        if len(self.pods) < len(self.names):
+            return outcome  # Whatever some ranks did, the job as a whole never ran.
         return in_hindsight(outcome, self._ranks(), deleted)
 
     def _ranks(self) -> list[PodView]:
