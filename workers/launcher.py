@@ -1,5 +1,6 @@
 """Claiming the waiting jobs that this context has room for, and saying why the others wait."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from typing import NoReturn
@@ -25,6 +26,8 @@ from workers.waiting.setbacks import Setbacks
 _GROW_AFTER_SECONDS = 1.0
 _BEHIND_URGENT_SECONDS = 0.02
 _IDLE_SECONDS = 5.0
+_LONG_SEARCH_SECONDS = 0.002
+_GIVE_WAY_SECONDS = 0.03
 
 
 class Launcher:
@@ -51,6 +54,8 @@ class Launcher:
         self._scheduler = Scheduler(Rules(settings.owner, settings.scheduling.reserve_after))
         self._decision: Decision[Line] = Decision()
         self._held: set[str] = set()
+        self._throttled = False
+        self._long_search = False
 
     async def run(self) -> NoReturn:
         try:
@@ -76,7 +81,7 @@ class Launcher:
                 self._release(self._bench.site.key(name))
             # Usage matters only between owners, or against a limit.
             self.board.outdated |= len(self.board.owners) > 1 or bool(self._decision.limited)
-        if self.lines:
+        if self.lines and (outcome or self._throttled or self._setbacks):
             self.bell.ring()
 
     def answer(self, line: Line) -> Answer:
@@ -105,10 +110,17 @@ class Launcher:
         if self._bench.picture.problem:
             return _IDLE_SECONDS
         now = time.monotonic()
-        decision = self._scheduler.decide(self.lines, self._moment(now))
+        moment = self._moment(now)
+        decision = self._scheduler.decide(self.lines, moment)
+        self._throttled = min(moment.most_starts, moment.most_floating) <= 0
+        if not decision.starts:
+            self._long_search = time.monotonic() - now > _LONG_SEARCH_SECONDS
         self._held.update(key for start in decision.starts for key in start.holds)
         if decision.starts and not await self._claim(decision.starts):
             return _BEHIND_URGENT_SECONDS
+        if self._long_search and 0 < len(decision.starts) < moment.most_starts:
+            # The next pass will probably look at every line in vain. The new pods go out first.
+            await asyncio.sleep(_GIVE_WAY_SECONDS)
         if await self._publish_reservations(idle=not decision.starts) or decision.starts:
             return 0
         self._decision = decision

@@ -101,6 +101,9 @@ class KubernetesSettings(ContextSettings):
         return ContextSettings.model_construct(**fields)
 
 
+_ANYONE = Owner()
+
+
 class Settings(Input):
     """The workers' file."""
 
@@ -119,7 +122,7 @@ class Settings(Input):
 
     def owner(self, name: str) -> Owner:
         """The entry `*` stands for all who have none."""
-        return self.owners.get(name) or self.owners.get("*") or Owner()
+        return self.owners.get(name) or self.owners.get("*") or _ANYONE
 
     def may_operate(self, name: str) -> bool:
         """On contexts. Anyone may, in an installation that has neither admins nor keys."""

@@ -66,8 +66,8 @@ class Turns(Generic[LineT]):
         with_gpus: list[LineT] = []
         without: list[LineT] = []
         for line in lines:
-            if line.front.tickets and line.candidates:
-                (with_gpus if line.candidates[0].demand.wish else without).append(line)
+            if line.front.tickets and (candidates := line.candidates):
+                (with_gpus if candidates[0].demand.wish else without).append(line)
         self._gpus, self._plain = _Rota(with_gpus, gpus), _Rota(without, plain)
         self._taken: int | None = None
 

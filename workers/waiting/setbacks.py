@@ -36,6 +36,9 @@ class Setbacks:
     def __init__(self) -> None:
         self._by_line: dict[str, _Setback] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._by_line)
+
     def ended(self, line: str, outcome: Outcome, now: float) -> None:
         earlier = self._by_line.get(line)
         answer = Answer("later", outcome.reason or "", outcome.message or "")
