@@ -21,10 +21,12 @@ from broker.errors import InvalidInput
 from broker.model.records import (
     ContextStatus,
     Event,
+    ExecResult,
     Fit,
     GpuStock,
     Job,
     JobDetails,
+    LogLine,
     NodeStock,
     Rendering,
     Secret,
@@ -42,6 +44,7 @@ from broker.store.jobs import JobReader
 from broker.store.listing import Listing, Selector
 
 if TYPE_CHECKING:
+    from broker.access.entrance import Entrance
     from broker.model.commands import Function
     from broker.store.sending import Sender
     from broker.store.submission import JobLike
@@ -79,6 +82,8 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
+        if "_entrance" in vars(self):
+            await self._entrance.close()
         await self._follower.close()
         await self._connection.close()
 
@@ -111,7 +116,31 @@ class AsyncClient:
 
     async def status(self, job_id: str) -> JobDetails:
         """The job with its spec, attempts and timeline, and why it waits if it does."""
-        return await self._reader.details(await self._reader.resolve(job_id))
+        job = await self._reader.details(await self._reader.resolve(job_id))
+        if job.state == "failed" and job.attempts:
+            return job.model_copy(update={"last_lines": await self._entrance.logs.last_lines(job)})
+        return job
+
+    def logs(
+        self,
+        job_id: str,
+        *,
+        follow: bool = False,
+        tail: int | None = None,
+        rank: int | None = None,
+        attempt: int | None = None,
+    ) -> AsyncIterator[LogLine]:
+        """What the latest attempt wrote, on all ranks; with `tail`, the last lines of each.
+
+        `follow` waits for the job to start, and goes on through its retries until it ends.
+        """
+        return Paged(self._entrance.logs.pages(job_id, follow, tail, rank, attempt))
+
+    async def exec(
+        self, job_id: str, command: Sequence[str], *, rank: int = 0, stdin: bytes | None = None
+    ) -> ExecResult:
+        """Runs a program in a running job's container, and holds all its output in memory."""
+        return await self._entrance.run(job_id, command, rank, stdin)
 
     def jobs(
         self,
@@ -260,6 +289,13 @@ class AsyncClient:
         from broker.store.sending import Sender
 
         return Sender(self._connection, self._reader, self.owner, self._signing_key, self._timeout)
+
+    @cached_property
+    def _entrance(self) -> Entrance:
+        from broker.access.entrance import Entrance
+
+        readers = self._connection, self._reader, self._follower
+        return Entrance(*readers, self.owner, self._signing_key, self._timeout)
 
     async def _change(
         self,

@@ -92,6 +92,8 @@ class Client:
     render = _blocking(AsyncClient.render)
     render_many = _blocking(AsyncClient.render_many)
     status = _blocking(AsyncClient.status)
+    logs = _iterating(AsyncClient.logs)
+    exec = _blocking(AsyncClient.exec)
     jobs = _iterating(AsyncClient.jobs)
     wait = _blocking(AsyncClient.wait)
     wait_many = _blocking(AsyncClient.wait_many)

@@ -18,6 +18,14 @@ class Permission(NamedTuple):
 _ALWAYS = (
     Permission("pods", ("create", "get", "list", "watch", "patch", "delete")),
     Permission("secrets", ("create", "get", "update", "delete")),
+    Permission("pods/log", ("get",), without="jobs have no logs"),
+    # A WebSocket is a GET, for which Kubernetes 1.35 and later ask `create` as well.
+    Permission(
+        "pods/exec",
+        ("get", "create"),
+        without="exec, cp and ssh do not work, nor do jobs that upload files",
+    ),
+    Permission("pods/portforward", ("get", "create"), without="port-forward and ssh do not work"),
     Permission(
         "events", ("list", "watch"), without="jobs do not tell of image pulls and failed mounts"
     ),

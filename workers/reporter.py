@@ -10,7 +10,6 @@ from workers.attempts.attempt import Attempt
 from workers.attempts.bench import Workbench
 from workers.attempts.sweeper import Sweeper
 from workers.ledger.contexts import ContextLedger
-from workers.placement.secrets import OwnersSecrets
 from workers.pods.narration import Remark
 from workers.pods.outcome import Outcome
 from workers.pods.status import PodView
@@ -44,16 +43,12 @@ class Reporter:
     async def inherit(self) -> list[Attempt]:
         """The attempts that earlier leases left. They are not started yet."""
         jobs = await self._bench.ledger.active()
-        owners: dict[str, OwnersSecrets] = {}
-        secrets: dict[str, list[Holding]] = {}
-        for job in jobs:
-            if job.state == "starting" and job.plan["line"] not in secrets:
-                about = await self._contexts.shape(job.plan["spec"])
-                owner = about["owner"]
-                owners[owner] = owners.get(owner) or await self._contexts.secrets_of(owner)
-                named, own = about["spec"].get("secrets"), about.get("launch_secret")
-                secrets[job.plan["line"]], _ = owners[owner].for_job(named, own)
-        return [self.start(job, secrets.get(job.plan["line"], ()), inherited=True) for job in jobs]
+        specs = {job.plan["line"]: job.plan["spec"] for job in jobs}
+        secrets = {line: (await self._contexts.secrets_for(s))[0] for line, s in specs.items()}
+        return [self.start(job, secrets[job.plan["line"]], inherited=True) for job in jobs]
+
+    def find(self, job_id: str, number: int) -> Attempt | None:
+        return self._attempts.get((job_id, number))
 
     def start(
         self, job: StoredJob, secrets: Sequence[Holding], *, inherited: bool = False
@@ -109,5 +104,4 @@ class Reporter:
             del self._by_pod[name]
         self.floating.discard(attempt)
         self._changed(attempt, outcome)
-        for pod in attempt.pods.values():
-            self._sweeper.remove(pod, fence)
+        self._sweeper.clear_up(attempt.author, list(attempt.pods.values()), fence)

@@ -17,6 +17,8 @@ class Retention(Input):
     keys: _Period = Field(30 * _DAY, description="Ended jobs that have one, and so their keys.")
     events: _Period = 7 * _DAY
     max_events: int = Field(5_000_000, ge=1, le=10**12)
+    logs: _Period = Field(7 * _DAY, description="The saved tails of logs. They go with their job.")
+    max_log_bytes: int = Field(256 * 10**6, ge=0, le=10**13, description="Of all of them together.")
 
     @property
     def commands(self) -> float:
@@ -25,4 +27,4 @@ class Retention(Input):
 
     @property
     def interval(self) -> float:
-        return min(max(min(self.jobs, self.keys, self.events) / 4, 0.5), 10)
+        return min(max(min(self.jobs, self.keys, self.events, self.logs) / 4, 0.5), 10)

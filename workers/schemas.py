@@ -17,6 +17,7 @@ from broker.model.commands import (
     Drain,
     JobIds,
     Launch,
+    OpenTunnel,
     Preview,
     Reprioritize,
     SecretDelete,
@@ -38,6 +39,7 @@ BODIES: dict[str, type[BaseModel]] = {
     "render": Preview,
     "secret_put": SecretPut,
     "secret_delete": SecretDelete,
+    "tunnel": OpenTunnel,
 }
 
 

@@ -4,6 +4,7 @@ import asyncio
 from typing import NoReturn
 
 from broker.store.address import Address
+from workers.access.gateway import Gateway
 from workers.attempts.attempt import Attempt
 from workers.attempts.bench import Workbench
 from workers.cluster.picture import Picture
@@ -17,7 +18,12 @@ from workers.ledger.attempts import AttemptLedger
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.lease import Lease
 from workers.ledger.lines import LineLedger
+from workers.ledger.logs import LogLedger
 from workers.ledger.receipts import Receipts
+from workers.logs.confidences import Confidences
+from workers.logs.reading import PodLogs
+from workers.logs.scribe import Scribe
+from workers.owners import Keyring
 from workers.placement.strategy import Ground
 from workers.pods.order import Site
 from workers.pods.outcome import Outcome
@@ -36,6 +42,7 @@ from workers.waiting.verdicts import publish_verdicts
 class Term:
     def __init__(
         self,
+        address: Address,
         settings: Settings,
         site: Site,
         api: Api,
@@ -43,6 +50,7 @@ class Term:
         prepared: Prepared,
         lease: Lease,
     ) -> None:
+        self._address = address
         self._settings = settings
         self._site = site
         self._picture = picture
@@ -50,11 +58,18 @@ class Term:
         self._tasks = asyncio.TaskGroup()
         self._lines = LineLedger(lease.scripts)
         contexts = ContextLedger(lease.scripts)
+        log_ledger = LogLedger(lease.scripts, settings.retention.max_log_bytes)
+        self._confidences = Confidences(api, site, log_ledger, prepared.private_key)
+        logs = PodLogs(api, site, self._confidences)
+        self._scribe = Scribe(
+            logs, self._confidences, log_ledger, contexts, Keyring(settings.owners), self._reachable
+        )
         bench = Workbench(
             site,
             picture,
             PodCalls(api, site, lease.check),
             AttemptLedger(lease.scripts, settings.fence),
+            self._scribe,
             prepared.nvidia_runtime,
         )
         self._node_shapes = [
@@ -66,13 +81,17 @@ class Term:
             for each in layers
             if each and each.custom_metadata
         ]
-        self._vault = Vault(api, site, contexts, prepared.private_key, metadata)
+        self._vault = Vault(api, site, contexts, prepared.private_key, self._confidences, metadata)
+        self._reporter = Reporter(bench, contexts, self._tasks, self._attempt_changed)
+        self._gateway = Gateway(
+            address, settings, api, site, logs, prepared.private_key, self._reporter.find
+        )
         self._handlers = {
             **self._vault.handlers,
+            **self._gateway.handlers,
             **Previews(settings, bench, contexts, self._ground).handlers,
         }
         self._stock = Stocktaker(picture, contexts)
-        self._reporter = Reporter(bench, contexts, self._tasks, self._attempt_changed)
         self._quarantine = Quarantine(
             picture, contexts, site.settings.bad_nodes, self._room_changed
         )
@@ -81,7 +100,7 @@ class Term:
             settings, bench, self._lines, contexts, self._reporter, self._ground
         )
 
-    async def run(self, address: Address, bells: Doorbells) -> NoReturn:
+    async def run(self, bells: Doorbells) -> NoReturn:
         context, scripts, start = self._site.context, self._lease.scripts, self._tasks.create_task
         queue = scripts.keys.context_commands(context)
         intake = Intake(Receipts(scripts), self._handlers, self._settings.owners)
@@ -90,7 +109,9 @@ class Term:
                 start(self._lease.keep())
                 await self._stock.recall()
                 await self._quarantine.recall()
+                await self._confidences.recall()
                 await self._take_over()
+                start(self._confidences.sweep())
                 start(self._quarantine.run())
                 start(self._stock.run())
                 start(self._events.run())
@@ -99,9 +120,11 @@ class Term:
                 start(self._launcher.hear(bells["lines"]))
                 start(self._launcher.run())
                 start(publish_verdicts(self._launcher, self._picture, self._lines))
-                await QueueWorker(address, queue, bells[queue], intake.take).run()
+                await QueueWorker(self._address, queue, bells[queue], intake.take).run()
             finally:
                 self._picture.observer = None
+                self._scribe.close()
+                await self._gateway.close()
 
     async def _take_over(self) -> None:
         await self._reporter.inherit()
@@ -125,6 +148,9 @@ class Term:
         for node, reason in attempt.blamed_nodes() if outcome else ():
             self._quarantine.strike(node, attempt.job_id, reason)
         self._launcher.attempt_changed(attempt, outcome)
+
+    def _reachable(self, pod: PodView) -> bool:
+        return pod.node is not None and self._picture.node_state(pod.node) == "ready"
 
     def _room_changed(self) -> None:
         self.picture_changed(more_room=True, nodes=False)

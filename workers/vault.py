@@ -18,6 +18,7 @@ from workers.intake import Handler, Reply, body_of
 from workers.kube.api import Api, Json
 from workers.kube.errors import ApiError, KubeError
 from workers.ledger.contexts import ContextLedger
+from workers.logs.confidences import Confidences
 from workers.pods import naming
 from workers.pods.merging import merge
 from workers.pods.order import Site
@@ -39,12 +40,14 @@ class Vault:
         site: Site,
         ledger: ContextLedger,
         private_key: str,
+        confidences: Confidences,
         metadata: Sequence[Json] = (),
     ) -> None:
         self._api = api
         self._site = site
         self._ledger = ledger
         self._private_key = private_key
+        self._confidences = confidences
         self._metadata = metadata
         self.handlers: dict[str, Handler] = {"secret_put": self._put, "secret_delete": self._delete}
 
@@ -52,6 +55,8 @@ class Vault:
         """Removes each launch command's secret once no job needs it."""
         while True:
             for owner, holding in await self._ledger.spent_secrets():
+                if self._confidences.in_use(owner, holding.name):
+                    continue
                 try:
                     await self._store(owner, holding, None)
                 except Refused as refusal:
@@ -107,6 +112,7 @@ class Vault:
         self, owner: str, holding: Holding, values: Mapping[str, bytes] | None
     ) -> None:
         await _persistently(lambda: self._write(owner, holding, values))
+        self._confidences.changed()
 
     async def _write(
         self, owner: str, holding: Holding, values: Mapping[str, bytes] | None
@@ -115,7 +121,7 @@ class Vault:
         name = object_name(self._site.install, owner, holding)
         path = self._site.path("secrets", name)
         try:
-            metadata = (await self._api.get(path))["metadata"]
+            old = await self._api.get(path)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -123,9 +129,11 @@ class Vault:
                 manifest = self._manifest(name, owner, holding, values)
                 await self._api.create(self._site.path("secrets"), manifest)
             return
+        metadata = old["metadata"]
         version = {"resourceVersion": metadata["resourceVersion"]}
         if int((metadata.get("annotations") or {}).get(_REVISION, 0)) > holding.revision:
             return
+        await self._confidences.retire(owner, holding.name, old.get("data") or {})
         if values is None:
             await self._api.delete(path, {"preconditions": version})
         else:

@@ -97,8 +97,8 @@ class ContextWorker:
                 while not await lease.acquire(identity, site.namespace):
                     await self._bells[f"lease:{site.context}"].wait(_STANDBY_POLL_SECONDS)
             _log.info("serving", server=self._context.server, namespace=site.namespace)
-            term = Term(self._settings, site, api, picture, prepared, lease)
-            await term.run(self._address, self._bells)
+            term = Term(self._address, self._settings, site, api, picture, prepared, lease)
+            await term.run(self._bells)
         except IdentityClash:
             await self._unregister_if_unbound()
             raise

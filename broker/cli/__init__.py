@@ -2,6 +2,7 @@
 
 import click
 
+from broker.cli.access import cp, exec_, port_forward
 from broker.cli.completion import completion
 from broker.cli.contexts import contexts
 from broker.cli.events import events
@@ -9,6 +10,7 @@ from broker.cli.fit import fit
 from broker.cli.gpus import gpus
 from broker.cli.jobs import cancel, jobs, retry, status, wait
 from broker.cli.keygen import keygen
+from broker.cli.logs import logs
 from broker.cli.options import redis_url_option
 from broker.cli.render import render
 from broker.cli.reprioritize import reprioritize
@@ -29,6 +31,10 @@ __all__ = ["main"]
         keygen,
         jobs,
         status,
+        logs,
+        exec_,
+        cp,
+        port_forward,
         wait,
         cancel,
         retry,

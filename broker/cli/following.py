@@ -1,10 +1,13 @@
 """Waiting for jobs, for `wait` and `submit --wait`."""
 
+import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 
 import click
 import orjson
 
+from broker.cli.logs import showing_log
 from broker.cli.progress import Tally, showing
 from broker.cli.views import show_jobs
 from broker.client import Client
@@ -28,11 +31,22 @@ class Followed:
         self._jobs[job.id] = job.model_dump_json()
 
     def follow(
-        self, client: Client, ids: Iterable[str], timeout: float | None, as_json: bool
+        self,
+        client: Client,
+        ids: Iterable[str],
+        timeout: float | None,
+        as_json: bool,
+        log: bool = False,
     ) -> None:
-        """Prints the jobs as they ended, or as they stand if the wait is cut short."""
+        """Prints the jobs as they ended, or as they stand if the wait is cut short.
+
+        `log` shows the log meanwhile, if there is just one job.
+        """
+        streaming: AbstractContextManager[None] = nullcontext()
+        if log := log and len(self._jobs) == 1:
+            streaming = showing_log(client, self.ids[0], sys.stderr if as_json else sys.stdout)
         try:
-            with showing(self._tally.__str__, plain=as_json):
+            with showing(self._tally.__str__, plain=as_json or log), streaming:
                 for job in client.watch(ids, timeout):
                     self.note(job)
         except KeyboardInterrupt as interrupt:

@@ -46,6 +46,14 @@ json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print JSON Lines, one object a line."
 )
 
+rank_option = click.option(
+    "--rank",
+    type=click.IntRange(0, 1023),
+    default=0,
+    metavar="N",
+    help="Of a multi-node job. Default: 0.",
+)
+
 timeout_option = click.option(
     "--timeout",
     metavar="TIME",

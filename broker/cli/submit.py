@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @click.command(cls=JobCommand)
-@click.option("--wait", is_flag=True, help="Follow the jobs, and print them as they ended.")
+@click.option("--wait", is_flag=True, help="Follow the jobs to their end, and one job's log.")
 @timeout_option
 @click.option("--dry-run", is_flag=True, help="Check and print the jobs. Redis is not needed.")
 @json_option
@@ -63,7 +63,7 @@ def submit(
         followed = Followed()
         for job in sent:
             followed.note(job)
-        followed.follow(client, followed.ids, timeout, as_json)
+        followed.follow(client, followed.ids, timeout, as_json, log=True)
         return
     try:
         show_jobs((job.model_dump() for job in sent), as_json)

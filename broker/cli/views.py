@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import islice
 from operator import itemgetter
 
+from broker.cli.logs import as_text
 from broker.cli.output import Columns, Row, say, show, show_rows, show_table
 
 TABLE_ROWS = 100
@@ -103,6 +104,10 @@ def show_details(job: Row) -> None:
         _heading("Why it waits")
         show("  No worker has taken it yet. `broker contexts` shows whether one is up.")
     _section("Why it waits", job["obstacles"], _OBSTACLE_COLUMNS)
+    if job["last_lines"]:
+        _heading("Last lines of its log")
+        for line in job["last_lines"]:
+            show(f"  {as_text(line)[-1].expandtabs()}")
     _heading("Spec")
     for line in as_yaml(job["spec"]).splitlines():
         show(f"  {line}")

@@ -28,6 +28,7 @@ Function = Literal[
     "render",
     "secret_put",
     "secret_delete",
+    "tunnel",
 ]
 
 CommandId = Annotated[
@@ -155,3 +156,12 @@ class SecretDelete(Input):
 
     name: SecretName
     revision: Revision
+
+
+class OpenTunnel(Input):
+    """The body of `tunnel`, on one context's queue."""
+
+    job: JobId
+    attempt: int = Field(ge=1)
+    key: str = Field(max_length=44, description="In base64, an X25519 key for this tunnel alone.")
+    address: Annotated[str, matching(r"^[0-9a-f]{48}$", "an address is 48 hexadecimal digits")]

@@ -1,5 +1,6 @@
 """What the broker says about jobs, contexts and secrets."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from pydantic import ConfigDict, Field
@@ -113,6 +114,30 @@ class JobDetails(Job):
     place: int | None = Field(
         None, description="Among its owner's waiting jobs of the same shape. 1 is next."
     )
+    last_lines: list[str] = Field(default_factory=list, description="Of a failed job's log.")
+
+
+@dataclass(frozen=True, slots=True)
+class LogLine:
+    """A line without its break, from one of `num_nodes` ranks.
+
+    A `notice` is the broker's own, such as that the log is cut, and has no `time`.
+    """
+
+    text: str
+    time: float | None
+    attempt: int
+    rank: int
+    num_nodes: int
+    notice: bool = False
+
+
+class ExecResult(Record):
+    """How a command in a job's container ended."""
+
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
 
 
 class Fit(Record):

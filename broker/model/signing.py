@@ -28,6 +28,15 @@ def public_key_of(key: SigningKey) -> str:
     return _PUBLIC + b64encode(bytes(key.verify_key)).decode()
 
 
+def verify_key_of(public_key: str) -> VerifyKey | None:
+    """None if it has the form of a key, but is none."""
+    with suppress(CryptoError, ValueError):
+        key = VerifyKey(b64decode(public_key.removeprefix(_PUBLIC)))
+        key.to_curve25519_public_key()
+        return key
+    return None
+
+
 @dataclass(frozen=True)
 class Route:
     """Where a command is sent. A signature holds there alone. The shared queue has no context."""

@@ -92,5 +92,15 @@ class Keys:
     def launch_secrets(self, context: str) -> str:
         return f"{self.prefix}:launch-secrets:{context}"
 
+    def logs(self, job_id: str) -> str:
+        return f"{self.prefix}:logs:{job_id}"
+
+    def retired(self, context: str) -> str:
+        return f"{self.prefix}:retired:{context}"
+
+    def tunnel(self, switchboard: str) -> str:
+        """A channel, which clients publish on too."""
+        return f"{self.prefix}:tunnel:{switchboard}"
+
     def avoided(self, context: str) -> str:
         return f"{self.prefix}:avoided:{context}"

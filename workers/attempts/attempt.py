@@ -3,7 +3,8 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import structlog
 
@@ -14,6 +15,7 @@ from broker.store.jobs import StoredJob
 from workers.attempts.bench import Workbench
 from workers.attempts.creation import CANCELLED, Creation
 from workers.ledger.attempts import Placement, decided_outcome
+from workers.logs.confidences import Author
 from workers.pods.gang import introduction
 from workers.pods.naming import pod_name
 from workers.pods.narration import Narration, Remark
@@ -47,7 +49,12 @@ class Attempt:
         ]
         self.pods = {n: bench.picture.pods[n] for n in self.names if n in bench.picture.pods}
         self.cancelled = bool(job.fields.keys() & {"cancel", "evacuate", "verdict"})
+        self.over = False
         self.bell = Bell()
+        placed_at = job.attempts()[-1]["placed_at"]
+        self.author = Author(job.id, self.number, self.owner, len(self.names), placed_at, secrets)
+        bench.scribe.enrol(self.author)
+        self._onlookers: set[Bell] = set()
         self._bench = bench
         self._job = job
         self._secrets = secrets
@@ -73,8 +80,20 @@ class Attempt:
         ] + [(node, "StartTimeout") for node in self._slow_nodes]
 
     def see(self, pod: PodView) -> None:
-        self.pods[pod.name] = pod.after(self.pods.get(pod.name))
-        self.bell.ring()
+        pod = self.pods[pod.name] = pod.after(self.pods.get(pod.name))
+        if pod.deleting and not pod.gone:
+            self._bench.scribe.record(self.author, pod)
+        for bell in (self.bell, *self._onlookers):
+            bell.ring()
+
+    @contextmanager
+    def watched(self) -> Iterator[Bell]:
+        """A bell that rings when a pod changes, and when the attempt is `over`."""
+        self._onlookers.add(bell := Bell())
+        try:
+            yield bell
+        finally:
+            self._onlookers.remove(bell)
 
     def hear(self, pod: str, remark: Remark) -> None:
         self._patience.hear(pod, remark)
@@ -99,7 +118,11 @@ class Attempt:
             decided_outcome(self._job) or outcome or await self._follow(spec)
         )
         settlement = settlement_of(outcome, spec, self._job.fields)
-        fence = await ledger.settle(self.job_id, self.number, outcome, settlement)
+        logged = [pod.rank for pod in self._ranks() if pod.logging]
+        fence = await ledger.settle(self.job_id, self.number, outcome, settlement, logged)
+        self.over = True
+        for bell in self._onlookers:
+            bell.ring()
         _log.info(
             "attempt ended",
             job=self.job_id,
@@ -211,6 +234,7 @@ class Attempt:
                 if not deleted:
                     await self._bench.ledger.decide(self.job_id, self.number, outcome)
                 deleted.update(pod.name for pod in alive)
+                await self._bench.scribe.before_deleting(self.author, alive)
                 await asyncio.gather(*map(self._bench.calls.delete, alive))
             else:
                 await self._wait()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from workers.cluster.picture import Picture
 from workers.cluster.pod_calls import PodCalls
 from workers.ledger.attempts import AttemptLedger
+from workers.logs.scribe import Scribe
 from workers.pods.order import Site
 
 
@@ -14,4 +15,5 @@ class Workbench:
     picture: Picture
     calls: PodCalls
     ledger: AttemptLedger
+    scribe: Scribe
     nvidia_runtime: bool

@@ -1,12 +1,13 @@
 """Removing the pods of attempts that are over."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 
 import structlog
 
 from workers.attempts.bench import Workbench
 from workers.ledger.contexts import ContextLedger
+from workers.logs.confidences import Author
 from workers.pods.status import PodView
 
 _log = structlog.get_logger()
@@ -20,12 +21,10 @@ class Sweeper:
         self._taken: set[str] = set()
         self._unknown: set[str] = set()
 
-    def remove(self, pod: PodView, fence: float) -> None:
-        """Its name stays taken for `fence` seconds."""
-        if not pod.gone:
-            self._taken.add(pod.uid)
-            self._unknown.discard(pod.uid)
-            self._start(self._remove(pod, fence))
+    def clear_up(self, author: Author, pods: Sequence[PodView], fence: float) -> None:
+        """After an attempt. Its pods' names stay taken for `fence` seconds."""
+        self._taken.update(pod.uid for pod in pods if not pod.gone)
+        self._start(self._clear_up(author, pods, fence))
 
     def found(self, pod: PodView) -> None:
         """A pod with no attempt here: left by a worker that died, or by a stale create."""
@@ -37,7 +36,8 @@ class Sweeper:
             self._start(self._look_into(pod))
         elif pod.uid in self._unknown and pod.deleting:
             # Someone has deleted it, and there is no record to put its outcome in.
-            self.remove(pod, 0)
+            self._unknown.discard(pod.uid)
+            self._start(self._remove(pod, 0))
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
         try:
@@ -50,6 +50,7 @@ class Sweeper:
         ledger = self._bench.ledger
         standing = await ledger.standing(pod.job_id, pod.attempt)
         if standing == "over":
+            await self._bench.scribe.save_left_over(pod)
             await self._remove(pod, await ledger.fence_left(pod.job_id, pod.attempt))
         elif standing == "unknown":
             message = f"pod {pod.name} carries our labels, but Redis has no record of its attempt"
@@ -57,6 +58,14 @@ class Sweeper:
             await self._contexts.note("context.unknown_pod", reason="UnknownPod", message=message)
             self._unknown.add(pod.uid)
             self.found(self._bench.picture.pods.get(pod.name) or pod.vanished())
+
+    async def _clear_up(self, author: Author, pods: Sequence[PodView], fence: float) -> None:
+        scribe = self._bench.scribe
+        await asyncio.gather(*(scribe.save(author, pod) for pod in pods))
+        scribe.dismiss(author)
+        for pod in pods:
+            if not pod.gone:
+                self._start(self._remove(pod, fence))
 
     async def _remove(self, pod: PodView, fence: float) -> None:
         """Deleting stops it. Its name stays taken until the finalizer goes."""

@@ -7,7 +7,7 @@ failure means for the work in hand is for the caller to decide.
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Literal, Self, TypeVar
 
@@ -18,7 +18,7 @@ from workers.kube.contexts import KubeContext
 from workers.kube.credentials import Credentials, Identity
 from workers.kube.errors import ApiError, CredentialError, NoAnswer
 from workers.kube.redaction import plain_words, without_echo
-from workers.kube.transport import NETWORK_ERRORS, Request, Transport, no_answer
+from workers.kube.transport import NETWORK_ERRORS, Request, Socket, Transport, no_answer
 
 Json = dict[str, Any]
 Guard = Callable[[], None]
@@ -123,6 +123,43 @@ class Api:
             request = Request("GET", path, _query(params))
             response = await self._open(self._streams, request, None, cleanup)
             yield lambda: self._network(response.content.readany(), None)
+
+    @asynccontextmanager
+    async def socket(
+        self, path: str, protocols: Sequence[str], **params: Any
+    ) -> AsyncIterator[Socket]:
+        """Opens a WebSocket, which takes no slot either."""
+        request = Request("GET", path, _query(params))
+        async with AsyncExitStack() as cleanup:
+            socket = await self._upgrade(request, protocols, cleanup)
+            if isinstance(socket, int):
+                # aiohttp drops a refusal's body. A plain request gets the same one, or renews
+                # what has expired, and can run nothing.
+                try:
+                    await self._call(request)
+                except ApiError as error:
+                    if error.status == socket and "Upgrade request" not in error.message:
+                        raise
+                if socket in (401, 429):
+                    socket = await self._upgrade(request, protocols, cleanup)
+            if isinstance(socket, int):
+                raise ApiError(socket, message="the node did not take the connection")
+            cleanup.push_async_callback(socket.close)
+            yield socket
+
+    async def _upgrade(
+        self, request: Request, protocols: Sequence[str], cleanup: AsyncExitStack
+    ) -> Socket | int:
+        """Or the status of the refusal."""
+        identity = await self._ready()
+        client = await cleanup.enter_async_context(self._streams.pool(identity.tls))
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await self._streams.upgrade(client, identity, request, protocols)
+        except aiohttp.WSServerHandshakeError as error:
+            return error.status
+        except NETWORK_ERRORS as error:
+            raise no_answer(self.context.server, error) from None
 
     async def _json(self, request: Request, guard: Guard | None = None) -> Json:
         answer = _object(await self._call(request, guard))

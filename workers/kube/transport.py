@@ -7,7 +7,7 @@ itself. Proxy variables are resolved here once; aiohttp would do it in a thread 
 import os
 import ssl
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, cast
@@ -23,6 +23,7 @@ from workers.kube.proxies import choose_proxy
 from workers.kube.tls import TlsMaterial
 
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+Socket = aiohttp.ClientWebSocketResponse
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,6 +79,22 @@ class Transport:
             _preload_content=False,
         )
         return response
+
+    async def upgrade(
+        self, client: ApiClient, identity: Identity, request: Request, protocols: Sequence[str]
+    ) -> Socket:
+        """On the library's session. Its own WebSocket client ignores proxy and server name."""
+        rest: Any = client.rest_client
+        socket: Socket = await rest.pool_manager.ws_connect(
+            self._context.server + request.path,
+            params=request.query,
+            headers=CIMultiDict([*self._headers, *identity.headers]),
+            protocols=protocols,
+            proxy=rest.proxy,
+            server_hostname=self._context.cluster.tls_server_name or None,
+            timeout=aiohttp.ClientWSTimeout(ws_close=1),
+        )
+        return socket
 
     async def close(self) -> None:
         clients, self._client = list(self._users), None

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -103,14 +104,24 @@ class AttemptLedger:
         await self._scripts.run("decide", id=job_id, attempt=attempt, verdict=as_json(outcome))
 
     async def settle(
-        self, job_id: str, attempt: int, outcome: Outcome, settlement: Settlement
+        self,
+        job_id: str,
+        attempt: int,
+        outcome: Outcome,
+        settlement: Settlement,
+        logged: Sequence[int] = (),
     ) -> float:
-        """Returns the seconds for which the attempt's pod names must stay taken."""
+        """Returns the seconds for which the attempt's pod names must stay taken.
+
+        `logged` is the ranks whose logs are about to be saved.
+        """
         record = {
             "outcome": outcome.kind,
             "reason": outcome.reason,
             "message": outcome.message,
             "exit_code": outcome.exit_code,
+            "rank": outcome.rank,
+            "logged": logged,
         }
         fenced = await self._scripts.run(
             "settle",
@@ -146,5 +157,4 @@ class AttemptLedger:
         return min(max(float(until) - await self.now(), 0.0), self._fence_seconds)
 
     async def now(self) -> float:
-        seconds, microseconds = await self._scripts.read("TIME")
-        return int(seconds) + int(microseconds) / 1e6
+        return await self._scripts.now()

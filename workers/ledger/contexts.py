@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any, Literal
+from typing import Literal
 
 import orjson
 
@@ -49,10 +49,11 @@ class ContextLedger:
     async def secrets_of(self, owner: str) -> OwnersSecrets:
         return OwnersSecrets(await self.holdings(owner), self._scripts.context)
 
-    async def shape(self, spec: str) -> dict[str, Any]:
-        """The description of the line that jobs of this stored spec wait in."""
-        text = await self._scripts.read("HGET", self._keys.shapes, spec)
-        return dict(orjson.loads(text))
+    async def secrets_for(self, spec: str) -> tuple[list[Holding], list[str]]:
+        """Of a stored spec's secrets, those that are here and the names of those that are not."""
+        about = orjson.loads(await self._scripts.read("HGET", self._keys.shapes, spec))
+        owners = await self.secrets_of(about["owner"])
+        return owners.for_job(about["spec"].get("secrets"), about.get("launch_secret"))
 
     async def record_secrets(self, owner: str, holdings: Sequence[Holding]) -> None:
         changes = [

@@ -59,6 +59,10 @@ class Scripts:
     async def read(self, *command: object) -> Any:
         return await self.redis.execute_command(*command)  # type: ignore[no-untyped-call]
 
+    async def now(self) -> float:
+        seconds, microseconds = await self.read("TIME")
+        return int(seconds) + int(microseconds) / 1e6
+
     async def _send_all(self) -> None:
         while self._waiting:
             calls, self._waiting = self._waiting[:_MOST_AT_ONCE], self._waiting[_MOST_AT_ONCE:]

@@ -1,7 +1,7 @@
 """How an attempt ended, and what that means for its job."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from broker.model.job import JobSpec
@@ -28,6 +28,8 @@ class Outcome:
     message: str | None = None
     exit_code: int | None = None
     result: str | None = None
+    rank: int = field(default=0, compare=False)
+    """Whose pod it comes from."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,6 +58,8 @@ class PodView:
     finished_at: str = ""
     serial: int = 0
     """The resource version at which its outcome was first seen, to tell which end came first."""
+    logging: str = ""
+    """The container whose log is the job's: `main` once it has run, or an init one that failed."""
 
     @property
     def forced(self) -> bool:
@@ -85,9 +87,8 @@ class PodView:
                 earlier.disruption, exit_code=outcome.exit_code, result=outcome.result
             )
         serial = earlier.serial if earlier.outcome else self.serial
-        return replace(
-            self, outcome=outcome, started=self.started or earlier.started, serial=serial
-        )
+        started, logging = self.started or earlier.started, self.logging or earlier.logging
+        return replace(self, outcome=outcome, started=started, serial=serial, logging=logging)
 
 
 def view_of(pod: Json, install: str) -> PodView | None:
@@ -105,6 +106,12 @@ def view_of(pod: Json, install: str) -> PodView | None:
         outcome = replace(_DONE, result=outcome.result)
     rank, version = labels.get(naming.RANK, ""), metadata.get("resourceVersion", "")
     stage, reason, message = _stage(status, main, node)
+    started = (
+        "running" in main
+        or (stage == "running" and not outcome)
+        or _ran(main.get("terminated"))
+        or status.get("phase") == "Succeeded"
+    )
     return PodView(
         name=metadata["name"],
         uid=metadata.get("uid", ""),
@@ -125,10 +132,8 @@ def view_of(pod: Json, install: str) -> PodView | None:
         grace=metadata.get("deletionGracePeriodSeconds") or 0,
         finished_at=main.get("terminated", {}).get("finishedAt") or "",
         serial=int(version) if version.isdecimal() else 0,
-        started="running" in main
-        or (stage == "running" and not outcome)
-        or _ran(main.get("terminated"))
-        or status.get("phase") == "Succeeded",
+        started=started,
+        logging=naming.MAIN if started else _failed_init(status)[0],
     )
 
 

@@ -42,7 +42,8 @@ def in_hindsight(outcome: Outcome, pods: Sequence[PodView], stopped_by_us: Set[s
 def of_rank(outcome: Outcome, pod: PodView, pods: Sequence[PodView]) -> Outcome:
     if len(pods) == 1:
         return outcome
-    return replace(outcome, message=f"rank {pod.rank}: {outcome.message or outcome.reason}")
+    message = f"rank {pod.rank}: {outcome.message or outcome.reason}"
+    return replace(outcome, message=message, rank=pod.rank)
 
 
 def _failure(pod: PodView) -> Outcome | None:

@@ -12,7 +12,8 @@ if job then
   }
   if state == 'cancelled' and job.evacuate and not job.cancel then
     state, fields.reason, fields.message = 'queued', 'Drained', job.evacuate
-    record = '{"outcome":"withdrawn","reason":"Drained","message":' .. quoted(job.evacuate) .. '}'
+    record = '{"outcome":"withdrawn","reason":"Drained","message":' .. quoted(job.evacuate)
+      .. ',"logged":' .. string.match(record, '"logged":(%b[])}$') .. '}'
   end
   if input.counter then fields[input.counter] = (job[input.counter] or 0) + 1 end
   if state == 'queued' and input.delay > 0 then

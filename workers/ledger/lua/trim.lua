@@ -1,6 +1,6 @@
 -- One small step of retention. Needs no lease. Returns 1 if there is more to do.
 -- Only ended jobs are ever looked at, and a spec goes with the last job that uses it.
--- uses: jobs
+-- uses: jobs logs
 local MOST_JOBS, MOST_ENTRIES, RETRY_SECONDS = 100, 1000, 60
 local more = 0
 
@@ -21,6 +21,7 @@ end
 local function remove(job)
   local group = cjson.decode(job.about).group
   redis.call('DEL', key('job', job.id))
+  drop_logs(job.id)
   redis.call('ZREM', key('index', job.state, job.owner), job.id)
   redis.call('SREM', key('ids', string.sub(job.id, 1, 3)), job.id)
   if group ~= cjson.null then redis.call('ZREM', key('index', 'group', group), job.id) end
@@ -46,6 +47,10 @@ for kind, seconds in pairs({plain = input.jobs, keyed = input.keys}) do
     end
   end
 end
+
+local stale = redis.call('ZRANGEBYSCORE', key('logged'), '-inf', now - input.logs, 'LIMIT', 0, MOST_JOBS)
+for _, id in ipairs(stale) do drop_logs(id) end
+if drop_oldest_logs(MOST_JOBS) or #stale == MOST_JOBS then more = 1 end
 
 -- The last event always stays: the next one's id follows from it, and so do readers' cursors.
 local length = redis.call('XLEN', events)

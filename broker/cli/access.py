@@ -1,0 +1,155 @@
+"""`broker exec`, `cp` and `port-forward`."""
+
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, nullcontext
+from typing import TYPE_CHECKING
+
+import click
+
+from broker.cli.options import rank_option, redis_url_option
+from broker.cli.output import say, show
+
+if TYPE_CHECKING:
+    from broker.access.dialing import Dialer
+
+_IN_A_JOB = re.compile(r"([0-9a-fA-F]{3,24}):(.*)", re.DOTALL)
+
+
+@click.command("exec")
+@click.argument("job_id", metavar="ID")
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+@click.option(
+    "-i/-n",
+    "--stdin/--no-stdin",
+    default=None,
+    help="Pass stdin on, or not. Default: unless it is a terminal.",
+)
+@click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
+@rank_option
+@redis_url_option
+def exec_(
+    job_id: str,
+    command: Sequence[str],
+    stdin: bool | None,
+    tty: bool,
+    rank: int,
+    redis_url: str | None,
+) -> None:
+    """Run a command in a running job, and exit with its exit code.
+
+    \b
+    Examples:
+      broker exec 3f9c -- nvidia-smi
+      broker exec 3f9c -it --rank 1 -- bash
+    """
+    from broker.access import remote
+    from broker.cli import streams
+
+    at_terminal = sys.stdin is not None and sys.stdin.isatty()
+    reads = (tty or not at_terminal) if stdin is None else stdin
+    if tty and reads and not at_terminal:
+        say("stdin is not a terminal, so the command gets none.")
+        tty = False
+
+    async def run(dialer: "Dialer") -> int:
+        size = streams.window_size() if tty else None
+        async with remote.start(
+            dialer, job_id, command=command, rank=rank, stdin=reads, terminal=size
+        ) as running:
+            with streams.terminal_lent(running) if tty and reads else nullcontext():
+                return await streams.attach(running, stdin=reads)
+
+    click.get_current_context().exit(streams.dialling(redis_url, run))
+
+
+@click.command()
+@click.argument("source")
+@click.argument("target")
+@rank_option
+@redis_url_option
+def cp(source: str, target: str, rank: int, redis_url: str | None) -> None:
+    """Copy a file or a folder to or from a running job.
+
+    One side is ID:PATH. If TARGET is a folder or ends in /, the copy goes inside it. The job's
+    image needs sh and tar.
+
+    \b
+    Examples:
+      broker cp config.yaml 3f9c:/tmp/
+      broker cp 3f9c:checkpoints ./saved
+    """
+    from broker.access.copying import Copier
+    from broker.cli.streams import dialling
+
+    there, into = _IN_A_JOB.fullmatch(source), _IN_A_JOB.fullmatch(target)
+    if there and not into and target:
+        job_id, path = there.groups()
+        for skipped in dialling(redis_url, lambda d: Copier(d, job_id, rank).get(path, target)):
+            say(f"Left out {skipped}")
+    elif into and not there and source:
+        job_id, path = into.groups()
+        dialling(redis_url, lambda dialer: Copier(dialer, job_id, rank).put(source, path))
+    else:
+        raise click.UsageError(
+            "Exactly one side must be ID:PATH. Write ./ before a local name that looks like that."
+        )
+
+
+def _ports(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[tuple[int, int]]:
+    pairs = []
+    for text in given:
+        match = re.fullmatch(r"(?:([0-9]{0,5}):)?([0-9]{1,5})", text)
+        pair = match and (int(match[2] if match[1] is None else match[1] or 0), int(match[2]))
+        if not (pair and pair[0] < 2**16 and 0 < pair[1] < 2**16):
+            raise click.BadParameter(f"{text!r} is not PORT, LOCAL:PORT or :PORT")
+        pairs.append(pair)
+    return pairs
+
+
+@click.command("port-forward")
+@click.argument("job_id", metavar="ID")
+@click.argument("ports", nargs=-1, required=True, metavar="[LOCAL:]PORT...", callback=_ports)
+@click.option("--address", default="127.0.0.1", show_default=True, help="Where to listen.")
+@rank_option
+@redis_url_option
+def port_forward(
+    job_id: str, ports: list[tuple[int, int]], address: str, rank: int, redis_url: str | None
+) -> None:
+    """Reach a running job's ports through local ones, until the job ends.
+
+    \b
+    Examples:
+      broker port-forward 3f9c 6006
+      broker port-forward 3f9c 9000:8888 :8265
+    """
+    import asyncio
+
+    from broker.access.forwarding import forwarding
+    from broker.async_client import AsyncClient
+
+    if not address.strip():
+        raise click.BadParameter("it is empty", param_hint="--address")
+
+    async def run() -> None:
+        async with AsyncClient(redis_url) as client, AsyncExitStack() as listening:
+            dialer = client._entrance.dialer
+            job = await dialer.admitted(job_id, rank)
+            for local, far in ports:
+                forward = forwarding(
+                    dialer,
+                    job.id,
+                    rank,
+                    host=address,
+                    local_port=local,
+                    remote_port=far,
+                    failed=lambda error: say(f"A connection failed. {error}"),
+                )
+                show(
+                    f"Forwarding {address}:{await listening.enter_async_context(forward)} -> {far}"
+                )
+                sys.stdout.flush()
+            say(f"Job {job.id} has ended: {(await client.wait(job.id)).state}.")
+
+    asyncio.run(run())

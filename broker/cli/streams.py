@@ -1,0 +1,93 @@
+"""This process's own stdin, stdout and terminal, joined to something in a job."""
+
+import asyncio
+import os
+import signal
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from broker.access.dialing import Dialer
+from broker.access.remote import Remote, Sink
+from broker.async_client import AsyncClient
+from broker.model.access import WindowSize
+from broker.tunnel.stream import CHUNK
+
+_T = TypeVar("_T")
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
+
+
+def dialling(redis_url: str | None, work: Callable[[Dialer], Awaitable[_T]]) -> _T:
+    async def run() -> _T:
+        async with AsyncClient(redis_url) as client:
+            return await work(client._entrance.dialer)
+
+    return asyncio.run(run())
+
+
+async def attach(remote: Remote, *, stdin: bool = True) -> int:
+    return await remote.relay(_input() if stdin else None, _output(_STDOUT), _output(_STDERR))
+
+
+def window_size() -> WindowSize:
+    for descriptor in (_STDOUT, _STDIN):
+        with suppress(OSError):
+            columns, rows = os.get_terminal_size(descriptor)
+            if columns and rows:
+                return WindowSize(columns=columns, rows=rows)
+    return WindowSize(columns=80, rows=24)
+
+
+@contextmanager
+def terminal_lent(remote: Remote) -> Iterator[None]:
+    """Every key goes to the job, Ctrl-C included, and so does each change of size."""
+    import termios
+    import tty
+
+    loop, resizes = asyncio.get_running_loop(), set[asyncio.Task[None]]()
+
+    def resized() -> None:
+        resizes.add(task := loop.create_task(remote.resize(window_size())))
+        task.add_done_callback(resizes.remove)
+
+    before = termios.tcgetattr(_STDIN)
+    tty.setraw(_STDIN, termios.TCSADRAIN)
+    loop.add_signal_handler(signal.SIGWINCH, resized)
+    # Or the terminal would be left raw.
+    loop.add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
+    try:
+        yield
+    finally:
+        loop.remove_signal_handler(signal.SIGWINCH)
+        loop.remove_signal_handler(signal.SIGTERM)
+        termios.tcsetattr(_STDIN, termios.TCSADRAIN, before)
+
+
+async def _input() -> AsyncIterator[bytes]:
+    """On a thread that does not hold up the exit. The loop cannot wait on a plain file."""
+    loop, queue = asyncio.get_running_loop(), asyncio.Queue[bytes](1)
+
+    def read() -> None:
+        data = b"."
+        with suppress(RuntimeError, CancelledError):
+            while data:
+                try:
+                    data = os.read(_STDIN, CHUNK)
+                except OSError:
+                    data = b""
+                asyncio.run_coroutine_threadsafe(queue.put(data), loop).result()
+
+    threading.Thread(target=read, daemon=True).start()
+    while data := await queue.get():
+        yield data
+
+
+def _output(descriptor: int) -> Sink:
+    def write(data: bytes) -> None:
+        while data:
+            data = data[os.write(descriptor, data) :]
+
+    # Off the loop, so that a reader who pauses does not look dead to the worker.
+    return lambda data: asyncio.to_thread(write, data)

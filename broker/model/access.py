@@ -1,0 +1,51 @@
+"""What a client may ask for, as the first message of a tunnel."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from broker.model.base import Input
+from broker.model.job import MOST_NODES
+
+_Rank = Annotated[int, Field(ge=0, lt=MOST_NODES)]
+_Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+_Cells = Annotated[int, Field(ge=0, lt=2**16)]
+
+
+class WindowSize(Input):
+    columns: _Cells
+    rows: _Cells
+
+
+class LogRequest(Input):
+    purpose: Literal["logs"] = "logs"
+    ranks: list[_Rank] = Field(max_length=MOST_NODES)
+    follow: bool = False
+    tail: int | None = Field(None, ge=0, lt=2**53)
+    after: dict[_Rank, tuple[Annotated[int, Field(ge=0, lt=2**63)], int]] = Field(
+        default_factory=dict, description="The cursor of each rank that has been heard from."
+    )
+
+
+class ExecRequest(Input):
+    purpose: Literal["exec"] = "exec"
+    rank: _Rank = 0
+    command: list[_Word] = Field(min_length=1, max_length=10_000)
+    stdin: bool = False
+    terminal: WindowSize | None = None
+
+
+class PortRequest(Input):
+    purpose: Literal["port"] = "port"
+    rank: _Rank = 0
+    port: int = Field(ge=1, lt=2**16)
+
+
+class Knock(Input):
+    """Does nothing, and is refused as the others would be."""
+
+    purpose: Literal["knock"] = "knock"
+    rank: _Rank = 0
+
+
+Request = Annotated[LogRequest | ExecRequest | PortRequest | Knock, Field(discriminator="purpose")]

@@ -1,0 +1,96 @@
+"""A log's lines, a place among them, and the tail that outlives a pod."""
+
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import orjson
+from nacl.public import SealedBox
+from nacl.secret import SecretBox
+from nacl.signing import SigningKey
+from nacl.utils import random
+
+from broker.errors import Refused
+from broker.model.signing import public_key_of, verify_key_of
+
+Line = tuple[int, str]
+"""Unix nanoseconds by the node's clock, and the text without its line break."""
+
+
+@dataclass
+class Cursor:
+    """After `count` lines of the moment `time`. A kubelet can only resume from a whole second."""
+
+    time: int = 0
+    count: int = 0
+
+    def advance(self, lines: Sequence[Line]) -> None:
+        for time, _ in lines:
+            if time > self.time:
+                self.time, self.count = time, 1
+            elif time == self.time:
+                self.count += 1
+
+
+class Resumption:
+    """Drops what comes before a cursor. Later lines all pass, since times can be out of order."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._time, self._left = cursor.time, cursor.count
+        self._passed = False
+
+    def unseen(self, lines: Sequence[Line]) -> Sequence[Line]:
+        if self._passed:
+            return lines
+        for place, (time, _) in enumerate(lines):
+            if time > self._time or not self._left:
+                self._passed = True
+                return lines[place:]
+            self._left -= time == self._time
+        return ()
+
+
+@dataclass(frozen=True)
+class Tail:
+    """`cut` says that earlier lines were left out, and `problem` why later ones may be missing."""
+
+    lines: Sequence[Line] = ()
+    cut: bool = False
+    problem: str = ""
+
+    def stored(self, readers: Collection[str], public_keys: Collection[str] | None) -> str:
+        """With `public_keys`, only those open it. Without, `readers` is advice to the client."""
+        content = zlib.compress(orjson.dumps(self))
+        if public_keys is None:
+            return orjson.dumps({"readers": sorted(readers), "content": _text(content)}).decode()
+        key = random(SecretBox.KEY_SIZE)
+        keys = {
+            each: _text(SealedBox(theirs.to_curve25519_public_key()).encrypt(key))
+            for each in public_keys
+            if (theirs := verify_key_of(each))
+        }
+        content = SecretBox(key).encrypt(content)
+        return orjson.dumps({"keys": keys, "content": _text(content)}).decode()
+
+    @classmethod
+    def read(cls, stored: str, reader: str, signing_key: SigningKey | None) -> "Tail":
+        record = orjson.loads(stored)
+        content = b64decode(record["content"])
+        if "keys" in record:
+            sealed = signing_key and record["keys"].get(public_key_of(signing_key))
+            if not (signing_key and sealed):
+                raise Refused(
+                    "Only the job's owner and admins may read its log, with the key that they "
+                    "had when it ended. Check BROKER_SIGNING_KEY."
+                )
+            key = SealedBox(signing_key.to_curve25519_private_key()).decrypt(b64decode(sealed))
+            content = SecretBox(key).decrypt(content)
+        elif not {reader, "*"} & set(record["readers"]):
+            raise Refused(f"The job does not belong to {reader}.")
+        fields = orjson.loads(zlib.decompress(content))
+        return cls([tuple(each) for each in fields["lines"]], fields["cut"], fields["problem"])
+
+
+def _text(content: bytes) -> str:
+    return b64encode(content).decode()

@@ -1,0 +1,1 @@
+"""Pods' logs: read from the kubelet, masked, and saved before the pod goes."""

@@ -1,0 +1,64 @@
+"""Reading one pod's log. Nothing leaves here unmasked."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AsyncExitStack
+
+from broker.model.logs import Cursor, Line, Resumption
+from workers.kube.api import Api
+from workers.kube.errors import NoAnswer
+from workers.logs.confidences import Author, Confidences
+from workers.logs.lines import LineSplitter, whole_second
+from workers.pods.order import Site
+from workers.pods.status import PodView
+
+_CHUNK = 64 * 1024
+
+
+class PodLogs:
+    def __init__(self, api: Api, site: Site, confidences: Confidences) -> None:
+        self._api = api
+        self._site = site
+        self._confidences = confidences
+
+    async def read(
+        self,
+        author: Author,
+        pod: PodView,
+        *,
+        follow: bool = False,
+        tail: int | None = None,
+        after: Cursor | None = None,
+        patience: float | None = None,
+        opened: Callable[[], object] = lambda: None,
+    ) -> AsyncGenerator[list[Line], None]:
+        """`patience` is how long the kubelet may be silent before `TimeoutError`."""
+        resuming = after is not None and after.count > 0
+        resumption, splitter = Resumption(after or Cursor()), LineSplitter()
+        async with AsyncExitStack() as cleanup:
+            self._confidences.enrol(author)
+            cleanup.callback(self._confidences.dismiss, author)
+            stream = self._api.stream(
+                f"{self._site.path('pods', pod.name)}/log",
+                container=pod.logging,
+                timestamps=True,
+                follow=follow,
+                tailLines=None if resuming else tail,
+                sinceTime=whole_second(after.time) if after and resuming else None,
+            )
+            receive = await cleanup.enter_async_context(stream)
+            opened()
+            while True:
+                async with asyncio.timeout(patience):
+                    data = await receive()
+                # The empty piece is the end of the log.
+                for start in range(0, len(data) or 1, _CHUNK):
+                    mask = await self._confidences.mask(author)
+                    lines = splitter.feed(data[start : start + _CHUNK], mask)
+                    if lines and not splitter.stamped:
+                        raise NoAnswer("the node no longer has it")
+                    if unseen := resumption.unseen(lines):
+                        yield list(unseen)
+                    await asyncio.sleep(0)
+                if not data:
+                    return
