@@ -51,7 +51,8 @@ async def forwarding(
     try:
         server = await asyncio.start_server(accept, host, local_port)
     except OSError as error:
-        why = os.strerror(error.errno).lower() if (error.errno or 0) > 0 else error.strerror
+        code = error.errno or 0
+        why = os.strerror(code).lower() if code > 0 else error.strerror
         raise Refused(f"Cannot listen on {host}:{local_port}: {why or error}.") from None
     try:
         yield server.sockets[0].getsockname()[1]
