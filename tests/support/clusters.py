@@ -1,6 +1,5 @@
 """A test's handle on a cluster."""
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from tests.support.waiting import eventually
 from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.node_agent import NodeAgent
-from workers.sandbox.nodes import AGENT_ANNOTATION, node_manifest
+from workers.sandbox.nodes import node_manifest, with_agent
 from workers.sandbox.rest import Rest, RestError
 
 Manifest = dict[str, Any]
@@ -52,9 +51,10 @@ class Cluster(ClusterView):
         self.agent = agent
 
     def log(self, pod: Manifest) -> str:
-        """What the pod's process has printed so far."""
-        path = self.agent.log(pod)
-        return path.read_text() if path.exists() else ""
+        """What the pod's `main` has printed so far."""
+        with _ignoring(400, 404):
+            return str(self.get(f"{_path('pods', pod)}/log", container="main"))
+        return ""
 
     def add_node(
         self,
@@ -74,10 +74,7 @@ class Cluster(ClusterView):
         return self.add_node_manifest(node)
 
     def add_node_manifest(self, manifest: Manifest, agent: bool = False) -> Manifest:
-        node = copy.deepcopy(manifest)
-        if agent:
-            node["metadata"].setdefault("annotations", {})[AGENT_ANNOTATION] = "true"
-        return dict(self.create(NODES, node))
+        return dict(self.create(NODES, with_agent(manifest) if agent else manifest))
 
     def add_pod_manifest(self, manifest: Manifest) -> Manifest:
         """Creates the pod, with its status, and its namespace if that is new."""
@@ -126,9 +123,9 @@ def _path(kind: str, manifest: Manifest) -> str:
 
 
 @contextmanager
-def _ignoring(status: int) -> Iterator[None]:
+def _ignoring(*statuses: int) -> Iterator[None]:
     try:
         yield
     except RestError as error:
-        if error.status != status:
+        if error.status not in statuses:
             raise

@@ -13,7 +13,7 @@ from workers.sandbox.ports import LOOPBACK
 
 
 @dataclass(frozen=True)
-class ServerIdentity:
+class Identity:
     """PEM texts. The authority's own key is not kept, so it signs nothing else."""
 
     authority: str
@@ -25,9 +25,9 @@ def new_signing_key() -> str:
     return _key_pem(ec.generate_private_key(ec.SECP256R1()))
 
 
-def new_server_identity(name: str) -> ServerIdentity:
+def new_identity(name: str, *, client: bool = False) -> Identity:
     authority_key = ec.generate_private_key(ec.SECP256R1())
-    server_key = ec.generate_private_key(ec.SECP256R1())
+    own_key = ec.generate_private_key(ec.SECP256R1())
     issuer = _subject(f"{name} authority")
     now = datetime.datetime.now(datetime.UTC)
 
@@ -54,12 +54,13 @@ def new_server_identity(name: str) -> ServerIdentity:
         return signed.public_bytes(serialization.Encoding.PEM).decode()
 
     addresses = [x509.IPAddress(ipaddress.ip_address(LOOPBACK)), x509.DNSName("localhost")]
-    server = (
-        begin(_subject(name), server_key)
+    purpose = ExtendedKeyUsageOID.CLIENT_AUTH if client else ExtendedKeyUsageOID.SERVER_AUTH
+    own = (
+        begin(_subject(name), own_key)
         .add_extension(x509.SubjectAlternativeName(addresses), critical=False)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
     )
-    return ServerIdentity(sign(begin(issuer, authority_key)), sign(server), _key_pem(server_key))
+    return Identity(sign(begin(issuer, authority_key)), sign(own), _key_pem(own_key))
 
 
 def _subject(name: str) -> x509.Name:

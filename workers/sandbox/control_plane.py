@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from workers.sandbox import programs
-from workers.sandbox.certificates import new_server_identity, new_signing_key
+from workers.sandbox.certificates import Identity, new_identity, new_signing_key
 from workers.sandbox.folders import make_private, write_private
+from workers.sandbox.nodes import AGENT_ADDRESS
 from workers.sandbox.ports import LOOPBACK, ReservedPort
 from workers.sandbox.processes import Process
 from workers.sandbox.rest import Rest, RestError
@@ -36,13 +37,13 @@ class ControlPlane:
         self.processes: dict[str, Process] = {}
         self._reserved = ReservedPort()
         self.port = self._reserved.number
+        self.agent_port = ReservedPort()
         self.server = f"https://{LOOPBACK}:{self.port}"
         self.token = secrets.token_hex(24)
 
-        identity = new_server_identity(name)
-        self.authority = write_private(self.folder / "ca.crt", identity.authority)
-        write_private(self.folder / "server.crt", identity.certificate)
-        write_private(self.folder / "server.key", identity.key)
+        self.authority = self._keep("server", new_identity(name))
+        self._keep("kubelet", new_identity(f"{name} kubelet"))
+        self._keep("kubelet-client", new_identity(f"{name} kubelet client", client=True))
         write_private(self.folder / "accounts.key", new_signing_key())
         write_private(self.folder / "tokens.csv", f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = merge_kubeconfigs([self], self.folder / "kubeconfig")
@@ -91,6 +92,14 @@ class ControlPlane:
             "--allow-privileged=true",
             # No controller manager would lift the not-ready taint of a new node.
             "--disable-admission-plugins=TaintNodesByCondition",
+            # Whatever else a node's manifest says, only the agent's port is ever dialled.
+            f"--kubelet-preferred-address-types={AGENT_ADDRESS['type']}",
+            f"--kubelet-port={self.agent_port.number}",
+            "--kubelet-certificate-authority=kubelet-ca.crt",
+            "--kubelet-client-certificate=kubelet-client.crt",
+            "--kubelet-client-key=kubelet-client.key",
+            # Or an exec would reach the agent as SPDY.
+            "--feature-gates=TranslateStreamCloseWebsocketRequests=false",
             "--profiling=false",
             *self.extra_args,
         ).wait_until(self._is_ready, f"The API server of {self.name}")
@@ -101,6 +110,12 @@ class ControlPlane:
     def restart_apiserver(self) -> None:
         self.kill_apiserver()
         self.start_apiserver()
+
+    def _keep(self, name: str, identity: Identity) -> Path:
+        """Returns its authority's file."""
+        write_private(self.folder / f"{name}.crt", identity.certificate)
+        write_private(self.folder / f"{name}.key", identity.key)
+        return write_private(self.folder / f"{name}-ca.crt", identity.authority)
 
     def _start_etcd(self) -> None:
         self._run(

@@ -6,11 +6,8 @@ with private_folder() as folder, ControlPlane("east", folder) as plane, NodeAgen
 
 import os
 import sys
-from pathlib import Path
 from typing import Self
 
-from workers.sandbox.agent.environment import Manifest
-from workers.sandbox.agent.files import log_folder, log_path
 from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.folders import make_private
 from workers.sandbox.processes import Process
@@ -23,7 +20,6 @@ class NodeAgent:
         self.process: Process | None = None
         self._plane = plane
         self._folder = make_private(plane.folder / "agent")
-        self.logs = make_private(log_folder(self._folder))
 
     def __enter__(self) -> Self:
         self.start()
@@ -37,7 +33,9 @@ class NodeAgent:
             return
         ready = self._folder / "ready"
         ready.unlink(missing_ok=True)
-        arguments = (self._plane.kubeconfig, self._plane.name, self._folder, ready)
+        plane = self._plane
+        port = plane.agent_port.number
+        arguments = (plane.kubeconfig, plane.name, self._folder, ready, port, plane.folder)
         self.process = Process(
             [sys.executable, "-P", "-m", "workers.sandbox.agent", *map(str, arguments)],
             env=os.environ,  # whatever lets this Python find its packages
@@ -52,7 +50,3 @@ class NodeAgent:
     def stop(self) -> None:
         if self.process:
             self.process.kill()
-
-    def log(self, pod: Manifest) -> Path:
-        """The file with the pod's output. It outlives the pod."""
-        return log_path(self._folder, pod)

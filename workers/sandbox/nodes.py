@@ -7,6 +7,8 @@ from workers.sandbox.ports import LOOPBACK
 
 # The node agent runs the pods of the nodes that carry this annotation.
 AGENT_ANNOTATION = "broker/sandbox"
+# The one type of address at which the API server looks for a node's kubelet.
+AGENT_ADDRESS = {"type": "Sandbox", "address": LOOPBACK}
 
 
 def node_manifest(
@@ -27,13 +29,13 @@ def node_manifest(
         resources["nvidia.com/gpu"] = str(gpus)
         if gpu:
             own_labels |= {"nvidia.com/gpu.product": gpu, "nvidia.com/gpu.count": str(gpus)}
-    return {
+    node = {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {
             "name": name,
             "labels": {**own_labels, **(labels or {})},
-            "annotations": {AGENT_ANNOTATION: "true"} if agent else {},
+            "annotations": {},
         },
         "spec": {"taints": list(taints or ())},
         "status": {
@@ -43,3 +45,14 @@ def node_manifest(
             "addresses": [{"type": "InternalIP", "address": LOOPBACK}],
         },
     }
+    return with_agent(node) if agent else node
+
+
+def with_agent(node: Mapping[str, Any]) -> dict[str, Any]:
+    """The same node, served by the agent."""
+    metadata, status = dict(node["metadata"]), dict(node.get("status", {}))
+    metadata["annotations"] = {**metadata.get("annotations", {}), AGENT_ANNOTATION: "true"}
+    others = [each for each in status.get("addresses", ()) if each["type"] != AGENT_ADDRESS["type"]]
+    status["addresses"] = [*others, dict(AGENT_ADDRESS)]
+    status.pop("daemonEndpoints", None)  # its port would count for more than the agent's
+    return {**node, "metadata": metadata, "status": status}

@@ -38,7 +38,10 @@ def plain_environment() -> dict[str, str]:
 
 
 class Process:
-    """A running command. Its output goes to `log`; without one, it shares our terminal."""
+    """A running command. Its output goes to `log`, or it gets three descriptors as `streams`.
+
+    With neither, it shares our terminal.
+    """
 
     def __init__(
         self,
@@ -47,24 +50,27 @@ class Process:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
         log: Path | None = None,
+        streams: tuple[int, int, int] | None = None,
     ) -> None:
         self._log = log
+        foreground = log is None and streams is None
         self._line, theirs = socket.socketpair()
         with theirs, log.open("ab") if log else contextlib.nullcontext() as output:
+            stdin, stdout, stderr = streams or (subprocess.DEVNULL if log else None, output, output)
             self._keeper = subprocess.Popen(
                 [sys.executable, "-I", "-S", keeper.__file__, str(theirs.fileno())],
                 cwd=cwd,
                 env={k: v for k, v in os.environ.items() if k in ("LD_LIBRARY_PATH", "LC_ALL")},
-                stdin=subprocess.DEVNULL if log else None,
-                stdout=output,
-                stderr=output,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
                 pass_fds=(theirs.fileno(), presence_pipe()[1]),
-                start_new_session=log is not None,
+                start_new_session=not foreground,
             )
         order = {
             "argv": [str(word) for word in argv],
             "env": plain_environment() if env is None else dict(env),
-            "foreground": log is None,
+            "foreground": foreground,
         }
         self._line.sendall(json.dumps(order).encode() + b"\n")
         with self._line.makefile("rb") as reader:

@@ -2,10 +2,17 @@
 
 import asyncio
 import math
+import os
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 from workers.sandbox.agent.environment import Manifest, command_line, main_container
 from workers.sandbox.agent.files import PodFiles
+from workers.sandbox.agent.output import Output
 from workers.sandbox.processes import Process, StartError, plain_environment
 
 SECONDS = "BROKER_SANDBOX_SECONDS"
@@ -19,10 +26,29 @@ class Container(Protocol):
     def send_signal(self, number: int) -> None: ...
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """What the processes of one container share."""
+
+    env: dict[str, str]
+    folder: Path
+    localise: Callable[[str], str]
+
+    def start(self, argv: Sequence[str], streams: tuple[int, int, int]) -> Process:
+        words = [self.localise(word) for word in argv]
+        return Process(words, env=self.env, cwd=self.folder, streams=streams)
+
+
 class LocalProcess:
-    def __init__(self, process: Process) -> None:
-        self.exit_code = asyncio.create_task(process.wait_async())
+    def __init__(self, process: Process, surroundings: Surroundings, output: Output) -> None:
+        self.exit_code = asyncio.create_task(self._wait(output))
+        self.run_beside = surroundings.start
         self._process = process
+
+    async def _wait(self, output: Output) -> int:
+        code = await self._process.wait_async()
+        output.finish()  # its log is whole before its end is reported
+        return code
 
     def send_signal(self, number: int) -> None:
         self._process.send_signal(number)
@@ -40,11 +66,13 @@ class Simulation:
             self.exit_code.set_result(128 + number)
 
 
-def simulate(pod: Manifest) -> Simulation | None:
-    """A timer, if the pod asks for one instead of a process."""
+def is_simulated(pod: Manifest) -> bool:
+    """It asks for a timer instead of a process."""
+    return any(each["name"] == SECONDS for each in main_container(pod).get("env", ()))
+
+
+def simulate(pod: Manifest) -> Simulation:
     literals = {each["name"]: each.get("value", "") for each in main_container(pod).get("env", ())}
-    if SECONDS not in literals:
-        return None
     try:
         seconds, exit_code = float(literals[SECONDS]), int(literals.get(EXIT_CODE, 0))
     except ValueError:
@@ -67,5 +95,13 @@ async def start_process(
         "HOSTNAME": pod["spec"].get("hostname", pod["metadata"]["name"]),
         **variables,
     }
-    process = await asyncio.to_thread(Process, argv, env=env, cwd=files.home, log=files.log)
-    return LocalProcess(process)
+    localise = partial(files.localise, container)
+    surroundings = Surroundings(env, files.working_folder(container), localise)
+    output = files.output(container["name"])
+    pipe = output.record()
+    try:
+        streams = (subprocess.DEVNULL, pipe, pipe)
+        process = await asyncio.to_thread(surroundings.start, argv, streams)
+    finally:
+        os.close(pipe)
+    return LocalProcess(process, surroundings, output)

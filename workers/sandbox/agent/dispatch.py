@@ -9,12 +9,13 @@ from workers.backoff import Backoff
 from workers.kube.api import Api
 from workers.kube.watch import Watch
 from workers.sandbox.agent.calls import LONGEST_PAUSE, PodCalls
+from workers.sandbox.agent.endpoint import listening
 from workers.sandbox.agent.environment import Manifest
 from workers.sandbox.agent.lifecycle import PodLifecycle
 from workers.sandbox.nodes import AGENT_ANNOTATION
 
 
-async def serve(api: Api, root: Path, on_ready: Callable[[], None]) -> None:
+async def serve(api: Api, root: Path, port: int, keys: Path, on_ready: Callable[[], None]) -> None:
     """Runs until cancelled. `on_ready` is called whenever both watches have caught up."""
 
     def on_state() -> None:
@@ -35,8 +36,8 @@ async def serve(api: Api, root: Path, on_ready: Callable[[], None]) -> None:
             watch("/api/v1/nodes", nodes),
             watch("/api/v1/pods", pods, fieldSelector="spec.nodeName!="),
         ]
-        for each in watches:
-            tasks.create_task(each.run())
+        async with listening(port, keys, dispatcher.find):
+            await asyncio.wait([tasks.create_task(each.run()) for each in watches])
 
 
 class _Dispatcher:
@@ -49,6 +50,10 @@ class _Dispatcher:
         self._served: dict[str, str] = {}  # node name to uid
         self._bound: defaultdict[str, dict[str, Manifest]] = defaultdict(dict)  # by node, then uid
         self._lifecycles: dict[str, PodLifecycle] = {}
+        self._uids: dict[tuple[str, str], str] = {}  # by namespace and name
+
+    def find(self, namespace: str, name: str) -> PodLifecycle | None:
+        return self._lifecycles.get(self._uids.get((namespace, name), ""))
 
     def put_node(self, node: Manifest) -> None:
         metadata = node["metadata"]
@@ -66,6 +71,7 @@ class _Dispatcher:
     def put_pod(self, pod: Manifest) -> None:
         uid, node = pod["metadata"]["uid"], pod["spec"]["nodeName"]
         self._bound[node][uid] = pod
+        self._uids[_full_name(pod)] = uid
         if uid in self._lifecycles:
             self._lifecycles[uid].update(pod)
         elif node in self._served:
@@ -74,6 +80,8 @@ class _Dispatcher:
 
     def remove_pod(self, pod: Manifest) -> None:
         self._bound[pod["spec"]["nodeName"]].pop(pod["metadata"]["uid"], None)
+        if self._uids.get(_full_name(pod)) == pod["metadata"]["uid"]:
+            del self._uids[_full_name(pod)]
         self._forget(pod["metadata"]["uid"])
 
     def _abandon(self, node: str) -> None:
@@ -85,6 +93,10 @@ class _Dispatcher:
     def _forget(self, uid: str) -> None:
         if lifecycle := self._lifecycles.pop(uid, None):
             lifecycle.forget()
+
+
+def _full_name(pod: Manifest) -> tuple[str, str]:
+    return pod["metadata"]["namespace"], pod["metadata"]["name"]
 
 
 class _Mirror:

@@ -1,5 +1,6 @@
-"""A pod's files on this machine: scratch folder, volumes, termination message and log."""
+"""A pod's files on this machine: scratch folder, volumes, termination message and logs."""
 
+import os
 from pathlib import Path
 
 from workers.sandbox import janitor
@@ -12,6 +13,7 @@ from workers.sandbox.agent.environment import (
     secret_data,
     secret_sources,
 )
+from workers.sandbox.agent.output import Output
 
 _MESSAGE_BYTES = 4096
 _FALLBACK_BYTES, _FALLBACK_LINES = 2048, 80
@@ -20,15 +22,6 @@ _VOLUME_KINDS = {"secret", "projected", "downwardAPI", "emptyDir"}
 
 class MountError(ConfigError):
     """A volume cannot be filled yet."""
-
-
-def log_folder(root: Path) -> Path:
-    return root / "logs"
-
-
-def log_path(root: Path, pod: Manifest) -> Path:
-    metadata = pod["metadata"]
-    return log_folder(root) / f"{metadata['name'][:200]}_{metadata['uid']}.log"
 
 
 class PodFiles:
@@ -43,7 +36,18 @@ class PodFiles:
         }
         self.home = self._folder / "home"
         self.temporary = self._folder / "tmp"
-        self.log = log_path(root, pod)
+        self._logs = root / "logs" / self._folder.name
+        self._outputs: dict[str, Output] = {}
+
+    @property
+    def has_run(self) -> bool:
+        return self._logs.exists()
+
+    def has_output(self, container: str) -> bool:
+        return (self._logs / container).exists()
+
+    def output(self, container: str) -> Output:
+        return self._outputs.setdefault(container, Output(self._logs / container))
 
     def create(self, pod: Manifest, container: Manifest, secrets: Secrets) -> None:
         for folder in (self.home, self.temporary, *map(self._volume, self._volumes)):
@@ -60,6 +64,15 @@ class PodFiles:
         for place in self._mounts(container).values():
             if not place.exists():
                 place.mkdir(parents=True)
+        self._link_nested(self._mounts(container))
+
+    def working_folder(self, container: Manifest) -> Path:
+        """A `workingDir` in no volume is part of the image, so the pod's home stands in for it."""
+        wanted = container.get("workingDir", "")
+        if (place := self.localise(container, wanted)) == wanted:
+            return self.home
+        Path(place).mkdir(parents=True, exist_ok=True)
+        return Path(place)
 
     def write_downward(self, pod: Manifest) -> None:
         for name, volume in self._volumes.items():
@@ -73,23 +86,30 @@ class PodFiles:
         """Where the path `value` is here. Any other text is returned as it is."""
         if value == self._container.get("terminationMessagePath"):
             return str(self._message)
-        mounts = self._mounts(container)
-        for mount in sorted(mounts, key=len, reverse=True):
-            if mount and (value == mount or value.startswith(f"{mount}/")):
-                return f"{mounts[mount]}{value.removeprefix(mount)}"
-        return value
+        return _place(self._mounts(container), value) or value
 
     def termination_message(self, exit_code: int) -> str:
         message = _tail(self._message, _MESSAGE_BYTES)
         falls_back = self._container.get("terminationMessagePolicy") == "FallbackToLogsOnError"
         if not message and exit_code and falls_back:
-            lines = _tail(self.log, _FALLBACK_BYTES).splitlines(keepends=True)
-            return "".join(lines[-_FALLBACK_LINES:])
+            lines = self.output(self._container["name"]).last(_FALLBACK_LINES)
+            return lines[-_FALLBACK_BYTES:].decode(errors="replace")
         return message
 
     def remove(self) -> None:
-        """Everything but the log."""
+        """Everything but the logs."""
         janitor.remove(self._folder)
+
+    def remove_logs(self) -> None:
+        janitor.remove(self._logs)
+
+    def _link_nested(self, mounts: dict[str, Path]) -> None:
+        """A mount inside another is a link there, so that relative paths find it."""
+        for mount, place in mounts.items():
+            outer = {each: mounts[each] for each in mounts if each != mount}
+            if (link := _place(outer, mount)) and not os.path.lexists(link):
+                Path(link).parent.mkdir(parents=True, exist_ok=True)
+                Path(link).symlink_to(place)
 
     def _mounts(self, container: Manifest) -> dict[str, Path]:
         return {
@@ -118,6 +138,13 @@ class PodFiles:
         draft.write_bytes(content)
         draft.chmod(item["mode"] if "mode" in item else source.get("defaultMode", 0o644))
         draft.replace(path)
+
+
+def _place(mounts: dict[str, Path], path: str) -> str | None:
+    for mount in sorted(mounts, key=len, reverse=True):
+        if mount and (path == mount or path.startswith(f"{mount}/")):
+            return f"{mounts[mount]}{path.removeprefix(mount)}"
+    return None
 
 
 def _tail(path: Path, size: int) -> str:

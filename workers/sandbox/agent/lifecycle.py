@@ -13,6 +13,7 @@ from workers.sandbox.agent import containers, environment, statuses
 from workers.sandbox.agent.calls import PodCalls
 from workers.sandbox.agent.environment import ConfigError, Manifest
 from workers.sandbox.agent.files import MountError, PodFiles
+from workers.sandbox.agent.output import Output
 from workers.sandbox.processes import StartError
 
 _CONFIG_RETRY_SECONDS = 0.5
@@ -27,8 +28,10 @@ class PodLifecycle:
     def __init__(self, pod: Manifest, calls: PodCalls, root: Path) -> None:
         self._pod = pod
         self._calls = calls
-        self._root = root
-        self._files: PodFiles | None = None  # a simulated pod has none
+        # A simulated pod never touches the disk.
+        self._files = None if containers.is_simulated(pod) else PodFiles(root, pod)
+        self.started: dict[str, containers.Container] = {}
+        self._over = pod["status"].get("phase") in ("Succeeded", "Failed")
         self._sidecars: dict[str, containers.Container] = {}
         self._changed = asyncio.Event()
         self._gone = False
@@ -38,7 +41,7 @@ class PodLifecycle:
     def update(self, pod: Manifest) -> None:
         before, self._pod = self._pod["metadata"], pod
         differs = any(before.get(k) != pod["metadata"].get(k) for k in ("annotations", "labels"))
-        if differs and self._files:
+        if differs and self._files and self.started and not self._over:
             with contextlib.suppress(OSError):  # the job can do anything to its own folder
                 self._files.write_downward(pod)
         self._changed.set()
@@ -48,18 +51,37 @@ class PodLifecycle:
         self._gone = True
         self._changed.set()
 
+    def is_init(self, container: str) -> bool:
+        return any(
+            each["name"] == container for each in self._pod["spec"].get("initContainers", ())
+        )
+
+    def yet_to_start(self, container: str) -> bool:
+        return not self._over and container not in self.started
+
+    def output(self, container: str) -> Output | None:
+        files = self._files
+        return files.output(container) if files and files.has_output(container) else None
+
+    async def until_ended(self, container: str) -> None:
+        if container in self.started:
+            await asyncio.wait([self.started[container].exit_code])
+
     async def run(self) -> None:
-        if self._pod["status"].get("phase") not in ("Succeeded", "Failed"):
+        if not self._over:
             status = await self._run_containers()
+            self._over = True
             overdue = time.monotonic() >= self._deadline
             await self._report(statuses.past_deadline(status) if overdue else status)
         while not self._deleted:
             await self._next_change()
         if not self._gone and self._pod["metadata"].get("deletionGracePeriodSeconds"):
             await self._calls.delete()
-        if files := self._files:
-            self._files = None
-            await asyncio.to_thread(files.remove)
+        if self._files:
+            await asyncio.to_thread(self._files.remove)
+            while not self._gone:
+                await self._next_change()
+            await asyncio.to_thread(self._files.remove_logs)
 
     async def _run_containers(self) -> Manifest:
         """Returns the pod's last status."""
@@ -67,11 +89,12 @@ class PodLifecycle:
         if self._must_stop or self._pod["status"].get("phase") == "Running":
             return statuses.container_lost(self._pod)
         try:
-            if simulation := containers.simulate(self._pod):
-                return await self._run_main(simulation)
-            self._files = files = PodFiles(self._root, self._pod)
-            if not files.log.exists():
-                return await self._run_processes(files)
+            if self._files is None:
+                name = environment.main_container(self._pod)["name"]
+                self.started[name] = containers.simulate(self._pod)
+                return await self._run_main(self.started[name])
+            if not self._files.has_run:
+                return await self._run_processes(self._files)
         except (StartError, OSError) as error:
             return statuses.start_failed(self._pod, str(error))
         except _Stopped:
@@ -79,10 +102,14 @@ class PodLifecycle:
         return statuses.container_lost(self._pod)
 
     async def _run_processes(self, files: PodFiles) -> Manifest:
+        exit_codes: dict[str, int] = {}
         for each in environment.others(self._pod, "initContainers"):
-            await self._report(statuses.waiting(self._pod, "PodInitializing"))
-            if exit_code := await self._supervise(await self._start(each, files)):
-                return statuses.init_failed(self._pod, each["name"], exit_code)
+            container = await self._start(each, files)
+            await self._report(statuses.initializing(self._pod, exit_codes, each["name"]))
+            exit_codes[each["name"]] = await self._supervise(container)
+            if exit_codes[each["name"]]:
+                return statuses.initializing(self._pod, exit_codes)
+            await self._report(statuses.initializing(self._pod, exit_codes))
         try:
             for each in environment.others(self._pod, "containers"):
                 self._sidecars[each["name"]] = sidecar = await self._start(each, files)
@@ -129,7 +156,9 @@ class PodLifecycle:
                 await self._next_change(_CONFIG_RETRY_SECONDS)
             else:
                 if not self._must_stop:
-                    return await containers.start_process(self._pod, container, variables, files)
+                    process = await containers.start_process(self._pod, container, variables, files)
+                    self.started[container["name"]] = process
+                    return process
         raise _Stopped
 
     async def _supervise(

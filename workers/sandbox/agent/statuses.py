@@ -37,16 +37,19 @@ def ended(
 def with_others(status: Manifest, kind: str, exit_codes: dict[str, int]) -> Manifest:
     """Adds other containers that have ended, under `containerStatuses` or its like."""
     ended = [
-        {"name": name, "image": "", "imageID": "", "ready": False, "restartCount": 0}
-        | {"state": {"terminated": {"exitCode": code, "finishedAt": timestamp()}}}
+        _other(name, {"terminated": {"exitCode": code, "finishedAt": timestamp()}})
         for name, code in exit_codes.items()
     ]
     return status | {kind: [*status.get(kind, ()), *ended]}
 
 
-def init_failed(pod: Manifest, name: str, exit_code: int) -> Manifest:
-    status = waiting(pod, "PodInitializing") | {"phase": "Failed"}
-    return with_others(status, "initContainerStatuses", {name: exit_code})
+def initializing(pod: Manifest, exit_codes: dict[str, int], running: str | None = None) -> Manifest:
+    """`exit_codes` are those of the init containers that have ended."""
+    status = with_others(waiting(pod, "PodInitializing"), "initContainerStatuses", exit_codes)
+    if running:
+        state = {"running": {"startedAt": timestamp()}}
+        status["initContainerStatuses"].append(_other(running, state) | {"started": True})
+    return status | {"phase": "Failed"} if any(exit_codes.values()) else status
 
 
 def start_failed(pod: Manifest, message: str) -> Manifest:
@@ -61,6 +64,11 @@ def container_lost(pod: Manifest) -> Manifest:
 def past_deadline(status: Manifest) -> Manifest:
     message = "Pod was active on the node longer than the specified deadline"
     return status | {"phase": "Failed", "reason": "DeadlineExceeded", "message": message}
+
+
+def _other(name: str, state: Manifest) -> Manifest:
+    fixed = {"image": "", "imageID": "", "ready": False, "restartCount": 0}
+    return {"name": name, "state": state, **fixed}
 
 
 def _status(pod: Manifest, phase: str, state: Manifest, not_ready: str | None) -> Manifest:
