@@ -22,6 +22,8 @@ from broker.model.commands import (
     Reprioritize,
     SecretDelete,
     SecretPut,
+    UploadKeys,
+    UploadPart,
 )
 from broker.model.job import JobSpec
 from broker.model.records import Event
@@ -40,6 +42,8 @@ BODIES: dict[str, type[BaseModel]] = {
     "secret_put": SecretPut,
     "secret_delete": SecretDelete,
     "tunnel": OpenTunnel,
+    "upload_keys": UploadKeys,
+    "upload_part": UploadPart,
 }
 
 

@@ -10,6 +10,7 @@ from broker.model.base import Input, Name, Text, VariableName, matching
 from broker.model.dependencies import MOST_DEPENDENCIES
 from broker.model.job import JobSpec, Priority
 from broker.model.secrets import LaunchSecretName, SecretKind, SecretName, is_launch_secret
+from broker.model.uploads import MOST_PARTS, PART_BYTES, UploadId
 
 VERSION = 1
 MOST_COMMAND_BYTES = 4 * 1024 * 1024
@@ -29,6 +30,8 @@ Function = Literal[
     "secret_put",
     "secret_delete",
     "tunnel",
+    "upload_keys",
+    "upload_part",
 ]
 
 CommandId = Annotated[
@@ -156,6 +159,25 @@ class SecretDelete(Input):
 
     name: SecretName
     revision: Revision
+
+
+class UploadKeys(Input):
+    """The body of `upload_keys`."""
+
+    upload: UploadId
+    keys: dict[Name, Annotated[str, Field(max_length=108)]] = Field(
+        min_length=1,
+        max_length=1000,
+        description="By context, in base64: the upload's key in a libsodium sealed box.",
+    )
+
+
+class UploadPart(Input):
+    """The body of `upload_part`."""
+
+    upload: UploadId
+    part: int = Field(ge=0, lt=MOST_PARTS)
+    data: str = Field(max_length=PART_BYTES * 3 // 2, description="Encrypted, in base64.")
 
 
 class OpenTunnel(Input):

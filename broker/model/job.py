@@ -16,11 +16,12 @@ from broker.model.base import (
     Text,
     VariableName,
 )
-from broker.model.mounts import Bucket, GitSource, Location, MountPath, Volume
+from broker.model.mounts import MountPath, Volume
 from broker.model.pod_config import Config, KubernetesConfig
 from broker.model.problems import problems_of
 from broker.model.resources import Resources, Size
 from broker.model.secrets import SecretName
+from broker.model.uploads import MountSource, Upload, Workdir
 
 MOST_JOB_BYTES = 120 * 1024
 """A job as JSON. Linux allows 128 KiB for one argument or variable, and a script is one."""
@@ -117,8 +118,8 @@ class JobSpec(Input):
     queue_timeout: _Duration | None = Field(None, description="How long it may wait to start.")
     shm_size: Size | None = Field(None, description="The size of /dev/shm.")
     config: Config | None = None
-    workdir: Location | GitSource | None = None
-    file_mounts: dict[MountPath, Location | Bucket] = Field(default_factory=dict)
+    workdir: Workdir | None = None
+    file_mounts: dict[MountPath, MountSource] = Field(default_factory=dict)
     volumes: dict[MountPath, Name | Volume] = Field(default_factory=dict)
     ssh: bool = False
 
@@ -144,6 +145,10 @@ class JobSpec(Input):
     @property
     def overrides(self) -> KubernetesConfig:
         return (self.config and self.config.kubernetes) or KubernetesConfig()
+
+    def uploads(self) -> list[Upload]:
+        sources = (self.workdir, *self.file_mounts.values())
+        return list(dict.fromkeys(each for each in sources if isinstance(each, Upload)))
 
     def shape(self) -> dict[str, Any]:
         """The fields that decide where the job's pods may run."""

@@ -1,0 +1,36 @@
+"""Where in a pod a path of `file_mounts` leads."""
+
+from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
+
+WORKDIR = "/broker/workdir"
+"""Where a job's workdir is, and what relative paths start from."""
+
+WORKDIR_ALIASES = ("sky_workdir", "konduktor_workdir")
+"""What scripts for other launchers call it, in the home folder."""
+
+
+class Target(NamedTuple):
+    base: Literal["workdir", "home", "root"]
+    parts: tuple[str, ...]
+
+
+def target_of(path: str) -> Target:
+    """Raises ValueError for a path that could lead anywhere else than it seems to."""
+    parts = PurePosixPath(path.lstrip("/")).parts
+    if ".." in parts:
+        raise ValueError("a path in the pod may not have `..` in it")
+    if path.startswith("/"):
+        if not parts:
+            raise ValueError("/ cannot be replaced. Name a folder in it")
+        workdir = PurePosixPath(WORKDIR).parts[1:]
+        if parts[: len(workdir)] == workdir:
+            return Target("workdir", parts[len(workdir) :])
+        return Target("root", parts)
+    if not path.startswith("~"):
+        return Target("workdir", parts)
+    if parts[0] != "~":
+        raise ValueError("only the job's own home folder has a short name, which is ~")
+    if parts[1:] and parts[1] in WORKDIR_ALIASES:
+        return Target("workdir", parts[2:])
+    return Target("home", parts[1:])
