@@ -7,12 +7,13 @@ import pytest
 from broker import CursorExpired, NotFound, Refused
 from tests.ledger.bench import command, payload
 from workers.ledger.lease import register
+from workers.retention import Retention
 
 FOR_EVER = 10**8
 
 
 async def trim(bench, **periods):
-    kept = dict.fromkeys(("jobs", "keys", "events", "max_events", "commands"), FOR_EVER) | periods
+    kept = dict.fromkeys([*Retention.model_fields, "commands"], FOR_EVER) | periods
     steps = 1
     while await bench.scripts.run("trim", **kept):
         steps += 1
