@@ -78,6 +78,8 @@ class Copier:
                 merge(copy, local)
         except tarfile.TarError as error:
             raise Refused(f"The pod's tar sent a damaged archive: {error}.") from None
+        except OSError as error:
+            raise Refused(f"{target}: {os.strerror(error.errno or 5)}") from None
         return skipped
 
     async def _shell(

@@ -61,7 +61,7 @@ def test_no_mix_of_names_and_links_reaches_outside(tmp_path):
             (path("ab."), rng.choice([DIRTYPE, REGTYPE, SYMTYPE, SYMTYPE, LNKTYPE]), target)
             for target in (path(["a", "b", ".", "..", ".."]) for _ in range(4))
         ]
-        with suppress(Refused):
+        with suppress(Refused, OSError):
             unpack(archive(*members), outer / "copy")
         for each in (tmp_path / str(number)).rglob("*"):
             links += each.is_symlink()

@@ -84,7 +84,8 @@ def test_exec_from_python(job):
 
 
 def test_what_cannot_be_done_says_why(job):
-    assert b"absent" in job.broker("exec", job.id, "--", "absent", code=1).stderr
+    assert b"absent" in job.broker("exec", job.id, "--", "absent", code=127).stderr
+    assert b"absent" in job.broker("exec", job.id, "-n", "--", "absent", code=1).stderr
     assert b"no rank 2" in job.broker("exec", job.id, "--rank", 2, "--", "true", code=1).stderr
     waiting = job.client.submit({"run": "true", "after": [job.id]})
     assert b"not running" in job.broker("exec", waiting.id, "--", "true", code=1).stderr

@@ -102,7 +102,9 @@ class Gateway:
             return {}
         path = self._site.path("pods", attempt.names[request.rank])
         if isinstance(request, ExecRequest):
-            return {"exit_code": await relay_command(tunnel, self._api, path, request)}
+            has_shell = any(pod.scripted for pod in attempt.pods.values())
+            code = await relay_command(tunnel, self._api, path, request, has_shell=has_shell)
+            return {"exit_code": code}
         if isinstance(request, PortRequest):
             await relay_port(tunnel, self._api, path, request.port)
         return {}

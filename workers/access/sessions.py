@@ -11,13 +11,16 @@ from workers.pods import naming
 
 # Kubernetes cannot half-close a port. So an answer gets this long to go on, and then all closes.
 _AFTER_EOF_SECONDS = 3.0
+# containerd cuts stdin short once stdout is closed, as by `cat > file`. A parent keeps it open.
+_PARENT = ("/bin/sh", "-c", '(exec "$@"); exit $?', "exec")
 
 
-async def relay_command(tunnel: Tunnel, api: Api, pod_path: str, request: ExecRequest) -> int:
+async def relay_command(
+    tunnel: Tunnel, api: Api, pod_path: str, request: ExecRequest, *, has_shell: bool
+) -> int:
     size = request.terminal
-    started = execute(
-        api, pod_path, naming.MAIN, request.command, stdin=request.stdin, tty=size is not None
-    )
+    words = [*(_PARENT if has_shell and request.stdin and not size else ()), *request.command]
+    started = execute(api, pod_path, naming.MAIN, words, stdin=request.stdin, tty=size is not None)
     async with started as command, asyncio.TaskGroup() as tasks:
         if size:
             await command.resize(size.columns, size.rows)
