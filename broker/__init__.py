@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from broker.model.records import (
         Attempt,
         ContextStatus,
+        Endpoint,
         Event,
         ExecResult,
         Fit,
@@ -44,6 +45,7 @@ __all__ = [
     "Client",
     "ContextStatus",
     "CursorExpired",
+    "Endpoint",
     "Event",
     "ExecResult",
     "Fit",

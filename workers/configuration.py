@@ -118,4 +118,5 @@ def site_of(settings: Settings, context: KubeContext, prefix: str) -> Site:
         settings=own,
         policy=settings.policy,
         overlays=settings.kubernetes.overlays_of(context.name),
+        metadata=settings.kubernetes.metadata_of(context.name),
     )

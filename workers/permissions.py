@@ -25,7 +25,7 @@ _ALWAYS = (
         ("get", "create"),
         without="exec, cp and ssh do not work, nor do jobs that upload files",
     ),
-    Permission("pods/portforward", ("get", "create"), without="port-forward and ssh do not work"),
+    Permission("pods/portforward", ("get", "create"), without="port-forward does not work"),
     Permission(
         "events", ("list", "watch"), without="jobs do not tell of image pulls and failed mounts"
     ),
@@ -50,8 +50,18 @@ _ALWAYS = (
     ),
 )
 _OWN_ACCOUNT = Permission("serviceaccounts", ("create", "get"))
+_MANAGE = ("create", "get", "update", "delete")
+_WATCH = ("list", "watch")
+_FOR_PORTS = {
+    "podip": (),
+    "loadbalancer": (Permission("services", (*_MANAGE, *_WATCH)),),
+    "ingress": (
+        Permission("services", _MANAGE),
+        Permission("ingresses", (*_MANAGE, *_WATCH), "networking.k8s.io"),
+    ),
+}
 
 
 def permissions_for(site: Site) -> list[Permission]:
     makes_account = site.settings.identity(site.context) == "SERVICE_ACCOUNT"
-    return [*_ALWAYS, *([_OWN_ACCOUNT] if makes_account else [])]
+    return [*_ALWAYS, *([_OWN_ACCOUNT] if makes_account else []), *_FOR_PORTS[site.settings.ports]]

@@ -26,6 +26,7 @@ class Policy(Input):
     secrets: Grant = Field(False, description="Kubernetes Secrets that are not the owner's.")
     volume_types: Grant = Field(False, description="Kinds with drivers of their own, such as csi.")
     raw_accelerators: Grant = Field(False, description="Asked for in pod_config, past max_gpus.")
+    port_annotations: Grant = Field(False, description="With a prefix, on a Service or Ingress.")
     claims: Grant = Field(True, description="PersistentVolumeClaims.")
     images: Grant = True
     hook: (

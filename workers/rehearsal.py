@@ -9,7 +9,9 @@ from workers.hook import Hook
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder, Site
 from workers.pods.policing import PodRefused
+from workers.pods.ports import exposing
 from workers.pods.structure import Misshapen, check_structure
+from workers.pods.templating import BrokenTemplate
 from workers.settings import Settings
 
 
@@ -37,6 +39,9 @@ def _problem_in(settings: Settings, context: str) -> Problem | None:
     site = Site("broker", context, "default", settings.default_image, merged)
     if refusal := _refusal(site):
         return Problem((*(within if own and own.pod_template else above), "pod_template"), refusal)
+    for field, mode in (("service_template", "loadbalancer"), ("ingress_template", "ingress")):
+        if getattr(merged, field) and (refusal := _refusal_of_ports(site, mode)):
+            return Problem((*(within if own and getattr(own, field) else above), field), refusal)
     layers = [(above, shared.pod_config), *([(within, own.pod_config)] if own else ())]
     for place, pod_config in layers:
         try:
@@ -47,6 +52,16 @@ def _problem_in(settings: Settings, context: str) -> Problem | None:
     if refusal := _refusal(replace(site, overlays=shared.overlays_of(context))):
         place = above if _refusal(replace(site, overlays=shared.overlays())) else within
         return Problem((*place, "pod_config"), refusal)
+    return None
+
+
+def _refusal_of_ports(site: Site, mode: str) -> str | None:
+    site = replace(site, settings=site.settings.model_copy(update={"ports": mode}))
+    spec = JobSpec(run="true", resources={"ports": [80, 81]})
+    try:
+        exposing(PodOrder(site, "owner", spec, spec.resources.options()[0]))
+    except BrokenTemplate as error:
+        return str(error)
     return None
 
 

@@ -104,4 +104,5 @@ class Reporter:
             del self._by_pod[name]
         self.floating.discard(attempt)
         self._changed(attempt, outcome)
+        self._bench.companions.clear_up(attempt.job_id, attempt.number, fence)
         self._sweeper.clear_up(attempt.author, list(attempt.pods.values()), fence)

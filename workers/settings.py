@@ -10,6 +10,7 @@ from broker.errors import InvalidInput
 from broker.model.base import Input, Name, Seconds, matching
 from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdentity
 from broker.model.resources import Image
+from workers.ingress_settings import IngressSettings
 from workers.node_shapes import NodeShape
 from workers.owners import Owner
 from workers.placement.node_health import BadNodes
@@ -39,6 +40,12 @@ class ContextSettings(PodOverrides):
         900, description="How long an unpinned pod may wait for a node. -1 is for ever."
     )
     pod_template: Path | None = Field(None, description="A Jinja2 template in place of ours.")
+    ports: Literal["podip", "loadbalancer", "ingress"] = Field(
+        "podip", description="How jobs' resources.ports are exposed."
+    )
+    ingress: IngressSettings = Field(default_factory=IngressSettings)
+    service_template: Path | None = Field(None, description="Likewise, for a job's Service.")
+    ingress_template: Path | None = Field(None, description="Likewise, for a job's Ingress.")
     start_grace: Annotated[Seconds, Field(ge=0)] = Field(
         120, description="How long a pod may keep failing to pull its image or to be configured."
     )
@@ -57,7 +64,7 @@ class ContextSettings(PodOverrides):
     api_concurrency: int = Field(32, ge=1, le=1024, description="Requests in flight at once.")
     strict_tls: bool = Field(True, description="False admits old certificates on Python 3.13+.")
 
-    @field_validator("pod_template")
+    @field_validator("pod_template", "service_template", "ingress_template")
     @classmethod
     def _beside_the_file(cls, path: Path | None, info: ValidationInfo) -> Path | None:
         return path and Path((info.context or {}).get("folder", ""), path)
@@ -91,6 +98,11 @@ class KubernetesSettings(ContextSettings):
         """A context's pod_config adds to the file's, where its other settings replace."""
         own = self.context_configs.get(context)
         return [*self.overlays(), *(own.overlays() if own else ())]
+
+    def metadata_of(self, context: str) -> list[dict[str, Any]]:
+        """And so does its custom_metadata."""
+        layers = (each.custom_metadata for each in (self, self.context_configs.get(context)) if each)
+        return [each.model_dump(exclude_defaults=True) for each in layers if each]
 
     def of(self, context: str) -> ContextSettings:
         fields: dict[str, Any] = {

@@ -7,6 +7,9 @@ from broker.store.address import Address
 from workers.access.gateway import Gateway
 from workers.attempts.attempt import Attempt
 from workers.attempts.bench import Workbench
+from workers.attempts.companions import Companions
+from workers.cluster.addresses import Addresses
+from workers.cluster.companion_calls import CompanionCalls
 from workers.cluster.picture import Picture
 from workers.cluster.pod_calls import PodCalls
 from workers.cluster.pod_events import PodEvents
@@ -15,6 +18,7 @@ from workers.intake import Intake
 from workers.kube.api import Api
 from workers.launcher import Launcher
 from workers.ledger.attempts import AttemptLedger
+from workers.ledger.companions import CompanionLedger
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.lease import Lease
 from workers.ledger.lines import LineLedger
@@ -27,6 +31,7 @@ from workers.owners import Keyring
 from workers.placement.strategy import Ground
 from workers.pods.order import Site
 from workers.pods.outcome import Outcome
+from workers.pods.ports import ADDRESSED_BY
 from workers.pods.status import PodView
 from workers.quarantine import Quarantine
 from workers.queue import QueueWorker
@@ -64,24 +69,26 @@ class Term:
         self._scribe = Scribe(
             logs, self._confidences, log_ledger, contexts, Keyring(settings.owners), self._reachable
         )
+        attempts = AttemptLedger(lease.scripts, settings.fence)
+        companions = CompanionLedger(lease.scripts)
+        self._companions = Companions(
+            CompanionCalls(api, site, lease.check), companions, attempts, self._tasks
+        )
+        addressed = site.settings.ports in ADDRESSED_BY
+        self._addresses = Addresses(api, site, companions) if addressed else None
         bench = Workbench(
             site,
             picture,
             PodCalls(api, site, lease.check),
-            AttemptLedger(lease.scripts, settings.fence),
+            attempts,
             self._scribe,
+            self._companions,
             prepared.nvidia_runtime,
         )
         self._node_shapes = [
             node for each in site.settings.node_shapes for node in each.manifests()
         ]
-        layers = (settings.kubernetes, settings.kubernetes.context_configs.get(site.context))
-        metadata = [
-            each.custom_metadata.model_dump(exclude_none=True)
-            for each in layers
-            if each and each.custom_metadata
-        ]
-        self._vault = Vault(api, site, contexts, prepared.private_key, self._confidences, metadata)
+        self._vault = Vault(api, site, contexts, prepared.private_key, self._confidences, site.metadata)
         self._reporter = Reporter(bench, contexts, self._tasks, self._attempt_changed)
         self._gateway = Gateway(
             address, settings, api, site, logs, prepared.private_key, self._reporter.find
@@ -110,7 +117,11 @@ class Term:
                 await self._stock.recall()
                 await self._quarantine.recall()
                 await self._confidences.recall()
+                await self._companions.recall()
                 await self._take_over()
+                if self._addresses:
+                    start(self._addresses.watch())
+                    start(self._addresses.publish())
                 start(self._confidences.sweep())
                 start(self._quarantine.run())
                 start(self._stock.run())

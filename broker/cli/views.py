@@ -56,6 +56,10 @@ _OBSTACLE_COLUMNS: Columns = {
     "FITS": itemgetter("fit"),
     "WHY": itemgetter("message"),
 }
+_ENDPOINT_COLUMNS: Columns = {
+    "PORT": itemgetter("port"),
+    "ADDRESS": lambda endpoint: endpoint["address"] or "none yet",
+}
 _TIMELINE_COLUMNS: Columns = {
     "TIME": lambda event: clock(event["time"]),
     "EVENT": itemgetter("type"),
@@ -104,6 +108,7 @@ def show_details(job: Row) -> None:
         _heading("Why it waits")
         show("  No worker has taken it yet. `broker contexts` shows whether one is up.")
     _section("Why it waits", job["obstacles"], _OBSTACLE_COLUMNS)
+    _section("Ports", job["endpoints"], _ENDPOINT_COLUMNS)
     if job["last_lines"]:
         _heading("Last lines of its log")
         for line in job["last_lines"]:

@@ -7,6 +7,9 @@ from pydantic import Field
 from broker.model.base import Input
 from broker.model.job import MOST_NODES
 
+SSH_FOLDER = "/var/run/broker/ssh"
+"""Where a job with `ssh: true` has the scripts that run its sshd."""
+
 _Rank = Annotated[int, Field(ge=0, lt=MOST_NODES)]
 _Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 _Cells = Annotated[int, Field(ge=0, lt=2**16)]

@@ -104,6 +104,13 @@ class Obstacle(Record):
     message: str
 
 
+class Endpoint(Record):
+    """One of a job's ports. `address` is HOST:PORT or a URL, and None while it has none."""
+
+    port: int
+    address: str | None = None
+
+
 class JobDetails(Job):
     """A job with all that is known of it. `timeline` lacks the events that have been trimmed."""
 
@@ -114,6 +121,7 @@ class JobDetails(Job):
     place: int | None = Field(
         None, description="Among its owner's waiting jobs of the same shape. 1 is next."
     )
+    endpoints: list[Endpoint] = Field(default_factory=list, description="Until the attempt ends.")
     last_lines: list[str] = Field(default_factory=list, description="Of a failed job's log.")
 
 

@@ -138,6 +138,7 @@ class JobReader:
             timeline=await self.timeline(stored),
             obstacles=obstacles,
             place=place,
+            endpoints=orjson.loads(stored.fields.get("endpoints", "[]")),
         )
 
     async def timeline(self, job: StoredJob) -> list[Event]:

@@ -80,6 +80,9 @@ class Keys:
     def fences(self, context: str) -> str:
         return f"{self.prefix}:fences:{context}"
 
+    def companions(self, context: str) -> str:
+        return f"{self.prefix}:companions:{context}"
+
     def nodes(self, context: str) -> str:
         return f"{self.prefix}:nodes:{context}"
 

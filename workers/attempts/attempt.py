@@ -13,14 +13,14 @@ from broker.model.quantities import format_duration
 from broker.store.holdings import Holding
 from broker.store.jobs import StoredJob
 from workers.attempts.bench import Workbench
-from workers.attempts.creation import CANCELLED, Creation
+from workers.attempts.creation import Creation
 from workers.ledger.attempts import Placement, decided_outcome
 from workers.logs.confidences import Author
 from workers.pods.gang import introduction
 from workers.pods.naming import pod_name
 from workers.pods.narration import Narration, Remark
 from workers.pods.order import PodOrder
-from workers.pods.outcome import Outcome, settlement_of
+from workers.pods.outcome import CANCELLED, Outcome, settlement_of
 from workers.pods.patience import NodeState, Patience
 from workers.pods.status import LOST, PodView
 from workers.pods.verdict import in_hindsight, of_rank, verdict_of
@@ -65,6 +65,7 @@ class Attempt:
         self._slow_nodes: list[str] = []
         self._expires: float | None = None
         self._introduced = len(self.names) == 1
+        self._announced = False
 
     @property
     def pending(self) -> bool:
@@ -151,12 +152,21 @@ class Attempt:
 
     async def _follow(self, spec: JobSpec) -> Outcome:
         while True:
+            await self._announce(spec)
             await self._report()
             deadlines = self._deadlines(spec)
             if outcome := self._verdict(deadlines):
                 return outcome
             await self._introduce()
             await self._wait(min((due for due, _ in deadlines), default=math.inf))
+
+    async def _announce(self, spec: JobSpec) -> None:
+        """Where the job's ports are, once rank 0 has an address."""
+        first = self.pods.get(self.names[0])
+        if not self._announced and first and first.address:
+            self._announced = True
+            if ports := spec.resources.options()[self.placement.option].ports:
+                await self._bench.companions.announce(first, ports)
 
     async def _introduce(self) -> None:
         """Lets the ranks start, once each has an address."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from workers.attempts.companions import Companions
 from workers.cluster.picture import Picture
 from workers.cluster.pod_calls import PodCalls
 from workers.ledger.attempts import AttemptLedger
@@ -16,4 +17,5 @@ class Workbench:
     calls: PodCalls
     ledger: AttemptLedger
     scribe: Scribe
+    companions: Companions
     nvidia_runtime: bool

@@ -10,11 +10,9 @@ from workers.kube.errors import KubeError
 from workers.ledger.attempts import Placement
 from workers.pods.manifest import final_pod, placeholder_pod
 from workers.pods.order import PodOrder
-from workers.pods.outcome import Outcome
+from workers.pods.outcome import CANCELLED, Outcome
 from workers.pods.policing import PodRefused
 from workers.pods.status import PodView
-
-CANCELLED = Outcome("cancelled", "Cancelled", "cancelled")
 
 
 class Creating(Protocol):
@@ -49,11 +47,24 @@ class Creation:
         """None if every pod exists."""
         if self._inherited:
             await self._doubt(orders[0])
-        outcome = None
+        outcome = await self._create_companions(orders[0])
         for order in orders:
             refusal = await self._create(order, abandoned=outcome is not None)
             outcome = outcome or refusal
+        if outcome is None:
+            self._bench.companions.tie_to(self._attempt.pods[orders[0].pod_name])
         return outcome
+
+    async def _create_companions(self, order: PodOrder) -> Outcome | None:
+        async def trouble(message: str) -> bool:
+            await self._doubt(order)
+            await self._tell("CreateFailed", message)
+            return not self._attempt.cancelled
+
+        # If there is a pod, they were made before it.
+        if self._attempt.pods or self._attempt.cancelled:
+            return None
+        return await self._bench.companions.create(order, trouble, in_doubt=self._in_doubt)
 
     async def _create(self, order: PodOrder, *, abandoned: bool) -> Outcome | None:
         pods, calls, backoff = self._attempt.pods, self._bench.calls, Backoff()

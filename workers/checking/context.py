@@ -16,8 +16,10 @@ from workers.ledger.lease import IdentityClash
 from workers.permissions import Permission, permissions_for
 from workers.placement.capacity import Capacity
 from workers.placement.inventory import inventory
+from workers.pods.companions import collection_of
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder, Site
+from workers.pods.ports import exposing
 from workers.settings import OWN_ACCOUNT
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -42,6 +44,8 @@ async def check_context(context: KubeContext, site: Site, identities: Mapping[st
                 await _gpus(api, site, report)
             if "create pods" not in missing:
                 await _trial_pod(api, site, report)
+            if not {"create services", "create ingresses"}.intersection(missing):
+                await _trial_ports(api, site, report)
             if "get secrets" not in missing:
                 await _identity(api, site, identities)
     except KubeError as error:
@@ -131,6 +135,21 @@ async def _trial_pod(api: Api, site: Site, report: Report) -> None:
             )
         else:
             report.findings.append(Finding(problem, "set what the cluster demands in pod_config"))
+
+
+async def _trial_ports(api: Api, site: Site, report: Report) -> None:
+    spec = JobSpec(run="true", resources={"ports": 8080})
+    for manifest in exposing(PodOrder(site, "check", spec, spec.resources.options()[0])):
+        path = collection_of(site, manifest["kind"])
+        try:
+            await api.create(path, manifest, dryRun="All", fieldValidation="Strict")
+        except ApiError as error:
+            problem = f"a trial {manifest['kind']} was refused: {error.message}"
+            if "exceeded quota" in error.message:
+                finding = Finding(problem, "jobs with ports wait until it has room", "warning")
+            else:
+                finding = Finding(problem, "change `ports`, custom_metadata or the template")
+            report.findings.append(finding)
 
 
 async def _identity(api: Api, site: Site, identities: Mapping[str, str]) -> None:

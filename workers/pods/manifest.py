@@ -10,7 +10,9 @@ from workers.pods.draft import Manifest, main_container
 from workers.pods.gang import join_gang
 from workers.pods.order import PodOrder
 from workers.pods.policing import refusing_nonsense, vetted_draft
+from workers.pods.ports import declare_ports
 from workers.pods.secret_mounts import let_the_job_read_its_key
+from workers.pods.ssh import equip_for_ssh
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -29,6 +31,8 @@ def _completed(
 ) -> Manifest:
     _identify(pod, order)
     let_the_job_read_its_key(pod)
+    declare_ports(main_container(pod), order)
+    equip_for_ssh(pod, main_container(pod), order)
     if order.spec.num_nodes > 1:
         join_gang(pod, order)
     spec = pod["spec"]

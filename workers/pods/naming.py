@@ -34,6 +34,16 @@ def secret_name(install: str, owner: str, name: str) -> str:
     return f"broker-{_slug(name, 30) or 'secret'}-{_tag(24, install, owner, name)}"
 
 
+def service_name(install: str, job_id: str, attempt: int) -> str:
+    """Of the Ingress too. It starts with a letter, and leaves room in a host name for a port."""
+    return f"job-{job_id}{_tag(4, install)}-{attempt}"
+
+
+def ssh_key_name(install: str, job_id: str, attempt: int) -> str:
+    """Shaped like an owner's secret, so that no policy opens it to another job."""
+    return f"broker-ranks-{_tag(24, install, job_id, str(attempt), 'ssh')}"
+
+
 def identity_name(install: str) -> str:
     return f"broker-identity.{install}"
 

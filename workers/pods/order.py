@@ -25,6 +25,8 @@ class Site:
     policy: Policy = field(default_factory=Policy)
     overlays: Sequence[dict[str, Any]] = ()
     """The administrator's changes to every pod: the file's, then the context's."""
+    metadata: Sequence[dict[str, Any]] = ()
+    """Their custom_metadata alone, for all that is not a pod."""
 
     @property
     def template(self) -> Path:

@@ -13,7 +13,8 @@ _FIRST_DELAY = 1.0
 _LONGEST_DELAY = 300.0
 _MOST_RECOVERIES = 1000
 # Another attempt would meet the same refusal.
-_FINAL = ("PodRefused", "InvalidPod", "PolicyRefused", "InvalidImageName", "QueueTimeout")
+_FINAL = {"PodRefused", "InvalidPod", "PolicyRefused", "InvalidImageName", "QueueTimeout"}
+_FINAL |= {"ServiceRefused", "IngressRefused", "SecretRefused"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,9 @@ class Outcome:
     result: str | None = None
     rank: int = field(default=0, compare=False)
     """Whose pod it comes from."""
+
+
+CANCELLED = Outcome("cancelled", "Cancelled", "cancelled")
 
 
 @dataclass(frozen=True, slots=True)

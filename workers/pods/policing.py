@@ -8,6 +8,7 @@ from workers.placement.demand import demand_of
 from workers.pods import naming
 from workers.pods.draft import Manifest, draft_pod
 from workers.pods.order import PodOrder
+from workers.pods.ports import privileges_of_ports
 from workers.pods.privileges import Privilege, privileges_of, removals
 from workers.pods.secret_mounts import object_name
 from workers.pods.templating import BrokenTemplate
@@ -40,6 +41,7 @@ def vetted_draft(order: PodOrder) -> Manifest:
             given = draft_pod(_as_the_administrator_made_it(order))
             denied -= privileges_of(given)
             denied |= {each for each in removals(given, pod) if not _granted(each, order)}
+        denied |= {each for each in privileges_of_ports(order) if not _granted(each, order)}
     if denied:
         rules = sorted({f"policy.{each.rule} does not allow {each.what[:200]}" for each in denied})
         raise PodRefused("PolicyRefused", "; ".join(rules[:5]))

@@ -1,4 +1,4 @@
-"""What it means when the API server refuses to create a pod."""
+"""What it means when the API server refuses to create a pod, or an object beside it."""
 
 from workers.pods.outcome import Outcome
 
@@ -13,7 +13,7 @@ BLOCKING = ("QuotaExceeded", "Forbidden")
 """The reasons for which like pods would be refused too, for now."""
 
 
-def outcome_of_refusal(status: int, message: str) -> Outcome | None:
+def outcome_of_refusal(status: int, message: str, kind: str = "pod") -> Outcome | None:
     """None if the same request is worth sending again."""
     message = message.partition("is forbidden: ")[2] or message
     if status == 403 and ("exceeded quota" in message or "status unknown for quota" in message):
@@ -23,5 +23,6 @@ def outcome_of_refusal(status: int, message: str) -> Outcome | None:
     if status == 500 and "failed calling webhook" in message:
         return Outcome("withdrawn", "Forbidden", message)
     if status in (400, 403, 413, 422):
-        return Outcome("failed", "PodRefused", f"Kubernetes refused the pod: {message}"[:1000])
+        reason = f"{kind.capitalize()}Refused"
+        return Outcome("failed", reason, f"Kubernetes refused the {kind}: {message}"[:1000])
     return None

@@ -45,7 +45,7 @@ def script(name: str) -> str:
     return "\n".join(line.strip() for line in lines if not line.lstrip().startswith("#"))
 
 
-def render(template: Path, /, **values: object) -> dict[str, Any]:
+def render(template: Path, what: str = "a pod", /, **values: object) -> dict[str, Any]:
     if template == POD:
         ours: dict[str, Any] = orjson.loads(_compiled(template).render(values))
         return ours
@@ -54,13 +54,13 @@ def render(template: Path, /, **values: object) -> dict[str, Any]:
         parsed = orjson.loads(text) if text.lstrip().startswith("{") else yaml.load(text, _YAML)
         check_structure(parsed)
     except Exception as error:
-        raise BrokenTemplate(f"{template}{_place_and_cause(error)}") from None
+        raise BrokenTemplate(f"{template}{_place_and_cause(error, what)}") from None
     pod: dict[str, Any] = {}
     merge(pod, parsed)  # Drops nulls, and parts what YAML's aliases share.
     return pod
 
 
-def _place_and_cause(error: Exception) -> str:
+def _place_and_cause(error: Exception, what: str) -> str:
     match error:
         case OSError():
             return f": {error.strerror}"
@@ -71,7 +71,7 @@ def _place_and_cause(error: Exception) -> str:
         case yaml.MarkedYAMLError(problem_mark=mark) if mark:
             return f": line {mark.line + 1} of its output is not YAML: {error.problem}"
         case Misshapen():
-            return f": its output is not a pod: {error}"
+            return f": its output is not {what}: {error}"
     frames = traceback.extract_tb(error.__traceback__)
     lines = [f":{frame.lineno}" for frame in frames if frame.filename == "<template>"]
     return f"{''.join(lines[-1:])}: {error}"

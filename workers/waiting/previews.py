@@ -13,7 +13,8 @@ from workers.placement.secrets import OwnersSecrets
 from workers.placement.strategy import Answer, Ground
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder
-from workers.pods.policing import PodRefused
+from workers.pods.policing import PodRefused, refusing_nonsense
+from workers.pods.ports import exposing
 from workers.settings import Settings
 from workers.waiting.lines import shape_of
 
@@ -68,8 +69,8 @@ class Previews:
         ]
         runtime = self._bench.nvidia_runtime
         try:
-            return {
-                "manifests": [final_pod(o, device, None, nvidia_runtime=runtime) for o in orders]
-            }
+            pods = [final_pod(each, device, None, nvidia_runtime=runtime) for each in orders]
+            with refusing_nonsense():
+                return {"manifests": [*pods, *exposing(orders[0])]}
         except PodRefused as refusal:
             return {"reason": refusal.reason, "message": str(refusal)}

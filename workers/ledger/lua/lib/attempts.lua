@@ -15,6 +15,7 @@ local function end_attempt(job, state, fields, record)
     fields.held = nil
   end
   fields.placement, fields.cancel, fields.evacuate, fields.verdict = false, false, false, false
+  fields.endpoints = false
   count_usage(job, -1)
   redis.call('SREM', key('active', job.context), job.id)
   move(job, state, fields)

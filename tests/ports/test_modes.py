@@ -1,0 +1,182 @@
+"""Each mode on a real control plane, where the test plays the cloud's controller."""
+
+import json
+import uuid
+
+from tests.contexts.access import token_with, way_to, write_kubeconfig
+from tests.jobs.stories import FOR_EVER, Gate, no_pod_is_left, pods_of
+from tests.ports.objects import INGRESSES, SERVICES, nothing_is_left, objects_of
+from tests.support.waiting import eventually
+from workers.permissions import permissions_for
+from workers.pods.order import Site
+from workers.settings import ContextSettings
+
+QUOTAS = "/api/v1/namespaces/default/resourcequotas"
+
+
+def serving(ports=8080, run=FOR_EVER, **fields):
+    return {"run": run, "resources": {"ports": ports}, **fields}
+
+
+def shows(installation, job, wanted):
+    def shown():
+        return {each.port: each.address for each in installation.client.status(job.id).endpoints}
+
+    eventually(lambda: shown() == wanted)
+
+
+def give_address(cluster, collection, manifest, **address):
+    status = {"status": {"loadBalancer": {"ingress": [address]}}}
+    cluster.patch(f"{collection}/{manifest['metadata']['name']}/status", status)
+
+
+def with_rights_of(mode, cluster, tmp_path):
+    site = Site("any", "east", "default", "image", ContextSettings(ports=mode))
+    token = token_with(cluster, "default", permissions_for(site))
+    return write_kubeconfig(tmp_path / mode, {"east": way_to(cluster, token=token)})
+
+
+def test_podip_creates_nothing_and_shows_the_pods_address(installation, cluster):
+    installation.start_worker(cluster)
+    sent = installation.client.submit(serving([9000, "8000-8001"]))
+
+    shows(installation, sent, {port: f"127.0.0.1:{port}" for port in (8000, 8001, 9000)})
+    assert "8001  127.0.0.1:8001" in installation.run("status", sent.id).stdout
+    printed = json.loads(installation.run("status", sent.id, "--json").stdout)
+    assert printed["endpoints"][2] == {"port": 9000, "address": "127.0.0.1:9000"}
+    nothing_is_left(installation, cluster)
+
+    installation.client.cancel(sent.id)
+    assert installation.until(sent, state="cancelled").endpoints == []
+
+
+def test_a_load_balancer_leads_to_rank_0_of_each_attempt(installation, cluster, tmp_path):
+    metadata = {"labels": {"team": "ml"}, "annotations": {"cloud.example/internal": "true"}}
+    settings = {"kubernetes": {"ports": "loadbalancer", "custom_metadata": metadata}}
+    rights = with_rights_of("loadbalancer", cluster, tmp_path)
+    installation.start_worker(rights, settings=settings, ready=["east"])
+    own = {"kubernetes": {"custom_metadata": {"annotations": {"note": '"{{ 7 }}'}}}}
+    sent = installation.client.submit(serving([1, 65535], num_nodes=2, config=own))
+    installation.until(sent, state="running")
+
+    shows(installation, sent, {1: None, 65535: None})
+    [service] = eventually(
+        lambda: [s for s in objects_of(cluster, SERVICES) if "ownerReferences" in s["metadata"]]
+    )
+    [chosen] = cluster.pods(",".join(f"{k}={v}" for k, v in service["spec"]["selector"].items()))
+    assert chosen["metadata"]["labels"]["broker/rank"] == "0"
+    assert service["spec"]["type"] == "LoadBalancer"
+    assert service["metadata"]["ownerReferences"][0]["uid"] == chosen["metadata"]["uid"]
+    assert service["metadata"]["labels"]["team"] == "ml"
+    assert service["metadata"]["annotations"] == metadata["annotations"] | {
+        "note": '"{{ 7 }}',
+        "broker/owner": "ada",
+    }
+    give_address(cluster, SERVICES, service, ip="2001:db8::1")
+    shows(installation, sent, {1: "[2001:db8::1]:1", 65535: "[2001:db8::1]:65535"})
+
+    cluster.delete(f"/api/v1/namespaces/default/pods/{chosen['metadata']['name']}")
+    installation.until(sent, state="running", attempt=2)
+    shows(installation, sent, {1: None, 65535: None})
+    [service] = objects_of(cluster, SERVICES)
+    assert service["spec"]["selector"]["broker/attempt"] == "2"
+    installation.client.cancel(sent.id)
+    nothing_is_left(installation, cluster)
+
+
+def test_an_ingress_gives_each_port_a_path(installation, cluster, tmp_path):
+    settings = {"kubernetes": {"ports": "ingress"}}
+    rights = with_rights_of("ingress", cluster, tmp_path)
+    installation.start_worker(rights, settings=settings, ready=["east"])
+    gate = Gate(tmp_path / "gate")
+    sent = installation.client.submit(serving("8000-8127", gate.script))
+    ports = range(8000, 8128)
+
+    shows(installation, sent, dict.fromkeys(ports))
+    [service], [ingress] = objects_of(cluster, SERVICES), objects_of(cluster, INGRESSES)
+    name = service["metadata"]["name"]
+    assert service["spec"]["type"] == "ClusterIP"
+    assert ingress["spec"]["rules"][5]["http"]["paths"][0]["backend"] == {
+        "service": {"name": name, "port": {"number": 8005}}
+    }
+    give_address(cluster, INGRESSES, ingress, hostname="lb.example")
+    shows(installation, sent, {p: f"http://lb.example/default/{name}/{p}/" for p in ports})
+    [rendering] = installation.client.render([serving()])
+    assert [each["kind"] for each in rendering.manifests] == ["Pod", "Service", "Ingress"]
+
+    gate.open()
+    installation.until(sent, state="succeeded")
+    nothing_is_left(installation, cluster)
+
+
+def test_with_a_domain_each_port_has_a_host_name(installation, cluster):
+    ingress = {"domain": "jobs.example", "tls_secret": "wildcard", "class_name": "traefik"}
+    settings = {"kubernetes": {"ports": "ingress", "ingress": ingress}}
+    installation.start_worker(cluster, settings=settings)
+    sent = installation.client.submit(serving(65535))
+
+    [made] = eventually(lambda: objects_of(cluster, INGRESSES))
+    host = f"{made['metadata']['name']}-65535.jobs.example"
+    assert made["spec"]["tls"] == [{"hosts": [host], "secretName": "wildcard"}]
+    assert made["spec"]["ingressClassName"] == "traefik"
+    shows(installation, sent, {65535: f"https://{host}/"})
+
+
+def test_a_refused_ingress_fails_the_job_before_it_runs(installation, cluster, tmp_path):
+    (tmp_path / "ingress.j2").write_text("apiVersion: networking.k8s.io/v1\nspec: {rules: []}")
+    settings = {"kubernetes": {"ports": "ingress", "ingress_template": "ingress.j2"}}
+    installation.start_worker(cluster, settings=settings)
+    gate = Gate(tmp_path / "gate")
+    public = {"custom_metadata": {"annotations": {"cloud.example/internal": "false"}}}
+    refused, forbidden, plain = installation.client.submit_many(
+        [
+            serving(run=gate.script, retries=3),
+            serving(config={"kubernetes": public}),
+            {"run": "true", "config": {"kubernetes": public}},
+        ]
+    )
+
+    done = installation.until(refused, state="failed")
+    assert (done.reason, done.attempt) == ("IngressRefused", 1)
+    assert "Kubernetes refused the Ingress" in done.message
+    assert "`defaultBackend` or `rules` must be specified" in done.message
+    message = installation.until(forbidden, state="rejected").message
+    assert "policy.port_annotations does not allow cloud.example/internal" in message
+    installation.until(plain, state="succeeded")
+    nothing_is_left(installation, cluster)
+    no_pod_is_left(cluster)
+    assert gate.runs == []
+    checked = installation.run("check", clusters=[cluster], settings=settings)
+    assert checked.returncode == 1
+    assert "a trial Ingress was refused" in checked.stdout
+
+
+def test_a_job_waits_for_the_quota_of_load_balancers(installation, cluster):
+    hard = {"services.loadbalancers": "1"}
+    name = uuid.uuid4().hex
+    cluster.create(QUOTAS, {"metadata": {"name": name}, "spec": {"hard": hard}})
+    cluster.patch(f"{QUOTAS}/{name}/status", {"status": {"hard": hard, "used": hard}})
+    installation.start_worker(cluster, settings={"kubernetes": {"ports": "loadbalancer"}})
+    sent = installation.client.submit(serving(run="true"))
+
+    waiting = installation.until(sent, state="queued", reason="QuotaExceeded")
+    assert "services.loadbalancers" in waiting.message
+    assert pods_of(cluster, sent) == []
+    cluster.delete(f"{QUOTAS}/{name}")
+    installation.until(sent, state="succeeded")
+    nothing_is_left(installation, cluster)
+
+
+def test_a_worker_without_the_rights_says_so(installation, cluster, tmp_path):
+    rights = with_rights_of("podip", cluster, tmp_path)
+    settings = {"kubernetes": {"ports": "loadbalancer"}}
+    installation.start_worker(rights, settings=settings, ready=["east"])
+    sent, plain = installation.client.submit_many([serving(), {"run": "true"}])
+
+    waiting = installation.until(sent, state="queued", reason="Forbidden")
+    assert 'cannot create resource "services"' in waiting.message
+    installation.until(plain, state="succeeded")
+    installation.client.cancel(sent.id)
+    nothing_is_left(installation, cluster)
+    checked = installation.run("check", "--json", clusters=[rights], settings=settings)
+    assert "create services" in json.loads(checked.stdout.splitlines()[-1])["missing_permissions"]

@@ -1,0 +1,42 @@
+"""A worker dies at each step of the objects' life. This control plane has no garbage collector."""
+
+from base64 import b64decode
+
+import redis
+
+from tests.jobs.stories import Gate, no_pod_is_left, path_of, pod_of, pods_of
+from tests.ports.objects import INGRESSES, SECRETS, SERVICES, nothing_is_left, objects_of
+from tests.support.waiting import eventually
+
+SETTINGS = {"lease": 2, "fence": 3, "kubernetes": {"ports": "ingress"}}
+
+
+def test_a_worker_is_killed_at_each_step(installation, cluster, api, tmp_path):
+    worker = installation.start_worker(api, settings=SETTINGS)
+    client, gate = installation.client, Gate(tmp_path / "gate")
+
+    def held(words, *, answer=False, run="true", **fields):
+        trap = api.trap(words, answer=answer)
+        sent = client.submit({"run": run, "resources": {"ports": 80}, **fields})
+        trap.wait()
+        return sent, trap
+
+    settled, _ = held(f"DELETE {SERVICES}")
+    vanished, _ = held(f"PUT {SERVICES}", run=gate.script, infra_retries=0)
+    installation.until(vanished, state="running")
+    delayed, late_create = held(f"POST {SERVICES}")
+    half_made, _ = held(f"POST {INGRESSES}")
+    cancelled, _ = held(f"POST {INGRESSES}", answer=True)
+    requeued, _ = held(f"POST {INGRESSES}", answer=True)
+    keyed, _ = held(f"POST {SECRETS}", answer=True, run=gate.script, ssh=True, num_nodes=2)
+    [key] = objects_of(cluster, SECRETS)
+
+    worker.kill()
+    path = path_of(pod_of(cluster, vanished))
+    cluster.patch(path, {"metadata": {"finalizers": None}})
+    cluster.delete(path, gracePeriodSeconds=0)
+    installation.until(requeued, stale=True)
+    client.cancel(cancelled.id)
+    # Only a live worker takes the command, and this one must not inherit the attempt first.
+    other = installation.start_worker(api, settings=SETTINGS, ready=False)
+    del other

@@ -1,0 +1,52 @@
+"""The addresses that controllers give to jobs' Services and Ingresses. One watch serves all."""
+
+import asyncio
+from typing import NoReturn
+
+from broker.model.records import Endpoint
+from workers.kube.api import Api, Json
+from workers.kube.watch import Watch
+from workers.ledger.companions import CompanionLedger
+from workers.pods import naming
+from workers.pods.companions import collection_of
+from workers.pods.order import Site
+from workers.pods.ports import ADDRESSED_BY, endpoints_of
+from workers.signals import Bell
+
+
+class Addresses:
+    """For a context whose `ports` mode is not `podip`."""
+
+    def __init__(self, api: Api, site: Site, ledger: CompanionLedger) -> None:
+        self._kind = ADDRESSED_BY[site.settings.ports]
+        ours = {"labelSelector": f"{naming.INSTALL}={site.install}"}
+        self.watch = Watch(api, collection_of(site, self._kind), self, params=ours).run
+        self._ledger = ledger
+        self._untold: dict[tuple[str, int], list[Endpoint]] = {}
+        self._bell = Bell()
+
+    async def publish(self) -> NoReturn:
+        while True:
+            await self._bell.wait()
+            untold, self._untold = self._untold, {}
+            await asyncio.gather(*(self._ledger.publish(*of, new) for of, new in untold.items()))
+
+    def put(self, manifest: Json, /) -> None:
+        self._note(manifest, endpoints_of(self._kind, manifest))
+
+    def remove(self, manifest: Json, /) -> None:
+        """Its address may soon be someone else's."""
+        ports = [each.port for each in endpoints_of(self._kind, manifest)]
+        self._note(manifest, [Endpoint(port=port) for port in ports])
+
+    def begin_list(self) -> None:
+        pass
+
+    def end_list(self) -> None:
+        pass
+
+    def _note(self, manifest: Json, endpoints: list[Endpoint]) -> None:
+        labels = manifest["metadata"].get("labels") or {}
+        if naming.JOB in labels and labels.get(naming.ATTEMPT, "").isdecimal():
+            self._untold[labels[naming.JOB], int(labels[naming.ATTEMPT])] = endpoints
+            self._bell.ring()
