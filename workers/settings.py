@@ -101,7 +101,9 @@ class KubernetesSettings(ContextSettings):
 
     def metadata_of(self, context: str) -> list[dict[str, Any]]:
         """And so does its custom_metadata."""
-        layers = (each.custom_metadata for each in (self, self.context_configs.get(context)) if each)
+        layers = (
+            each.custom_metadata for each in (self, self.context_configs.get(context)) if each
+        )
         return [each.model_dump(exclude_defaults=True) for each in layers if each]
 
     def of(self, context: str) -> ContextSettings:

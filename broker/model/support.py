@@ -7,17 +7,12 @@ _NOT_YET = (
     "workdir",
     "file_mounts",
     "volumes",
-    "ssh",
 )
 _DEFAULT = JobSpec()
 
 
 def unsupported_fields(spec: JobSpec) -> list[str]:
-    fields = [name for name in _NOT_YET if getattr(spec, name) != getattr(_DEFAULT, name)]
-    resources = spec.resources
-    if any(each.ports for each in (resources, *resources.any_of, *resources.ordered)):
-        fields.append("resources.ports")
-    return fields
+    return [name for name in _NOT_YET if getattr(spec, name) != getattr(_DEFAULT, name)]
 
 
 def require_supported(spec: JobSpec) -> None:

@@ -16,12 +16,10 @@ def test_the_client_expands_a_matrix(installation):
     assert client.submit({"run": "x", "key": "k", "params": jobs[1].params}).id == jobs[1].id
     with pytest.raises(InvalidInput, match="Use submit_many"):
         client.submit(SWEEP)
-    with pytest.raises(InvalidInput, match="job 2: ssh: this release cannot"):
-        client.submit_many([{"run": "x"}, {"ssh": True}])
     assert len(list(client.jobs())) == 2
 
 
-@pytest.mark.parametrize("field", [{"matrix": {"A": [1]}}, {"ssh": True}, {"after": ["a"]}])
+@pytest.mark.parametrize("field", [{"matrix": {"A": [1]}}, {"after": ["a"]}])
 def test_unpacking_refuses_what_cannot_be_run(field):
     for body in ({"jobs": [field]}, {"shared": [field], "jobs": [{"shared": 0}]}):
         with pytest.raises(InvalidInput, match=next(iter(field))):

@@ -101,7 +101,7 @@ def test_an_ingress_gives_each_port_a_path(installation, cluster, tmp_path):
     }
     give_address(cluster, INGRESSES, ingress, hostname="lb.example")
     shows(installation, sent, {p: f"http://lb.example/default/{name}/{p}/" for p in ports})
-    [rendering] = installation.client.render([serving()])
+    [rendering] = installation.client.render(serving())
     assert [each["kind"] for each in rendering.manifests] == ["Pod", "Service", "Ingress"]
 
     gate.open()

@@ -2,16 +2,14 @@
 
 from base64 import b64decode
 
-import redis
-
 from tests.jobs.stories import Gate, no_pod_is_left, path_of, pod_of, pods_of
 from tests.ports.objects import INGRESSES, SECRETS, SERVICES, nothing_is_left, objects_of
 from tests.support.waiting import eventually
 
-SETTINGS = {"lease": 2, "fence": 3, "kubernetes": {"ports": "ingress"}}
+SETTINGS = {"lease": 2, "fence": 4, "kubernetes": {"ports": "ingress"}}
 
 
-def test_a_worker_is_killed_at_each_step(installation, cluster, api, tmp_path):
+def test_a_worker_is_killed_at_each_step(installation, cluster, second_cluster, api, tmp_path):
     worker = installation.start_worker(api, settings=SETTINGS)
     client, gate = installation.client, Gate(tmp_path / "gate")
 
@@ -37,6 +35,29 @@ def test_a_worker_is_killed_at_each_step(installation, cluster, api, tmp_path):
     cluster.delete(path, gracePeriodSeconds=0)
     installation.until(requeued, stale=True)
     client.cancel(cancelled.id)
-    # Only a live worker takes the command, and this one must not inherit the attempt first.
-    other = installation.start_worker(api, settings=SETTINGS, ready=False)
-    del other
+    installation.start_worker(second_cluster)
+    client.requeue_many([requeued.id])
+    # The mode has changed too, so only the record says what there is to remove.
+    installation.start_worker(
+        cluster, settings=SETTINGS | {"kubernetes": {"ports": "loadbalancer"}}
+    )
+
+    installation.until(delayed, state="succeeded")
+    eventually(lambda: not objects_of(cluster, SERVICES, delayed))
+    late_create.release()
+    assert eventually(lambda: late_create.status) == 201
+
+    installation.until(keyed, state="running")
+    assert [each["data"] for each in objects_of(cluster, SECRETS)] == [key["data"]]
+    private = b64decode(key["data"]["key"]).decode().splitlines()[3]
+    seen = f"{pods_of(cluster, keyed)}{client.status(keyed.id)}{worker.log}"
+    assert private not in seen
+    assert key["data"]["key"] not in seen
+    gate.open()
+
+    for job in (settled, half_made, requeued, keyed):
+        installation.until(job, state="succeeded")
+    assert installation.until(vanished, state="failed").reason == "PodLost"
+    installation.until(cancelled, state="cancelled")
+    nothing_is_left(installation, cluster)
+    no_pod_is_left(cluster)
