@@ -56,6 +56,8 @@ def test_every_fault_is_named_with_its_remedy(installation, cluster, tmp_path):
     assert reports["weak"]["missing_permissions"] == [
         *("watch pods", "patch pods", "delete pods"),
         *("create secrets", "update secrets", "delete secrets"),
+        *("get pods/log", "get pods/exec", "create pods/exec"),
+        *("get pods/portforward", "create pods/portforward"),
         *("list events", "watch events"),
         *(
             "list nodes",
