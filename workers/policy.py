@@ -6,6 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from broker.model.base import Input, Name, matching
+from broker.model.quantities import parse_quantity
+from broker.model.resources import Size
 
 Grant = bool | list[Name]
 """All, nothing, or what matches one of these patterns."""
@@ -28,11 +30,15 @@ class Policy(Input):
     raw_accelerators: Grant = Field(False, description="Asked for in pod_config, past max_gpus.")
     port_annotations: Grant = Field(False, description="With a prefix, on a Service or Ingress.")
     claims: Grant = Field(True, description="PersistentVolumeClaims.")
+    max_scratch: Size | None = Field(None, description="The largest volume of scratch space.")
+    fuse: Grant = Field(False, description="Buckets that a privileged sidecar may mount.")
     images: Grant = True
     hook: (
         Annotated[str, matching(r"^[A-Za-z_][\w.]*:[A-Za-z_]\w*$", "write MODULE:FUNCTION")] | None
     ) = Field(None, description="A Python function that can change or refuse each job.")
 
     def grants(self, rule: str, what: str) -> bool:
+        if rule == "max_scratch":
+            return not self.max_scratch or parse_quantity(what) <= parse_quantity(self.max_scratch)
         grant: Grant = getattr(self, rule)
         return grant if isinstance(grant, bool) else any(fnmatchcase(what, each) for each in grant)

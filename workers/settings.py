@@ -10,6 +10,7 @@ from broker.errors import InvalidInput
 from broker.model.base import Input, Name, Seconds, matching
 from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdentity
 from broker.model.resources import Image
+from workers.data_settings import DataSettings
 from workers.ingress_settings import IngressSettings
 from workers.node_shapes import NodeShape
 from workers.owners import Owner
@@ -55,6 +56,7 @@ class ContextSettings(PodOverrides):
     node_timeout: Annotated[Seconds, Field(ge=-1)] = Field(
         600, description="How long a node may be silent before its pods count as lost. -1 is never."
     )
+    data: DataSettings = Field(default_factory=DataSettings)
     bad_nodes: BadNodes = Field(default_factory=BadNodes)
     autoscaler: Literal["gke", "karpenter", "coreweave", "nebius", "generic"] | None = None
     node_shapes: tuple[NodeShape, ...] = Field(

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainSerializer, SecretStr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainSerializer,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 
 from broker.errors import InvalidInput
 from broker.model.base import (
@@ -16,7 +23,15 @@ from broker.model.base import (
     Text,
     VariableName,
 )
-from broker.model.mounts import MountPath, Volume
+from broker.model.buckets import MOST_BUCKETS, BucketMount
+from broker.model.mounts import (
+    ClaimName,
+    MountPath,
+    Volume,
+    bucket_of,
+    check_places,
+    checked_source,
+)
 from broker.model.pod_config import Config, KubernetesConfig
 from broker.model.problems import problems_of
 from broker.model.resources import Resources, Size
@@ -119,8 +134,10 @@ class JobSpec(Input):
     shm_size: Size | None = Field(None, description="The size of /dev/shm.")
     config: Config | None = None
     workdir: Workdir | None = None
-    file_mounts: dict[MountPath, MountSource] = Field(default_factory=dict)
-    volumes: dict[MountPath, Name | Volume] = Field(default_factory=dict)
+    file_mounts: dict[MountPath, Annotated[MountSource, AfterValidator(checked_source)]] = Field(
+        default_factory=dict
+    )
+    volumes: dict[MountPath, ClaimName | Volume] = Field(default_factory=dict)
     ssh: bool = False
 
     if TYPE_CHECKING:
@@ -142,6 +159,16 @@ class JobSpec(Input):
             raise ValueError("give command, or setup and run, but not both")
         return self
 
+    @model_validator(mode="after")
+    def _room_for_its_mounts(self) -> Self:
+        if self.file_mounts or self.volumes:
+            if len(buckets := self.buckets()) > MOST_BUCKETS:
+                raise ValueError(f"file_mounts: has more than the limit of {MOST_BUCKETS} buckets")
+            mounted = [("volumes", path) for path in self.volumes]
+            mounted += [("file_mounts", path) for path in buckets]
+            check_places(mounted, has_shell=not self.command)
+        return self
+
     @property
     def overrides(self) -> KubernetesConfig:
         return (self.config and self.config.kubernetes) or KubernetesConfig()
@@ -150,9 +177,23 @@ class JobSpec(Input):
         sources = (self.workdir, *self.file_mounts.values())
         return list(dict.fromkeys(each for each in sources if isinstance(each, Upload)))
 
+    def buckets(self) -> dict[str, BucketMount]:
+        """By their paths in the pod."""
+        return {at: found for at, each in self.file_mounts.items() if (found := bucket_of(each))}
+
     def shape(self) -> dict[str, Any]:
         """The fields that decide where the job's pods may run."""
-        return self.model_dump(mode="json", include=_SHAPE, exclude_defaults=True)
+        shape = self.model_dump(mode="json", include=_SHAPE, exclude_defaults=True)
+        # Without the paths inside, so that a sweep with a folder for each job waits as one.
+        for volume in shape.get("volumes", {}).values():
+            if isinstance(volume, dict):
+                volume.pop("sub_path", None)
+        if buckets := self.buckets():
+            shape["file_mounts"] = {
+                path: {"name": each.name, "store": each.store, "mode": each.mode}
+                for path, each in buckets.items()
+            }
+        return shape
 
     def as_dict(self) -> dict[str, Any]:
         """The job in the job-file format, without the fields that are at their defaults."""

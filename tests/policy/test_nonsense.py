@@ -37,7 +37,7 @@ spec:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Gt, values: ["1"]}]}]
 """)
-ANYTHING_GOES = Policy(**dict.fromkeys(Policy.model_fields.keys() - {"hook"}, True))
+ANYTHING_GOES = Policy(**dict.fromkeys(Policy.model_fields.keys() - {"hook", "max_scratch"}, True))
 SITE = Site("broker", "east", "default", "image", ContextSettings(), ANYTHING_GOES)
 WORDS = st.sampled_from(["name", "main", "cpu", "key", "", "1e400", "-1"]) | st.text(max_size=3)
 JSON = st.recursive(

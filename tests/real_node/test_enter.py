@@ -26,7 +26,7 @@ def require_a_machine_for_containers() -> None:
     if os.geteuid() != 0:
         unavailable("real containers need root")
     tools = ["containerd", "ctr", "runc", "busybox", "ip", "openssl", "unshare"]
-    for program in [*tools, "/usr/lib/cni/bridge", "/usr/bin/python3"]:
+    for program in [*tools, "/usr/lib/cni/bridge", "/usr/bin/python3", "/usr/bin/fusermount3"]:
         if not shutil.which(program):
             unavailable(f"real containers need {program}; .ci/run names the Debian packages")
     if not Path("/sys/fs/cgroup/memory").is_dir():
@@ -38,10 +38,11 @@ def require_a_machine_for_containers() -> None:
 @pytest.mark.timeout(SECONDS + 300)
 def test_everything_that_needs_a_real_kubelet(tmp_path: Path) -> None:
     require_a_machine_for_containers()
-    require_programs("redis-server")  # fetched now, because there is no network inside
+    # Fetched now, because there is no network inside.
+    require_programs("redis-server", "weed")
     programs = tmp_path / "bin"
     programs.mkdir()
-    for path in require_programs(*KUBERNETES.split()):
+    for path in require_programs(*KUBERNETES.split(), "rclone"):
         (programs / path.name).symlink_to(path)
 
     inner = [sys.executable, "-m", "pytest", HERE, "-v", "-p", "no:cacheprovider"]

@@ -10,6 +10,7 @@ from workers.pods.merging import merge
 from workers.pods.order import PodOrder
 from workers.pods.secret_mounts import mount_secrets
 from workers.pods.structure import check_structure
+from workers.pods.volumes import mount_volumes
 
 Manifest = dict[str, Any]
 
@@ -45,6 +46,7 @@ def draft_pod(order: PodOrder) -> Manifest:
     # After pod_config, whose imagePullSecrets would replace the owner's.
     from_secrets = mount_secrets(pod, order)
     main["env"] = variables.merged(main.get("env") or (), from_secrets, variables.own(order))
+    mount_volumes(pod, main, order)
     if order.option.accelerator:
         # Task files often repeat the accelerator in pod_config.
         for bound in ("requests", "limits"):

@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from workers.pods.bucket_status import COPY_FAILED, COPYING, MOUNT_FAILED
 from workers.pods.narration import Remark
 from workers.pods.outcome import Outcome
 from workers.pods.status import PodView
@@ -75,9 +76,13 @@ class Patience:
             outcome = Outcome("withdrawn", "ProvisionTimeout", message)
             return None if seconds < 0 else (max(seconds, _PINNED_SECONDS * self._pinned), outcome)
         if pod.stage == "stuck":
-            return settings.start_grace, Outcome("failed", pod.reason, pod.message)
+            seconds = 0 if pod.reason == MOUNT_FAILED else settings.start_grace
+            return seconds, Outcome("failed", pod.reason, pod.message)
         if pod.stage != "preparing":
             return None
+        if pod.reason == COPYING:
+            message = "its buckets were not copied within start_timeout. Mount large ones"
+            return settings.start_timeout, Outcome("failed", COPY_FAILED, message)
         if remark and remark.reason == "FailedMount" and "not found" in remark.message:
             return settings.start_grace, Outcome("failed", remark.reason, remark.message)
         message = f"the pod did not start on {pod.node} within start_timeout"

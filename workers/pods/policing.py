@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from workers.placement.demand import demand_of
 from workers.pods import naming
-from workers.pods.draft import Manifest, draft_pod
+from workers.pods.buckets import data_refusal, mount_buckets
+from workers.pods.draft import Manifest, draft_pod, main_container
 from workers.pods.order import PodOrder
 from workers.pods.ports import privileges_of_ports
 from workers.pods.privileges import Privilege, privileges_of, removals
@@ -33,6 +34,8 @@ def refusing_nonsense() -> Iterator[None]:
 
 
 def vetted_draft(order: PodOrder) -> Manifest:
+    if refusal := data_refusal(order):
+        raise PodRefused(*refusal)
     with refusing_nonsense():
         pod = draft_pod(order)
         demand_of(pod["spec"], None)  # The fit check must be able to read it.
@@ -45,6 +48,8 @@ def vetted_draft(order: PodOrder) -> Manifest:
     if denied:
         rules = sorted({f"policy.{each.rule} does not allow {each.what[:200]}" for each in denied})
         raise PodRefused("PolicyRefused", "; ".join(rules[:5]))
+    with refusing_nonsense():
+        mount_buckets(pod, main_container(pod), order)
     return pod
 
 

@@ -150,7 +150,13 @@ def _of_volume(volume: Manifest, account: str) -> Iterator[Privilege]:
     if "image" in volume:
         yield Privilege("images", str(volume["image"].get("reference")))
     if "ephemeral" in volume:
-        claim = (volume["ephemeral"].get("volumeClaimTemplate") or {}).get("spec") or {}
+        template = volume["ephemeral"].get("volumeClaimTemplate") or {}
+        claim = template.get("spec") or {}
+        if size := ((claim.get("resources") or {}).get("requests") or {}).get("storage"):
+            yield Privilege("max_scratch", str(size))
+        for key in (template.get("metadata") or {}).get("labels") or ():
+            if key.startswith("broker/"):
+                yield Privilege("broker_labels", key)
         # Each of these reaches data that someone else has written.
         for source in (claim.get("dataSource"), claim.get("dataSourceRef")):
             if source:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
+from workers.pods.bucket_status import MOUNT_FAILED
 from workers.pods.outcome import Outcome
 from workers.pods.status import LOST, PodView
 
@@ -19,6 +20,8 @@ def verdict_of(pods: Sequence[PodView]) -> Outcome | None:
 def in_hindsight(outcome: Outcome, pods: Sequence[PodView], stopped_by_us: Set[str]) -> Outcome:
     """The outcome once all pods have stopped, and their last words are known."""
     if outcome.kind == "succeeded":
+        if unsaved := [pod for pod in pods if pod.outcome and pod.outcome.reason == MOUNT_FAILED]:
+            return _first_cause(unsaved, pods)
         # A rank that lingered gives its result only as it stops.
         last = pods[0].outcome
         return last if last and last.kind == "succeeded" else outcome

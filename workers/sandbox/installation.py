@@ -26,7 +26,12 @@ _NODES = {
 }
 
 # By name: inside a pod, `all` would take in the real cluster.
-_WORKERS_FILE = "kubernetes: {allowed_contexts: [east, west]}\n"
+_WORKERS_FILE = """\
+kubernetes:
+  allowed_contexts: [east, west]
+  data:
+    refusal: volumes and buckets do not work in the sandbox, whose pods are plain processes
+"""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ _PACKAGES = {
     "kube-controller-manager": _KUBERNETES,
     "kubelet": _KUBERNETES,
     "kubectl": "kubernetes-client 1.34.*",
+    "rclone": "rclone 1.73.*",
+    "weed": "seaweedfs",
 }
 _CHANNEL = "conda-forge"
 _MACHINES = ("x86_64", "aarch64")

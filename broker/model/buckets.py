@@ -1,0 +1,62 @@
+"""What an entry of `file_mounts` says about a bucket, however it is spelt."""
+
+import re
+from typing import Literal, NamedTuple
+
+Mode = Literal["MOUNT", "COPY", "MOUNT_CACHED"]
+
+BUCKET_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,254}"
+MOST_BUCKETS = 32
+"""In one job. Each is a container."""
+
+_STORES = {"s3": "s3", "gs": "gs", "gcs": "gs"}
+_LIKE_S3 = {"r2", "cloudflare", "nebius", "cw", "coreweave", "cos", "ibm", "oci", "vastdata"}
+
+
+class BucketMount(NamedTuple):
+    """`store` is `s3` or `gs`, or None for a bare name, which each context has to look for."""
+
+    store: str | None
+    name: str
+    path: str
+    mode: Mode
+
+    @property
+    def root(self) -> str:
+        return f"{self.store}://{self.name}"
+
+    @property
+    def url(self) -> str:
+        return f"{self.root}/{self.path}" if self.path else self.root
+
+
+def bucket_at(url: str, mode: Mode) -> BucketMount:
+    scheme, _, rest = url.partition("://")
+    store = store_called(scheme, f"{scheme}://")
+    name, _, path = rest.partition("/")
+    return BucketMount(store, bucket_name(name), inner_path(path.strip("/")), mode)
+
+
+def store_called(word: str, written: str) -> str:
+    word = word.lower()
+    if word in _STORES:
+        return _STORES[word]
+    if word in _LIKE_S3:
+        remedy = "Write s3://BUCKET, and put the store's AWS_ENDPOINT_URL in your s3 secret"
+    else:
+        remedy = "Buckets are in s3:// or gs://. Fetch anything else in setup"
+    raise ValueError(f"{written[:40]} is not supported. {remedy}")
+
+
+def bucket_name(name: str) -> str:
+    if not re.fullmatch(BUCKET_NAME, name):
+        unset = ". Is a variable missing from envs?" if "$" in name else ""
+        raise ValueError(f"a bucket's name has letters, digits, -, _ and . only{unset}")
+    return name
+
+
+def inner_path(path: str) -> str:
+    """Within a bucket or a volume."""
+    if path.startswith("/") or ".." in path.split("/") or re.search(r"[\x00-\x1f]", path):
+        raise ValueError("the path inside must be relative, with no `..` or control character")
+    return path
