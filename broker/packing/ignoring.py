@@ -1,0 +1,100 @@
+"""What .gitignore and .skyignore leave out. pathspec matches a pattern, and git's rules pick one."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+from broker.errors import InvalidInput
+
+_MOST_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class _Rule:
+    pattern: GitIgnoreSpecPattern
+    folder: str
+    """That of its file, with a slash at its end."""
+    anchored: bool
+    folders_only: bool
+    depth: int | None
+
+    def matches(self, path: str, name: str, is_folder: bool) -> bool:
+        """Only the path itself. pathspec would also match all that is below a match."""
+        if self.folders_only and not is_folder:
+            return False
+        within = path[len(self.folder) :] if self.anchored else name
+        if self.depth is not None and within.count("/") != self.depth:
+            return False
+        return self.pattern.match_file(within) is not None
+
+
+@dataclass(frozen=True)
+class Ignores:
+    """The rules in force in one folder, the strongest first. Paths are absolute."""
+
+    sky: tuple[_Rule, ...] = ()
+    git: tuple[_Rule, ...] = ()
+
+    @classmethod
+    def above(cls, folder: Path) -> Self:
+        """Those of the repository around the folder, unless they leave out the folder itself."""
+        line = [folder, *folder.parents]
+        top = next((n for n, each in enumerate(line) if (each / ".git").exists()), None)
+        if top is None:
+            return cls()
+        ignores = cls((), _rules_in(line[top], ".git/info/exclude"))
+        for depth in range(top, 0, -1):
+            ignores = cls((), _rules_in(line[depth], ".gitignore") + ignores.git)
+            if ignores.leave_out(line[depth - 1], is_folder=True):
+                return cls()
+        return ignores
+
+    def within(self, folder: Path) -> "Ignores":
+        sky, git = _rules_in(folder, ".skyignore"), _rules_in(folder, ".gitignore")
+        return Ignores(sky + self.sky, git + self.git)
+
+    def leave_out(self, path: Path, *, is_folder: bool) -> bool:
+        text, name = path.as_posix(), path.name
+        # A repository's own files change when nothing else does, and so would the upload.
+        for rule in self.sky if name == ".git" else self.sky + self.git:
+            if rule.matches(text, name, is_folder):
+                return bool(rule.pattern.include)
+        return name == ".git"
+
+
+def _rules_in(folder: Path, name: str) -> tuple[_Rule, ...]:
+    file = folder / name
+    if not file.is_file():
+        return ()
+    with file.open("rb") as stream:
+        content = stream.read(_MOST_BYTES + 1)
+    if len(content) > _MOST_BYTES:
+        raise InvalidInput(f"{str(file)!r} is larger than the limit of {_MOST_BYTES:,} bytes")
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = (
+        content.decode("utf-16", "replace")
+        if wide
+        else content.decode("utf-8-sig", "surrogateescape")
+    )
+    if "\0" in text:
+        raise InvalidInput(f"{str(file)!r} is not text. Save it as UTF-8")
+    base = folder.as_posix().rstrip("/") + "/"
+    rules = (_rule(line, base) for line in reversed(re.split("[\r\n]+", text)))
+    return tuple(filter(None, rules))
+
+
+def _rule(line: str, folder: str) -> _Rule | None:
+    line = line if line.endswith("\\ ") else line.rstrip()
+    body = line.removesuffix("/")
+    try:
+        pattern = GitIgnoreSpecPattern(body)
+    except (ValueError, re.error):
+        return None  # To git as well, a broken pattern matches nothing.
+    if pattern.include is None:
+        return None
+    depth = None if "**" in body else body.removeprefix("!").removeprefix("/").count("/")
+    return _Rule(pattern, folder, "/" in body, body != line, depth)
