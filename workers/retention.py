@@ -19,6 +19,7 @@ class Retention(Input):
     max_events: int = Field(5_000_000, ge=1, le=10**12)
     logs: _Period = Field(7 * _DAY, description="The saved tails of logs. They go with their job.")
     max_log_bytes: int = Field(256 * 10**6, ge=0, le=10**13, description="Of all of them together.")
+    uploads: _Period = Field(3600, description="Uploads whose jobs never came.")
 
     @property
     def commands(self) -> float:
@@ -27,4 +28,5 @@ class Retention(Input):
 
     @property
     def interval(self) -> float:
-        return min(max(min(self.jobs, self.keys, self.events, self.logs) / 4, 0.5), 10)
+        shortest = min(self.jobs, self.keys, self.events, self.logs, self.uploads)
+        return min(max(shortest / 4, 0.5), 10)

@@ -12,9 +12,11 @@ from workers.job_commands import JobCommands
 from workers.ledger.operations import OperationsLedger
 from workers.ledger.receipts import Receipts
 from workers.ledger.scripts import Scripts
+from workers.ledger.uploads import UploadLedger
 from workers.queue import QueueWorker
 from workers.settings import Settings
 from workers.signals import Doorbells
+from workers.upload_commands import UploadCommands
 
 # In case a wake-up message is lost.
 _LONGEST_PAUSE = 5.0
@@ -25,6 +27,7 @@ def shared_intake(scripts: Scripts, settings: Settings) -> Intake:
     handlers = {
         **JobCommands(scripts, settings).handlers,
         **ContextCommands(OperationsLedger(scripts), settings).handlers,
+        **UploadCommands(UploadLedger(scripts)).handlers,
     }
     return Intake(Receipts(scripts), handlers, settings.owners)
 

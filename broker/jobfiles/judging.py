@@ -1,6 +1,6 @@
 """A draft to a spec, or to all that is wrong with it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -17,8 +17,7 @@ from broker.model.resources import Choice, Resources
 _NO_VALUE = 'has no value. Give one; write "" for empty text, and "null" for that word'
 
 
-def judge(draft: Draft, columns: Collection[str] = ()) -> list[JobSpec] | list[Flaw]:
-    """`columns` are the variables that rows will give."""
+def judge(draft: Draft) -> list[JobSpec] | list[Flaw]:
     if not isinstance(draft.fields, dict):
         return [Flaw(draft.line_of(()), "a job must be a map of fields, such as `run: echo hi`")]
     fields = with_secrets_filled(_without_blanks(draft.fields, JobSpec))
@@ -26,7 +25,7 @@ def judge(draft: Draft, columns: Collection[str] = ()) -> list[JobSpec] | list[F
         fields["resources"] = _resources_without_blanks(fields["resources"])
     problems = dict(unfilled(fields))
     try:
-        spec = JobSpec.model_validate(expanded(fields, columns))
+        spec = JobSpec.model_validate(expanded(fields))
         check_size(spec.as_dict())
         if not problems:
             return [spec]

@@ -12,6 +12,7 @@ from broker.jobfiles.judging import judge
 from broker.jobfiles.limits import MOST_PROBLEMS
 from broker.jobfiles.overrides import Overrides
 from broker.jobfiles.rows import Rows
+from broker.jobfiles.substitution import SweptPaths
 from broker.jobfiles.text import STDIN
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
@@ -65,14 +66,24 @@ class _Reading:
             self._note(rows.path, (Flaw(None, again, (name,)) for name in both))
         total = 0
         for source, draft in self._drafts(paths):
-            for spec in self._templates(source, draft):
+            for spec, judged in self._templates(source, draft):
                 total += count_combinations(spec) * (rows.count if rows else 1)
                 if total > MOST_JOBS:
                     raise InvalidInput([*self._problems, f"{source}: {TOO_MANY_JOBS}"])
                 if not self._problems:
-                    yield from expand(spec, rows)
+                    yield from self._sweep(source, judged, spec)
         if self._problems:
             raise InvalidInput(list(self._problems))
+
+    def _sweep(self, source: str, draft: Draft, template: JobSpec) -> Iterator[JobSpec]:
+        jobs = expand(template, self._rows)
+        swept = [*template.matrix, *sorted(self._rows.columns if self._rows else ())]
+        if swept and isinstance(draft.fields, dict):
+            jobs = map(SweptPaths(draft.fields, swept).of, jobs)
+        try:
+            yield from jobs
+        except InvalidInput as error:
+            self._note(source, (_at(draft, problem) for problem in error.problems))
 
     def _drafts(self, paths: Sequence[str]) -> Iterator[tuple[str, Draft]]:
         if not paths:
@@ -109,8 +120,8 @@ class _Reading:
             self._note(path, [Flaw(None, f"holds no file that ends in {', '.join(_SUFFIXES)}")])
         return files
 
-    def _templates(self, source: str, written: Draft) -> Iterator[JobSpec]:
-        """The draft as a spec that can be expanded, unless it is flawed."""
+    def _templates(self, source: str, written: Draft) -> Iterator[tuple[JobSpec, Draft]]:
+        """A spec that can be expanded, and the draft that it was made from, unless it is flawed."""
         translated = translate(written)
         self._note(source, translated.flaws)
         self.ignored |= dict.fromkeys(translated.ignored)
@@ -128,7 +139,7 @@ class _Reading:
             except InvalidInput as error:
                 self._note(source, (_at(draft, problem) for problem in error.problems))
             else:
-                yield found
+                yield found, draft
 
     def _check(self, spec: JobSpec) -> None:
         count_combinations(spec)

@@ -4,13 +4,16 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from broker.errors import InvalidInput
 from broker.jobfiles.drafts import SECRET_FIELDS, Flaw
 from broker.jobfiles.limits import MOST_JOB_CHARACTERS, TOO_LONG
 from broker.model.base import as_text
+from broker.model.job import JobSpec, to_spec
 from broker.model.problems import Path
 
 _EXPANDED = ("workdir", "file_mounts", "volumes")
 _REFERENCE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASCII)
+_MOST_REMEMBERED = 1000
 
 
 def with_secrets_filled(fields: dict[str, Any]) -> dict[str, Any]:
@@ -33,7 +36,7 @@ def unfilled(fields: Mapping[str, Any]) -> Iterator[tuple[Path, str]]:
                     yield (field, name), f"has no value. {advice}"
 
 
-def expanded(fields: dict[str, Any], columns: Collection[str]) -> dict[str, Any]:
+def expanded(fields: dict[str, Any]) -> dict[str, Any]:
     """Names that are not the job's variables stay as written. Secrets are never put in."""
     if not (present := [name for name in _EXPANDED if name in fields]):
         return fields
@@ -41,20 +44,48 @@ def expanded(fields: dict[str, Any], columns: Collection[str]) -> dict[str, Any]
     for field in ("envs", "params"):
         if isinstance(fields.get(field), dict):
             variables |= fields[field]
-    matrix = fields.get("matrix")
-    expansion = _Expansion(variables, {*columns, *(matrix if isinstance(matrix, dict) else ())})
+    expansion = _Expansion(variables)
     return fields | {name: expansion.of(fields[name], (name,)) for name in present}
 
 
+class SweptPaths:
+    """For each job of a sweep, the paths as they were written, with its own values put in."""
+
+    def __init__(self, fields: Mapping[str, Any], swept: Collection[str]) -> None:
+        self._written = {name: fields[name] for name in _EXPANDED if fields.get(name) is not None}
+        reader = _Expansion({})
+        reader.of(self._written, ())
+        self._names = [name for name in swept if name in reader.names]
+        self._by_values: dict[tuple[str, ...], dict[str, Any]] = {}
+
+    def of(self, job: JobSpec) -> JobSpec:
+        if not self._names:
+            return job
+        values = tuple(job.params[name] for name in self._names)
+        if values not in self._by_values:
+            if len(self._by_values) >= _MOST_REMEMBERED:
+                self._by_values.clear()
+            self._by_values[values] = self._paths(job, values)
+        return job.model_copy(update=self._by_values[values])
+
+    def _paths(self, job: JobSpec, values: tuple[str, ...]) -> dict[str, Any]:
+        try:
+            paths = to_spec(_Expansion(job.envs | job.params).of(self._written, ()))
+        except (InvalidInput, Flaw) as error:
+            given = ", ".join(f"{n}={v[:80]!r}" for n, v in zip(self._names, values, strict=True))
+            raise InvalidInput(f"{str(error).splitlines()[0]}, with {given}") from None
+        return {name: getattr(paths, name) for name in self._written}
+
+
 class _Expansion:
-    def __init__(self, variables: Mapping[str, Any], swept: Collection[str]) -> None:
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        self.names: set[str] = set()
         self._variables = variables
-        self._swept = swept
         self._size = 0
 
     def of(self, value: Any, path: Path) -> Any:
         if isinstance(value, str):
-            return _REFERENCE.sub(lambda reference: self._value(reference, path), value)
+            return _REFERENCE.sub(self._value, value)
         if isinstance(value, list):
             return [self.of(each, path) for each in value]
         if not isinstance(value, dict):
@@ -64,11 +95,9 @@ class _Expansion:
             raise Flaw(None, "two entries have the same path once variables are put in", path)
         return entries
 
-    def _value(self, reference: re.Match[str], path: Path) -> str:
+    def _value(self, reference: re.Match[str]) -> str:
         name = reference[1] or reference[2]
-        if name in self._swept:
-            message = f"${name[:80]} differs within the sweep, whose jobs share their paths"
-            raise Flaw(None, f"{message}. Use it in run, or write a list of jobs", path)
+        self.names.add(name)
         value = as_text(self._variables.get(name))
         if not isinstance(value, str):
             return reference[0]

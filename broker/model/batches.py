@@ -11,6 +11,7 @@ from broker.errors import InvalidInput
 from broker.model.commands import JobPart, Launch, new_command_id
 from broker.model.identity import digest, is_job_id, keyed_id, unkeyed_id
 from broker.model.job import MOST_JOB_BYTES, JobSpec
+from broker.model.packed import require_packed
 from broker.model.support import require_supported
 
 _FULL_JOBS = 500
@@ -26,6 +27,7 @@ class Shared:
     def __init__(self, spec: JobSpec) -> None:
         self.spec = spec
         self.fields = spec.model_dump(mode="json", exclude=_OWN, exclude_defaults=True)
+        self.uploads = spec.uploads()
         self.digest_without_envs = digest(self.fields)
         if spec.envs:
             self.fields["envs"] = spec.envs
@@ -92,8 +94,11 @@ class Batch:
         envs = {name: value for name, value in spec.envs.items() if defaults[name] != value}
         return self._append(index, shared, spec, envs, nonce)
 
+    def shared(self) -> list[Shared]:
+        return [each for _, each in self._shared.values()]
+
     def body(self) -> str:
-        shared = b",".join(each.json for _, each in self._shared.values())
+        shared = b",".join(each.json for each in self.shared())
         return (b'{"shared":[%b],"jobs":[%b]}' % (shared, b",".join(self._parts))).decode()
 
     def unpack(self, launch: Launch) -> Iterator[Entry]:
@@ -126,6 +131,7 @@ class Batch:
     def _require_runnable(self, spec: JobSpec) -> None:
         if spec.matrix:
             raise InvalidInput("matrix: the sender expands it, into one job for each combination")
+        require_packed(spec)
         if self._to_run:
             require_supported(spec)
 

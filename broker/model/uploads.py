@@ -44,9 +44,8 @@ def _form(source: object) -> str:
 
 # Told apart first, so that a mistake in what people write is not also judged as an upload.
 _Packed = Annotated[Upload, Tag("[upload]")]
-Workdir = Annotated[
-    Annotated[Location | GitSource, Tag("[written]")] | _Packed, Discriminator(_form)
-]
+_Git = Annotated[GitSource, Tag("[git]")]
+Workdir = Annotated[Annotated[Location | _Git, Tag("[written]")] | _Packed, Discriminator(_form)]
 MountSource = Annotated[
     Annotated[Location | Bucket, Tag("[written]")] | _Packed, Discriminator(_form)
 ]

@@ -37,6 +37,10 @@ _LISTED_AT_ONCE = 200
 _log = logging.getLogger("broker")
 
 
+class Unpackable(InvalidInput):
+    """Every other job of the sweep would meet the same."""
+
+
 class _Archive(NamedTuple):
     key: bytes
     offsets: list[int]
@@ -48,7 +52,7 @@ class Packer:
         self._owner = owner
         self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (see `close`)
         self._archives: dict[str, _Archive] = {}
-        self._by_path: dict[tuple[Path, bool], Upload | InvalidInput] = {}
+        self._by_path: dict[tuple[Path, bool], Upload] = {}
         self._last: tuple[object, dict[str, Any]] = (None, {})
         self._warnings = 0
 
@@ -99,13 +103,11 @@ class Packer:
             try:
                 self._by_path[source] = yield from self._pack(*source)
             except InvalidInput as error:
-                self._by_path[source] = error
+                raise Unpackable(f"{field}: {error}") from None
             except OSError as error:
                 cause = f"cannot read {str(error.filename or path)!r}: {error.strerror}"
-                self._by_path[source] = InvalidInput(cause)
-        if isinstance(found := self._by_path[source], InvalidInput):
-            raise InvalidInput(f"{field}: {found}")
-        return found
+                raise Unpackable(f"{field}: {cause}") from None
+        return self._by_path[source]
 
     def _pack(self, path: Path, is_workdir: bool) -> Generator[None, None, Upload]:
         members = yield from self._members(path, is_workdir)

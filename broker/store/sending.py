@@ -1,14 +1,18 @@
 """All that a client sends. It is imported on first use, since a reader needs none of it."""
 
+import asyncio
 import os
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import islice
 
 from broker.errors import InvalidInput
 from broker.model.commands import MOST_JOBS_PER_COMMAND, Function
 from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import expand
+from broker.model.packed import require_packed
 from broker.model.records import Fit, Rendering, SubmittedJob
+from broker.packing.packer import Packer
 from broker.store.connection import Connection
 from broker.store.jobs import JobReader
 from broker.store.operating import Operator
@@ -17,6 +21,7 @@ from broker.store.previews import Previewer
 from broker.store.retrying import Retries
 from broker.store.secrets import SecretSender
 from broker.store.submission import JobLike, Submission
+from broker.store.uploading import Uploader
 
 
 class Sender:
@@ -33,6 +38,7 @@ class Sender:
         self._owner = owner
         self._outbox = Outbox(connection, owner, signing_key)
         self._previewer = Previewer(connection, self._outbox, timeout)
+        self._uploader = Uploader(connection, self._outbox, owner)
         self.operator = Operator(connection, self._outbox, timeout)
         self.secrets = SecretSender(connection, self._outbox, owner, timeout)
 
@@ -40,7 +46,7 @@ class Sender:
         return Submission(self._owner)
 
     def send(self, submission: Submission) -> AsyncGenerator[list[SubmittedJob], None]:
-        return submission.send(self._outbox, self._reader, self.secrets)
+        return submission.send(self._outbox, self._reader, self.secrets, self._uploader)
 
     @staticmethod
     def single(job: JobLike) -> JobSpec:
@@ -56,7 +62,18 @@ class Sender:
         return await self._previewer.fit(_expanded(jobs))
 
     async def render(self, jobs: Iterable[JobLike]) -> list[Rendering]:
-        return await self._previewer.render(_expanded(jobs))
+        """Local paths are packed, to tell files from folders, but not sent."""
+        specs: list[JobSpec] = []
+
+        def pack(packer: Packer) -> Iterator[None]:
+            for spec in _expanded(jobs):
+                specs.append((yield from packer.packed(spec)))
+                require_packed(specs[-1])
+
+        with closing(Packer(self._owner)) as packer:
+            for _ in pack(packer):
+                await asyncio.sleep(0)
+        return await self._previewer.render(specs)
 
     async def retries_of(self, ids: Sequence[str]) -> Sequence[JobLike]:
         return await Retries(self._connection, self._reader, self._owner).of(ids)

@@ -13,11 +13,14 @@ from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand
 from broker.model.records import SubmittedJob
 from broker.model.secrets import content_of
+from broker.model.uploads import Upload
+from broker.packing.packer import Packer, Unpackable
 from broker.store.jobs import JobReader
 from broker.store.links import Links
 from broker.store.outbox import Outbox
 from broker.store.secrets import SecretSender
 from broker.store.spool import Packed, Spool
+from broker.store.uploading import Uploader
 
 JobLike = JobSpec | Mapping[str, Any]
 
@@ -40,45 +43,58 @@ class Submission:
         # By command. Never in the spool, which may move to disk.
         self._sealable: dict[str, _Sealable] = {}
         self._repeated: set[str] = set()
+        self._packer = Packer(owner)
+        self._uploads: dict[str, list[Upload]] = {}
+        self._upload_contexts: set[frozenset[str]] = set()
 
     def prepare(self, jobs: Iterable[JobLike]) -> Iterator[None]:
         """Validates and packs. It yields now and then, so that an event loop can breathe."""
         try:
             with closing(_KeyRegister()) as register:
                 for batch in self._batches(jobs):
+                    if batch is None:
+                        yield
+                        continue
                     ids = [entry.id for entry in batch.entries]
                     digests = [entry.digest() for entry in batch.entries]
                     register.add(batch, digests)
                     self._links.note(batch)
+                    self._note_uploads(batch)
                     self._spool.add(Packed(batch.command_id, batch.body(), ids, digests))
                     yield
                 self._repeated = register.repeated()
             self._spool = self._links.resolve(self._spool)
         except BaseException:
-            self._spool.close()
+            self.discard()
             raise
 
     def discard(self) -> None:
         self._spool.close()
+        self._packer.close()
 
     async def send(
-        self, outbox: Outbox, reader: JobReader, secrets: SecretSender
+        self, outbox: Outbox, reader: JobReader, secrets: SecretSender, uploader: Uploader
     ) -> AsyncGenerator[list[SubmittedJob], None]:
         """Yields each command's jobs once Redis holds it."""
-        with closing(self._spool):
+        with closing(self._spool), closing(self._packer):
             await self._links.require_outside_jobs(reader)
             wanted = {each.contexts for each in self._sealable.values()}
             keys = {contexts: await secrets.keys_of(contexts) for contexts in wanted}
-            for packed in self._spool if len(self._spool) > 1 else ():
+            public_keys = await uploader.public_keys(self._upload_contexts)
+            for packed in self._spool if len(self._spool) > 1 or self._uploads else ():
                 if any(packed.digests):
                     letters = await outbox.check(packed.command_id, packed.ids, packed.digests)
-                    _refuse_conflicts(packed, letters)
+                    _refuse_conflicts(packed, letters, bool(self._uploads))
+                    if "n" not in letters:
+                        self._uploads.pop(packed.command_id, None)
             seen: set[str] = set()
             for packed in self._spool:
                 if own := self._sealable.get(packed.command_id):
                     await secrets.put_for_launch(
                         packed.command_id, packed.ids, own.values, keys[own.contexts]
                     )
+                for upload in self._uploads.get(packed.command_id, ()):
+                    await uploader.send(upload, self._packer, public_keys)
                 letters = await outbox.launch(*packed)
                 _refuse_conflicts(packed, letters)
                 jobs = self._as_submitted(packed)
@@ -86,7 +102,8 @@ class Submission:
                     jobs = await self._as_they_stand(jobs, letters, seen, reader)
                 yield jobs
 
-    def _batches(self, jobs: Iterable[JobLike]) -> Iterator[Batch]:
+    def _batches(self, jobs: Iterable[JobLike]) -> Iterator[Batch | None]:
+        """None is a pause while files are packed."""
         if isinstance(jobs, JobSpec | Mapping | str):
             raise InvalidInput("submit_many takes a list of jobs. For one job, use submit.")
         problems: list[str] = []
@@ -100,6 +117,7 @@ class Submission:
                     problems.append(TOO_MANY_JOBS)
                     break
                 own = self._sealable_of(spec)
+                spec = yield from self._packer.packed(spec)
                 if own and self._sealable.get(batch.command_id, own) != own:
                     # A command has one secret.
                     yield batch
@@ -113,12 +131,21 @@ class Submission:
                         batch = Batch(self._owner, to_run=self._to_run)
             except InvalidInput as error:
                 problems += [f"job {place + 1}: {problem}" for problem in error.problems]
-                if len(problems) >= _MOST_PROBLEMS:
+                if len(problems) >= _MOST_PROBLEMS or isinstance(error, Unpackable):
                     break
         if problems:
             raise InvalidInput(problems)
         if batch.entries:
             yield batch
+
+    def _note_uploads(self, batch: Batch) -> None:
+        uploads: dict[Upload, None] = {}
+        for shared in batch.shared():
+            if packed_here := list(filter(self._packer.key, shared.uploads)):
+                uploads |= dict.fromkeys(packed_here)
+                self._upload_contexts.add(frozenset(shared.spec.resources.contexts() or ()))
+        if uploads:
+            self._uploads[batch.command_id] = list(uploads)
 
     def _sealable_of(self, spec: JobSpec) -> _Sealable | None:
         if not (spec.secret_envs and self._to_run):
@@ -207,11 +234,12 @@ class _KeyRegister:
         return ids
 
 
-def _refuse_conflicts(packed: Packed, letters: str) -> None:
+def _refuse_conflicts(packed: Packed, letters: str, has_files: bool = False) -> None:
     if "c" in letters:
         place = letters.index("c")
         key = orjson.loads(packed.body)["jobs"][place]["key"]
+        or_files = " or other files" if has_files else ""
         raise KeyConflict(
             f"KeyConflict: the key {key!r} already belongs to job {packed.ids[place]}, which has "
-            "another spec. Use a new key, or send the job as it was."
+            f"another spec{or_files}. Use a new key, or send the job as it was."
         )

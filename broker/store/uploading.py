@@ -24,7 +24,7 @@ class Uploader:
 
     async def public_keys(self, wanted: Collection[frozenset[str]]) -> dict[str, str]:
         """Of all contexts. Each of `wanted` is those that some job is kept to, if it is."""
-        contexts = await read_contexts(self._connection)
+        contexts = await read_contexts(self._connection) if wanted else {}
         keys = {name: each.public_key for name, each in contexts.items() if each.public_key}
         for names in wanted:
             if not (names & keys.keys() if names else keys):

@@ -10,9 +10,15 @@ from broker.model.secrets import launch_secret_name
 from broker.store.keys import ARQ_PAYLOAD, FORMAT
 from workers.ledger.receipts import mark_of
 from workers.ledger.scripts import Scripts, as_json
+from workers.ledger.uploads import UploadLedger
 
 # Few enough that one script holds Redis for some milliseconds only.
 _ADMITTED_AT_ONCE = 125
+_NO_UPLOAD = (
+    "UploadMissing",
+    "its files are another owner's, are no longer kept, or were not encrypted for any context "
+    "that it may use. Submit it again from the files",
+)
 
 Change = Literal["cancel", "reprioritize", "requeue"]
 
@@ -29,12 +35,21 @@ class CommandLedger:
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
         self._keys = scripts.keys
+        self._uploads = UploadLedger(scripts)
 
     async def admit(
         self, command: Command, arrivals: Sequence[Arrival], max_queued: int | None = None
     ) -> list[str]:
         """Returns the ids that were left out because their key belongs to another spec."""
         conflicts: list[str] = []
+        able = await self._able_contexts(command.owner, arrivals)
+        if not all(able.values()):
+            arrivals = [
+                each
+                if each.refusal or able.get(each.entry.shared, True)
+                else each._replace(refusal=_NO_UPLOAD)
+                for each in arrivals
+            ]
         for step in _in_steps(arrivals):
             shared: dict[Shared, int] = {}
             jobs = [
@@ -47,10 +62,21 @@ class CommandLedger:
                 owner=command.owner,
                 format=FORMAT,
                 max_queued=max_queued,
-                shared=[_shared(command, each) for each in shared],
+                shared=[_shared(command, each, able.get(each)) for each in shared],
                 jobs=jobs,
             )
         return conflicts
+
+    async def _able_contexts(
+        self, owner: str, arrivals: Sequence[Arrival]
+    ) -> dict[Shared, list[str]]:
+        """For each spec with uploads, those of its contexts that can decrypt them."""
+        able = {}
+        for shared in {each.entry.shared for each in arrivals if each.entry.shared.uploads}:
+            holders = await self._uploads.contexts_for(owner, [u.upload for u in shared.uploads])
+            wanted = shared.spec.resources.contexts() or sorted(holders)
+            able[shared] = [name for name in wanted if name in holders]
+        return able
 
     async def change(
         self,
@@ -96,24 +122,25 @@ def _job(owner: str, arrival: Arrival, shared: int) -> tuple[object, ...]:
     return (*job, {"after": entry.after_ids}) if entry.after_ids else job
 
 
-def _shared(command: Command, shared: Shared) -> dict[str, object]:
+def _shared(command: Command, shared: Shared, able: list[str] | None) -> dict[str, object]:
     owner, spec = command.owner, shared.spec
     secret = [launch_secret_name(command.id)] if spec.secret_envs else []
     shape: dict[str, object] = {
         "owner": owner,
         "spec": spec.shape(),
     }
-    if contexts := spec.resources.contexts():
+    if contexts := able or spec.resources.contexts():
         shape["contexts"] = contexts
     if secret:
         shape["launch_secret"] = secret[0]
     described = {
-        "spec": digest([owner, *secret, shared.fields]),
+        "spec": digest([owner, *secret, shared.fields, *(able or ())]),
         "json": shared.json.decode(),
         "line": digest(shape),
         "shape": as_json(shape),
         "group": spec.group,
         "priority": spec.priority or None,
         "queue_timeout": spec.queue_timeout,
+        "uploads": [each.upload for each in shared.uploads] or None,
     }
     return {name: value for name, value in described.items() if value is not None}

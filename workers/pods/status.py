@@ -60,6 +60,7 @@ class PodView:
     """The resource version at which its outcome was first seen, to tell which end came first."""
     logging: str = ""
     """The container whose log is the job's: `main` once it has run, or an init one that failed."""
+    awaiting_files: bool = False
 
     @property
     def forced(self) -> bool:
@@ -134,11 +135,12 @@ def view_of(pod: Json, install: str) -> PodView | None:
         serial=int(version) if version.isdecimal() else 0,
         started=started,
         logging=naming.MAIN if started else _failed_init(status)[0],
+        awaiting_files="running" in _state(status, naming.FILES, "initContainerStatuses"),
     )
 
 
-def _state(status: Json, container: str) -> Json:
-    containers = status.get("containerStatuses") or ()
+def _state(status: Json, container: str, group: str = "containerStatuses") -> Json:
+    containers = status.get(group) or ()
     return next((c.get("state") or {} for c in containers if c["name"] == container), {})
 
 

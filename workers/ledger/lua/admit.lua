@@ -1,7 +1,7 @@
 -- Creates the jobs that do not exist yet. Needs no lease: any worker may admit.
 -- A job is: id, about, its own part of the plan, an index into `shared`, digest, and, if it has
 -- any, {after, reason, message}. Returns the ids whose key is taken by another spec.
--- uses: jobs
+-- uses: jobs uploads
 if redis.call('ZSCORE', key('handled'), input.command) then return {} end
 redis.call('SADD', key('owners'), input.owner)
 redis.call('HSETNX', meta, 'format', input.format)
@@ -47,6 +47,7 @@ for _, given in ipairs(input.jobs) do
   if not known[1] then
     if not uses[shared.spec] and redis.call('HSETNX', key('specs'), shared.spec, shared.json) == 1 then
       redis.call('HSET', key('shapes'), shared.spec, shared.shape)
+      if shared.uploads then use_uploads(shared.spec, input.owner, shared.uploads) end
     end
     uses[shared.spec] = (uses[shared.spec] or 0) + 1
     order = order + 1
@@ -66,5 +67,8 @@ for _, given in ipairs(input.jobs) do
   end
 end
 for spec, count in pairs(uses) do redis.call('HINCRBY', key('spec-uses'), spec, count) end
+for _, shared in ipairs(input.shared) do
+  if shared.uploads and uses[shared.spec] then launch_came(input.owner, shared.uploads) end
+end
 redis.call('HDEL', key('inbox'), unpack(ids))
 return conflicts

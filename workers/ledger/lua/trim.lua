@@ -1,6 +1,6 @@
 -- One small step of retention. Needs no lease. Returns 1 if there is more to do.
 -- Only ended jobs are ever looked at, and a spec goes with the last job that uses it.
--- uses: jobs logs
+-- uses: jobs logs uploads
 local MOST_JOBS, MOST_ENTRIES, RETRY_SECONDS = 100, 1000, 60
 local more = 0
 
@@ -30,6 +30,7 @@ local function remove(job)
   end
   if redis.call('HINCRBY', key('spec-uses'), job.spec, -1) <= 0 then
     for _, kind in ipairs({'spec-uses', 'specs', 'shapes'}) do redis.call('HDEL', key(kind), job.spec) end
+    release_uploads(job.spec, job.owner)
   end
 end
 
@@ -74,6 +75,8 @@ end
 -- What is left of commands. While any waits, its `time` must not come to look like a replay's.
 if redis.call('EXISTS', key('commands')) == 1 then return more end
 redis.call('DEL', key('turns'))
+-- Only now, too, is it sure that no launch which needs an idle upload is waiting.
+if drop_idle_uploads(now - input.uploads) then more = 1 end
 local old = redis.call('ZRANGEBYSCORE', key('handled'), '-inf', now - input.commands,
   'WITHSCORES', 'LIMIT', 0, MOST_ENTRIES)
 if #old > 0 then
