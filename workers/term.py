@@ -8,6 +8,7 @@ from workers.access.gateway import Gateway
 from workers.attempts.attempt import Attempt
 from workers.attempts.bench import Workbench
 from workers.attempts.companions import Companions
+from workers.attempts.courier import Courier
 from workers.cluster.addresses import Addresses
 from workers.cluster.companion_calls import CompanionCalls
 from workers.cluster.picture import Picture
@@ -24,6 +25,7 @@ from workers.ledger.lease import Lease
 from workers.ledger.lines import LineLedger
 from workers.ledger.logs import LogLedger
 from workers.ledger.receipts import Receipts
+from workers.ledger.uploads import UploadLedger
 from workers.logs.confidences import Confidences
 from workers.logs.reading import PodLogs
 from workers.logs.scribe import Scribe
@@ -83,6 +85,7 @@ class Term:
             attempts,
             self._scribe,
             self._companions,
+            Courier(api, site, UploadLedger(lease.scripts), prepared.private_key, lease.check),
             prepared.nvidia_runtime,
         )
         self._node_shapes = [

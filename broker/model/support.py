@@ -2,17 +2,17 @@
 
 from broker.errors import InvalidInput
 from broker.model.job import JobSpec
+from broker.model.uploads import Upload, local_path
 
-_NOT_YET = (
-    "workdir",
-    "file_mounts",
-    "volumes",
-)
+_NOT_YET = ("volumes",)
 _DEFAULT = JobSpec()
 
 
 def unsupported_fields(spec: JobSpec) -> list[str]:
-    return [name for name in _NOT_YET if getattr(spec, name) != getattr(_DEFAULT, name)]
+    fields = [name for name in _NOT_YET if getattr(spec, name) != getattr(_DEFAULT, name)]
+    if not all(isinstance(each, Upload) or local_path(each) for each in spec.file_mounts.values()):
+        fields.append("file_mounts")
+    return fields
 
 
 def require_supported(spec: JobSpec) -> None:

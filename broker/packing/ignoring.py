@@ -1,4 +1,4 @@
-"""What .gitignore and .skyignore leave out. pathspec matches a pattern, and git's rules pick one."""
+"""What .gitignore and .skyignore leave out. It follows git's rules."""
 
 import codecs
 import re

@@ -30,6 +30,7 @@ class Keys:
         self.specs = f"{prefix}:specs"
         self.shapes = f"{prefix}:shapes"
         self.lines = f"{prefix}:lines"
+        self.idle_uploads = f"{prefix}:idle-uploads"
 
     def context_commands(self, context: str) -> str:
         return f"{self.prefix}:commands:{context}"
@@ -94,6 +95,12 @@ class Keys:
 
     def launch_secrets(self, context: str) -> str:
         return f"{self.prefix}:launch-secrets:{context}"
+
+    def upload(self, upload_id: str, owner: str) -> str:
+        return f"{self.prefix}:upload:{upload_id}:{owner}"
+
+    def upload_keys(self, upload_id: str, owner: str) -> str:
+        return f"{self.prefix}:upload-keys:{upload_id}:{owner}"
 
     def logs(self, job_id: str) -> str:
         return f"{self.prefix}:logs:{job_id}"

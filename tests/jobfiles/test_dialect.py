@@ -101,7 +101,6 @@ def test_what_is_ignored_is_named(outcome, text, ignored):
         ("resources: {gpus: 'L4:x'}", "resources.gpus"),
         ("resources: {job_config: {completions: 3}}", "resources.job_config.completions"),
         ("resources: {job_recovery: {retry: 3}}", "resources.job_recovery.retry"),
-        ("{matrix: {A: [a, b]}, workdir: $A}", "workdir"),
         ("managed_secrets: [{a: {mount_path: /a}}]", "managed_secrets"),
         ("file_mounts: {/a: {name: a, type: DATASET_RO}}", "file_mounts./a.type"),
         ("{envs: {A: a}, file_mounts: {/$A: x, /a: y}}", "file_mounts"),

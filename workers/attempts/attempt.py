@@ -14,6 +14,7 @@ from broker.store.holdings import Holding
 from broker.store.jobs import StoredJob
 from workers.attempts.bench import Workbench
 from workers.attempts.creation import Creation
+from workers.attempts.delivery import Delivery
 from workers.ledger.attempts import Placement, decided_outcome
 from workers.logs.confidences import Author
 from workers.pods.gang import introduction
@@ -151,14 +152,18 @@ class Attempt:
         return await Creation(self._bench, self, self._tell, inherited=self._inherited).run(orders)
 
     async def _follow(self, spec: JobSpec) -> Outcome:
-        while True:
-            await self._announce(spec)
-            await self._report()
-            deadlines = self._deadlines(spec)
-            if outcome := self._verdict(deadlines):
-                return outcome
-            await self._introduce()
-            await self._wait(min((due for due, _ in deadlines), default=math.inf))
+        delivery = Delivery(self._bench.courier, self.owner, spec, self.hear, self.bell.ring)
+        async with delivery:
+            while True:
+                await self._announce(spec)
+                await self._report()
+                deadlines = self._deadlines(spec)
+                if outcome := self._verdict(deadlines):
+                    return outcome
+                if undelivered := delivery.serve(self._ranks()):
+                    return of_rank(*undelivered, self._ranks())
+                await self._introduce()
+                await self._wait(min((due for due, _ in deadlines), default=math.inf))
 
     async def _announce(self, spec: JobSpec) -> None:
         """Where the job's ports are, once rank 0 has an address."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from workers.attempts.companions import Companions
+from workers.attempts.courier import Courier
 from workers.cluster.picture import Picture
 from workers.cluster.pod_calls import PodCalls
 from workers.ledger.attempts import AttemptLedger
@@ -18,4 +19,5 @@ class Workbench:
     ledger: AttemptLedger
     scribe: Scribe
     companions: Companions
+    courier: Courier
     nvidia_runtime: bool

@@ -43,11 +43,11 @@ class CommandLedger:
         """Returns the ids that were left out because their key belongs to another spec."""
         conflicts: list[str] = []
         able = await self._able_contexts(command.owner, arrivals)
-        if not all(able.values()):
+        if lacking := {shared for shared, contexts in able.items() if not contexts}:
             arrivals = [
-                each
-                if each.refusal or able.get(each.entry.shared, True)
-                else each._replace(refusal=_NO_UPLOAD)
+                each._replace(refusal=each.refusal or _NO_UPLOAD)
+                if each.entry.shared in lacking
+                else each
                 for each in arrivals
             ]
         for step in _in_steps(arrivals):

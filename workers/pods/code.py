@@ -56,7 +56,7 @@ def bring_code(pod: Manifest, job: JobSpec) -> None:
     spec["initContainers"] = [*fillers, *(spec.get("initContainers") or ())]
     spec["volumes"] = [*(spec.get("volumes") or ()), {"name": _VOLUME, "emptyDir": {}}]
 
-    mounts = [
+    mounts: list[Manifest] = [
         {"name": _VOLUME, "mountPath": "/".join(("", *each.target.parts)), "subPath": each.place}
         for each in parcels
         if each.target.base == "root"

@@ -32,16 +32,16 @@ def join_gang(pod: Manifest, order: PodOrder) -> None:
 
     # An image that is run by `command` may have no shell.
     image = order.site.default_image if order.spec.command else main["image"]
-    waiter = _helper(main, "await-peers", image, "BROKER_PEERS", "broker-peers", _PEERS_FOLDER)
-    waiter["resources"] = _amounts_like(main, None)
+    waiter = helper_like(main, "await-peers", image, "BROKER_PEERS", "broker-peers", _PEERS_FOLDER)
+    waiter["resources"] = amounts_like(main, None)
     spec["initContainers"] = [*(spec.get("initContainers") or ()), waiter]
 
     if not order.spec.command:
         volumes.append({"name": "broker-signals", "emptyDir": {}})
-        done = _helper(
+        done = helper_like(
             main, naming.DONE, image, "BROKER_SIGNALS", "broker-signals", _SIGNALS_FOLDER
         )
-        done["resources"] = _amounts_like(main, {"cpu": "100m", "memory": "64Mi"})
+        done["resources"] = amounts_like(main, {"cpu": "100m", "memory": "64Mi"})
         spec["containers"].append(done)
         main["env"] = variables.merged(main["env"], done["env"])
         main["volumeMounts"] = [*(main.get("volumeMounts") or ()), *done["volumeMounts"]]
@@ -56,7 +56,7 @@ def join_gang(pod: Manifest, order: PodOrder) -> None:
         annotations[f"{_KUEUE}retriable-in-group"] = "false"
 
 
-def _helper(
+def helper_like(
     main: Manifest, name: str, image: str, variable: str, volume: str, folder: str
 ) -> Manifest:
     """As restricted as `main`, so that it passes the same admission rules."""
@@ -73,7 +73,7 @@ def _helper(
     }
 
 
-def _amounts_like(main: Manifest, small: dict[str, str] | None) -> Manifest:
+def amounts_like(main: Manifest, small: dict[str, str] | None) -> Manifest:
     """Adds nothing to the pod's requests, yet names all that a ResourceQuota may insist on."""
     amounts = {
         bound: {name: each for name, each in (given or {}).items() if name in ("cpu", "memory")}

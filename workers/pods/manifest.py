@@ -6,6 +6,7 @@ from workers.placement.accelerators import Device, Wish
 from workers.placement.demand import SPOT_LABELS, tolerations_for
 from workers.placement.spellings import Labels, rules_against_slices, spellings_of
 from workers.pods import naming
+from workers.pods.code import bring_code
 from workers.pods.draft import Manifest, main_container
 from workers.pods.gang import join_gang
 from workers.pods.order import PodOrder
@@ -33,6 +34,7 @@ def _completed(
     let_the_job_read_its_key(pod)
     declare_ports(main_container(pod), order)
     equip_for_ssh(pod, main_container(pod), order)
+    bring_code(pod, order.spec)
     if order.spec.num_nodes > 1:
         join_gang(pod, order)
     spec = pod["spec"]

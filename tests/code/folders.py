@@ -1,0 +1,41 @@
+"""Folders to upload, and what an upload holds."""
+
+import io
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+from broker.model.job import JobSpec
+from broker.model.uploads import open_part
+from broker.packing.packer import Packer
+
+
+def make(root: Path, files: dict) -> Path:
+    root.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return root
+
+
+def pack(owner="ada", **fields):
+    """The packed spec, and the members of its first upload by name."""
+    with closing(Packer(owner)) as packer:
+        specs = []
+
+        def steps():
+            specs.append((yield from packer.packed(JobSpec(**fields))))
+
+        list(steps())
+        upload = specs[0].uploads()[0]
+        parts = [
+            open_part(packer.encrypted_part(upload, number), number, packer.key(upload))
+            for number in range(upload.parts)
+        ]
+    with tarfile.open(fileobj=io.BytesIO(b"".join(parts))) as archive:
+        return specs[0], {member.name: member for member in archive}
+
+
+def files_in(folder) -> set[str]:
+    return {name for name, member in pack(workdir=str(folder))[1].items() if not member.isdir()}
