@@ -18,6 +18,7 @@ from broker.model.batches import check_size
 from broker.model.job import JobSpec
 from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand
 from broker.model.support import require_supported
+from broker.model.uploads import local_path
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 _COMMAND_LINE = "<command line>"
@@ -81,7 +82,7 @@ class _Reading:
         if swept and isinstance(draft.fields, dict):
             jobs = map(SweptPaths(draft.fields, swept).of, jobs)
         try:
-            yield from jobs
+            yield from _with_files_present(jobs) if self._to_run else jobs
         except InvalidInput as error:
             self._note(source, (_at(draft, problem) for problem in error.problems))
 
@@ -163,6 +164,21 @@ class _Reading:
             if len(self._problems) > MOST_PROBLEMS:
                 shown = list(self._problems)[:MOST_PROBLEMS]
                 raise InvalidInput([*shown, f"Stopped after {MOST_PROBLEMS} problems."])
+
+
+def _with_files_present(jobs: Iterator[JobSpec]) -> Iterator[JobSpec]:
+    """Packing would find this out too, but could not name the line."""
+    checked: object = (None, {})
+    for job in jobs:
+        if checked != (paths := (job.workdir, job.file_mounts)):
+            checked = paths
+            mounts = {f"file_mounts.{target}": each for target, each in job.file_mounts.items()}
+            for field, source in ({"workdir": job.workdir} | mounts).items():
+                path = local_path(source)
+                if path and not os.path.lexists(os.path.expanduser(path)):  # noqa: PTH111
+                    whence = "" if path[0] in "/~" else " in the current folder"
+                    raise InvalidInput(f"{field}: there is no {path!r}{whence}")
+        yield job
 
 
 def _at(draft: Draft, problem: str) -> Flaw:

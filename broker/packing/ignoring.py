@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,21 +16,17 @@ _MOST_BYTES = 256 * 1024
 
 @dataclass(frozen=True, slots=True)
 class _Rule:
-    pattern: GitIgnoreSpecPattern
+    match: Callable[[str], object]
+    leaves_out: bool
     folder: str
     """That of its file, with a slash at its end."""
     anchored: bool
     folders_only: bool
-    depth: int | None
 
     def matches(self, path: str, name: str, is_folder: bool) -> bool:
-        """Only the path itself. pathspec would also match all that is below a match."""
         if self.folders_only and not is_folder:
             return False
-        within = path[len(self.folder) :] if self.anchored else name
-        if self.depth is not None and within.count("/") != self.depth:
-            return False
-        return self.pattern.match_file(within) is not None
+        return self.match(path[len(self.folder) :] if self.anchored else name) is not None
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class Ignores:
         # A repository's own files change when nothing else does, and so would the upload.
         for rule in self.sky if name == ".git" else self.sky + self.git:
             if rule.matches(text, name, is_folder):
-                return bool(rule.pattern.include)
+                return rule.leaves_out
         return name == ".git"
 
 
@@ -94,7 +91,8 @@ def _rule(line: str, folder: str) -> _Rule | None:
         pattern = GitIgnoreSpecPattern(body)
     except (ValueError, re.error):
         return None  # To git as well, a broken pattern matches nothing.
-    if pattern.include is None:
+    if pattern.regex is None:
         return None
-    depth = None if "**" in body else body.removeprefix("!").removeprefix("/").count("/")
-    return _Rule(pattern, folder, "/" in body, body != line, depth)
+    # A pattern with a group also takes in all that is below a match, where git asks afresh.
+    match = pattern.regex.fullmatch if pattern.regex.groups else pattern.regex.search
+    return _Rule(match, bool(pattern.include), folder, "/" in body, body != line)

@@ -48,8 +48,11 @@ class _Archive(NamedTuple):
 
 
 class Packer:
-    def __init__(self, owner: str) -> None:
+    """In a `dry_run`, a path may be absent: the file is often checked before it is built."""
+
+    def __init__(self, owner: str, *, dry_run: bool = False) -> None:
         self._owner = owner
+        self._dry_run = dry_run
         self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (see `close`)
         self._archives: dict[str, _Archive] = {}
         self._by_path: dict[tuple[Path, bool], Upload] = {}
@@ -99,6 +102,9 @@ class Packer:
         # Path.expanduser raises where there is no home, as in some containers.
         path = Path(os.path.realpath(os.path.expanduser(written)))  # noqa: PTH111
         source = (path, field == "workdir")
+        if source not in self._by_path and self._dry_run and not os.path.lexists(path):
+            self._warn(f"{field!r} names {str(path)!r}, which must exist when the job is submitted")
+            self._by_path[source] = Upload(upload=id_of("", os.fsencode(path)), parts=1)
         if source not in self._by_path:
             try:
                 self._by_path[source] = yield from self._pack(*source)
@@ -145,7 +151,7 @@ class Packer:
         if self._warnings <= _MOST_WARNINGS:
             _log.warning("Warning: %s", message)
         elif self._warnings == _MOST_WARNINGS + 1:
-            _log.warning("Warning: more were left out")
+            _log.warning("Warning: there are more like these")
 
 
 def _names_a_folder(field: str, target: str) -> bool:

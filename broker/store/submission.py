@@ -43,7 +43,7 @@ class Submission:
         # By command. Never in the spool, which may move to disk.
         self._sealable: dict[str, _Sealable] = {}
         self._repeated: set[str] = set()
-        self._packer = Packer(owner)
+        self._packer = Packer(owner, dry_run=not to_run)
         self._uploads: dict[str, list[Upload]] = {}
         self._upload_contexts: set[frozenset[str]] = set()
 

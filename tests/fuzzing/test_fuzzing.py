@@ -7,6 +7,7 @@ import yaml
 
 from broker import InvalidInput, JobSpec
 from broker.jobfiles import read_jobs
+from broker.model.uploads import local_path
 from broker.store.submission import check_submission
 from tests.fuzzing.mutations import JOB, ROUNDS, generator, reshaped, scrambled
 from tests.ledger.bench import Bench
@@ -91,7 +92,9 @@ def test_job_files(tmp_path):
             assert all(str(path) in each or "Stopped" in each for each in error.problems)
             continue
         accepted += 1
-        check_submission(specs)
+        # A made-up local path could be any folder of this machine.
+        if not any(local_path(p) for s in specs for p in (s.workdir, *s.file_mounts.values())):
+            check_submission(specs)
         for spec in specs:
             try_to_place(spec)
     assert ROUNDS / 20 < accepted < ROUNDS
