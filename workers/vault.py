@@ -54,6 +54,8 @@ class Vault:
     async def sweep(self) -> NoReturn:
         """Removes each launch command's secret once no job needs it."""
         while True:
+            # First, so that logs which an earlier worker left unsaved can still be masked.
+            await asyncio.sleep(_SWEEP_SECONDS)
             for owner, holding in await self._ledger.spent_secrets():
                 if self._confidences.in_use(owner, holding.name):
                     continue
@@ -63,7 +65,6 @@ class Vault:
                     _log.warning("cannot remove a submission's secret", error=str(refusal))
                 else:
                     await self._ledger.forget_secret(owner, holding.name)
-            await asyncio.sleep(_SWEEP_SECONDS)
 
     async def _put(self, command: Command) -> Reply:
         body, owner, context = body_of(command, SecretPut), command.owner, self._site.context

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ _Pages = AsyncGenerator[list[LogLine], None]
 
 _LAST_LINES = 20
 _CLAIM_SECONDS = 5.0
+_LONGEST_PAUSE = 1.0
 
 
 @dataclass
@@ -33,7 +33,8 @@ class _Reading:
     ranks: Sequence[int]
     follow: bool
     tail: int | None
-    cursors: defaultdict[int, Cursor] = field(default_factory=lambda: defaultdict(Cursor))
+    cursors: dict[int, Cursor] = field(default_factory=dict)
+    """`tail` is for the ranks that have none yet."""
     whole: set[int] = field(default_factory=set)
     """The ranks that were read to their very end."""
 
@@ -42,21 +43,21 @@ class _Reading:
             ranks=[rank for rank in self.ranks if rank not in self.whole],
             follow=self.follow,
             tail=self.tail,
-            after={rank: (at.time, at.count) for rank, at in self.cursors.items() if at.count},
+            after={rank: (at.time, at.count) for rank, at in self.cursors.items()},
         )
 
     def take(self, rank: int, lines: Sequence[Line]) -> list[LogLine]:
-        self.cursors[rank].advance(lines)
+        if lines:
+            self.cursors.setdefault(rank, Cursor()).advance(lines)
         return [LogLine(text, at / 1e9, self.attempt, rank, self.size) for at, text in lines]
 
     def notice(self, rank: int, text: str) -> list[LogLine]:
         return [LogLine(text, None, self.attempt, rank, self.size, notice=True)]
 
     def rest_of(self, rank: int, saved: Tail) -> list[LogLine]:
-        cursor = self.cursors[rank]
-        lines = Resumption(cursor).unseen(saved.lines)
+        lines = Resumption(self.cursors.get(rank, Cursor())).unseen(saved.lines)
         gap = saved.cut and len(lines) == len(saved.lines)
-        if self.tail is not None and not cursor.count and self.tail <= len(lines):
+        if self.tail is not None and rank not in self.cursors and self.tail <= len(lines):
             lines, gap = lines[len(lines) - self.tail :], False
         cut = f"The log is cut here: only its last {len(saved.lines):,} lines were saved."
         return [
@@ -129,22 +130,26 @@ class LogReader:
         return _Reading(job_id, attempt, size, ranks, follow, tail)
 
     async def _attempt_pages(self, reading: _Reading) -> _Pages:
-        pause, began = 0.01, time.monotonic()
+        pause, began, told = 0.01, time.monotonic(), False
         while _lasts(job := await self._job(reading.job_id), reading.attempt):
             try:
                 async with aclosing(self._live_pages(job, reading)) as pages:
                     async for page in pages:
+                        pause, told = 0.01, False
                         yield page
                 if not reading.follow or reading.whole.issuperset(reading.ranks):
                     return
             except AttemptOver:
                 if not reading.follow and time.monotonic() - began > _CLAIM_SECONDS:
                     raise
-            except Unreachable:
+            except Unreachable as error:
                 if not reading.follow and _lasts(await self._job(job.id), reading.attempt):
                     raise
+                if pause == _LONGEST_PAUSE and not told:
+                    told = True
+                    yield reading.notice(reading.ranks[0], f"{error} Trying again.")
             await asyncio.sleep(pause)
-            pause = min(pause * 2, 1.0)
+            pause = min(pause * 2, _LONGEST_PAUSE)
         record = await self._tails.attempt(reading.job_id, reading.attempt)
         for rank in reading.ranks:
             if rank not in reading.whole:
@@ -156,6 +161,8 @@ class LogReader:
                 said = message.json()
                 if said.get("whole"):
                     reading.whole.add(said["rank"])
+                if "after" in said:
+                    reading.cursors[said["rank"]] = Cursor(*said["after"])
                 if "notice" in said:
                     yield reading.notice(said["rank"], said["notice"])
                 yield reading.take(said["rank"], said.get("lines", ()))

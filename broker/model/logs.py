@@ -20,7 +20,10 @@ Line = tuple[int, str]
 
 @dataclass
 class Cursor:
-    """After `count` lines of the moment `time`. A kubelet can only resume from a whole second."""
+    """After `count` lines, counted from the first that has the latest `time` so far.
+
+    A kubelet can only resume from a whole second, and its times can be out of order.
+    """
 
     time: int = 0
     count: int = 0
@@ -29,16 +32,16 @@ class Cursor:
         for time, _ in lines:
             if time > self.time:
                 self.time, self.count = time, 1
-            elif time == self.time:
+            else:
                 self.count += 1
 
 
 class Resumption:
-    """Drops what comes before a cursor. Later lines all pass, since times can be out of order."""
+    """Drops what comes before a cursor. Later lines all pass."""
 
     def __init__(self, cursor: Cursor) -> None:
         self._time, self._left = cursor.time, cursor.count
-        self._passed = False
+        self._reached = self._passed = False
 
     def unseen(self, lines: Sequence[Line]) -> Sequence[Line]:
         if self._passed:
@@ -47,7 +50,8 @@ class Resumption:
             if time > self._time or not self._left:
                 self._passed = True
                 return lines[place:]
-            self._left -= time == self._time
+            self._reached |= time == self._time
+            self._left -= self._reached
         return ()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from broker.errors import NotFound
 from broker.model.logs import Tail
 from broker.store.connection import Connection
-from broker.store.jobs import JobReader
+from broker.store.jobs import JobReader, StoredJob
 from broker.store.key_file import KeyFile
 
 # An attempt's end is recorded first, so that a slow kubelet holds up no launch.
@@ -36,11 +36,22 @@ class Tails:
             return Tail(problem=f"There is no log: the attempt {why}.")
         read = ("HGET", self._connection.keys.logs(job_id), f"{attempt['attempt']}:{rank}")
         pause = 0.01
+        counted = False
         while True:
             stored, (now, _) = await self._connection.many([read, ("TIME",)])
             if stored:
                 return Tail.read(stored, self._owner, self._key_file.read())
+            if counted:
+                return Tail(problem="The log is no longer kept: retention has removed it.")
+            # It may have come just now, so it is looked for once more.
+            if counted := all(map(_has_saved_all, await self._reader.stored([job_id]))):
+                continue
             if now > attempt["ended_at"] + _SAVING_SECONDS:
-                return Tail(problem="The log has been trimmed, or no worker has saved it yet.")
+                return Tail(problem="No worker has saved the log yet, or it is no longer kept.")
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.5)
+
+
+def _has_saved_all(job: StoredJob) -> bool:
+    due = sum(len(each.get("logged", ())) for each in job.attempts())
+    return int(job.fields.get("tails", 0)) >= due

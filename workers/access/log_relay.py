@@ -1,10 +1,11 @@
 """Sending an attempt's live log down a tunnel. The client finds the rest in the saved tail."""
 
 import asyncio
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
 from broker.model.access import LogRequest
-from broker.model.logs import Cursor
+from broker.model.logs import Cursor, Line
 from broker.tunnel.stream import Kind, Tunnel
 from workers.attempts.attempt import Attempt
 from workers.kube.errors import ApiError, KubeError, NoAnswer
@@ -16,6 +17,8 @@ from workers.signals import Bell
 _QUIET_SECONDS = 120.0
 _AGAIN_SECONDS = 1.0
 _LAST_WORDS_SECONDS = 5.0
+# A kubelet counts each 16 KB of a long line as one.
+_ENOUGH_FOR_A_LINE = 8
 
 
 class LogRelay:
@@ -27,6 +30,7 @@ class LogRelay:
         self._attempt = attempt
         self._request = request
         self._cursors = {rank: Cursor(*request.after.get(rank, ())) for rank in request.ranks}
+        self._tails = {r: None if r in request.after else request.tail for r in request.ranks}
 
     async def run(self) -> None:
         if self._request.follow:
@@ -34,19 +38,22 @@ class LogRelay:
                 for rank in self._cursors:
                     tasks.create_task(self._follow(rank))
             return
-        for rank in self._cursors:
+        failures = [await self._once(rank) for rank in self._cursors]
+        if failure := next(filter(None, failures), None):
+            raise NoAnswer(failure)
+
+    async def _once(self, rank: int) -> str | None:
+        """Returns what went wrong, which must not keep the other ranks' logs back."""
+        try:
             if pod := self._writer(rank):
-                await self._once(pod)
+                await self._send(pod, follow=False)
             else:
                 await self._say(rank, notice="There is no log yet: the pod has not started.")
-
-    async def _once(self, pod: PodView) -> None:
-        try:
-            await self._send(pod, follow=False)
-        except (ApiError, TimeoutError) as error:
+        except (KubeError, TimeoutError) as error:
             if _is_lasting(error):
                 raise
-            raise NoAnswer(f"the node did not send the log: {str(error) or 'timed out'}") from None
+            return f"the log of rank {rank} cannot be read: {str(error) or 'timed out'}"
+        return None
 
     async def _follow(self, rank: int) -> None:
         complained = False
@@ -54,6 +61,7 @@ class LogRelay:
             while True:
                 over, pod = self._attempt.over, self._writer(rank)
                 try:
+                    await self._anchor(rank, pod)
                     if pod and await self._to_its_end(pod, bell):
                         await self._say(rank, whole=True)
                         return
@@ -68,7 +76,21 @@ class LogRelay:
                         await self._say(rank, notice=f"Trying again to read the log: {error}")
                 if over:
                     return
-                await bell.wait(_AGAIN_SECONDS if pod else None)
+                if not self._attempt.over and self._writer(rank) == pod:
+                    await bell.wait(_AGAIN_SECONDS if pod else None)
+
+    async def _anchor(self, rank: int, pod: PodView | None) -> None:
+        """If the tail has no line to resume from, it must not be taken anew from a later end."""
+        tail, end = self._tails[rank], Cursor()
+        if tail is None or self._cursors[rank].count:
+            return
+        if pod:
+            async with aclosing(self._read(pod, False, _ENOUGH_FOR_A_LINE, None)) as pages:
+                async for lines in pages:
+                    end.advance(lines)
+        if not (tail and end.count):
+            self._cursors[rank], self._tails[rank] = end, None
+            await self._say(rank, after=(end.time, end.count))
 
     async def _to_its_end(self, pod: PodView, bell: Bell) -> bool:
         """A stream also ends when a connection does. Only a stopped pod's is known to be whole."""
@@ -93,18 +115,23 @@ class LogRelay:
 
     async def _send(self, pod: PodView, *, follow: bool) -> None:
         cursor = self._cursors[pod.rank]
-        pages = self._logs.read(
-            self._attempt.author,
-            pod,
-            follow=follow,
-            tail=self._request.tail,
-            after=cursor,
-            patience=_QUIET_SECONDS,
-        )
-        async with aclosing(pages):
+        async with aclosing(self._read(pod, follow, self._tails[pod.rank], cursor)) as pages:
             async for lines in pages:
                 await self._say(pod.rank, lines=lines)
                 cursor.advance(lines)
+
+    def _read(
+        self, pod: PodView, follow: bool, tail: int | None, after: Cursor | None
+    ) -> AsyncGenerator[list[Line], None]:
+        return self._logs.read(
+            self._attempt.author,
+            pod,
+            final=pod.stopped,
+            follow=follow,
+            tail=tail,
+            after=after,
+            patience=_QUIET_SECONDS,
+        )
 
     def _writer(self, rank: int) -> PodView | None:
         pod = self._attempt.pods.get(self._attempt.names[rank])

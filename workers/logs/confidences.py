@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
+from broker.errors import InvalidInput
 from broker.model.sealing import Address, public_key_of, seal, unseal
 from broker.model.secrets import is_launch_secret
 from broker.store.holdings import Holding
@@ -27,6 +28,9 @@ _SWEEP_SECONDS = 30.0
 
 class Unmaskable(KubeError):
     """A value that the pod knew is gone."""
+
+    def __str__(self) -> str:
+        return "its secrets are gone, so they could not be masked"
 
 
 @dataclass(eq=False)
@@ -70,7 +74,7 @@ class Confidences:
 
     async def mask(self, author: Author) -> Mask:
         if any(map(is_launch_secret, author.lacking)):
-            raise Unmaskable("its secrets are gone, so they could not be masked")
+            raise Unmaskable
         names = tuple(object_name(self._site.install, author.owner, s) for s in author.secrets)
         while True:
             retired = tuple(each for each in self._retired if _predates(author, each))
@@ -78,8 +82,8 @@ class Confidences:
                 return mask
             changes = self._changes
             values = [value for each in retired for value in self._retired[each]]
-            for name in names:
-                values += await self._values(name)
+            for name, secret in zip(names, author.secrets, strict=True):
+                values += await self._values(name, author, secret)
             if changes == self._changes:
                 if len(self._masks) >= _MOST_CACHED:
                     self._masks.clear()
@@ -102,8 +106,12 @@ class Confidences:
 
     async def recall(self) -> None:
         for retired, sealed in (await self._ledger.retired()).items():
-            values = unseal(sealed, self._address(retired), self._private_key)
-            self._retired[retired] = list(values.values())
+            try:
+                values = unseal(sealed, self._address(retired), self._private_key)
+            except InvalidInput:  # The context has a new key.
+                await self._ledger.forget(retired)
+            else:
+                self._retired[retired] = list(values.values())
 
     async def sweep(self) -> NoReturn:
         while True:
@@ -114,12 +122,15 @@ class Confidences:
                     self.changed()
                     await self._ledger.forget(retired)
 
-    async def _values(self, name: str) -> list[bytes]:
+    async def _values(self, name: str, author: Author, holding: Holding) -> list[bytes]:
         try:
             secret = await self._api.get(self._site.path("secrets", name))
         except ApiError as error:
             if error.reason != "NotFound":
                 raise
+            retired = any(_predates(author, each) for each in self._retired)
+            if is_launch_secret(holding.name) or not retired:
+                raise Unmaskable from None
             return []
         return [b64decode(text) for text in (secret.get("data") or {}).values()]
 

@@ -13,48 +13,60 @@ LONGEST_LINE = 16 * 1024
 """A longer one is split."""
 MOST_TAIL_LINES = 1000
 _RANK_TAIL_BYTES, _ATTEMPT_TAIL_BYTES = 64 * 1024, 1024 * 1024
+_TIME_BYTES = 8
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) ")
 
 
 class LineSplitter:
+    """It masks before it splits, so that no value is cut in two.
+
+    The pieces of a long line are a nanosecond apart, which gives each a place to resume from.
+    """
+
     def __init__(self) -> None:
         self._rest = b""
         self._time = 0
-        self._mid_line = False
+        # Of a line that is too long to wait for: what is masked and not yet a whole piece.
+        self._masked: bytes | None = None
+        self._hidden = 0
 
     def feed(self, data: bytes, mask: Mask) -> list[Line]:
-        """No data is the end of the log."""
         *ended, self._rest = (self._rest + data).split(b"\n")
-        if not data and self._rest:
-            ended, self._rest = [self._rest], b""
-        times: list[int] = []
-        texts: list[bytes] = []
+        lines: list[Line] = []
+        if ended and self._masked is not None:
+            lines += self._go_on(ended.pop(0), mask, ends=True)
+        times, texts = [], []
         for raw in ended:
-            pieces, last = self._pieces(raw, mask, 0)
-            texts += [*pieces, last]
-            times += [self._time] * (len(pieces) + 1)
-            self._mid_line = False
-        if len(self._rest) > 2 * LONGEST_LINE + mask.reach:
-            pieces, self._rest = self._pieces(self._rest, mask, LONGEST_LINE + mask.reach)
-            texts += pieces
-            times += [self._time] * len(pieces)
-            self._mid_line = True
-        masked = (text.decode(errors="replace") for text in mask.apply(texts))
-        return list(zip(times, masked, strict=True))
+            texts.append(self._unstamped(raw))
+            times.append(self._time)
+        for time, text in zip(times, mask.apply(texts), strict=True):
+            if len(text) <= LONGEST_LINE:
+                lines.append((time, text.decode(errors="replace")))
+            else:
+                lines += _numbered(time, _pieces(text))
+        if len(self._rest) > 2 * LONGEST_LINE:
+            text = self._unstamped(self._rest) if self._masked is None else self._rest
+            lines += self._go_on(text, mask, ends=False)
+        return lines
 
-    def _pieces(self, text: bytes, mask: Mask, spare: int) -> tuple[list[bytes], bytes]:
-        if not self._mid_line and (stamp := _STAMP.match(text)):
-            self._time = _second(stamp[1], stamp[3]) + int((stamp[2] or b"").ljust(9, b"0"))
-            text = text[stamp.end() :]
-        pieces = []
-        while len(text) > LONGEST_LINE + spare:
-            cut = LONGEST_LINE
-            while cut > LONGEST_LINE - 3 and text[cut] & 0xC0 == 0x80:
-                cut -= 1
-            cut = mask.safe_cut(text[: 2 * LONGEST_LINE + mask.reach], cut)
-            pieces.append(text[:cut])
-            text = text[cut:]
-        return pieces, text
+    def finish(self, mask: Mask) -> list[Line]:
+        """The last line, if it has no break. Only for a log that can grow no more."""
+        return self.feed(b"\n", mask) if self._rest or self._masked is not None else []
+
+    def _go_on(self, text: bytes, mask: Mask, *, ends: bool) -> list[Line]:
+        masked, rest, self._hidden = mask.stretch(text, self._hidden, ends=ends)
+        pieces, self._masked = _pieces((self._masked or b"") + masked), None
+        if not ends:
+            self._masked, self._rest = pieces.pop(), rest
+        lines = _numbered(self._time, pieces)
+        self._time += len(pieces)
+        return lines
+
+    def _unstamped(self, raw: bytes) -> bytes:
+        if not (stamp := _STAMP.match(raw)):
+            return raw
+        self._time = _second(stamp[1], stamp[3]) + int((stamp[2] or b"").ljust(9, b"0"))
+        return raw[stamp.end() :]
 
     @property
     def stamped(self) -> bool:
@@ -74,16 +86,37 @@ class TailKeeper:
     def add(self, lines: Sequence[Line]) -> None:
         kept = self._lines
         kept.extend(lines)
-        self._size += sum(len(text.encode()) for _, text in lines)
+        self._size += sum(map(_cost, lines))
         while len(kept) > MOST_TAIL_LINES or (self._size > self._room and len(kept) > 1):
-            self._size -= len(kept.popleft()[1].encode())
+            self._size -= _cost(kept.popleft())
             self._cut = True
 
     def tail(self, problem: str = "") -> Tail:
         if self._size <= self._room:
             return Tail(list(self._lines), self._cut, problem)
         [(time, text)] = self._lines
-        return Tail([(time, text.encode()[-self._room :].decode(errors="ignore"))], True, problem)
+        end = text.encode()[_TIME_BYTES - self._room :]
+        return Tail([(time, end.decode(errors="ignore"))], True, problem)
+
+
+def _cost(line: Line) -> int:
+    return len(line[1].encode()) + _TIME_BYTES
+
+
+def _pieces(text: bytes) -> list[bytes]:
+    """Cut between characters."""
+    pieces, start = [], 0
+    while len(text) - start > LONGEST_LINE:
+        cut = start + LONGEST_LINE
+        while cut > start + LONGEST_LINE - 3 and text[cut] & 0xC0 == 0x80:
+            cut -= 1
+        pieces.append(text[start:cut])
+        start = cut
+    return [*pieces, text[start:]]
+
+
+def _numbered(time: int, pieces: Sequence[bytes]) -> list[Line]:
+    return [(time + place, each.decode(errors="replace")) for place, each in enumerate(pieces)]
 
 
 def whole_second(time: int) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 MASK = b"***"
 # Anything shorter is no secret, and masking it would wreck the log.
 _SHORTEST_VALUE, _SHORTEST_PART = 4, 8
-# A file of more lines is only found line by line, or every log would be searched for each.
-_MOST_PARTS = 200
+# Each needle is a pass over the log. Files that do not fit are found only as whole lines.
+MOST_FILE_NEEDLES = 1000
 _LONGEST_NEEDLE = 8192
 _ASSIGNED = re.compile(rb"""[=:]\s*["']?([^\s"']{16,})""")
 
@@ -17,66 +17,71 @@ class Mask:
     def __init__(self, values: Iterable[bytes] = ()) -> None:
         self._needles: set[bytes] = set()
         self._lines: set[bytes] = set()
-        for value in values:
-            parts = set(_parts(value))
-            (self._needles if len(parts) <= _MOST_PARTS else self._lines).update(parts)
-        self.reach = max(map(len, self._needles), default=0)
+        room = MOST_FILE_NEEDLES
+        for value in sorted(set(values), key=lambda each: (len(each), each)):
+            lines, others = _parts(value)
+            if len(lines) == 1:
+                self._search_for(lines.pop(), _encoded(value))
+            elif lines:
+                others.add(_encoded(value))
+            if len(lines) + len(others) <= room:
+                room -= len(lines) + len(others)
+                self._search_for(*lines, *others)
+            else:
+                self._lines |= lines | others
+                self._search_for(*(each for each in lines if len(each) > _LONGEST_NEEDLE))
+        self._lines.discard(b"")
+        self._reach = max(map(len, self._needles), default=0)
 
     def apply(self, lines: list[bytes]) -> list[bytes]:
         if self._lines:
             lines = [MASK if line.strip() in self._lines else line for line in lines]
-        whole = b"\n".join(lines) if self._needles else b""
-        found = [needle for needle in self._needles if needle in whole]
-        return [_covered(line, found) for line in lines] if found else lines
+        if not (self._needles and lines):
+            return lines
+        # No needle holds a line break.
+        return self.stretch(b"\n".join(lines), 0, ends=True)[0].split(b"\n")
 
-    def safe_cut(self, text: bytes, wanted: int) -> int:
-        """A place from `wanted` on that splits no value, if `text` goes on for `reach` more."""
-        near = [each for each in self._needles if each in text[: wanted + self.reach]]
-        for start, end in _spans(text, near):
-            if start < wanted < end:
-                return end
-        return wanted
+    def stretch(self, text: bytes, hidden: int, *, ends: bool) -> tuple[bytes, bytes, int]:
+        """Masks a stretch of a long line, whose first `hidden` bytes a mask already stands for.
+
+        Unless it `ends` there, the last bytes could start a value. They are returned apart, with
+        their own `hidden`, to begin the next stretch.
+        """
+        limit = len(text) if ends else max(len(text) - self._reach, 0)
+        kept, place = [], hidden
+        for start, end in sorted(self._spans(text)):
+            if start >= limit:
+                break
+            if start >= place:
+                kept.append(text[place:start])
+            place = max(place, end)
+        return MASK.join([*kept, text[place:limit]]), text[limit:], max(place - limit, 0)
+
+    def _search_for(self, *parts: bytes) -> None:
+        for part in parts:
+            last = max(len(part) - _LONGEST_NEEDLE, 0)
+            starts = range(0, len(part), _LONGEST_NEEDLE)
+            self._needles.update(part[min(each, last) :][:_LONGEST_NEEDLE] for each in starts)
+
+    def _spans(self, text: bytes) -> Iterator[tuple[int, int]]:
+        for needle in self._needles:
+            start = text.find(needle)
+            while start >= 0:
+                yield start, start + len(needle)
+                # Not byte by byte, which a value that repeats itself would make quadratic.
+                start = text.find(needle, start + len(needle) // 2)
 
 
-def _parts(value: bytes) -> Iterator[bytes]:
-    """Lines are masked one by one, so no part holds a line break."""
-    lines = [line.strip() for line in value.strip().splitlines()]
+def _parts(value: bytes) -> tuple[set[bytes], set[bytes]]:
+    """Its lines, and what they assign to names."""
     if len(value.strip()) < _SHORTEST_VALUE:
-        return
-    for line in lines:
-        if len(lines) == 1 or len(line) >= _SHORTEST_PART:
-            yield from _pieces(line)
-        if len(lines) > 1:
-            yield from (each for found in _ASSIGNED.findall(line) for each in _pieces(found))
-    if _SHORTEST_PART <= len(value) <= _LONGEST_NEEDLE // 2:
-        # Without the last group, which depends on what follows the value.
-        yield b64encode(value[: len(value) // 3 * 3])
+        return set(), set()
+    lines = {line.strip() for line in value.strip().splitlines()}
+    assigned = {found for line in lines for found in _ASSIGNED.findall(line)}
+    return {each for each in lines if len(lines) == 1 or len(each) >= _SHORTEST_PART}, assigned
 
 
-def _pieces(line: bytes) -> Iterator[bytes]:
-    for start in range(0, len(line), _LONGEST_NEEDLE):
-        yield line[max(min(start, len(line) - _LONGEST_NEEDLE), 0) :][:_LONGEST_NEEDLE]
-
-
-def _spans(text: bytes, needles: Iterable[bytes]) -> list[tuple[int, int]]:
-    """In order, and joined where they touch."""
-    found = []
-    for needle in needles:
-        start = text.find(needle)
-        while start >= 0:
-            found.append((start, start + len(needle)))
-            start = text.find(needle, start + max(len(needle) // 2, 1))
-    joined: list[tuple[int, int]] = []
-    for start, end in sorted(found):
-        if joined and start <= joined[-1][1]:
-            start, end = joined[-1][0], max(end, joined.pop()[1])
-        joined.append((start, end))
-    return joined
-
-
-def _covered(line: bytes, needles: list[bytes]) -> bytes:
-    kept, place = [], 0
-    for start, end in _spans(line, needles):
-        kept.append(line[place:start])
-        place = end
-    return MASK.join([*kept, line[place:]])
+def _encoded(value: bytes) -> bytes:
+    """Without the last group, which depends on what follows the value."""
+    fits = _SHORTEST_PART <= len(value) <= _LONGEST_NEEDLE // 2
+    return b64encode(value[: len(value) // 3 * 3]) if fits else b""

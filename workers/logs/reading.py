@@ -26,13 +26,17 @@ class PodLogs:
         author: Author,
         pod: PodView,
         *,
+        final: bool,
         follow: bool = False,
         tail: int | None = None,
         after: Cursor | None = None,
         patience: float | None = None,
         opened: Callable[[], object] = lambda: None,
     ) -> AsyncGenerator[list[Line], None]:
-        """`patience` is how long the kubelet may be silent before `TimeoutError`."""
+        """`patience` is how long the kubelet may be silent before `TimeoutError`.
+
+        `final` says that the log ends with this stream, so a line with no break is complete.
+        """
         resuming = after is not None and after.count > 0
         resumption, splitter = Resumption(after or Cursor()), LineSplitter()
         async with AsyncExitStack() as cleanup:
@@ -44,7 +48,8 @@ class PodLogs:
                 timestamps=True,
                 follow=follow,
                 tailLines=None if resuming else tail,
-                sinceTime=whole_second(after.time) if after and resuming else None,
+                # Early, because lines can be a little out of order.
+                sinceTime=whole_second(after.time - 10**9) if after and resuming else None,
             )
             receive = await cleanup.enter_async_context(stream)
             opened()
@@ -55,6 +60,8 @@ class PodLogs:
                 for start in range(0, len(data) or 1, _CHUNK):
                     mask = await self._confidences.mask(author)
                     lines = splitter.feed(data[start : start + _CHUNK], mask)
+                    if final and not data:
+                        lines += splitter.finish(mask)
                     if lines and not splitter.stamped:
                         raise NoAnswer("the node no longer has it")
                     if unseen := resumption.unseen(lines):

@@ -32,7 +32,7 @@ class _Recording:
         tail, opened = MOST_TAIL_LINES + 1, self.opened.set
         try:
             async with aclosing(
-                logs.read(author, pod, follow=follow, tail=tail, opened=opened)
+                logs.read(author, pod, final=True, follow=follow, tail=tail, opened=opened)
             ) as pages:
                 async for lines in pages:
                     self.keeper.add(lines)
@@ -98,9 +98,10 @@ class Scribe:
         tail = Tail(problem="The log was not saved: its pod or its node was gone.")
         if recording := self._recordings.pop(pod.uid, None):
             tail = await recording.finish()
-        if tail.problem and not tail.lines and not pod.gone and self._reachable(pod):
+        if tail.problem and not pod.gone and self._reachable(pod):
             async with self._slots:
-                tail = await _Recording(self._logs, author, pod, follow=False).finish()
+                again = await _Recording(self._logs, author, pod, follow=False).finish()
+            tail = tail if again.problem and tail.lines else again
         stored = tail.stored(*self._keyring.readers(author.owner))
         await self._ledger.save(author.job_id, author.attempt, pod.rank, stored)
 

@@ -7,6 +7,8 @@ if redis.call('EXISTS', key('job', input.id)) == 0
   or redis.call('HSETNX', logs, input.pod, input.tail) == 0 then
   return 0
 end
+-- So that a reader can tell a tail that is trimmed from one that is on its way.
+redis.call('HINCRBY', key('job', input.id), 'tails', 1)
 local bytes = #input.tail + OVERHEAD
 redis.call('HINCRBY', logs, 'bytes', bytes)
 redis.call('ZADD', key('logged'), now, input.id)

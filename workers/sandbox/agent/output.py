@@ -3,6 +3,7 @@
 import asyncio
 import bisect
 import contextlib
+import functools
 import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -17,7 +18,12 @@ _LAST_READS = 16  # a pipe holds at most 1 MiB
 def stamp(nanoseconds: int) -> bytes:
     """Of one width, so that stamps sort as their times do."""
     seconds, fraction = divmod(nanoseconds, 10**9)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{fraction:09}Z ".encode()
+    return b"%s.%09dZ " % (_second(seconds), fraction)
+
+
+@functools.lru_cache(maxsize=4)
+def _second(seconds: int) -> bytes:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)).encode()
 
 
 _STAMP_BYTES = len(stamp(0))
@@ -135,8 +141,11 @@ class Output:
     def _write(self, data: bytes) -> None:
         if not data:
             return
-        now = stamp(self._time)
-        text = (b"" if self._mid_line else now) + data[:-1].replace(b"\n", b"\n" + now) + data[-1:]
+        lines = data.removesuffix(b"\n").split(b"\n")
+        # As with a kubelet, no two lines have the same time. Readers resume from one.
+        first, self._time = self._time + 1, self._time + len(lines)
+        text = b"\n".join([stamp(first + place) + line for place, line in enumerate(lines)])
+        text = text[_STAMP_BYTES if self._mid_line else 0 :] + b"\n" * data.endswith(b"\n")
         with (self._folder / str(self._number)).open("ab") as file:
             self._size += file.write(text)
         self._mid_line = not data.endswith(b"\n")
