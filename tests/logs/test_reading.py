@@ -1,6 +1,11 @@
 """Reading and following logs, through a real worker."""
 
 import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -136,3 +141,14 @@ def test_a_node_that_cannot_be_asked_keeps_no_other_rank_s_log_back(installation
     no_pod_is_left(cluster)
     missing, kept = texts(client, sent)
     assert (missing.startswith("--- The end of the log was not saved"), kept) == (True, "up")
+
+
+def test_the_manual_s_examples_run(installation, worker):
+    manual = (Path(__file__).parents[2] / "docs/logs.md").read_text()
+    examples = dict(re.findall(r"```(sh|python)\n(.*?)```", manual, re.DOTALL))
+    env = installation.environment(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}")
+    said = [
+        subprocess.check_output([program, "-c", examples[program]], env=env, text=True, timeout=60)
+        for program in ("sh", "python")
+    ]
+    assert said == ["1\n2\n3\n4\n5\n4\n5\n", "0 hello\n"]

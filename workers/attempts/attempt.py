@@ -55,6 +55,9 @@ class Attempt:
         placed_at = job.attempts()[-1]["placed_at"]
         self.author = Author(job.id, self.number, self.owner, len(self.names), placed_at, secrets)
         bench.scribe.enrol(self.author)
+        for pod in self.pods.values():
+            if pod.deleting:
+                bench.scribe.record(self.author, pod)
         self._onlookers: set[Bell] = set()
         self._bench = bench
         self._job = job
