@@ -17,7 +17,8 @@ from broker.model.resources import Choice, Resources
 _NO_VALUE = 'has no value. Give one; write "" for empty text, and "null" for that word'
 
 
-def judge(draft: Draft) -> list[JobSpec] | list[Flaw]:
+def judge(draft: Draft, row: Mapping[str, str] | None = None) -> list[JobSpec] | list[Flaw]:
+    """`row` is one of the rows that the job will be run for."""
     if not isinstance(draft.fields, dict):
         return [Flaw(draft.line_of(()), "a job must be a map of fields, such as `run: echo hi`")]
     fields = with_secrets_filled(_without_blanks(draft.fields, JobSpec))
@@ -25,7 +26,7 @@ def judge(draft: Draft) -> list[JobSpec] | list[Flaw]:
         fields["resources"] = _resources_without_blanks(fields["resources"])
     problems = dict(unfilled(fields))
     try:
-        spec = JobSpec.model_validate(expanded(fields))
+        spec = JobSpec.model_validate(expanded(fields, row or {}))
         check_size(spec.as_dict())
         if not problems:
             return [spec]

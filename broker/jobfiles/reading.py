@@ -17,7 +17,6 @@ from broker.jobfiles.text import STDIN
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
 from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand
-from broker.model.support import require_supported
 from broker.model.uploads import local_path
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
@@ -35,8 +34,8 @@ def read_jobs(
 ) -> Iterator[JobSpec]:
     """Each job in order. A path is a file, a folder or `-`; with none, the overrides are the job.
 
-    `strict` refuses fields that only matter for cloud VMs, and `to_run` those that no worker acts
-    on. `InvalidInput` comes last, with the problems of all files, so act on no job before the end.
+    `strict` refuses fields that only matter for cloud VMs, and `to_run` local paths that are
+    missing. `InvalidInput` comes last, with the problems of all files, so act on no job before.
     """
     table = None if rows is None else Rows(rows)
     reading = _Reading(overrides or Overrides(), table, strict, to_run)
@@ -131,7 +130,7 @@ class _Reading:
             self._note(source, (_at(written, f"{name}: {cause}") for name in translated.ignored))
         columns = self._rows.columns if self._rows else ()
         draft = self._overrides.apply(translated.draft, columns)
-        for found in judge(draft):
+        for found in judge(draft, self._rows.longest.values if self._rows else None):
             if isinstance(found, Flaw):
                 self._note(source, [found])
                 continue
@@ -153,8 +152,6 @@ class _Reading:
                 check_size(next(expand(spec, [longest.values])).as_dict())
             except InvalidInput as error:
                 self._note(self._rows.path, [Flaw(longest.line, str(error))])
-        if self._to_run:
-            require_supported(spec)
 
     def _note(self, source: str, flaws: Iterable[Flaw]) -> None:
         for flaw in flaws:

@@ -36,15 +36,20 @@ def unfilled(fields: Mapping[str, Any]) -> Iterator[tuple[Path, str]]:
                     yield (field, name), f"has no value. {advice}"
 
 
-def expanded(fields: dict[str, Any]) -> dict[str, Any]:
-    """Names that are not the job's variables stay as written. Secrets are never put in."""
+def expanded(fields: dict[str, Any], row: Mapping[str, str]) -> dict[str, Any]:
+    """Names that are not the job's variables stay as written. Secrets are never put in.
+
+    A sweep gets the values of one of its jobs, so that its paths can be judged as real ones.
+    """
     if not (present := [name for name in _EXPANDED if name in fields]):
         return fields
     variables: dict[str, Any] = {}
     for field in ("envs", "params"):
         if isinstance(fields.get(field), dict):
             variables |= fields[field]
-    expansion = _Expansion(variables)
+    if isinstance(matrix := fields.get("matrix"), dict):
+        variables |= {name: v[0] for name, v in matrix.items() if isinstance(v, list) and v}
+    expansion = _Expansion({**variables, **row})
     return fields | {name: expansion.of(fields[name], (name,)) for name in present}
 
 

@@ -12,7 +12,6 @@ from broker.model.commands import JobPart, Launch, new_command_id
 from broker.model.identity import digest, is_job_id, keyed_id, unkeyed_id
 from broker.model.job import MOST_JOB_BYTES, JobSpec
 from broker.model.packed import require_packed
-from broker.model.support import require_supported
 
 _FULL_JOBS = 500
 _FULL_BYTES = 1024 * 1024
@@ -72,10 +71,9 @@ def whole_job(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 class Batch:
-    """The jobs of one launch command. If not `to_run`, they may have unsupported fields."""
+    """The jobs of one launch command."""
 
-    def __init__(self, owner: str, command_id: str | None = None, *, to_run: bool = True) -> None:
-        self._to_run = to_run
+    def __init__(self, owner: str, command_id: str | None = None) -> None:
         self.owner = owner
         self.command_id = command_id or new_command_id()
         self.entries: list[Entry] = []
@@ -132,8 +130,6 @@ class Batch:
         if spec.matrix:
             raise InvalidInput("matrix: the sender expands it, into one job for each combination")
         require_packed(spec)
-        if self._to_run:
-            require_supported(spec)
 
     def _share(self, spec: JobSpec) -> tuple[int, Shared]:
         # Most jobs are like the one before, and comparing is far quicker than serialising.

@@ -107,7 +107,7 @@ class Submission:
         if isinstance(jobs, JobSpec | Mapping | str):
             raise InvalidInput("submit_many takes a list of jobs. For one job, use submit.")
         problems: list[str] = []
-        batch = Batch(self._owner, to_run=self._to_run)
+        batch = Batch(self._owner)
         total = 0
         for place, job in enumerate(jobs):
             try:
@@ -121,14 +121,14 @@ class Submission:
                 if own and self._sealable.get(batch.command_id, own) != own:
                     # A command has one secret.
                     yield batch
-                    batch = Batch(self._owner, to_run=self._to_run)
+                    batch = Batch(self._owner)
                 for each in expand(spec):
                     batch.add(each)
                     if own:
                         self._sealable[batch.command_id] = own
                     if batch.full:
                         yield batch
-                        batch = Batch(self._owner, to_run=self._to_run)
+                        batch = Batch(self._owner)
             except InvalidInput as error:
                 problems += [f"job {place + 1}: {problem}" for problem in error.problems]
                 if len(problems) >= _MOST_PROBLEMS or isinstance(error, Unpackable):
@@ -189,7 +189,7 @@ class Submission:
 
 
 def check_submission(jobs: Iterable[JobLike]) -> None:
-    """Raises what submitting would, as far as can be told without Redis, but allows any field."""
+    """Raises what submitting would, as far as can be told without Redis."""
     submission = Submission("", to_run=False)
     for _ in submission.prepare(jobs):
         pass

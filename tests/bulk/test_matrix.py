@@ -27,13 +27,13 @@ def test_unpacking_refuses_what_cannot_be_run(field):
 
 
 def test_after_belongs_to_each_job():
-    batch = Batch("ada", "c", to_run=False)
+    batch = Batch("ada", "c")
     jobs = [{"key": "k", "run": "x", "after": [digit * 24]} for digit in "ab"]
     sent = [batch.add(to_spec(job)) for job in jobs]
     launch = Launch.model_validate_json(batch.body())
     assert len(launch.shared) == 1
     assert sent[0].digest() != sent[1].digest()
-    assert [each.as_dict() for each in Batch("ada", "c", to_run=False).unpack(launch)] == jobs
+    assert [each.as_dict() for each in Batch("ada", "c").unpack(launch)] == jobs
 
 
 def test_a_matrix_has_a_limit():

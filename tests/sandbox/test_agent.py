@@ -172,3 +172,8 @@ def test_a_simulated_run_starts_no_process(cluster, seconds, code):
     pod = start(cluster, "echo ran", env)
     assert state(cluster, "terminated")["exitCode"] == code
     assert cluster.log(pod) == ""
+
+
+def test_a_pod_with_a_bucket_is_not_run_without_it(cluster):
+    start(cluster, spec={"volumes": [{"name": "broker-copy-0", "emptyDir": {}}]})
+    assert "do not work in the sandbox" in state(cluster, "terminated")["message"]

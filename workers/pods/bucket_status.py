@@ -38,8 +38,8 @@ def broken_mount(status: Json) -> Outcome | None:
     return None
 
 
-def bucket_failure(status: Json, *, main_ran: bool) -> Outcome | None:
-    """For a pod that has ended."""
+def bucket_failure(status: Json, *, finished: bool) -> Outcome | None:
+    """For a pod that has ended. `finished` says that `main` succeeded, so its output matters."""
     for state, _ in _states(status, COPIER):
         if (ended := state.get("terminated")) and ended["exitCode"]:
             return Outcome("failed", COPY_FAILED, _complaint(ended))
@@ -49,7 +49,7 @@ def bucket_failure(status: Json, *, main_ran: bool) -> Outcome | None:
         ended = state.get("terminated") or {}
         if ended.get("exitCode") and (ended.get("message") or ended.get("reason") == "OOMKilled"):
             return Outcome("failed", MOUNT_FAILED, _complaint(ended))
-        if main_ran and ended.get("exitCode") != 0:
+        if finished and ended.get("exitCode") != 0:
             return Outcome("failed", MOUNT_FAILED, _UNFINISHED)
     return None
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import orjson
 
-from workers.pods import naming
+from workers.pods import bucket_status, naming
 from workers.pods.outcome import Outcome
 
 Json = dict[str, Any]
@@ -103,7 +103,8 @@ def view_of(pod: Json, install: str) -> PodView | None:
     main = _state(status, naming.MAIN)
     done = _state(status, naming.DONE).get("terminated", {}).get("exitCode") == 0
     outcome = _outcome(metadata, status, main, node)
-    if done and outcome and outcome.kind != "succeeded":
+    unsaved = outcome and outcome.reason == bucket_status.MOUNT_FAILED
+    if done and outcome and outcome.kind != "succeeded" and not unsaved:
         outcome = replace(_DONE, result=outcome.result)
     rank, version = labels.get(naming.RANK, ""), metadata.get("resourceVersion", "")
     stage, reason, message = _stage(status, main, node)
@@ -153,8 +154,12 @@ def _condition(status: Json, kind: str) -> Json:
 
 
 def _stage(status: Json, main: Json, node: str | None) -> tuple[Stage, str, str]:
-    if "running" in main or (status.get("phase") == "Running" and not main):
+    if broken := bucket_status.broken_mount(status):
+        return "stuck", bucket_status.MOUNT_FAILED, broken.message or ""
+    if "running" in main or "terminated" in main or (status.get("phase") == "Running" and not main):
         return "running", "", ""
+    if bucket_status.is_copying(status):
+        return "preparing", bucket_status.COPYING, "copying from a bucket"
     if waiting := _trouble(status):
         return "stuck", waiting["reason"], waiting.get("message") or waiting["reason"]
     if node:
@@ -180,8 +185,13 @@ def _outcome(metadata: Json, status: Json, main: Json, node: str | None) -> Outc
     # It is `main` that ends the attempt: a plain sidecar would keep the pod running for ever.
     ended, phase = main.get("terminated"), status.get("phase")
     code = ended["exitCode"] if ended and ended.get("reason") != "ContainerStatusUnknown" else None
+    if ended and bucket_status.is_uploading(status):
+        return None
+    failure = bucket_status.bucket_failure(status, finished=code == 0)
     if code == 0 or (ended is None and phase == "Succeeded"):
         result, complaint = _result(ended)
+        if failure:
+            return replace(failure, exit_code=0, result=result)
         return Outcome("succeeded", None, complaint, 0, result)
 
     deleting = "deletionTimestamp" in metadata
@@ -192,7 +202,7 @@ def _outcome(metadata: Json, status: Json, main: Json, node: str | None) -> Outc
             return Outcome("failed", waiting["reason"], waiting.get("message"))
         return None
 
-    cause = _outside_cause(status, deleting, ended) or _own_failure(status, ended)
+    cause = _outside_cause(status, deleting, ended) or failure or _own_failure(status, ended)
     message = cause.message and cause.message[:_MOST_MESSAGE]
     return replace(cause, message=message, exit_code=code, result=_result(ended)[0])
 

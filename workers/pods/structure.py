@@ -22,7 +22,7 @@ _CONTAINER = {
     "args": [str],
     "env": [{"name": str, "value": str}],
     "envFrom": [_MAP],
-    "ports": [_MAP],
+    "ports": [{"containerPort": int}],
     "resources": _RESOURCES,
     "securityContext": _SECURITY,
     "volumeMounts": [{"name": str, "mountPath": str}],

@@ -13,6 +13,7 @@ from workers.sandbox.agent import containers, environment, statuses
 from workers.sandbox.agent.calls import PodCalls
 from workers.sandbox.agent.environment import ConfigError, Manifest
 from workers.sandbox.agent.files import MountError, PodFiles
+from workers.sandbox.agent.limits import NO_MOUNTS, needs_real_mounts
 from workers.sandbox.agent.output import Output
 from workers.sandbox.processes import StartError
 
@@ -88,6 +89,8 @@ class PodLifecycle:
         # An earlier agent may have started it, whether or not that was reported.
         if self._must_stop or self._pod["status"].get("phase") == "Running":
             return statuses.container_lost(self._pod)
+        if needs_real_mounts(self._pod):
+            return statuses.start_failed(self._pod, NO_MOUNTS)
         try:
             if self._files is None:
                 name = environment.main_container(self._pod)["name"]

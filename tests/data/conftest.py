@@ -1,0 +1,3 @@
+from tests.policy.conftest import order
+
+__all__ = ["order"]

@@ -1,0 +1,215 @@
+"""Volumes and buckets under a real kubelet, with SeaweedFS as the store and FUSE as it is.
+
+Each test sends all its jobs at once, since a pod takes seconds to start.
+"""
+
+import json
+import os
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from tests.support.requirements import require_programs, unavailable
+from tests.support.waiting import eventually
+from workers.sandbox.processes import Process
+
+HOST = "10.88.0.1"
+ENDPOINT = f"http://{HOST}:8333"
+CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
+PASSWORD = "s3cret-Of-ada"
+KEYS = {"AWS_ACCESS_KEY_ID": "ada", "AWS_SECRET_ACCESS_KEY": PASSWORD}
+AS_USER = {"kubernetes": {"pod_config": {"spec": {"securityContext": {"runAsUser": 1000}}}}}
+ODD = "it's $(HOME) a"
+
+
+class Store:
+    """`ada` may do anything, `reader` only read, and anyone may read the bucket `open`."""
+
+    def __init__(self, folder):
+        weed, self._rclone = require_programs("weed", "rclone")
+        identities = [
+            {"name": name, "actions": actions}
+            | {"credentials": [{"accessKey": name, "secretKey": PASSWORD}]}
+            for name, actions in (("ada", ["Admin"]), ("reader", ["Read", "List"]))
+        ]
+        identities.append({"name": "anonymous", "actions": ["Read:open", "List:open"]})
+        folder.mkdir()
+        (folder / "s3.json").write_text(json.dumps({"identities": identities}))
+        options = f"-ip={HOST} -dir={folder} -s3 -s3.config={folder}/s3.json -volume.max=50"
+        options += " -master.volumeSizeLimitMB=16 -master.telemetry=false -master.peers=none"
+        # Its sockets have fixed names in /tmp, so it gets a /tmp of its own.
+        apart = 'exec 3<"$0"; mount -t tmpfs tmpfs /tmp && exec /proc/self/fd/3 server "$@"'
+        argv = ["unshare", "--mount", "sh", "-c", apart, weed, *options.split()]
+        self.server = Process(argv, env={"PATH": os.defpath}, cwd=folder, log=folder / "log")
+
+    def answers(self):
+        try:
+            return urllib.request.urlopen(f"{ENDPOINT}/healthz", timeout=5).status == 200
+        except urllib.error.URLError:
+            return False
+
+    def rclone(self, *words):
+        options = f"--s3-provider=Other --s3-endpoint={ENDPOINT} --s3-access-key-id=ada"
+        options += f" --s3-secret-access-key={PASSWORD} --config=/dev/null"
+        argv = [self._rclone, *options.split(), *words]
+        return subprocess.run(argv, env={}, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def read(self, path):
+        return self.rclone("cat", f":s3:{path}")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def starting_store(real_node):
+    """SeaweedFS takes no writes for its first 15 s, which the test of claims fills."""
+    store = Store(Path("/var/lib/seaweedfs"))  # /var/lib is this cluster's own
+    yield store
+    store.server.kill()
+
+
+@pytest.fixture
+def store(starting_store, tmp_path):
+    files = {"data/set/a/b": "deep", f"data/{ODD}/c": "odd", "open/free": "free"}
+    for path, text in files.items():
+        (tmp_path / "seed" / path).parent.mkdir(parents=True)
+        (tmp_path / "seed" / path).write_text(text)
+    starting_store.server.wait_until(starting_store.answers, "SeaweedFS")
+    starting_store.rclone("copy", tmp_path / "seed", ":s3:")
+    return starting_store
+
+
+def start(installation, real_node, **data):
+    data |= {"rclone_image": os.environ["REAL_NODE_RCLONE"], "s3_endpoint": ENDPOINT, "cpus": 0.01}
+    settings = {
+        "default_image": real_node.image,
+        "kubernetes": {"data": data | {"memory": "100Mi"}},
+        "policy": {"fuse": ["s3://data", "s3://absent"]},
+    }
+    installation.start_worker(real_node, settings=settings)
+
+
+def send(client, **jobs):
+    small = {"resources": {"cpus": 0.01, "memory": "100Mi"}, "secrets": []}
+    return dict(zip(jobs, client.submit_many(small | job for job in jobs.values()), strict=True))
+
+
+def endings(client, sent):
+    return dict(zip(sent, client.wait_many([job.id for job in sent.values()], 150), strict=True))
+
+
+def result_of(job):
+    assert job.state == "succeeded", (job.reason, job.message)
+    return job.result
+
+
+def failure_of(job):
+    assert job.state == "failed"
+    assert PASSWORD not in job.message
+    return f"{job.reason} {job.message}"
+
+
+def telling(words):
+    return f'printf \'"%s"\' "{words}" > "$BROKER_RESULT"'
+
+
+def mounted(source, mode="MOUNT"):
+    return {"file_mounts": {"/b": {"source": source, "mode": mode}}, "secrets": ["keys"]}
+
+
+def test_claims_and_scratch_space(installation, real_node, tmp_path):
+    for name in ("shared", "spare"):
+        (tmp_path / name).mkdir()
+        spec = {"accessModes": ["ReadWriteOnce"], "storageClassName": name}
+        disk = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(tmp_path / name)}}
+        volume = {"metadata": {"name": name}, "spec": spec | disk}
+        real_node.create("/api/v1/persistentvolumes", volume)
+    wanted = {"storageClassName": "shared", "resources": {"requests": {"storage": "1Gi"}}}
+    real_node.create(CLAIMS, {"metadata": {"name": "shared"}, "spec": spec | wanted})
+    eventually(lambda: real_node.get(f"{CLAIMS}/shared")["status"]["phase"] == "Bound")
+    (tmp_path / "shared" / "set").mkdir()
+    (tmp_path / "shared" / "set" / "given").write_text("given")
+    start(installation, real_node, scratch_class="spare", bucket_claims={"s3://mapped": "shared"})
+
+    sent = send(
+        installation.client,
+        only={
+            "volumes": {
+                "/all": "shared",
+                "/part": {"name": "shared", "sub_path": "runs/1"},
+                "/scratch": {"size": "100Mi", "labels": {"team": "vision"}},
+            },
+            "file_mounts": {"/bucket": {"source": "s3://mapped/set"}},
+            "run": "cat /bucket/given > /part/out && echo x > /scratch/x && "
+            "until [ -e /all/go ]; do sleep 0.1; done",
+        },
+    )
+    installation.until(sent["only"], state="running")
+    assert len(real_node.get(CLAIMS, labelSelector="team=vision")["items"]) == 1
+    (tmp_path / "shared" / "go").touch()
+    result_of(endings(installation.client, sent)["only"])
+    assert (tmp_path / "shared/runs/1/out").read_text() == "given"
+    assert (tmp_path / "spare/x").exists()
+    eventually(lambda: not real_node.get(CLAIMS, labelSelector="team=vision")["items"])
+
+
+def test_buckets_are_copied_and_mounted(installation, real_node, store):
+    if not Path("/dev/fuse").exists():
+        unavailable("needs /dev/fuse")
+    start(installation, real_node)
+    client = installation.client
+    profiles = "[default]\naws_access_key_id = no\n[lab]\n"
+    profiles += f"aws_access_key_id = ada\naws_secret_access_key={PASSWORD}\n"
+    client.create_secret("files", {"credentials": profiles}, kind="s3")
+    client.create_secret("keys", KEYS, kind="s3")
+    client.create_secret("reader", KEYS | {"AWS_ACCESS_KEY_ID": "reader"}, kind="s3")
+    client.create_secret("wrong", KEYS | {"AWS_ACCESS_KEY_ID": "nobody"}, kind="s3")
+    copies = {"/d": "s3://data/set/", "/etc/one": "s3://data/set/a/b", "~/x/y": f"s3://data/{ODD}"}
+    write = "cd /b; echo one > log; (echo two) >> log; : > empty; echo $RANK > t$RANK; "
+    write += "mv t$RANK rank$RANK"
+    sent = send(
+        client,
+        broken=mounted("s3://data") | {"run": "while ls /b; do sleep 1; done; sleep 600"},
+        unsaved=mounted("s3://data") | {"secrets": ["reader"], "run": "echo > /b/x"},
+        mount=mounted("s3://data/out") | {"run": write, "config": AS_USER},
+        gang=mounted("s3://data/set", "MOUNT_CACHED")
+        | {"num_nodes": 2, "run": "cp /b/a/b /b/by$RANK"},
+        no_bucket=mounted("s3://absent") | {"run": "true"},
+        copy={
+            "file_mounts": copies,
+            "secrets": ["files"],
+            "envs": {"AWS_PROFILE": "lab"},
+            "config": AS_USER,
+            "run": "echo er >> /d/a/b && ! command -v rclone && "
+            + telling("$(cat /d/a/b) $(cat /etc/one) $(cat ~/x/y/c)"),
+        },
+        public={"file_mounts": {"rel": "s3://open"}, "run": telling("$(cat rel/free)")},
+        no_path=mounted("s3://data/typo", "COPY") | {"run": "true"},
+        denied=mounted("s3://data", "COPY") | {"secrets": ["wrong"], "run": "true"},
+    )
+    installation.until(sent["broken"], state="running")
+    [pod] = real_node.pods(f"broker/job={sent['broken'].id}")
+    crash = ["kubectl", "exec", pod["metadata"]["name"], "-c", "broker-mount-0", "--", "sh", "-c"]
+    subprocess.run([*crash, "kill -KILL $(pidof rclone)"], check=False, timeout=30)
+    jobs = endings(client, sent)
+
+    assert result_of(jobs["copy"]) == "deeper deep odd"
+    assert store.read("data/set/a/b") == "deep"
+    assert result_of(jobs["public"]) == "free"
+    assert failure_of(jobs["no_path"]) == "CopyFailed s3://data/typo: there is nothing at this path"
+    assert failure_of(jobs["denied"]).startswith("CopyFailed s3://data: ")
+    assert "InvalidAccessKeyId" in jobs["denied"].message
+
+    result_of(jobs["mount"])
+    assert store.rclone("lsf", ":s3:data/out").split() == ["empty", "log", "rank0"]
+    assert store.read("data/out/log") == "one\ntwo\n"
+    result_of(jobs["gang"])
+    assert store.read("data/set/by0") == store.read("data/set/by1") == "deep"
+    assert failure_of(jobs["no_bucket"]).startswith("MountFailed s3://absent: there is no such")
+    assert failure_of(jobs["broken"]).startswith("MountFailed s3://data: rclone's mount ended")
+    assert failure_of(jobs["unsaved"]).startswith("MountFailed s3://data: not all that the job")
+    assert "AccessDenied" in jobs["unsaved"].message
+
+    eventually(lambda: not any(real_node.pods(f"broker/job={job.id}") for job in jobs.values()), 60)
+    eventually(lambda: "fuse.rclone" not in Path("/proc/mounts").read_text())
