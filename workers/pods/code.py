@@ -18,6 +18,7 @@ from workers.pods.gang import amounts_like, helper_like
 _VOLUME = "broker-files"
 _FOLDER = "/var/run/broker/files"
 _WORKDIR_PLACE = "workdir"
+_SETTINGS = {"secret", "projected", "configMap"}
 
 
 class Parcel(NamedTuple):
@@ -50,7 +51,7 @@ def bring_code(pod: Manifest, job: JobSpec) -> None:
     if not (parcels or isinstance(job.workdir, GitSource)):
         return
     spec, main = pod["spec"], main_container(pod)
-    fillers = [_cloner(main, job.workdir)] if isinstance(job.workdir, GitSource) else []
+    fillers = [_cloner(pod, job.workdir)] if isinstance(job.workdir, GitSource) else []
     if parcels:
         fillers.append(_filler(main, naming.FILES))
     spec["initContainers"] = [*fillers, *(spec.get("initContainers") or ())]
@@ -83,16 +84,14 @@ def _filler(main: Manifest, name: str) -> Manifest:
     return filler
 
 
-def _cloner(main: Manifest, source: GitSource) -> Manifest:
-    """With the job's variables and files, where keys, tokens, proxies and certificates are."""
+def _cloner(pod: Manifest, source: GitSource) -> Manifest:
+    """With the job's variables and settings, where keys, tokens, proxies and certificates are."""
+    main, volumes = main_container(pod), pod["spec"].get("volumes") or ()
     cloner = _filler(main, "git-clone")
     cloner["command"] += map(variables.literal, ("git-clone", source.url, source.ref or "HEAD"))
     cloner["env"] = variables.merged(main["env"], cloner["env"])
-    cloner["volumeMounts"] += [
-        each
-        for each in main.get("volumeMounts") or ()
-        if "mountPropagation" not in each and not each["mountPath"].startswith(WORKDIR)
-    ]
+    wanted = {each["name"] for each in volumes if each.keys() & _SETTINGS}
+    cloner["volumeMounts"] += [m for m in main.get("volumeMounts") or () if m["name"] in wanted]
     if "envFrom" in main:
         cloner["envFrom"] = main["envFrom"]
     return cloner
