@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
 from broker.errors import InvalidInput
 
 _MOST_BYTES = 256 * 1024
@@ -85,6 +83,9 @@ def _rules_in(folder: Path, name: str) -> tuple[_Rule, ...]:
 
 
 def _rule(line: str, folder: str) -> _Rule | None:
+    # Slow to import, and most submissions never need it.
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
     line = line if line.endswith("\\ ") else line.rstrip()
     body = line.removesuffix("/")
     try:

@@ -88,7 +88,12 @@ def test_a_worker_dies_in_the_middle_and_the_next_starts_over(installation, clus
     clone = client.submit(
         job("grep tagged a", workdir={"url": f"file://{repository}", "ref": "v1"})
     )
-    lost, cloned = client.wait_many([retry.id, clone.id], 60)
+    file = make(tmp_path, {"file": ""}) / "file"
+    clash = client.submit(job("true", file_mounts={"a": str(file), "a/b": str(file)}))
+    absolute = client.submit(job("true", file_mounts={"/data/a": str(file)}))
+    lost, cloned, clashed, _ = client.wait_many([retry.id, clone.id, clash.id, absolute.id], 60)
+    assert (clashed.reason, "file_mounts.a/b" in clashed.message) == ("UploadFailed", True)
+    assert "cannot mount files at /data/a" in next(iter(client.logs(absolute.id))).text
     assert (lost.state, lost.reason) == ("failed", "UploadMissing")
     assert cloned.state == "succeeded", cloned.message
     no_pod_is_left(cluster)

@@ -2,8 +2,10 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -152,3 +154,17 @@ def test_paths_see_rows_and_the_matrix_and_each_is_read_once(tmp_path, monkeypat
     shutil.rmtree(tmp_path / "b")
     with pytest.raises(InvalidInput, match=r"t.yaml:3: workdir: there is no 'b'"):
         list(read_jobs(["t.yaml"], rows="r.csv", to_run=True))
+
+
+def test_the_manual_has_valid_examples_and_the_limits(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/code.md").read_text()
+    local, git = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    files = dict.fromkeys([".netrc", "configs/small.json", "configs/large.json"], "")
+    make(tmp_path, files | {"work/a.yaml": local, "work/b.yaml": git})
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    jobs = list(read_jobs(["a.yaml", "b.yaml"], to_run=True))
+    check_submission(jobs)
+    assert jobs[1].file_mounts["configs/run.json"] == "../configs/large.json"
+    assert f" {MOST_UPLOAD_BYTES:,} " in manual
+    assert f" {listing.MOST_UPLOAD_FILES:,} " in manual

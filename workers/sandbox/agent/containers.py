@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from broker.model.targets import WORKDIR
 from workers.sandbox.agent.environment import Manifest, command_line, main_container
 from workers.sandbox.agent.files import PodFiles
 from workers.sandbox.agent.output import Output
@@ -100,8 +101,24 @@ async def start_process(
     output = files.output(container["name"])
     pipe = output.record()
     try:
+        os.write(pipe, _notice(container))
         streams = (subprocess.DEVNULL, pipe, pipe)
         process = await asyncio.to_thread(surroundings.start, argv, streams)
     finally:
         os.close(pipe)
     return LocalProcess(process, surroundings, output)
+
+
+def _notice(container: Manifest) -> bytes:
+    """Or a script would only fail to find its files, or find this machine's."""
+    paths = [
+        each["mountPath"]
+        for each in container.get("volumeMounts", ())
+        if each["name"] == "broker-files" and "subPath" in each and each["mountPath"] != WORKDIR
+    ]
+    if not paths:
+        return b""
+    return (
+        f"The sandbox cannot mount files at {paths[0]}, which means this machine's own path here. "
+        "In file_mounts, use a relative path or ~.\n"
+    ).encode()
