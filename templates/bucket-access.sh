@@ -11,6 +11,7 @@ fail() {
 said() {
   grep -E ' (ERROR|NOTICE|CRITICAL) ?:' "$log" | tail -n 1 |
     sed -E 's/^[^A-Z]*[A-Z]+ ?: //; s#https?://[^ "]*#URL#g; s/(Request|Host)ID: [^,]*, //g' |
+    sed -E 's/^Failed to lsf.*ListJSON: //; s/(https response|api) error //g; s/\.$//' |
     cut -c 1-600
 }
 # In the background, or process 1 would not hear TERM.

@@ -36,9 +36,10 @@ def test_an_upload_that_is_not_known_to_be_whole_is_no_success(rclone):
     assert "terminationGracePeriodSeconds" in outcome.message
 
 
-def test_one_ranks_lost_output_fails_the_gang():
+@pytest.mark.parametrize("main", [ended(0), ended(137)])
+def test_one_ranks_lost_output_fails_the_gang(main):
     done = [{"name": "await-done", "state": ended(0)}]
-    ranks = [view(ended(0), each, others=done) for each in (ended(0), ended(1, message="denied"))]
+    ranks = [view(main, each, others=done) for each in (ended(0), ended(1, message="denied"))]
     assert in_hindsight(Outcome("succeeded"), ranks, set()).reason == "MountFailed"
 
 

@@ -87,6 +87,12 @@ def test_the_sidecar_gets_only_harmless_variables(order):
     }
 
 
+def test_the_copier_starts_where_root_is_forbidden(order):
+    job = "file_mounts: {/b: 's3://b'}\n" + spec("securityContext: {runAsNonRoot: true}")
+    [copier] = vetted_draft(order(job))["spec"]["initContainers"]
+    assert copier["securityContext"]["runAsUser"] > 0
+
+
 def test_a_bare_name_follows_the_jobs_secrets(order):
     def url(secrets):
         pod = vetted_draft(order("file_mounts: {/b: {name: b, mode: COPY}}", secrets=secrets))

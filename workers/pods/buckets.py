@@ -30,6 +30,7 @@ _AWS_VARIABLES = {
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"),
     *("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"),
 }
+_NOBODY = 65534
 _UPLOAD_SECONDS = 300
 _MOST_PROBES = 10**6  # start_timeout is what ends the wait
 
@@ -68,7 +69,9 @@ def mount_buckets(pod: Manifest, main: Manifest, order: PodOrder) -> None:
         if keys := _key_files(bucket, order):
             add_volume(pod, f"{name}-keys", {"projected": {"sources": keys, "defaultMode": 0o444}})
             container["volumeMounts"].append({"name": f"{name}-keys", "mountPath": _KEYS})
-        if bucket.mode != "COPY":
+        if bucket.mode == "COPY":
+            container["securityContext"] = _as_restricted_as(main, spec)
+        else:
             _make_sidecar(container, spec)
         spec["initContainers"] = [*(spec.get("initContainers") or ()), container]
         mount_at(main, path, name, "bucket")
@@ -116,11 +119,16 @@ def _rclone(name: str, bucket: BucketMount, main: Manifest, data: DataSettings) 
             "limits": {each: amounts[each] for each in amounts if each in limited},
         },
         "volumeMounts": [{"name": name, "mountPath": _WORK}],
-        # As restricted as `main`, so that it passes the same admission rules.
-        "securityContext": {
-            k: v for k, v in (main.get("securityContext") or {}).items() if k != "privileged"
-        },
     }
+
+
+def _as_restricted_as(main: Manifest, spec: Manifest) -> Manifest:
+    """So that it passes the same admission rules."""
+    own = {k: v for k, v in (main.get("securityContext") or {}).items() if k != "privileged"}
+    whole = (spec.get("securityContext") or {}) | own
+    if whole.get("runAsNonRoot") and "runAsUser" not in whole:
+        own["runAsUser"] = _NOBODY  # The job's image names a user, but rclone's does not.
+    return own
 
 
 def _make_sidecar(container: Manifest, spec: Manifest) -> None:

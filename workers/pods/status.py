@@ -103,9 +103,9 @@ def view_of(pod: Json, install: str) -> PodView | None:
     main = _state(status, naming.MAIN)
     done = _state(status, naming.DONE).get("terminated", {}).get("exitCode") == 0
     outcome = _outcome(metadata, status, main, node)
-    unsaved = outcome and outcome.reason == bucket_status.MOUNT_FAILED
-    if done and outcome and outcome.kind != "succeeded" and not unsaved:
-        outcome = replace(_DONE, result=outcome.result)
+    if done and outcome and outcome.kind != "succeeded":
+        unsaved = bucket_status.bucket_failure(status, finished=True)
+        outcome = replace(unsaved or _DONE, result=outcome.result)
     rank, version = labels.get(naming.RANK, ""), metadata.get("resourceVersion", "")
     stage, reason, message = _stage(status, main, node)
     started = (

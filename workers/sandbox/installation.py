@@ -10,6 +10,7 @@ from pathlib import Path
 
 import broker
 from workers.sandbox import programs
+from workers.sandbox.agent.limits import NO_MOUNTS
 from workers.sandbox.control_plane import ControlPlane, merge_kubeconfigs
 from workers.sandbox.folders import private_folder, write_private
 from workers.sandbox.node_agent import NodeAgent
@@ -26,11 +27,11 @@ _NODES = {
 }
 
 # By name: inside a pod, `all` would take in the real cluster.
-_WORKERS_FILE = """\
+_WORKERS_FILE = f"""\
 kubernetes:
   allowed_contexts: [east, west]
   data:
-    refusal: volumes and buckets do not work in the sandbox, whose pods are plain processes
+    refusal: {NO_MOUNTS}
 """
 
 
