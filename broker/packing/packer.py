@@ -14,7 +14,7 @@ from tempfile import SpooledTemporaryFile
 from typing import Any, NamedTuple
 
 from broker.errors import InvalidInput
-from broker.model.job import JobSpec
+from broker.model.job import JobSpec, to_spec
 from broker.model.targets import target_of
 from broker.model.uploads import (
     MOST_PARTS,
@@ -93,6 +93,7 @@ class Packer:
                 source = yield from self._upload(field, path)
                 if source.file and _names_a_folder(field, target):
                     target = f"{target.rstrip('/')}/{Path(path).name}"
+                    to_spec({"file_mounts": {target: source}})  # Not every name will do in a pod.
             if target in mounts:
                 raise InvalidInput(f"{field}: another entry leads to the same place")
             mounts[target] = source

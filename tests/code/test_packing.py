@@ -117,12 +117,13 @@ def test_too_much_is_refused_with_what_to_leave_out(tmp_path, monkeypatch):
         ({"workdir": "https://example.invalid/a.git"}, "workdir: {url: URL}"),
         ({"file_mounts": {"../a": "."}}, "may not have `..`"),
         ({"file_mounts": {"/": "."}}, "/ cannot be replaced"),
+        ({"file_mounts": {"/in/": "b:c"}}, "with no colon"),
         ({"file_mounts": {"~bob/a": "a"}}, "own home folder"),
         ({"file_mounts": {"~/sky_workdir/a": "a", "./": "a"}}, "the same place"),
     ],
 )
 def test_paths_that_make_no_sense(tmp_path, monkeypatch, fields, words):
-    monkeypatch.chdir(make(tmp_path, {"a": ""}))
+    monkeypatch.chdir(make(tmp_path, {"a": "", "b:c": ""}))
     with pytest.raises(InvalidInput) as refusal:
         check_submission([fields])
     assert words in str(refusal.value)

@@ -137,19 +137,20 @@ async def _folders(parcels: Sequence[Parcel]) -> AsyncIterator[bytes]:
     """An archive of the folders to unpack in, so that the image needs no mkdir."""
     paths = [_folder_of(each).split("/") for each in parcels]
     names = {"/".join(path[: end + 1]) for path in paths for end in range(len(path))}
-    archive = b""
+    archive = bytearray()
     for name in sorted(names):
         folder = tarfile.TarInfo(name)
         folder.type, folder.mode = tarfile.DIRTYPE, 0o755
         archive += folder.tobuf(tarfile.GNU_FORMAT, "utf-8")
-    yield archive + bytes(2 * tarfile.RECORDSIZE - len(archive) % tarfile.RECORDSIZE)
+    yield bytes(archive) + bytes(2 * tarfile.RECORDSIZE - len(archive) % tarfile.RECORDSIZE)
 
 
 def _renamed(first_part: bytes, name: str) -> bytes:
     """A file is stored once under one name, whatever its targets call it."""
     try:
-        header = tarfile.TarInfo.frombuf(first_part[: tarfile.BLOCKSIZE], "utf-8", "replace")
-    except tarfile.HeaderError:
+        given = tarfile.TarInfo.frombuf(first_part[: tarfile.BLOCKSIZE], "utf-8", "replace")
+        header = tarfile.TarInfo(name)
+        header.size, header.mode = given.size, given.mode
+        return header.tobuf(tarfile.GNU_FORMAT, "utf-8") + first_part[tarfile.BLOCKSIZE :]
+    except (tarfile.HeaderError, ValueError):
         raise InvalidInput("it is not a tar archive") from None
-    header.name = name
-    return header.tobuf(tarfile.GNU_FORMAT, "utf-8") + first_part[tarfile.BLOCKSIZE :]
