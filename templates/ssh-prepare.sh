@@ -40,6 +40,8 @@ fi
 END
   mv "$state/config.$$" "$state/config"
   [ ! -e "$state/environment" ] || exit 0
-  unset TERM PWD OLDPWD SHLVL SSH_AUTH_SOCK
-  export -p >"$state/environment.$$" && mv "$state/environment.$$" "$state/environment"
+  [ "$PWD" = / ] || printf %s "$PWD" >"$state/folder"
+  # By the shell that will read it: bash would write `declare`.
+  /bin/sh -c 'unset TERM PWD OLDPWD SHLVL SSH_AUTH_SOCK; export -p' >"$state/environment.$$" &&
+    mv "$state/environment.$$" "$state/environment"
 ) || refuse "Cannot write in $state."

@@ -4,6 +4,7 @@ state=/var/run/broker/ssh-state
 shell=$SHELL
 . "$state/environment"
 [ ! -d "$state/bin" ] || PATH=$state/bin:$PATH
+[ ! -e "$state/folder" ] || cd "$(cat "$state/folder")"
 asked=$SSH_ORIGINAL_COMMAND
 unset SSH_ORIGINAL_COMMAND
 case $asked in

@@ -17,6 +17,7 @@ from broker.cli.reprioritize import reprioritize
 from broker.cli.requeue import requeue
 from broker.cli.root import Root
 from broker.cli.secrets import secret
+from broker.cli.ssh import ssh
 from broker.cli.submit import submit
 
 __all__ = ["main"]
@@ -35,6 +36,7 @@ __all__ = ["main"]
         exec_,
         cp,
         port_forward,
+        ssh,
         wait,
         cancel,
         retry,

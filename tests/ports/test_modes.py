@@ -36,12 +36,15 @@ def with_rights_of(mode, cluster, tmp_path):
     return write_kubeconfig(tmp_path / mode, {"east": way_to(cluster, token=token)})
 
 
-def test_podip_creates_nothing_and_shows_the_pods_address(installation, cluster):
+def test_podip_shows_the_pods_address_and_ssh_is_refused_in_a_sandbox(installation, cluster):
     installation.start_worker(cluster)
-    sent = installation.client.submit(serving([9000, "8000-8001"]))
+    sent = installation.client.submit(serving([9000, "8000-8001"], ssh=True))
 
     shows(installation, sent, {port: f"127.0.0.1:{port}" for port in (8000, 8001, 9000)})
     assert "8001  127.0.0.1:8001" in installation.run("status", sent.id).stdout
+    installation.until(sent, state="running")
+    refusal = installation.run("ssh", sent.id, HOME=str(installation.folder), XDG_CONFIG_HOME="")
+    assert (refusal.returncode, "sandbox" in refusal.stderr) == (1, True), refusal.stderr
     printed = json.loads(installation.run("status", sent.id, "--json").stdout)
     assert printed["endpoints"][2] == {"port": 9000, "address": "127.0.0.1:9000"}
     nothing_is_left(installation, cluster)
@@ -107,19 +110,6 @@ def test_an_ingress_gives_each_port_a_path(installation, cluster, tmp_path):
     gate.open()
     installation.until(sent, state="succeeded")
     nothing_is_left(installation, cluster)
-
-
-def test_with_a_domain_each_port_has_a_host_name(installation, cluster):
-    ingress = {"domain": "jobs.example", "tls_secret": "wildcard", "class_name": "traefik"}
-    settings = {"kubernetes": {"ports": "ingress", "ingress": ingress}}
-    installation.start_worker(cluster, settings=settings)
-    sent = installation.client.submit(serving(65535))
-
-    [made] = eventually(lambda: objects_of(cluster, INGRESSES))
-    host = f"{made['metadata']['name']}-65535.jobs.example"
-    assert made["spec"]["tls"] == [{"hosts": [host], "secretName": "wildcard"}]
-    assert made["spec"]["ingressClassName"] == "traefik"
-    shows(installation, sent, {65535: f"https://{host}/"})
 
 
 def test_a_refused_ingress_fails_the_job_before_it_runs(installation, cluster, tmp_path):

@@ -8,8 +8,8 @@ from workers.pods.companions import Manifest, identified, name_of
 from workers.pods.order import PodOrder
 
 _STATE_FOLDER = f"{SSH_FOLDER}-state"
-# The sandbox has no such file, so there nothing is started on the user's machine.
-_JOIN = f"[ ! -e {SSH_FOLDER}/join ] || . {SSH_FOLDER}/join; "
+# The sandbox moves the folder, and so no sshd is started on the user's own machine.
+_JOIN = f'[ "$BROKER_SSH" != {SSH_FOLDER} ] || . {SSH_FOLDER}/join; '
 
 
 def equip_for_ssh(pod: Manifest, main: Manifest, order: PodOrder) -> None:
@@ -66,5 +66,5 @@ def shared_key(order: PodOrder) -> list[Manifest]:
 def _joining(command: list[str]) -> list[str]:
     """After setup, so that no rank is entered before it is ready, and setup may install sshd."""
     if command[3:4] == [naming.ENTRY]:
-        return [*command[:5], _JOIN + command[5], *command[6:]]
+        return [*command[:5], variables.literal(_JOIN) + command[5], *command[6:]]
     return ["/bin/sh", "-c", variables.literal(_JOIN + 'exec "$@"'), "sh", *command]
