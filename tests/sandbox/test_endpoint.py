@@ -195,3 +195,12 @@ def test_the_port_takes_the_api_server_s_certificate_only(cluster):
     for other in (None, "server"):
         with pytest.raises((ssl.SSLError, ConnectionError)):
             status(other)
+
+
+def test_the_refusals_reach_the_user(installation, cluster):
+    cluster.add_node("node")
+    installation.start_worker(cluster)
+    job = installation.until(installation.client.submit({"run": "sleep 60"}), state="running")
+    for words in (("exec", job.id, "true"), ("cp", __file__, f"{job.id}:")):
+        done = installation.run(*words)
+        assert (done.returncode, "The sandbox does not do exec, cp" in done.stderr) == (1, True)
