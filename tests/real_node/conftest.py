@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from tests.support.clusters import RealNode
+from tests.support.s3 import Store
 from workers.sandbox.rest import Rest
 
 _INSIDE = "REAL_NODE_NAME" in os.environ
@@ -35,3 +36,14 @@ def real_node() -> RealNode:
         node=os.environ["REAL_NODE_NAME"],
         image=os.environ["REAL_NODE_IMAGE"],
     )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def starting_store(request):
+    """SeaweedFS takes no writes for its first 15 s, so it starts before the first test."""
+    if not any("store" in test.fixturenames for test in request.session.items) or not _INSIDE:
+        yield None
+        return
+    store = Store(Path("/var/lib/seaweedfs"))  # /var/lib is this cluster's own
+    yield store
+    store.server.kill()

@@ -3,70 +3,20 @@
 Each test sends all its jobs at once, since a pod takes seconds to start.
 """
 
-import json
 import os
 import subprocess
-import urllib.error
-import urllib.request
 from pathlib import Path
 
 import pytest
 
-from tests.support.requirements import require_programs, unavailable
+from tests.support.requirements import unavailable
+from tests.support.s3 import ENDPOINT, PASSWORD
 from tests.support.waiting import eventually
-from workers.sandbox.processes import Process
 
-HOST = "10.88.0.1"
-ENDPOINT = f"http://{HOST}:8333"
 CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
-PASSWORD = "s3cret-Of-ada"
 KEYS = {"AWS_ACCESS_KEY_ID": "ada", "AWS_SECRET_ACCESS_KEY": PASSWORD}
 AS_USER = {"kubernetes": {"pod_config": {"spec": {"securityContext": {"runAsUser": 1000}}}}}
 ODD = "it's $(HOME) a"
-
-
-class Store:
-    """`ada` may do anything, `reader` only read, and anyone may read the bucket `open`."""
-
-    def __init__(self, folder):
-        weed, self._rclone = require_programs("weed", "rclone")
-        identities = [
-            {"name": name, "actions": actions}
-            | {"credentials": [{"accessKey": name, "secretKey": PASSWORD}]}
-            for name, actions in (("ada", ["Admin"]), ("reader", ["Read", "List"]))
-        ]
-        identities.append({"name": "anonymous", "actions": ["Read:open", "List:open"]})
-        folder.mkdir()
-        (folder / "s3.json").write_text(json.dumps({"identities": identities}))
-        options = f"-ip={HOST} -dir={folder} -s3 -s3.config={folder}/s3.json -volume.max=50"
-        options += " -master.volumeSizeLimitMB=16 -master.telemetry=false -master.peers=none"
-        # Its sockets have fixed names in /tmp, so it gets a /tmp of its own.
-        apart = 'exec 3<"$0"; mount -t tmpfs tmpfs /tmp && exec /proc/self/fd/3 server "$@"'
-        argv = ["unshare", "--mount", "sh", "-c", apart, weed, *options.split()]
-        self.server = Process(argv, env={"PATH": os.defpath}, cwd=folder, log=folder / "log")
-
-    def answers(self):
-        try:
-            return urllib.request.urlopen(f"{ENDPOINT}/healthz", timeout=5).status == 200
-        except urllib.error.URLError:
-            return False
-
-    def rclone(self, *words):
-        options = f"--s3-provider=Other --s3-endpoint={ENDPOINT} --s3-access-key-id=ada"
-        options += f" --s3-secret-access-key={PASSWORD} --config=/dev/null"
-        argv = [self._rclone, *options.split(), *words]
-        return subprocess.run(argv, env={}, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-    def read(self, path):
-        return self.rclone("cat", f":s3:{path}")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def starting_store(real_node):
-    """SeaweedFS takes no writes for its first 15 s, which the test of claims fills."""
-    store = Store(Path("/var/lib/seaweedfs"))  # /var/lib is this cluster's own
-    yield store
-    store.server.kill()
 
 
 @pytest.fixture
@@ -188,7 +138,7 @@ def test_buckets_are_copied_and_mounted(installation, real_node, store):
         no_path=mounted("s3://data/typo", "COPY") | {"run": "true"},
         denied=mounted("s3://data", "COPY") | {"secrets": ["wrong"], "run": "true"},
     )
-    installation.until(sent["broken"], state="running")
+    eventually(lambda: client.status(sent["broken"].id).state == "running", 120)
     [pod] = real_node.pods(f"broker/job={sent['broken'].id}")
     crash = ["kubectl", "exec", pod["metadata"]["name"], "-c", "broker-mount-0", "--", "sh", "-c"]
     subprocess.run([*crash, "kill -KILL $(pidof rclone)"], check=False, timeout=30)
