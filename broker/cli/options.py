@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
@@ -10,6 +11,21 @@ if TYPE_CHECKING:
 
 _REDIS_URL = "broker.redis_url"
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LISTEN = re.compile(
+    r"(?:(?:([\w.-]{1,253})|\[([0-9a-f.]*:[0-9a-f:.]+)\]):)?([0-9]{1,5})", re.ASCII
+)
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+class Listen(NamedTuple):
+    """Where a server listens. Port 0 is any free one."""
+
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 def not_empty(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
@@ -32,6 +48,29 @@ def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float |
     if not match:
         raise click.BadParameter("write seconds, or a time such as 90s, 10m, 2h or 1d")
     return float(match[1]) * _SECONDS[match[2]]
+
+
+def _listen(_: click.Context, __: click.Parameter, text: str | None) -> Listen | None:
+    if text is None:
+        return None
+    match = _LISTEN.fullmatch(text.strip().lower())
+    if not match or int(match[3]) > 65535:
+        raise click.BadParameter(
+            "write a port up to 65535, or a host and a port, such as 0.0.0.0:8000 or [::1]:8000"
+        )
+    return Listen(match[1] or match[2] or "127.0.0.1", int(match[3]))
+
+
+def listen_option(default: int | None, what: str = "Listen") -> Callable[[_Command], _Command]:
+    """Passes `listen: Listen`, or None if it is not given and there is no default port."""
+    return click.option(
+        "--listen",
+        metavar="[HOST:]PORT",
+        type=str,
+        default=None if default is None else str(default),
+        callback=_listen,
+        help=f"{what} here. HOST is 127.0.0.1 unless given. Default: {default or 'off'}.",
+    )
 
 
 redis_url_option = click.option(
