@@ -21,6 +21,8 @@ _PACKAGES = {
     "kube-controller-manager": _KUBERNETES,
     "kubelet": _KUBERNETES,
     "kubectl": "kubernetes-client 1.34.*",
+    "helm": "kubernetes-helm 4.*",
+    "docker-compose": "docker-compose 5.*",
     "rclone": "rclone 1.73.*",
     "weed": "seaweedfs",
 }
