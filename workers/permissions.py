@@ -1,6 +1,10 @@
-"""All that a worker does to a cluster, as RBAC spells it."""
+"""All that a worker does to a cluster, as RBAC spells it.
 
-from typing import NamedTuple
+`broker kubeconfig` grants these, and `broker check` asks for them. The Helm chart reads a copy,
+which `make permissions` writes.
+"""
+
+from typing import Any, NamedTuple
 
 from workers.pods.order import Site
 
@@ -14,8 +18,12 @@ class Permission(NamedTuple):
     cluster_wide: bool = False
     without: str = ""
 
+    @property
+    def rule(self) -> dict[str, Any]:
+        return {"apiGroups": [self.group], "resources": [self.resource], "verbs": list(self.verbs)}
 
-_ALWAYS = (
+
+ALWAYS = (
     Permission("pods", ("create", "get", "list", "watch", "patch", "delete")),
     Permission("secrets", ("create", "get", "update", "delete")),
     Permission("pods/log", ("get",), without="jobs have no logs"),
@@ -49,10 +57,10 @@ _ALWAYS = (
         without="pods do not get the nvidia runtime class",
     ),
 )
-_OWN_ACCOUNT = Permission("serviceaccounts", ("create", "get"))
+FOR_JOBS_ACCOUNT = (Permission("serviceaccounts", ("create", "get")),)
 _MANAGE = ("create", "get", "update", "delete")
 _WATCH = ("list", "watch")
-_FOR_PORTS = {
+FOR_PORTS = {
     "podip": (),
     "loadbalancer": (Permission("services", (*_MANAGE, *_WATCH)),),
     "ingress": (
@@ -64,4 +72,4 @@ _FOR_PORTS = {
 
 def permissions_for(site: Site) -> list[Permission]:
     makes_account = site.settings.identity(site.context) == "SERVICE_ACCOUNT"
-    return [*_ALWAYS, *([_OWN_ACCOUNT] if makes_account else []), *_FOR_PORTS[site.settings.ports]]
+    return [*ALWAYS, *(FOR_JOBS_ACCOUNT if makes_account else ()), *FOR_PORTS[site.settings.ports]]

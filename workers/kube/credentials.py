@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from workers.kube.contexts import KubeContext
 from workers.kube.errors import CredentialError
-from workers.kube.kubeconfig import AuthProvider, User
+from workers.kube.kubeconfig import AuthProvider, Cluster, User
 from workers.kube.plugins import Grant, run_plugin
 from workers.kube.tls import TlsMaterial
 
@@ -101,17 +101,19 @@ class Credentials:
         return stored
 
 
+def authority_of(cluster: Cluster) -> bytes:
+    """As PEM; empty where the system's authorities are trusted."""
+    data, path = cluster.certificate_authority_data, cluster.certificate_authority
+    return _pem("certificate-authority", data, path)
+
+
 def _stored_identity(context: KubeContext) -> Identity:
     """What the kubeconfig and the files that it names hold at this moment."""
     if context.problem:
         raise CredentialError(context.problem)
     cluster, user = context.cluster, context.user
     tls = TlsMaterial(
-        _pem(
-            "certificate-authority",
-            cluster.certificate_authority_data,
-            cluster.certificate_authority,
-        ),
+        authority_of(cluster),
         _pem("client-certificate", user.client_certificate_data, user.client_certificate),
         _pem("client-key", user.client_key_data, user.client_key),
     )

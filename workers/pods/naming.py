@@ -45,6 +45,11 @@ def ssh_key_name(install: str, job_id: str, attempt: int) -> str:
     return f"broker-ranks-{_tag(24, install, job_id, str(attempt), 'ssh')}"
 
 
+def token_name(account: str) -> str:
+    """Of the worker's own token. Shaped likewise, so that no policy opens it to a job."""
+    return f"broker-token-{_tag(24, account)}"
+
+
 def identity_name(install: str) -> str:
     return f"broker-identity.{install}"
 
