@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -11,22 +12,38 @@ from multiprocessing.connection import wait
 import structlog
 
 from broker.errors import BrokerError
+from workers.monitoring.vitals import Informant
 
 # A child adds this to a `BrokerError`'s exit code, to tell it from a crash.
 _REFUSED = 100
 
+Serve = Callable[[Sequence[str], socket.socket | None], None]
+"""Serves these contexts, and answers the monitor on this line."""
+Watch = Callable[[Sequence[Informant]], None]
+"""Starts the monitor."""
+
 _log = structlog.get_logger()
 
 
-def serve_apart(serve: Callable[[Sequence[str]], None], contexts: Sequence[str], count: int) -> int:
+def serve_here(serve: Serve, contexts: Sequence[str], watch: Watch) -> None:
+    ours, theirs = socket.socketpair()
+    watch([Informant(ours, contexts)])
+    serve(contexts, theirs)
+
+
+def serve_apart(serve: Serve, contexts: Sequence[str], count: int, watch: Watch | None) -> int:
     """Returns the exit code. As within one process, a crash stops all, and a refusal does not."""
     # Forked before there is any thread or loop, so that they share the memory of the imports.
-    children = [
-        multiprocessing.get_context("fork").Process(target=_child, args=(serve, contexts[n::count]))
-        for n in range(min(count, len(contexts)))
-    ]
-    for child in children:
-        child.start()
+    fork = multiprocessing.get_context("fork")
+    children, informants = [], []
+    for n in range(min(count, len(contexts))):
+        ours, theirs = socket.socketpair()
+        with theirs:
+            children.append(fork.Process(target=_child, args=(serve, contexts[n::count], theirs)))
+            children[-1].start()
+        informants.append(Informant(ours, contexts[n::count]))
+    if watch:
+        watch(informants)
 
     def stop(*_: object) -> None:
         for child in children:
@@ -49,10 +66,10 @@ def serve_apart(serve: Callable[[Sequence[str]], None], contexts: Sequence[str],
     return 1 if crashed else max(min(refusals), 0)
 
 
-def _child(serve: Callable[[Sequence[str]], None], contexts: Sequence[str]) -> None:
+def _child(serve: Serve, contexts: Sequence[str], line: socket.socket) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
-        serve(contexts)
+        serve(contexts, line)
     except BrokerError as error:
         _log.error("not serving these contexts", contexts=list(contexts), error=str(error))
         sys.exit(_REFUSED + error.exit_code)

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from workers.checking.redis import durability_risks
 from workers.configuration import Selection, select_contexts
 from workers.kube.contexts import Contexts
 from workers.ledger.lease import register
+from workers.monitoring.vitals import answer
 from workers.settings import Settings
 from workers.worker import ContextWorker, first
 
@@ -22,19 +24,30 @@ _log = structlog.get_logger()
 
 
 def serve(
-    address: Address, settings: Settings, only: Sequence[str], load: Callable[[], Contexts]
+    address: Address,
+    settings: Settings,
+    only: Sequence[str],
+    load: Callable[[], Contexts],
+    monitor: socket.socket | None = None,
 ) -> None:
-    """Stopping never touches pods: the next worker reports how they ended."""
+    """Stopping never touches pods: the next worker reports how they ended.
+
+    `monitor` is the line on which a monitor asks for the contexts' vitals.
+    """
     selection = select_contexts(settings, load(), only)
     for name in selection.lacking:
         _log.warning("skipping an allowed context that this worker lacks", context=name)
     with suppress(asyncio.CancelledError):
-        asyncio.run(_serve(address, settings, selection, load))
+        asyncio.run(_serve(address, settings, selection, load, monitor))
     _log.info("stopped")
 
 
 async def _serve(
-    address: Address, settings: Settings, selection: Selection, load: Callable[[], Contexts]
+    address: Address,
+    settings: Settings,
+    selection: Selection,
+    load: Callable[[], Contexts],
+    monitor: socket.socket | None,
 ) -> None:
     allowed = list(selection.allowed)
     workers = {
@@ -42,7 +55,6 @@ async def _serve(
         for name, each in selection.served.items()
     }
     _cancel_on_signals()
-    await _greet(address, allowed)
     remaining = set(workers)
 
     async def run(name: str) -> None:
@@ -57,6 +69,9 @@ async def _serve(
 
     try:
         async with asyncio.TaskGroup() as tasks:
+            if monitor:
+                tasks.create_task(answer(monitor, lambda: [w.vitals() for w in workers.values()]))
+            await _greet(address, allowed)
             for name in workers:
                 tasks.create_task(run(name))
     except* BrokerError as errors:

@@ -9,7 +9,7 @@ import structlog
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
-from broker.errors import InvalidInput
+from broker.errors import BrokerError, InvalidInput
 from broker.model.sealing import public_key_of
 from broker.store.address import Address
 from broker.store.connection import explained
@@ -22,8 +22,10 @@ from workers.configuration import site_of
 from workers.kube.api import Api
 from workers.kube.contexts import Contexts, KubeContext
 from workers.kube.errors import KubeError
+from workers.kube.tally import Tally
 from workers.ledger.lease import IdentityClash, Lease, register
 from workers.ledger.scripts import LeaseLost, Scripts
+from workers.monitoring.vitals import Role, Vitals
 from workers.settings import Settings
 from workers.signals import Doorbells
 from workers.term import Term
@@ -64,6 +66,9 @@ class ContextWorker:
         self._bells = Doorbells()
         self._redis: Redis = address.connect(timeout=30)
         self._upkeep = Upkeep(address, self._redis, settings, self._bells)
+        self._role: Role = "connecting"
+        self._picture: Picture | None = None
+        self._tally = Tally()
 
     async def run(self) -> None:
         structlog.contextvars.bind_contextvars(context=self._site.context)
@@ -73,11 +78,30 @@ class ContextWorker:
                     await self._work()
                 except* _EntryChangedError:
                     _log.info("the kubeconfig entry has changed", server=self._context.server)
+                except* BrokerError:
+                    self._role, self._picture = "refused", None
+                    raise
+
+    def vitals(self) -> Vitals:
+        picture = self._picture
+        return Vitals(
+            self._site.context,
+            self._role,
+            current=picture is not None and not picture.problem,
+            watch_ages=picture.watch_ages() if picture else {},
+            api_requests=self._tally.requests,
+            api_errors=self._tally.errors,
+        )
 
     async def _work(self) -> None:
         own = self._site.settings
-        api = Api(self._context, concurrency=own.api_concurrency, strict_tls=own.strict_tls)
-        picture = Picture(api, self._site)
+        api = Api(
+            self._context,
+            concurrency=own.api_concurrency,
+            strict_tls=own.strict_tls,
+            tally=self._tally,
+        )
+        picture = self._picture = Picture(api, self._site)
         async with api, asyncio.TaskGroup() as tasks:
             tasks.create_task(self._persist(lambda: self._bells.listen(self._redis, self._keys)))
             for duty in self._upkeep.duties:
@@ -93,9 +117,11 @@ class ContextWorker:
         identity = public_key_of(prepared.private_key)
         try:
             if not await lease.acquire(identity, site.namespace):
+                self._role = "standby"
                 _log.info("standing by: another worker has this context")
                 while not await lease.acquire(identity, site.namespace):
                     await self._bells[f"lease:{site.context}"].wait(_STANDBY_POLL_SECONDS)
+            self._role = "active"
             _log.info("serving", server=self._context.server, namespace=site.namespace)
             term = Term(self._address, self._settings, site, api, picture, prepared, lease)
             await term.run(self._bells)
@@ -103,6 +129,7 @@ class ContextWorker:
             await self._unregister_if_unbound()
             raise
         finally:
+            self._role = "connecting"
             await lease.release()
 
     async def _reach(self, api: Api) -> Prepared:

@@ -4,11 +4,17 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from socket import socket
+from typing import TYPE_CHECKING
 
 import click
 
-from broker.cli.options import redis_url_option
+from broker.cli.options import Listen, listen_option, redis_url_option
 from workers.cli.options import config_option, contexts_option, require_worker_extra
+
+if TYPE_CHECKING:
+    from broker.store.address import Address
+    from workers.processes import Watch
 
 
 @click.command()
@@ -28,12 +34,14 @@ from workers.cli.options import config_option, contexts_option, require_worker_e
     metavar="N",
     help="Share the contexts out among up to N processes, to use more cores. Default: 1.",
 )
+@listen_option(None, "Serve /healthz, /readyz and /metrics")
 @redis_url_option
 def worker(
     config: str | None,
     contexts: tuple[str, ...],
     log_level: str,
     processes: int,
+    listen: Listen | None,
     redis_url: str | None,
 ) -> None:
     """Run jobs on the allowed Kubernetes contexts.
@@ -44,6 +52,7 @@ def worker(
     Examples:
       broker worker
       broker worker --config workers.yaml --context east
+      broker worker --listen 0.0.0.0:9464
     """
     require_worker_extra()
 
@@ -51,19 +60,36 @@ def worker(
     from workers.configuration import read_settings, select_contexts
     from workers.kube.contexts import load_contexts
     from workers.log_format import configure_logging
-    from workers.processes import serve_apart
+    from workers.processes import serve_apart, serve_here
     from workers.service import serve
 
     configure_logging(log_level)
     address, settings = Address.resolve(redis_url), read_settings(config)
+    watch = _monitor(address, listen) if listen else None
     # The imports are most of the heap, and each full collection would walk them all again.
     gc.freeze()
 
-    def serve_these(names: Sequence[str]) -> None:
-        serve(address, settings, names, lambda: load_contexts(os.environ))
+    def serve_these(names: Sequence[str], line: socket | None) -> None:
+        serve(address, settings, names, lambda: load_contexts(os.environ), line)
 
-    if processes == 1:
-        serve_these(contexts)
+    def served() -> list[str]:
+        return list(select_contexts(settings, load_contexts(os.environ), contexts).served)
+
+    if processes > 1:
+        sys.exit(serve_apart(serve_these, served(), processes, watch))
+    elif watch:
+        serve_here(serve_these, served(), watch)
     else:
-        served = select_contexts(settings, load_contexts(os.environ), contexts).served
-        sys.exit(serve_apart(serve_these, list(served), processes))
+        serve_these(contexts, None)
+
+
+def _monitor(address: "Address", listen: Listen) -> "Watch":
+    """Takes the port at once, so that a busy one is refused before any work begins."""
+    import structlog
+
+    from workers.monitoring.server import Monitor, bind
+
+    listener = bind(*listen)
+    os.register_at_fork(after_in_child=listener.close)
+    structlog.get_logger().info("listening", address=str(Listen(*listener.getsockname()[:2])))
+    return lambda informants: Monitor(address, informants).start(listener)

@@ -1,6 +1,7 @@
 """A cluster as three watches show it: its nodes, our namespace's pods, and all other live pods."""
 
 import asyncio
+import time
 from collections.abc import Callable, Set
 from typing import Protocol
 
@@ -30,6 +31,7 @@ class Picture:
         """The GPU faults that nodes report."""
         self.observer: Observer | None = None
         self._site = site
+        self._began = time.monotonic()
         self._nodes = self._watch(api, "/api/v1/nodes", self._put_node, self._drop_node)
         self._own = self._watch(api, site.path("pods"), self._put_own, self._drop_own)
         self._others = self._watch(
@@ -60,6 +62,15 @@ class Picture:
         if self._nodes.forbidden:
             return "nothing"
         return "nodes" if self._others.forbidden else "all"
+
+    def watch_ages(self) -> dict[str, float]:
+        """The seconds since each watch that is allowed last heard from the server."""
+        watches = {"nodes": self._nodes, "own_pods": self._own, "other_pods": self._others}
+        return {
+            name: time.monotonic() - max(watch.last_heard, self._began)
+            for name, watch in watches.items()
+            if not watch.forbidden
+        }
 
     def node_state(self, name: str) -> NodeState:
         """`ready` unless the picture shows otherwise."""

@@ -18,6 +18,7 @@ from workers.kube.contexts import KubeContext
 from workers.kube.credentials import Credentials, Identity
 from workers.kube.errors import ApiError, CredentialError, NoAnswer
 from workers.kube.redaction import plain_words, without_echo
+from workers.kube.tally import Tally
 from workers.kube.transport import NETWORK_ERRORS, Request, Socket, Transport, no_answer
 
 Json = dict[str, Any]
@@ -50,8 +51,10 @@ class Api:
         strict_tls: bool = True,
         plugin_timeout: float = 30.0,
         reread: float = 5.0,
+        tally: Tally | None = None,
     ) -> None:
         self.context = context
+        self._tally = tally or Tally()
         self._timeout = timeout
         self._slots = asyncio.Semaphore(concurrency)
         self._credentials = Credentials(context, plugin_timeout=plugin_timeout, reread=reread)
@@ -159,6 +162,7 @@ class Api:
         except aiohttp.WSServerHandshakeError as error:
             return error.status
         except NETWORK_ERRORS as error:
+            self._tally.failed("no_answer")
             raise no_answer(self.context.server, error) from None
 
     async def _json(self, request: Request, guard: Guard | None = None) -> Json:
@@ -186,6 +190,7 @@ class Api:
             deadline = asyncio.get_running_loop().time() + self._timeout
             response = await self._network(transport.send(client, identity, request), deadline)
             cleanup.callback(response.release)
+            self._tally.answered(response.status)
             if response.method != request.method:
                 # A redirect turned it into a GET, whose success says nothing of ours.
                 raise NoAnswer(f"{self.context.server} redirected the call. Correct `server`.")
@@ -207,6 +212,7 @@ class Api:
             raise self._refusal(response.status, content, request)
 
     async def _ready(self) -> Identity:
+        self._tally.requests += 1
         while True:
             while (pause := self._paused_until - time.monotonic()) > 0:
                 # Jittered, or all who waited would arrive together and be throttled again.
@@ -216,6 +222,7 @@ class Api:
             try:
                 identity = await self._credentials.current()
             except CredentialError as error:
+                self._tally.failed("credentials")
                 raise CredentialError(f"context {self.context.name}: {error}") from None
             if time.monotonic() >= self._paused_until and not self._closed:
                 return identity
@@ -230,6 +237,7 @@ class Api:
             async with asyncio.timeout_at(deadline):
                 return await step
         except NETWORK_ERRORS as error:
+            self._tally.failed("no_answer")
             raise no_answer(self.context.server, error) from None
 
     def _refusal(self, code: int, content: bytes, request: Request) -> ApiError:

@@ -1,0 +1,1 @@
+"""What `broker worker --listen` serves: health, readiness and metrics."""

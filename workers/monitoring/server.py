@@ -1,0 +1,83 @@
+"""The worker's HTTP port. It has a thread of its own, and asks the serving processes on demand."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import Sequence
+
+from aiohttp import web
+from redis.exceptions import RedisError
+
+from broker.errors import InvalidInput
+from broker.store.address import Address
+from workers.monitoring.vitals import Informant, Vitals
+
+_PATIENCE = 3.0
+
+
+def bind(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise InvalidInput(f"--listen: cannot use port {port} of {host}: {cause}.") from None
+
+
+class Monitor:
+    def __init__(self, address: Address, informants: Sequence[Informant]) -> None:
+        self._informants = informants
+        self._redis = address.connect(timeout=_PATIENCE)
+
+    def start(self, listener: socket.socket) -> None:
+        """It serves until the process ends. No process may be forked after this."""
+        threading.Thread(target=asyncio.run, args=[self._serve(listener)], daemon=True).start()
+
+    async def _serve(self, listener: socket.socket) -> None:
+        app = web.Application()
+        app.router.add_get("/healthz", self._health)
+        app.router.add_get("/readyz", self._readiness)
+        runner = web.AppRunner(app, access_log=None)
+        await runner.setup()
+        await web.SockSite(runner, listener).start()
+        await asyncio.Event().wait()
+
+    async def _health(self, _: web.Request) -> web.Response:
+        """Only what a restart could cure."""
+        stuck = (await self._vitals())[1]
+        return _verdict(not stuck, [f"{name}: stuck" for name in stuck])
+
+    async def _readiness(self, _: web.Request) -> web.Response:
+        (vitals, stuck), redis = await asyncio.gather(self._vitals(), self._redis_answers())
+        lines = [
+            *([] if redis else ["Redis does not answer"]),
+            *(f"{name}: stuck" for name in stuck),
+            *(_standing(each) for each in vitals),
+        ]
+        return _verdict(redis and not stuck and all(each.ready for each in vitals), lines)
+
+    async def _vitals(self) -> tuple[list[Vitals], list[str]]:
+        """Also the contexts whose process did not answer."""
+        answers = await asyncio.gather(*(each.ask(_PATIENCE) for each in self._informants))
+        silent = [who for who, said in zip(self._informants, answers, strict=True) if said is None]
+        return (
+            [each for said in answers for each in said or ()],
+            [name for who in silent for name in who.contexts],
+        )
+
+    async def _redis_answers(self) -> bool:
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                return bool(await self._redis.ping())
+        except (RedisError, OSError):
+            return False
+
+
+def _standing(vitals: Vitals) -> str:
+    blind = vitals.role in ("active", "standby") and not vitals.current
+    return f"{vitals.context}: {vitals.role}{', with no current view' if blind else ''}"
+
+
+def _verdict(good: bool, details: list[str]) -> web.Response:
+    text = "\n".join(["ok" if good else "not ok", *details, ""])
+    return web.Response(status=200 if good else 503, text=text)
