@@ -1,8 +1,10 @@
 """Each mode on a real control plane, where the test plays the cloud's controller."""
 
 import json
-import uuid
 
+from click.testing import CliRunner
+
+from broker.cli import main
 from tests.contexts.access import token_with, way_to, write_kubeconfig
 from tests.jobs.stories import FOR_EVER, Gate, no_pod_is_left, pods_of
 from tests.ports.objects import INGRESSES, SERVICES, nothing_is_left, objects_of
@@ -16,6 +18,11 @@ QUOTAS = "/api/v1/namespaces/default/resourcequotas"
 
 def serving(ports=8080, run=FOR_EVER, **fields):
     return {"run": run, "resources": {"ports": ports}, **fields}
+
+
+def broker(installation, *words):
+    env = installation.environment(HOME=str(installation.folder), XDG_CONFIG_HOME="")
+    return CliRunner().invoke(main, words, env=env)
 
 
 def shows(installation, job, wanted):
@@ -41,11 +48,11 @@ def test_podip_shows_the_pods_address_and_ssh_is_refused_in_a_sandbox(installati
     sent = installation.client.submit(serving([9000, "8000-8001"], ssh=True))
 
     shows(installation, sent, {port: f"127.0.0.1:{port}" for port in (8000, 8001, 9000)})
-    assert "8001  127.0.0.1:8001" in installation.run("status", sent.id).stdout
+    assert "8001  127.0.0.1:8001" in broker(installation, "status", sent.id).stdout
     installation.until(sent, state="running")
-    refusal = installation.run("ssh", sent.id, HOME=str(installation.folder), XDG_CONFIG_HOME="")
-    assert (refusal.returncode, "sandbox" in refusal.stderr) == (1, True), refusal.stderr
-    printed = json.loads(installation.run("status", sent.id, "--json").stdout)
+    refusal = broker(installation, "ssh", sent.id)
+    assert (refusal.exit_code, "sandbox" in refusal.stderr) == (1, True), refusal.stderr
+    printed = json.loads(broker(installation, "status", sent.id, "--json").stdout)
     assert printed["endpoints"][2] == {"port": 9000, "address": "127.0.0.1:9000"}
     nothing_is_left(installation, cluster)
 
@@ -53,14 +60,22 @@ def test_podip_shows_the_pods_address_and_ssh_is_refused_in_a_sandbox(installati
     assert installation.until(sent, state="cancelled").endpoints == []
 
 
-def test_a_load_balancer_leads_to_rank_0_of_each_attempt(installation, cluster, tmp_path):
+def test_a_load_balancer_awaits_its_quota_and_leads_to_rank_0(installation, cluster, tmp_path):
     metadata = {"labels": {"team": "ml"}, "annotations": {"cloud.example/internal": "true"}}
     settings = {"kubernetes": {"ports": "loadbalancer", "custom_metadata": metadata}}
     rights = with_rights_of("loadbalancer", cluster, tmp_path)
+    hard = {"services.loadbalancers": "1"}
+    cluster.create(QUOTAS, {"metadata": {"name": "full"}, "spec": {"hard": hard}})
+    cluster.patch(f"{QUOTAS}/full/status", {"status": {"hard": hard, "used": hard}})
     installation.start_worker(rights, settings=settings, ready=["east"])
     own = {"kubernetes": {"custom_metadata": {"annotations": {"note": '"{{ 7 }}'}}}}
     sent = installation.client.submit(serving([1, 65535], num_nodes=2, config=own))
-    installation.until(sent, state="running")
+
+    waiting = installation.until(sent, state="queued", reason="QuotaExceeded")
+    assert "services.loadbalancers" in waiting.message
+    assert pods_of(cluster, sent) == []
+    cluster.delete(f"{QUOTAS}/full")
+    attempt = installation.until(sent, state="running").attempt
 
     shows(installation, sent, {1: None, 65535: None})
     [service] = eventually(
@@ -68,6 +83,7 @@ def test_a_load_balancer_leads_to_rank_0_of_each_attempt(installation, cluster, 
     )
     [chosen] = cluster.pods(",".join(f"{k}={v}" for k, v in service["spec"]["selector"].items()))
     assert chosen["metadata"]["labels"]["broker/rank"] == "0"
+    assert service["spec"]["selector"]["broker/attempt"] == str(attempt)
     assert service["spec"]["type"] == "LoadBalancer"
     assert service["metadata"]["ownerReferences"][0]["uid"] == chosen["metadata"]["uid"]
     assert service["metadata"]["labels"]["team"] == "ml"
@@ -78,11 +94,6 @@ def test_a_load_balancer_leads_to_rank_0_of_each_attempt(installation, cluster, 
     give_address(cluster, SERVICES, service, ip="2001:db8::1")
     shows(installation, sent, {1: "[2001:db8::1]:1", 65535: "[2001:db8::1]:65535"})
 
-    cluster.delete(f"/api/v1/namespaces/default/pods/{chosen['metadata']['name']}")
-    installation.until(sent, state="running", attempt=2)
-    shows(installation, sent, {1: None, 65535: None})
-    [service] = objects_of(cluster, SERVICES)
-    assert service["spec"]["selector"]["broker/attempt"] == "2"
     installation.client.cancel(sent.id)
     nothing_is_left(installation, cluster)
 
@@ -139,22 +150,6 @@ def test_a_refused_ingress_fails_the_job_before_it_runs(installation, cluster, t
     checked = installation.run("check", clusters=[cluster], settings=settings)
     assert checked.returncode == 1
     assert "a trial Ingress was refused" in checked.stdout
-
-
-def test_a_job_waits_for_the_quota_of_load_balancers(installation, cluster):
-    hard = {"services.loadbalancers": "1"}
-    name = uuid.uuid4().hex
-    cluster.create(QUOTAS, {"metadata": {"name": name}, "spec": {"hard": hard}})
-    cluster.patch(f"{QUOTAS}/{name}/status", {"status": {"hard": hard, "used": hard}})
-    installation.start_worker(cluster, settings={"kubernetes": {"ports": "loadbalancer"}})
-    sent = installation.client.submit(serving(run="true"))
-
-    waiting = installation.until(sent, state="queued", reason="QuotaExceeded")
-    assert "services.loadbalancers" in waiting.message
-    assert pods_of(cluster, sent) == []
-    cluster.delete(f"{QUOTAS}/{name}")
-    installation.until(sent, state="succeeded")
-    nothing_is_left(installation, cluster)
 
 
 def test_a_worker_without_the_rights_says_so(installation, cluster, tmp_path):

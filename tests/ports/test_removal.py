@@ -10,6 +10,8 @@ SETTINGS = {"lease": 2, "fence": 4, "kubernetes": {"ports": "ingress"}}
 
 
 def test_a_worker_is_killed_at_each_step(installation, cluster, second_cluster, api, tmp_path):
+    # Only to take the requeue, while east has no worker.
+    installation.start_worker(second_cluster, ready=False)
     worker = installation.start_worker(api, settings=SETTINGS)
     client, gate = installation.client, Gate(tmp_path / "gate")
 
@@ -35,7 +37,6 @@ def test_a_worker_is_killed_at_each_step(installation, cluster, second_cluster, 
     cluster.delete(path, gracePeriodSeconds=0)
     installation.until(requeued, stale=True)
     client.cancel(cancelled.id)
-    installation.start_worker(second_cluster)
     client.requeue_many([requeued.id])
     # The mode has changed too, so only the record says what there is to remove.
     installation.start_worker(
@@ -49,6 +50,7 @@ def test_a_worker_is_killed_at_each_step(installation, cluster, second_cluster, 
 
     installation.until(keyed, state="running")
     assert [each["data"] for each in objects_of(cluster, SECRETS)] == [key["data"]]
+    eventually(lambda: "ownerReferences" in objects_of(cluster, SECRETS)[0]["metadata"])
     private = b64decode(key["data"]["key"]).decode().splitlines()[3]
     seen = f"{pods_of(cluster, keyed)}{client.status(keyed.id)}{worker.log}"
     assert private not in seen

@@ -5,7 +5,9 @@ import subprocess
 import urllib.request
 
 import pytest
+from click.testing import CliRunner
 
+from broker.cli import main
 from tests.cli.terminal import Terminal
 from tests.ports.objects import SECRETS, objects_of
 from tests.support.ssh_keys import new_key
@@ -83,7 +85,7 @@ def desk(redis_url, real_node, tmp_path_factory):
         client.create_secret("hf", {"TOKEN": "hush-hush"})
         common = {"ssh": True, "resources": {"cpus": 0.05, "memory": "100Mi", "ports": 8000}}
         sent = client.submit_many([common | each for each in JOBS.values()])
-        (home / "config").write_text(desk.run("ssh", "--config").stdout)
+        (home / "config").write_text(CliRunner().invoke(main, ["ssh", "--config"], env=env).stdout)
         desk.client = client
         desk.ids = {
             name: installation.until(job, state="running").id
@@ -152,7 +154,8 @@ def test_what_is_missing_is_said(desk):
         "nameless": "runs as user 4321",
         "closed": "Submit it with `ssh: true`",
     }.items():
-        assert words in desk.run("ssh", desk.ids[name], code=1).stderr
+        done = CliRunner().invoke(main, ["ssh", desk.ids[name], "--config"], env=desk.env)
+        assert (done.exit_code, words in done.stderr) == (1, True), done.output
 
 
 def test_the_address_in_status_answers(desk):

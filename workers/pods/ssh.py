@@ -27,6 +27,8 @@ def equip_for_ssh(pod: Manifest, main: Manifest, order: PodOrder) -> None:
         sources.append(
             {"secret": {"name": name_of(order.site, "Secret", order.job_id, order.attempt)}}
         )
+        if not main.get("command"):
+            raise ValueError("ssh between ranks needs a command, and pod_config has removed it")
         main["command"] = _joining(main["command"])
     pod["spec"]["volumes"] = [
         *(pod["spec"].get("volumes") or ()),
