@@ -5,6 +5,7 @@ container waits to see that, and only then does the kubelet fill in `main`'s var
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 from workers.pods import naming, templating, variables
 from workers.pods.draft import Manifest, main_container
@@ -34,7 +35,10 @@ def join_gang(pod: Manifest, order: PodOrder) -> None:
     image = order.site.default_image if order.spec.command else main["image"]
     waiter = helper_like(main, "await-peers", image, "BROKER_PEERS", "broker-peers", _PEERS_FOLDER)
     waiter["resources"] = amounts_like(main, None)
-    spec["initContainers"] = [*(spec.get("initContainers") or ()), waiter]
+    # The kubelet can see the waiter end while it still works from its older copy of the pod, and
+    # would then leave `main`'s addresses empty. One more step makes it take up the new copy.
+    again = deepcopy(waiter) | {"name": "confirm-peers"}
+    spec["initContainers"] = [*(spec.get("initContainers") or ()), waiter, again]
 
     if not order.spec.command:
         volumes.append({"name": "broker-signals", "emptyDir": {}})
