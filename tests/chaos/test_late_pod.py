@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 from types import SimpleNamespace
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 
 from workers.attempts.attempt import Attempt
 from workers.ledger.attempts import Placement
@@ -18,9 +18,11 @@ def gang_of_two(delete):
         picture=SimpleNamespace(pods={}, node_state=lambda _: "ready"),
         ledger=SimpleNamespace(decide=AsyncMock()),
         calls=SimpleNamespace(delete=delete),
+        scribe=Mock(before_deleting=AsyncMock()),
     )
     job = SimpleNamespace(
         id="id",
+        attempts=lambda: [{"placed_at": 0.0}],
         about={"owner": "ada", "name": "gang"},
         plan={"line": "line"},
         fields={"attempt": "1", "placement": Placement(0, ["a", "b"], [None, None]).as_json()},
