@@ -5,6 +5,7 @@ import click
 from broker.cli.access import cp, exec_, port_forward
 from broker.cli.completion import completion
 from broker.cli.contexts import contexts
+from broker.cli.dashboard import dashboard
 from broker.cli.events import events
 from broker.cli.fit import fit
 from broker.cli.gpus import gpus
@@ -45,6 +46,7 @@ __all__ = ["main"]
         events,
         gpus,
         contexts,
+        dashboard,
         secret,
         completion,
     ],

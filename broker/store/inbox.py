@@ -42,7 +42,7 @@ class Inbox:
         wanted = set(ids)
         return {
             waiting.entry.id: waiting
-            for arq_id in await self._commands_of(ids)
+            for arq_id in await self.commands_of(ids)
             for waiting in await self._unpack(arq_id)
             if waiting.entry.id in wanted
         }
@@ -67,7 +67,7 @@ class Inbox:
 
     async def refusal(self, job_id: str) -> str | None:
         """Why the job's command was refused, if it was and that was not long ago."""
-        for arq_id in await self._commands_of([job_id]):
+        for arq_id in await self.commands_of([job_id]):
             command_id = arq_id.removeprefix(self._keys.arq_id(""))
             for _, fields in await self._connection.one(
                 "XRANGE", self._keys.reply(command_id), "-", "+"
@@ -75,7 +75,7 @@ class Inbox:
                 return orjson.loads(fields["reply"]).get("refused")  # type: ignore[no-any-return]
         return None
 
-    async def _commands_of(self, ids: Sequence[str]) -> set[str]:
+    async def commands_of(self, ids: Sequence[str]) -> set[str]:
         entries = await self._connection.one("HMGET", self._keys.inbox, *ids) if ids else []
         return {entry.partition(" ")[0] for entry in entries if entry}
 

@@ -66,7 +66,7 @@ class Listing:
     async def _ledger(self, *, backwards: bool = False) -> AsyncIterator[list[Job]]:
         command, end = ("ZREVRANGEBYSCORE", "-inf") if backwards else ("ZRANGEBYSCORE", "+inf")
         owners: set[str] = set()
-        indexes = await self._indexes(owners)
+        indexes = await self.indexes(owners)
         while True:
             # In one transaction, or a job that moves between two indexes could be in neither.
             present, *slices = await self._connection.many(
@@ -80,7 +80,7 @@ class Listing:
             if not self._selector.owner and set(present) != owners:
                 # A new owner's jobs are in indexes that were not read.
                 owners = set(present)
-                indexes = await self._indexes(owners)
+                indexes = await self.indexes(owners)
                 continue
             merged = sorted(
                 (pair for s in slices for pair in zip(map(int, s[1::2]), s[::2], strict=True)),
@@ -92,7 +92,7 @@ class Listing:
             stored = await self._reader.stored([job_id for _, job_id in merged])
             yield [job for job in await self._reader.present(stored) if self._selector.accepts(job)]
 
-    async def _indexes(self, everyone: Collection[str]) -> list[str]:
+    async def indexes(self, everyone: Collection[str]) -> list[str]:
         """Of the ways to find the selected jobs, the one that reads the fewest others."""
         selector, keys = self._selector, self._keys
         owners = [selector.owner] if selector.owner else everyone

@@ -1,0 +1,1 @@
+"""The read-only page of `broker dashboard`. Nothing here is public, its JSON routes included."""

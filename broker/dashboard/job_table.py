@@ -1,0 +1,125 @@
+"""One page of jobs, newest first, for a bounded amount of reading however many there are."""
+
+import re
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from broker.errors import InvalidInput
+from broker.model.records import STATES, Job
+from broker.store.connection import Connection
+from broker.store.jobs import JobReader
+from broker.store.listing import Listing, Selector
+
+ROWS = 25
+MOST_SEARCHED = 5000
+"""Names have no index, nor has every pair of filters. A search stops here, and can be resumed."""
+
+_BATCH = 500
+_SUBMITTED = "s"
+
+_Batches = AsyncGenerator[list[tuple[str, Job]], None]
+"""Each job with its cursor: its number in the order of arrival, or `s` and its id before that."""
+
+
+@dataclass(frozen=True)
+class Page:
+    jobs: list[Job]
+    older: str | None
+    """The cursor of the next page."""
+    searched: int | None = None
+    """How many jobs were looked at, if the search stopped before the page was full."""
+
+
+class JobTable:
+    def __init__(self, connection: Connection, reader: JobReader, selector: Selector) -> None:
+        self._connection = connection
+        self._keys = connection.keys
+        self._reader = reader
+        self._selector = selector
+
+    async def page(self, text: str = "", cursor: str = "") -> Page:
+        """`text` is part of a name, or the start of an id."""
+        if not re.fullmatch(rf"[0-9]{{0,15}}|{_SUBMITTED}[0-9a-f]{{1,64}}", cursor):
+            raise InvalidInput("This page of jobs does not exist. Go to the newest.")
+        text = text.strip().casefold()
+        rows: dict[str, Job] = {}
+        searched = 0
+        async with aclosing(self._candidates(cursor, text)) as batches:
+            async for batch in batches:
+                for place, job in batch:
+                    if self._selector.accepts(job) and _matches(job, text) and job.id not in rows:
+                        if len(rows) == ROWS:
+                            return Page(list(rows.values()), cursor)
+                        rows[job.id] = job
+                    cursor = place or cursor
+                searched += len(batch)
+                if searched >= MOST_SEARCHED:
+                    return Page(list(rows.values()), cursor, searched)
+        return Page(list(rows.values()), None)
+
+    async def _candidates(self, cursor: str, text: str) -> _Batches:
+        if not cursor and re.fullmatch("[0-9a-f]{6,}", text):
+            # An id is found at once, however old its job is.
+            bucket = await self._connection.one("SMEMBERS", self._keys.ids(text))
+            if found := await self._reader.read([id for id in bucket if id.startswith(text)]):
+                yield [("", job) for job in found.values()]
+                return
+        if not cursor.isdigit():
+            async for batch in self._submitted(cursor.removeprefix(_SUBMITTED)):
+                yield batch
+        async for batch in self._admitted(int(cursor) if cursor.isdigit() else None):
+            yield batch
+
+    async def _submitted(self, after: str) -> _Batches:
+        """If a worker has taken the job `after` meanwhile, it has taken the earlier ones too."""
+        if self._selector.context or "submitted" not in (self._selector.states or STATES):
+            return
+        inbox = self._reader.inbox
+        commands = (await inbox.commands())[::-1]
+        if after:
+            carriers = await inbox.commands_of([after])
+            start = next((n for n, each in enumerate(commands) if each in carriers), len(commands))
+            commands = commands[start:]
+        async for waiting in inbox.pages(commands):
+            ids = [each.entry.id for each in waiting]
+            waiting = waiting[: ids.index(after)] if after in ids else waiting
+            # A command also carries jobs whose keys were known, and is admitted in steps.
+            known = await self._connection.many(("EXISTS", self._keys.job(id)) for id in ids)
+            yield [
+                (_SUBMITTED + each.entry.id, each.job())
+                for each, admitted in zip(waiting, known, strict=False)
+                if not admitted
+            ][::-1]
+
+    async def _admitted(self, before: int | None) -> _Batches:
+        owners, last = await self._connection.many(
+            [("SMEMBERS", self._keys.owners), ("HGET", self._keys.meta, "order")]
+        )
+        indexes = await Listing(self._connection, self._reader, self._selector).indexes(owners)
+        before = int(last or 0) + 1 if before is None else before
+        count = ROWS + 1
+        while newest := await self._newest(indexes, before, count):
+            places = {job_id: str(order) for order, job_id in newest}
+            jobs = await self._reader.present(await self._reader.stored(list(places)))
+            yield [(places[job.id], job) for job in jobs]
+            before, count = newest[-1][0], _BATCH
+
+    async def _newest(
+        self, indexes: Sequence[str], before: int, count: int
+    ) -> list[tuple[int, str]]:
+        """In widening ranges: `count` from each of many owners' indexes would be far too many."""
+        found: list[tuple[int, str]] = []
+        span = count
+        while before > 0 and len(found) < count:
+            bounds = (f"({before}", before - span, "WITHSCORES", "LIMIT", 0, count)
+            slices = await self._connection.many(
+                (("ZREVRANGEBYSCORE", index, *bounds) for index in indexes), atomic=True
+            )
+            found += [pair for s in slices for pair in zip(map(int, s[1::2]), s[::2], strict=True)]
+            before, span = before - span, span * 8
+        return sorted(found, reverse=True)[:count]
+
+
+def _matches(job: Job, text: str) -> bool:
+    return text in (job.name or "").casefold() or job.id.startswith(text)

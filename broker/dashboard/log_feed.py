@@ -1,0 +1,60 @@
+"""Jobs' logs, read as the one user who runs the dashboard, under the checks of `broker logs`."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from broker.access.entrance import Entrance
+from broker.dashboard.gate import TOKEN_VARIABLE
+from broker.errors import BrokerError, Refused, Unreachable
+from broker.store.connection import Connection
+from broker.store.following import Follower
+from broker.store.jobs import JobReader
+from broker.store.key_file import KeyFile
+
+_TAIL = 1000
+_WORKER_SECONDS = 10.0
+# Opening one holds a Redis connection, and the rest of the page must not run out of them.
+_MOST_OPEN = 32
+
+
+class LogFeed:
+    def __init__(
+        self, connection: Connection, reader: JobReader, owner: str, *, guarded: bool
+    ) -> None:
+        """`guarded` says that visitors have shown the token."""
+        self.owner = owner
+        # Loopback is open to every account on the machine, and the key's file is not.
+        self.withheld = KeyFile().read() is not None and not guarded
+        self._follower = Follower(connection, reader)
+        self._entrance = Entrance(connection, reader, self._follower, owner, None, _WORKER_SECONDS)
+        self._open = 0
+
+    async def close(self) -> None:
+        await self._entrance.close()
+        await self._follower.close()
+
+    async def messages(
+        self, job_id: str, attempt: int, rank: int | None
+    ) -> AsyncGenerator[dict[str, Any], None]:
+        """Lines until the attempt ends. The last message is `end`, `refused` or `error`."""
+        self._open += 1
+        try:
+            if self.withheld:
+                raise Refused(
+                    "It holds a signing key, and anyone on its machine can open it. "
+                    f"Start it with {TOKEN_VARIABLE} to see logs."
+                )
+            if self._open > _MOST_OPEN:
+                raise Unreachable(f"The dashboard is already showing {_MOST_OPEN} logs.")
+            pages = self._entrance.logs.pages(job_id, True, _TAIL, rank, attempt)
+            async with aclosing(pages):
+                async for page in pages:
+                    yield {"lines": [(line.rank, line.text, line.notice) for line in page]}
+            yield {"end": True}
+        except Refused as error:
+            yield {"refused": f"This dashboard reads logs as {self.owner}. {error}"}
+        except BrokerError as error:
+            yield {"error": str(error)}
+        finally:
+            self._open -= 1
