@@ -10,6 +10,7 @@ import click
 
 from broker.cli.options import rank_option, redis_url_option
 from broker.cli.output import say, show
+from broker.cli.selecting import id_argument
 
 if TYPE_CHECKING:
     from broker.access.dialing import Dialer
@@ -18,7 +19,7 @@ _IN_A_JOB = re.compile(r"([0-9a-fA-F]{3,24}):(.*)", re.DOTALL)
 
 
 @click.command("exec")
-@click.argument("job_id", metavar="ID")
+@id_argument
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 @click.option(
     "-i/-n",
@@ -61,7 +62,7 @@ def exec_(
             with streams.terminal_lent(running) if tty and reads else nullcontext():
                 return await streams.attach(running, stdin=reads)
 
-    click.get_current_context().exit(streams.dialling(redis_url, run))
+    click.get_current_context().exit(streams.dialing(redis_url, run))
 
 
 @click.command()
@@ -81,16 +82,16 @@ def cp(source: str, target: str, rank: int, redis_url: str | None) -> None:
       broker cp 3f9c:checkpoints ./saved
     """
     from broker.access.copying import Copier
-    from broker.cli.streams import dialling
+    from broker.cli.streams import dialing
 
     there, into = _IN_A_JOB.fullmatch(source), _IN_A_JOB.fullmatch(target)
     if there and not into and target:
         job_id, path = there.groups()
-        for skipped in dialling(redis_url, lambda d: Copier(d, job_id, rank).get(path, target)):
+        for skipped in dialing(redis_url, lambda d: Copier(d, job_id, rank).get(path, target)):
             say(f"Left out {skipped}")
     elif into and not there and source:
         job_id, path = into.groups()
-        dialling(redis_url, lambda dialer: Copier(dialer, job_id, rank).put(source, path))
+        dialing(redis_url, lambda dialer: Copier(dialer, job_id, rank).put(source, path))
     else:
         raise click.UsageError(
             "Exactly one side must be ID:PATH. Write ./ before a local name that looks like that."
@@ -109,7 +110,7 @@ def _ports(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[
 
 
 @click.command("port-forward")
-@click.argument("job_id", metavar="ID")
+@id_argument
 @click.argument("ports", nargs=-1, required=True, metavar="[LOCAL:]PORT...", callback=_ports)
 @click.option("--address", default="127.0.0.1", show_default=True, help="Where to listen.")
 @rank_option

@@ -7,10 +7,9 @@ from itertools import islice
 
 import click
 
-from broker.cli.completion import complete_ids
 from broker.cli.options import connect, json_option, redis_url_option, timeout_option
 from broker.cli.output import counted, json_line, say
-from broker.cli.selecting import Selection, ids_argument, require_one_way, selectors
+from broker.cli.selecting import Selection, id_argument, ids_argument, require_one_way, selectors
 from broker.cli.views import TABLE_ROWS, show_details, show_jobs
 from broker.errors import NotFound
 
@@ -67,7 +66,7 @@ def jobs(
 
 
 @click.command()
-@click.argument("job_id", metavar="ID", shell_complete=complete_ids)
+@id_argument
 @json_option
 @redis_url_option
 def status(job_id: str, as_json: bool, redis_url: str | None) -> None:

@@ -12,6 +12,7 @@ import click
 
 from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import json_line, printable, say
+from broker.cli.selecting import id_argument
 from broker.errors import BrokerError
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 @click.command()
-@click.argument("job_id", metavar="ID")
+@id_argument
 @click.option("-f", "--follow", is_flag=True, help="Wait for the job, and go on until it ends.")
 @click.option("--tail", type=click.IntRange(0), metavar="N", help="Each rank's last N lines.")
 @click.option("--rank", type=click.IntRange(0), metavar="N", help="Default: all, prefixed.")

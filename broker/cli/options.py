@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
@@ -10,7 +11,6 @@ if TYPE_CHECKING:
     from broker.client import Client
 
 _REDIS_URL = "broker.redis_url"
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LISTEN = re.compile(
     r"(?:(?:([\w.-]{1,253})|\[([0-9a-f.]*:[0-9a-f:.]+)\]):)?([0-9]{1,5})", re.ASCII
 )
@@ -44,10 +44,12 @@ def _innermost_url(ctx: click.Context, option: click.Parameter, url: str | None)
 def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
-    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+) ?([smhd]?)", text.strip().lower())
-    if not match:
-        raise click.BadParameter("write seconds, or a time such as 90s, 10m, 2h or 1d")
-    return float(match[1]) * _SECONDS[match[2]]
+    from broker.model.quantities import parse_duration
+
+    with suppress(ValueError):
+        if isinstance(seconds := parse_duration(text), float) and seconds >= 0:
+            return seconds
+    raise click.BadParameter("write seconds, or a time such as 90s, 10m, 1h30m or 1d")
 
 
 def _listen(_: click.Context, __: click.Parameter, text: str | None) -> Listen | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from broker.cli.options import connect, json_option, redis_url_option
-from broker.cli.output import Columns, show_rows
+from broker.cli.output import Columns, say, show_rows
 from broker.errors import InvalidInput, Refused, Unreachable
 
 if TYPE_CHECKING:
@@ -155,6 +155,8 @@ def list_secrets(all_users: bool, as_json: bool, redis_url: str | None) -> None:
     """
     secrets = connect(redis_url).secrets(all_users=all_users)
     show_rows((each.model_dump() for each in secrets), _SECRET_COLUMNS, as_json)
+    if not secrets and not as_json:
+        say("There are no secrets." if all_users else "You have no secrets.")
 
 
 @secret.command()

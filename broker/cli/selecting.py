@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _Command = Callable[..., None]
 
+id_argument = click.argument("job_id", metavar="ID", shell_complete=complete_ids)
 ids_argument = click.argument("job_ids", nargs=-1, metavar="[ID]...", shell_complete=complete_ids)
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from broker.cli.completion import complete_ids
 from broker.cli.options import not_empty, rank_option, redis_url_option
 from broker.cli.output import say, show
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("job_id", metavar="ID", required=False)
+@click.argument("job_id", metavar="ID", required=False, shell_complete=complete_ids)
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
 @click.option(
@@ -56,7 +57,7 @@ def ssh(
     """
     from broker.access import openssh
     from broker.access.ssh import EVERY_HOST, login_of
-    from broker.cli.streams import dialling
+    from broker.cli.streams import dialing
 
     if proxy is not None:
         if job_id or config or rank:
@@ -65,7 +66,7 @@ def ssh(
     if config and command:
         raise click.UsageError("--config takes no command.")
     if job_id is not None:
-        host, user = dialling(redis_url, lambda dialer: login_of(dialer, job_id, rank))
+        host, user = dialing(redis_url, lambda dialer: login_of(dialer, job_id, rank))
     elif config and not rank:
         host, user = EVERY_HOST, "root"
     else:
@@ -105,7 +106,7 @@ def _be_proxy(login: str, public_key: str, redis_url: str | None) -> NoReturn:
     import asyncio
 
     from broker.access.ssh import connection
-    from broker.cli.streams import attach, dialling
+    from broker.cli.streams import attach, dialing
 
     user, _, host = login.rpartition("@")
 
@@ -118,4 +119,4 @@ def _be_proxy(login: str, public_key: str, redis_url: str | None) -> NoReturn:
                 return await relay
         return 0
 
-    click.get_current_context().exit(dialling(redis_url, carry))
+    click.get_current_context().exit(dialing(redis_url, carry))

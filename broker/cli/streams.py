@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 
 
-def dialling(redis_url: str | None, work: Callable[[Dialer], Awaitable[_T]]) -> _T:
+def dialing(redis_url: str | None, work: Callable[[Dialer], Awaitable[_T]]) -> _T:
     async def run() -> _T:
         async with AsyncClient(redis_url) as client:
             return await work(client._entrance.dialer)

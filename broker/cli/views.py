@@ -53,7 +53,7 @@ _ATTEMPT_COLUMNS: Columns = {
 }
 _OBSTACLE_COLUMNS: Columns = {
     "CONTEXT": itemgetter("context"),
-    "FITS": itemgetter("fit"),
+    "FIT": itemgetter("fit"),
     "WHY": itemgetter("message"),
 }
 _ENDPOINT_COLUMNS: Columns = {

@@ -58,7 +58,7 @@ async def event_pages(
 async def read_events(
     connection: Connection, reader: JobReader, after: str | None, follow: bool, job: str | None
 ) -> AsyncGenerator[list[Event], None]:
-    job_id = job and await reader.resolve(job)
+    job_id = None if job is None else await reader.resolve(job)
     seen = 0
     if job_id and not after:
         # A job knows its own events, which spares reading everyone's.

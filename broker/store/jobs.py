@@ -149,6 +149,8 @@ class JobReader:
 
     async def resolve(self, text: str) -> str:
         """The id that starts with `text`."""
+        if not isinstance(text, str):
+            raise InvalidInput(f"A job's id is text, as in job.id, not {type(text).__name__}.")
         start = text.strip().lower()
         if not re.fullmatch(f"[0-9a-f]{{1,{ID_LENGTH}}}", start):
             raise NotFound(f"Job {text[:80]!r} not found. An id is hexadecimal: see `broker jobs`.")

@@ -78,6 +78,7 @@ def test_no_redis_is_one_line_and_exit_code_3(offline, command):
     [
         "submit - --timeout 5",
         "wait abcdef --timeout nan",
+        "wait abcdef --timeout -1",
         "jobs --state runing",
         "gpus --redis-url=",
     ],

@@ -3,6 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
+from broker import InvalidInput
 from broker.cli import main
 
 
@@ -30,6 +31,23 @@ def test_bad_usage(cli, args, words):
     done = CliRunner().invoke(main, args, env=cli.env)
     assert (done.exit_code, done.stdout) == (2, "")
     assert words in done.stderr
+
+
+async def test_an_unset_variable_does_not_select_every_jobs_events(bench, cli):
+    await bench.queued({})
+    done = CliRunner().invoke(main, ["events", "--job", ""], env=cli.env)
+    assert (done.exit_code, done.stdout) == (1, "")
+
+
+async def test_a_job_in_place_of_its_id_is_explained(bench):
+    with pytest.raises(InvalidInput, match=r"job\.id"):
+        await bench.bob.wait(await bench.bob.submit({}))
+
+
+async def test_a_timeout_is_written_as_in_a_job_file(bench, cli):
+    [job_id] = await bench.queued({})
+    done = CliRunner().invoke(main, ["wait", job_id, "--timeout", "0m0.01s"], env=cli.env)
+    assert done.exit_code == 4
 
 
 async def test_cancel_selects_ones_own_jobs_and_wait_everyones(bench, cli):

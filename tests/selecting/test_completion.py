@@ -33,6 +33,7 @@ async def test_bash_completes_commands_states_and_ids(bench, cli):
     assert offered(cli, "broker ret") == ["retry"]
     assert offered(cli, "broker retry --state su") == ["submitted", "succeeded"]
     assert offered(cli, "broker cancel ") == mine[::-1]
+    assert offered(cli, "broker logs ") == mine[::-1]
     nowhere = {"BROKER_REDIS_URL": f"unix://{cli.folder}/no.sock"}
     assert offered(cli, "broker status ", **nowhere) == []
     line = f"broker --redis-url {bench.url} status {mine[0][:8]}"
