@@ -6,6 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from broker.errors import InvalidInput
+from broker.model.identity import SHORTEST_ID_PREFIX
 from broker.model.records import STATES, Job
 from broker.store.connection import Connection
 from broker.store.jobs import JobReader
@@ -39,7 +40,7 @@ class JobTable:
         self._selector = selector
 
     async def page(self, text: str = "", cursor: str = "") -> Page:
-        """`text` is part of a name, or the start of an id."""
+        """`text` is part of a name or of a param's KEY=VALUE, or the start of an id."""
         if not re.fullmatch(rf"[0-9]{{0,15}}|{_SUBMITTED}[0-9a-f]{{1,64}}", cursor):
             raise InvalidInput("This page of jobs does not exist. Go to the newest.")
         text = text.strip().casefold()
@@ -59,8 +60,8 @@ class JobTable:
         return Page(list(rows.values()), None)
 
     async def _candidates(self, cursor: str, text: str) -> _Batches:
-        if not cursor and re.fullmatch("[0-9a-f]{6,}", text):
-            # An id is found at once, however old its job is.
+        if not cursor and re.fullmatch("[0-9a-f]{8,}", text):
+            # As much of an id as the table shows is found at once, however old its job is.
             bucket = await self._connection.one("SMEMBERS", self._keys.ids(text))
             if found := await self._reader.read([id for id in bucket if id.startswith(text)]):
                 yield [("", job) for job in found.values()]
@@ -122,4 +123,6 @@ class JobTable:
 
 
 def _matches(job: Job, text: str) -> bool:
-    return text in (job.name or "").casefold() or job.id.startswith(text)
+    words = [job.name or "", *map("=".join, job.params.items())]
+    is_id = len(text) >= SHORTEST_ID_PREFIX and job.id.startswith(text)
+    return is_id or any(text in each.casefold() for each in words)

@@ -16,6 +16,7 @@ _TAIL = 1000
 _WORKER_SECONDS = 10.0
 # Opening one holds a Redis connection, and the rest of the page must not run out of them.
 _MOST_OPEN = 32
+_NO_TUNNEL = "Its Redis user may read saved logs only. A running job's log takes broker-client."
 
 
 class LogFeed:
@@ -53,7 +54,8 @@ class LogFeed:
                     yield {"lines": [(line.rank, line.text, line.notice) for line in page]}
             yield {"end": True}
         except Refused as error:
-            yield {"refused": f"This dashboard reads logs as {self.owner}. {error}"}
+            why = _NO_TUNNEL if "no permissions" in str(error).lower() else error
+            yield {"refused": f"This dashboard reads logs as {self.owner}. {why}"}
         except BrokerError as error:
             yield {"error": str(error)}
         finally:

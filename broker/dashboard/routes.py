@@ -1,5 +1,6 @@
 """The JSON that the page asks for."""
 
+import json
 import re
 from contextlib import aclosing, suppress
 from typing import Any
@@ -50,8 +51,10 @@ class Routes:
     async def _job(self, request: web.Request) -> web.Response:
         job = await self._reader.details(await self._reader.resolve(request.match_info["id"]))
         # As text, because JavaScript would round a large integer.
-        result = None if job.result is None else orjson.dumps(job.result).decode()
-        plain = job.model_dump(exclude={"spec": True, "timeline": {"__all__": {"result"}}})
+        result = None if job.result is None else json.dumps(job.result, ensure_ascii=False)
+        plain = job.model_dump(
+            exclude={"spec": True, "result": True, "timeline": {"__all__": {"result"}}}
+        )
         ranks = job.spec.get("num_nodes", 1)
         return await self._answer(
             plain | {"spec": as_yaml(job.spec), "result": result, "ranks": ranks}

@@ -68,11 +68,11 @@ function attempts(job) {
     ["#", (each) => each.attempt, ".number"],
     ["Outcome", (each) => stateBadge({ state: each.outcome ?? job.state })],
     ["Context", (each) => each.context, ".short"],
-    ["GPUs", (each) => each.accelerators],
+    ["GPUs", (each) => each.accelerators, ".wide"],
     ["Nodes", (each) => el("span", { title: each.nodes.join(", ") }, each.nodes.join(", ")), ".name"],
     ["Ran", (each) => ranFor(each, job.now), ".number"],
-    ["Exit", (each) => each.exit_code, ".number"],
-    ["Note", why, ".prose"],
+    ["Exit", (each) => each.exit_code, ".number.wide"],
+    ["Note", why, ".prose.wide"],
   ], job.attempts, (each) => each.attempt));
 }
 

@@ -30,7 +30,7 @@ export function jobsPage(query, signal) {
   const field = (name, label) => el("input", { name, type: "search", placeholder: label, "aria-label": label });
   const choice = (name, label) => el("select", { name, "aria-label": label });
   const form = el("form.tools", { role: "search" },
-    field("text", "Name or id"), choice("state", "State"), choice("owner", "Owner"), choice("context", "Context"),
+    field("text", "Name, param or id"), choice("state", "State"), choice("owner", "Owner"), choice("context", "Context"),
     field("group", "Group"));
   const [newest, newer, older] = ["Newest", "Newer", "Older"].map((label) => el("button", { type: "button" }, label));
   const [rows, note] = [el("div"), el("span.quiet", { role: "status" })];
@@ -93,6 +93,6 @@ export function jobsPage(query, signal) {
   offerNames({ owners: [], contexts: [] });
   poll(api("overview"), signal, offerNames);
   load();
-  const paging = el("div.footing", note, el("div.tools", newest, newer, older));
+  const paging = el("div.footing.paging", note, el("div.tools", newest, newer, older));
   return [el("h1.unseen", "Jobs"), panel("jobs", "Jobs", form, rows, paging)];
 }

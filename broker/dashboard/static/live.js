@@ -15,12 +15,13 @@ export function api(path, query = {}) {
 }
 
 /** Calls `draw` with each answer, or `refuse` with the reason for none, until `signal` aborts. */
-export async function poll(url, signal, draw, refuse = () => {}) {
+export async function poll(url, signal, draw, refuse = null) {
   signal.addEventListener("abort", () => troubles.delete(url));
   while (!signal.aborted) {
     const began = performance.now();
-    const { trouble, body } = await ask(url, signal);
+    let { trouble, body } = await ask(url, signal);
     if (signal.aborted) return;
+    if (body?.error && !refuse) trouble = ["Redis cannot be read", body.error];
     report(url, trouble, body);
     if (!trouble) body.error ? refuse(body.error) : draw(body);
     // What is costly is asked for less often.

@@ -1,7 +1,7 @@
 // One attempt's log, as it is written.
 import { el, show } from "./dom.js";
 import { api, sleep } from "./live.js";
-import { number, options, panel } from "./parts.js";
+import { options, panel } from "./parts.js";
 
 const MOST_LINES = 5000;
 const MOST_RANKS_TOGETHER = 8;
@@ -47,13 +47,17 @@ export function logPanel(signal) {
     return { attempt: chosen, rank: rank.value };
   }
 
-  async function read(query, stop) {
+  function start() {
     lines.replaceChildren();
-    say("Opening the log.");
+    say("No lines so far.");
+  }
+
+  async function read(query, stop) {
+    start();
     while (!stop.aborted) {
       const last = await stream(query, stop).catch(() => null);
       if (stop.aborted) return;
-      if (last?.end) return say(lines.firstChild ? "The attempt has ended. At most its last lines are kept." : "The log is empty.");
+      if (last?.end) return say(`The attempt has ended. ${lines.firstChild ? "These are its last lines." : "Its log is empty."}`);
       if (last?.refused) {
         refusedIn = job.state;
         return say([el("b", "The log is not shown. "), last.refused], "warning");
@@ -69,10 +73,10 @@ export function logPanel(signal) {
     let fresh = true;
     for await (const message of jsonLines(response)) {
       if (stop.aborted || !message.lines) return message;
-      if (fresh) lines.replaceChildren();
+      if (fresh) start();
       fresh = false;
       append(message.lines, job.ranks > 1 && query.rank === "");
-      say(`Following. The page keeps the last ${number(MOST_LINES)} lines.`);
+      if (lines.firstChild) say("Following the last lines.");
       // A job that floods its log is held back here, and does not freeze the page.
       await sleep(0);
     }

@@ -33,14 +33,15 @@ function totalsOf({ contexts, owners, submitted }) {
   const jobs = (state) => sum(owners, (owner) => owner.jobs[state]);
   const tile = (label, value, note, href) =>
     el(href ? "a.total" : "div.total", { href }, el("span", label), el("strong", value), el("small", note));
-  const ofState = (label, state, note) => tile(label, number(jobs(state)), note, jobsLink({ state }));
+  const ofState = (label, state, more, word) =>
+    tile(label, number(jobs(state)), more > 0 && `and ${number(more)} ${word}`, jobsLink({ state }));
   return [
     tile("Free GPUs", unknown && !known.length ? "?" : number(sum(known, (each) => each.free)),
       `of ${number(sum(stock, (each) => each.total))}${unknown ? `, ${number(unknown)} unknown` : ""}`),
-    ofState("Running", "running", `${number(jobs("starting"))} starting`),
-    ofState("Queued", "queued", `${number(submitted)} not yet taken`),
-    ofState("Succeeded", "succeeded", `${number(jobs("cancelled"))} cancelled`),
-    ofState("Failed", "failed", `${number(jobs("rejected"))} rejected`),
+    ofState("Running", "running", jobs("starting"), "starting"),
+    ofState("Queued", "queued", submitted, "submitted"),
+    ofState("Succeeded", "succeeded", jobs("cancelled"), "cancelled"),
+    ofState("Failed", "failed", jobs("rejected"), "rejected"),
   ];
 }
 
