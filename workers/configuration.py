@@ -33,7 +33,7 @@ def read_settings(path: str | None) -> Settings:
     except Flaw as flaw:
         raise InvalidInput(flaw.describe(path)) from None
     try:
-        fields = _without_blanks(draft.fields or {}, 4)
+        fields = _without_blanks(draft.fields or {})
         settings = Settings.model_validate(fields, context={"folder": Path(path).absolute().parent})
     except ValidationError as error:
         problems = list(problems_of(error, Settings))
@@ -56,12 +56,14 @@ def _only_draft(text: str) -> Draft:
     return drafts[0] if drafts else Draft({}, lambda _: 1)
 
 
-def _without_blanks(value: Any, depth: int) -> Any:
-    """A heading whose entries are all commented out is as good as left out."""
-    if not isinstance(value, dict) or not depth:
+def _without_blanks(value: Any) -> Any:
+    """A blank setting is as good as left out. Only within pod_config does a null mean more."""
+    if not isinstance(value, dict):
         return value
     return {
-        key: _without_blanks(each, depth - 1) for key, each in value.items() if each is not None
+        key: each if key == "pod_config" else _without_blanks(each)
+        for key, each in value.items()
+        if each is not None
     }
 
 

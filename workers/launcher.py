@@ -51,7 +51,7 @@ class Launcher:
         self._ground = ground
         self._setbacks = Setbacks()
         self._settings = settings
-        self._scheduler = Scheduler(Rules(settings.owner, settings.scheduling.reserve_after))
+        self._scheduler = Scheduler(Rules(settings.owner, settings.scheduling.patience))
         self._decision: Decision[Line] = Decision()
         self._held: set[str] = set()
         self._throttled = False

@@ -1,0 +1,41 @@
+"""What a blank or a null means in the workers' file."""
+
+import pytest
+
+from broker import JobSpec
+from workers.configuration import read_settings, site_of
+from workers.kube.contexts import KubeContext
+from workers.pods.manifest import final_pod
+from workers.pods.order import PodOrder
+
+IN_EITHER_PLACE = ["kubernetes: %s", "kubernetes: {context_configs: {east: %s}}"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_text(text):
+        (tmp_path / "workers.yaml").write_text(text)
+        return read_settings(str(tmp_path / "workers.yaml"))
+
+    return from_text
+
+
+@pytest.mark.parametrize("place", IN_EITHER_PLACE)
+def test_a_null_in_pod_config_removes_the_field(read, place):
+    settings = read(place % "{pod_config: {metadata: , spec: {enableServiceLinks: null}}}")
+    site = site_of(settings, KubeContext("east", "", "default", ""), "broker")
+    spec = JobSpec(run="true")
+    pod = final_pod(PodOrder(site, "ada", spec, spec.resources.options()[0]), None, None)
+    assert "enableServiceLinks" not in pod["spec"]
+
+
+@pytest.mark.parametrize("place", IN_EITHER_PLACE)
+def test_any_other_blank_is_the_default(read, place):
+    settings = read(place % "{pod_config: , bad_nodes: {failures: }, data: {bucket_claims: }}")
+    east = settings.kubernetes.of("east")
+    assert (east.pod_config, east.bad_nodes.failures, east.data.bucket_claims) == ({}, 3, {})
+
+
+@pytest.mark.parametrize(("given", "seconds"), [("", 300), ("1m", 60), ("-1", None)])
+def test_reservations_can_be_turned_off(read, given, seconds):
+    assert read(f"scheduling:\n  reserve_after: {given}").scheduling.patience == seconds
