@@ -91,9 +91,7 @@ class Term:
         self._node_shapes = [
             node for each in site.settings.node_shapes for node in each.manifests()
         ]
-        self._vault = Vault(
-            api, site, contexts, prepared.private_key, self._confidences, site.metadata
-        )
+        self._vault = Vault(api, site, contexts, prepared.private_key, self._confidences)
         self._reporter = Reporter(bench, contexts, self._tasks, self._attempt_changed)
         self._gateway = Gateway(
             address, settings, api, site, logs, prepared.private_key, self._reporter.find

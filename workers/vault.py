@@ -32,8 +32,6 @@ _log = structlog.get_logger()
 
 
 class Vault:
-    """`metadata` is the layers of `custom_metadata`, the strongest last."""
-
     def __init__(
         self,
         api: Api,
@@ -41,14 +39,12 @@ class Vault:
         ledger: ContextLedger,
         private_key: str,
         confidences: Confidences,
-        metadata: Sequence[Json] = (),
     ) -> None:
         self._api = api
         self._site = site
         self._ledger = ledger
         self._private_key = private_key
         self._confidences = confidences
-        self._metadata = metadata
         self.handlers: dict[str, Handler] = {"secret_put": self._put, "secret_delete": self._delete}
 
     async def sweep(self) -> NoReturn:
@@ -155,7 +151,7 @@ class Vault:
             },
         }
         metadata: Json = {}
-        for layer in (*self._metadata, own):
+        for layer in (*self._site.metadata, own):
             merge(metadata, layer)
         return {
             "metadata": metadata,

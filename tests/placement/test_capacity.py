@@ -10,7 +10,7 @@ def test_a_hold_counts_until_the_pod_replaces_it():
     capacity, demand = picture(node("n", "L4")), ask("L4:3")
     (slot,) = capacity.place(demand)
     capacity.hold("default/p", slot, demand)
-    capacity.keep_pods(set())
+    capacity.remove_pod("default/p")
     assert free(capacity) == 1
     assert not capacity.put_pod(pod("p", None, 3, phase="Pending", affinity=pin("n")))
     assert not capacity.put_pod(pod("p", "n", 3))
@@ -31,7 +31,7 @@ def test_a_terminating_pod_keeps_its_room_only_if_bound():
 
 def test_pods_may_arrive_before_their_node_and_outlast_it():
     capacity = picture(pod("p", "n", 3), node("n", "L4"))
-    capacity.keep_nodes(set())
+    capacity.remove_node("n")
     assert not capacity.has_node("n")
     assert capacity.put_node(node("n", "L4"))
     assert free(capacity) == 1

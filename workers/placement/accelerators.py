@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from broker.model.accelerator import Accelerator
-from workers.placement import names
+from workers.placement import conventions, names
 
 RESOURCES = {
     "nvidia": "nvidia.com/gpu",
@@ -21,27 +21,20 @@ _VENDORS = {resource: vendor for vendor, resource in RESOURCES.items()}
 DECLARED_MODEL = "broker/model"
 """Names the model of a node shape. No real node has it, so no pod asks for it."""
 
-_SKYPILOT = "skypilot.co/accelerator"
-_KARPENTER = "karpenter.k8s.aws/instance-gpu-name"
-_PRODUCT = "nvidia.com/gpu.product"
-_TOPOLOGY = "cloud.google.com/gke-tpu-topology"
-_GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
-_GKE_SHARING = "cloud.google.com/gke-gpu-sharing-strategy"
-_SHARING = "nvidia.com/gpu.sharing-strategy"
 
 # The labels that name a vendor's model, most trusted first.
 _MODEL_LABELS = {
     "nvidia": (
-        _SKYPILOT,
-        "cloud.google.com/gke-accelerator",
-        _PRODUCT,
-        "gpu.nvidia.com/class",
-        _KARPENTER,
-        "nebius.com/gpu-name",
+        conventions.SKYPILOT,
+        conventions.GKE,
+        conventions.NVIDIA_PRODUCT,
+        conventions.COREWEAVE,
+        conventions.KARPENTER,
+        conventions.NEBIUS,
     ),
-    "amd": (_SKYPILOT, "amd.com/gpu.product-name", _KARPENTER),
-    "google": ("cloud.google.com/gke-tpu-accelerator", _SKYPILOT),
-    "aws": ("karpenter.k8s.aws/instance-accelerator-name", _SKYPILOT),
+    "amd": (conventions.SKYPILOT, conventions.AMD_PRODUCT, conventions.KARPENTER),
+    "google": (conventions.GKE_TPU, conventions.SKYPILOT),
+    "aws": (conventions.KARPENTER_NEURON, conventions.SKYPILOT),
 }
 _UNLABELLED = {"google": "tpu", "aws": names.ANY_NEURON}
 _MEMORY_LABELS = ("nvidia.com/gpu.memory", "karpenter.k8s.aws/instance-gpu-memory")  # MiB
@@ -113,8 +106,8 @@ def _offer(labels: Mapping[str, str], resource: str, vendor: str, installed: int
     model, keys = _model(labels, vendor)
     memory, multi_host = 0, False
     if vendor == "google":
-        keys.append(_TOPOLOGY)
-        sides = re.findall(r"\d+", labels.get(_TOPOLOGY, ""))
+        keys.append(conventions.GKE_TOPOLOGY)
+        sides = re.findall(r"\d+", labels.get(conventions.GKE_TOPOLOGY, ""))
         multi_host = math.prod(map(int, sides)) > installed
         model += "-multihost" if multi_host else ""
     elif vendor != "aws":
@@ -146,10 +139,10 @@ def _sliced(
     labels: Mapping[str, str], resource: str, model: str, keys: list[str]
 ) -> tuple[str, list[str]]:
     """Gives a slice a name of its own, even where another label names the whole card."""
-    product = names.canonical(labels.get(_PRODUCT, ""))
+    product = names.canonical(labels.get(conventions.NVIDIA_PRODUCT, ""))
     whole = resource == RESOURCES["nvidia"]
     if whole and names.is_slice(product):
-        return product, [_PRODUCT]
+        return product, [conventions.NVIDIA_PRODUCT]
     card = model.removesuffix("-SHARED")
     if resource.startswith("nvidia.com/mig-"):
         own = resource.removesuffix(".shared") + ".product"
@@ -159,9 +152,13 @@ def _sliced(
         if card.endswith("-SHARED") and not profile.endswith("-SHARED"):
             profile += "-SHARED"
         return f"{card.partition('-MIG-')[0]}-MIG-{profile}", keys
-    if partition := labels.get(_GKE_PARTITION):
-        card, keys = names.canonical(f"{card}-MIG-{partition}"), [*keys, _GKE_PARTITION]
-    sharing = [key for key in (_GKE_SHARING, _SHARING) if labels.get(key, "") not in ("", "none")]
+    if partition := labels.get(conventions.GKE_PARTITION):
+        card, keys = names.canonical(f"{card}-MIG-{partition}"), [*keys, conventions.GKE_PARTITION]
+    sharing = [
+        key
+        for key in (conventions.GKE_SHARING, conventions.NVIDIA_SHARING)
+        if labels.get(key, "") not in ("", "none")
+    ]
     if sharing or not whole or model.endswith("-SHARED"):
         return f"{card}-SHARED", keys + sharing
     return card, keys

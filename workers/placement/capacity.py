@@ -73,10 +73,6 @@ class Capacity:
         if self._nodes.pop(name, None):
             self.census.forget()
 
-    def keep_nodes(self, names: Set[str]) -> None:
-        for name in self._nodes.keys() - names:
-            self.remove_node(name)
-
     def avoid(self, node: str) -> None:
         """Takes a node out of placement until `allow`."""
         if found := self._open_node(node):
@@ -101,10 +97,6 @@ class Capacity:
     def remove_pod(self, key: str) -> bool:
         return self._replace(self._pods.pop(key, None), None)
 
-    def keep_pods(self, keys: Set[str]) -> None:
-        for key in self._pods.keys() - keys:
-            self.remove_pod(key)
-
     def hold(self, key: str, slot: Slot, demand: Demand) -> None:
         """Counts a pod that is claimed, unless the watch has shown it already."""
         if key not in self._pods:
@@ -125,8 +117,9 @@ class Capacity:
     def avoided(self) -> Set[str]:
         return frozenset(self._avoided)
 
-    def is_avoided(self, name: str) -> bool:
-        return name in self._avoided
+    def state_of(self, machine: Machine) -> str:
+        """Why the node takes no pods for now, or nothing."""
+        return machine.state or ("avoided" if machine.name in self._avoided else "")
 
     def machine(self, name: str) -> Machine | None:
         return self._nodes[name].machine if name in self._nodes else None

@@ -69,7 +69,7 @@ def _unavailable(capacity: Capacity, able: Able) -> tuple[str, str]:
         f"{machine.name} is {state}"
         for group, _ in able
         for machine in group[: _MOST_LISTED + 1]
-        if (state := machine.state or ("avoided" if capacity.is_avoided(machine.name) else ""))
+        if (state := capacity.state_of(machine))
     ]
     detail = f": {_listed(states)}" if states else ""
     return "NodesUnavailable", f"nodes that it needs are out of service{detail}"

@@ -63,7 +63,7 @@ def node_stock(capacity: Capacity) -> list[NodeStock]:
 
 def _row(capacity: Capacity, node: Node, offer: Offer | None) -> NodeStock:
     machine = node.machine
-    state = machine.state or ("avoided" if capacity.is_avoided(machine.name) else "")
+    state = capacity.state_of(machine)
     return NodeStock(
         node=machine.name,
         model=offer.model if offer else None,

@@ -1,30 +1,29 @@
 """How a node that nobody has seen might be labelled, so that a pod can still ask for its model."""
 
-from workers.placement import names
+from workers.placement import conventions, names
 from workers.placement.accelerators import Device, Wish
 
 Labels = dict[str, list[str]]
 """A node must have all of these keys, each with one of its values."""
 
-_SKYPILOT = "skypilot.co/accelerator"
-_GKE = "cloud.google.com/gke-accelerator"
-_KARPENTER = "karpenter.k8s.aws/instance-gpu-name"
-_COREWEAVE = "gpu.nvidia.com/class"
-_NEBIUS = "nebius.com/gpu-name"
-_PRODUCT = "nvidia.com/gpu.product"
-_OWN_LABEL = {"gke": _GKE, "karpenter": _KARPENTER, "coreweave": _COREWEAVE, "nebius": _NEBIUS}
+_OWN_LABEL = {
+    "gke": conventions.GKE,
+    "karpenter": conventions.KARPENTER,
+    "coreweave": conventions.COREWEAVE,
+    "nebius": conventions.NEBIUS,
+}
 
 # Values that do not follow from the model's name.
 _IRREGULAR = {
-    _GKE: (
+    conventions.GKE: (
         "nvidia-tesla-k80", "nvidia-tesla-p4", "nvidia-tesla-p100", "nvidia-tesla-v100",
         "nvidia-tesla-t4", "nvidia-tesla-a100", "nvidia-h100-80gb", "nvidia-h200-141gb",
     ),
-    _COREWEAVE: (
+    conventions.COREWEAVE: (
         "H100_NVLINK_80GB", "H100_PCIE", "A100_NVLINK", "A100_NVLINK_80GB", "A100_PCIE_40GB",
         "A100_PCIE_80GB", "RTX_A4000", "RTX_A5000", "RTX_A6000", "Tesla_V100_NVLINK",
     ),
-    _PRODUCT: (
+    conventions.NVIDIA_PRODUCT: (
         "Tesla-P100-PCIE-16GB", "Tesla-V100-SXM2-16GB", "Tesla-V100-PCIE-16GB",
         "Tesla-V100-SXM2-32GB", "Tesla-V100-PCIE-32GB", "NVIDIA-A100-SXM4-40GB",
         "NVIDIA-A100-PCIE-40GB", "NVIDIA-A100-SXM4-80GB", "NVIDIA-A100-80GB-PCIe",
@@ -34,10 +33,9 @@ _IRREGULAR = {
     ),
 }  # fmt: skip
 _SLICING = {
-    "cloud.google.com/gke-gpu-sharing-strategy": ["time-sharing", "mps"],
-    "nvidia.com/gpu.sharing-strategy": ["time-slicing", "mps"],
+    conventions.GKE_SHARING: ["time-sharing", "mps"],
+    conventions.NVIDIA_SHARING: ["time-slicing", "mps"],
 }
-_GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
 _TPU_TOPOLOGIES = {1: "1x1", 4: "2x2", 8: "2x4"}
 
 
@@ -52,7 +50,9 @@ def spellings_of(wish: Wish, autoscaler: str | None = None) -> list[Labels]:
             return [_tpu(model, wish.units)]
         for key, spelt in _values(model).items():
             values.setdefault(key, []).extend(value for value in spelt if _is_label(value))
-    keys = sorted(values, key=lambda key: key != _OWN_LABEL.get(autoscaler or "", _SKYPILOT))
+    keys = sorted(
+        values, key=lambda key: key != _OWN_LABEL.get(autoscaler or "", conventions.SKYPILOT)
+    )
     return [{key: list(dict.fromkeys(values[key]))} for key in keys if values[key]]
 
 
@@ -60,14 +60,16 @@ def rules_against_slices(device: Device) -> list[dict[str, object]]:
     """A node that offers slices may still carry the whole card's name in another label."""
     if device.vendor != "nvidia" or names.is_slice(device.model):
         return []
-    shared = [f"{product}-SHARED" for product in _values(device.model).get(_PRODUCT, ())]
-    banned = _SLICING | {_PRODUCT: list(filter(_is_label, shared))}
+    shared = [
+        f"{product}-SHARED" for product in _values(device.model).get(conventions.NVIDIA_PRODUCT, ())
+    ]
+    banned = _SLICING | {conventions.NVIDIA_PRODUCT: list(filter(_is_label, shared))}
     rules: list[dict[str, object]] = [
         {"key": key, "operator": "NotIn", "values": values}
         for key, values in banned.items()
         if values
     ]
-    return [*rules, {"key": _GKE_PARTITION, "operator": "DoesNotExist"}]
+    return [*rules, {"key": conventions.GKE_PARTITION, "operator": "DoesNotExist"}]
 
 
 def _models(wish: Wish) -> list[str]:
@@ -88,29 +90,38 @@ def _models(wish: Wish) -> list[str]:
 def _values(model: str) -> Labels:
     lower, vendor = model.lower(), names.known_vendor(model)
     if vendor == "aws":
-        return {_SKYPILOT: [lower], "karpenter.k8s.aws/instance-accelerator-name": [lower]}
+        return {conventions.SKYPILOT: [lower], conventions.KARPENTER_NEURON: [lower]}
     if vendor == "amd":
         products = [f"AMD_Instinct_{model}_OAM", f"AMD_Instinct_{model}"]
-        return {_SKYPILOT: [lower], _KARPENTER: [lower], "amd.com/gpu.product-name": products}
+        return {
+            conventions.SKYPILOT: [lower],
+            conventions.KARPENTER: [lower],
+            conventions.AMD_PRODUCT: products,
+        }
     regular = {
-        _SKYPILOT: [lower],
-        _GKE: [f"nvidia-{lower}"],
-        _KARPENTER: [lower],
-        _COREWEAVE: [model.replace("-", "_")],
-        _NEBIUS: [model],
-        _PRODUCT: [f"NVIDIA-{model}", f"Tesla-{model}", f"NVIDIA-GeForce-{model}", model],
+        conventions.SKYPILOT: [lower],
+        conventions.GKE: [f"nvidia-{lower}"],
+        conventions.KARPENTER: [lower],
+        conventions.COREWEAVE: [model.replace("-", "_")],
+        conventions.NEBIUS: [model],
+        conventions.NVIDIA_PRODUCT: [
+            f"NVIDIA-{model}",
+            f"Tesla-{model}",
+            f"NVIDIA-GeForce-{model}",
+            model,
+        ],
     }
     for key, known in _IRREGULAR.items():
         found = [value for value in known if names.canonical(value) == model]
         # GKE refuses a pod that names an accelerator which it does not know.
-        regular[key] = (found or regular[key]) if key == _GKE else found + regular[key]
+        regular[key] = (found or regular[key]) if key == conventions.GKE else found + regular[key]
     return regular
 
 
 def _tpu(model: str, chips: int) -> Labels:
-    labels = {"cloud.google.com/gke-tpu-accelerator": [model]}
+    labels = {conventions.GKE_TPU: [model]}
     topology = "2x2x1" if model.startswith(("tpu-v4", "tpu-v5p")) else _TPU_TOPOLOGIES.get(chips)
-    return labels | ({"cloud.google.com/gke-tpu-topology": [topology]} if topology else {})
+    return labels | ({conventions.GKE_TOPOLOGY: [topology]} if topology else {})
 
 
 def _is_label(value: str) -> bool:
