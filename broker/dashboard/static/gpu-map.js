@@ -69,6 +69,7 @@ function nodeOf({ context, model }, [name, total, free, state, cpus, freeCpus, m
 
 function group({ context, model, nodes }, dense, chosen) {
   const free = nodes.some((node) => node.free === null) ? "?" : number(sum(nodes, (node) => node.free));
+  const total = sum(nodes, (node) => node.total);
   const title = `${context} · ${model}`;
   const list = {
     role: "listbox", tabindex: 0, "aria-label": title,
@@ -77,10 +78,10 @@ function group({ context, model, nodes }, dense, chosen) {
   const item = (node) => el(`div.node.${lookOf(node)}`, {
     id: node.id, role: "option", "aria-selected": node.id === chosen && "true",
     "aria-label": `${node.name}, ${node.state || `${node.free ?? "?"} of ${node.total} free`}`,
-  }, !dense && [el("span", node.name), marks(node)]);
+  }, !dense && [el("span", el("bdi", node.name)), marks(node)]);
   return el("div.pool", { "data-key": title },
     el("div", el("h3", title),
-      el("small", `${counted(nodes.length, "node")}, ${free} of ${number(sum(nodes, (node) => node.total))} free`)),
+      el("small", `${counted(nodes.length, "node")}, `, el("span", `${free} of ${number(total)} free`))),
     el(dense ? "div.nodes.dense" : "div.nodes", list, nodes.map(item)));
 }
 

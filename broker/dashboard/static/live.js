@@ -49,7 +49,7 @@ function report(url, trouble, body) {
   else troubles.delete(url);
   if (body?.now) {
     lastHeard = body.now;
-    show(document.getElementById("prefix"), body.prefix !== "broker" && body.prefix);
+    show(document.getElementById("prefix"), body.prefix !== "broker" && `Prefix: ${body.prefix}`);
   }
   const [worst] = troubles.values();
   const [outage, pulse] = ["outage", "pulse"].map((id) => document.getElementById(id));
