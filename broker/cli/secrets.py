@@ -182,7 +182,8 @@ def _report(deliveries: list["SecretDelivery"], done: str, as_json: bool) -> Non
 
 
 def _values(inline: tuple[str, ...], kind: str) -> dict[str, bytes]:
-    from broker.model.secrets import is_path, is_variable
+    from broker.model.base import is_variable
+    from broker.model.secrets import is_path
 
     is_key, signs = (is_variable, "_") if kind == "env" else (is_path, "_ - . /")
     values: dict[str, bytes] = {}

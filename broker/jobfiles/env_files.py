@@ -8,7 +8,7 @@ from broker.errors import InvalidInput
 from broker.jobfiles.drafts import Flaw
 from broker.jobfiles.limits import MOST_JOB_CHARACTERS, MOST_PROBLEMS
 from broker.jobfiles.text import open_text, require_text
-from broker.jobfiles.variable_names import NOT_A_NAME, is_name
+from broker.model.base import NOT_A_VARIABLE, is_variable
 
 
 def read_env_file(path: str) -> dict[str, str]:
@@ -23,8 +23,8 @@ def read_env_file(path: str) -> dict[str, str]:
                 continue
             if name is None or binding.value is None:
                 flaws.append(Flaw(line, "write NAME=VALUE, and close any quote"))
-            elif not is_name(name):
-                flaws.append(Flaw(line, NOT_A_NAME))
+            elif not is_variable(name):
+                flaws.append(Flaw(line, NOT_A_VARIABLE))
             elif name in lines:
                 flaws.append(Flaw(line, f"duplicate variable, first given on line {lines[name]}"))
             else:

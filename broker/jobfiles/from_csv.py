@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from broker.jobfiles.drafts import Flaw
-from broker.jobfiles.variable_names import NOT_A_NAME, is_name
+from broker.model.base import NOT_A_VARIABLE, is_variable
 
 _SEPARATORS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
@@ -46,10 +46,10 @@ def _find_headings(head: list[str], separators: str) -> tuple[int, str]:
     for count, place in enumerate(written[:5]):
         for separator in separators:
             cells = _filled(head[place], separator)
-            if len(cells) < 2 or not all(map(is_name, cells)):
+            if len(cells) < 2 or not all(map(is_variable, cells)):
                 continue
             if all(len(_filled(head[above], separator)) < 2 for above in written[:count]):
-                if count and is_name(head[written[0]].strip(' "\n')):
+                if count and is_variable(head[written[0]].strip(' "\n')):
                     raise Flaw(
                         written[0] + 1,
                         "this may be a title, or the heading of the only column. Remove a title; "
@@ -89,8 +89,8 @@ def _records(
 def _heading_flaws(headings: list[str], line: int) -> Iterator[Flaw]:
     seen: dict[str, int] = {}
     for column, heading in enumerate(headings, 1):
-        if heading and not is_name(heading):
-            message = f"{heading[:80]!r} cannot be a heading: {NOT_A_NAME}"
+        if heading and not is_variable(heading):
+            message = f"{heading[:80]!r} cannot be a heading: {NOT_A_VARIABLE}"
             yield Flaw(line, f"column {column}: {message}. The first row must name the columns")
         elif heading and seen.setdefault(heading, column) != column:
             yield Flaw(line, f"{heading}: heads both column {seen[heading]} and column {column}")

@@ -5,7 +5,6 @@ jobs at once, and expand aliases without limit.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import yaml
@@ -47,20 +46,8 @@ class _Node(NamedTuple):
 
 
 def yaml_drafts(text: str) -> Iterator[Draft | Flaw]:
-    with _syntax_as_flaws(text):
-        yield from _Builder(text).drafts()
-
-
-def yaml_document(text: str) -> Draft:
-    """A file that is one value, such as settings. It raises the first flaw."""
-    with _syntax_as_flaws(text):
-        return _Builder(text).document()
-
-
-@contextmanager
-def _syntax_as_flaws(text: str) -> Iterator[None]:
     try:
-        yield
+        yield from _Builder(text).drafts()
     except yaml.MarkedYAMLError as error:
         raise _syntax_flaw(error, text) from None
     except ReaderError as error:
@@ -105,16 +92,6 @@ class _Builder:
                 yield from self._flaws
                 self._flaws.clear()
                 yield Draft(job.value, job.line_of, is_document=not is_list)
-
-    def document(self) -> Draft:
-        documents = self._documents()
-        start = next(documents, None)
-        root = self._node(start, ()) if start else _Node(None, 1, 0, 0, {})
-        if self._flaws:
-            raise self._flaws[0]
-        if second := next(documents, None):
-            raise Flaw(_line(second), "the file must be one YAML document")
-        return Draft(root.value, root.line_of)
 
     def _documents(self) -> Iterator[Any]:
         """The first event of each that is not empty."""

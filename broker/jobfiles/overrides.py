@@ -9,7 +9,7 @@ from typing import Any
 from broker.errors import InvalidInput
 from broker.jobfiles.drafts import Draft
 from broker.jobfiles.env_files import read_env_file
-from broker.jobfiles.variable_names import NOT_A_NAME, is_name
+from broker.model.base import NOT_A_VARIABLE, is_variable
 from broker.model.job import to_spec
 
 _RESOURCES = {"gpus": "accelerators", "image": "image_id", "context": "infra"}
@@ -41,8 +41,8 @@ class Overrides:
 
     def set_env(self, assignment: str, environment: Mapping[str, str]) -> None:
         name, equals, value = assignment.partition("=")
-        if not is_name(name):
-            self.problems.append(f"--env: write NAME=VALUE or NAME; {NOT_A_NAME}")
+        if not is_variable(name):
+            self.problems.append(f"--env: write NAME=VALUE or NAME; {NOT_A_VARIABLE}")
         elif not equals and name not in environment:
             self.problems.append(f"--env {name}: is not set here. Export it, or write {name}=VALUE")
         else:
@@ -52,8 +52,10 @@ class Overrides:
     def set_secret(self, place: int, assignment: str, environment: Mapping[str, str]) -> None:
         """The word may be a misplaced value, so a problem gives its place and not its text."""
         name, equals, value = assignment.partition("=")
-        if not is_name(name):
-            self.problems.append(f"--secret number {place}: write NAME=VALUE or NAME; {NOT_A_NAME}")
+        if not is_variable(name):
+            self.problems.append(
+                f"--secret number {place}: write NAME=VALUE or NAME; {NOT_A_VARIABLE}"
+            )
         elif not equals and name not in environment:
             self.problems.append(
                 f"--secret number {place}: no such variable is set here. Export it, or add =VALUE"

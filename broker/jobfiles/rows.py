@@ -14,8 +14,7 @@ from broker.jobfiles.from_csv import Row, csv_rows
 from broker.jobfiles.from_json import json_lines_drafts
 from broker.jobfiles.limits import MOST_JOB_CHARACTERS, TOO_LONG
 from broker.jobfiles.text import open_text, require_size, require_text
-from broker.jobfiles.variable_names import NOT_A_NAME, is_name
-from broker.model.base import as_text
+from broker.model.base import NOT_A_VARIABLE, as_text, is_variable
 from broker.model.matrix import MOST_JOBS
 
 _IN_MEMORY_BYTES = 8 * 1024 * 1024
@@ -95,8 +94,8 @@ def _json_row(draft: Draft | Flaw) -> Row | Flaw:
     values = {}
     for name, given in draft.fields.items():
         value = as_text(given)
-        if not is_name(name):
-            problem = NOT_A_NAME
+        if not is_variable(name):
+            problem = NOT_A_VARIABLE
         elif not isinstance(value, str):
             problem = 'must be text, a number, true or false. Write "" for empty text'
         elif "\0" in value or value.encode(errors="replace").decode() != value:

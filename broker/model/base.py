@@ -7,6 +7,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 
 from broker.model.quantities import parse_duration
 
+NOT_A_VARIABLE = "a variable's name has letters, digits and _, and does not start with a digit"
+
+_VARIABLE = re.compile(r"^[A-Za-z_][A-Za-z0-9_]*$")
+_LONGEST_VARIABLE = 253
+
 
 class Input(BaseModel):
     """What people write: an unknown field is a mistake, and errors never echo a value."""
@@ -32,6 +37,11 @@ PATTERN_HINTS: dict[str, str] = {}
 def matching(pattern: str, hint: str, longest: int | None = None) -> StringConstraints:
     PATTERN_HINTS[pattern] = hint
     return StringConstraints(pattern=pattern, max_length=longest)
+
+
+def is_variable(name: str) -> bool:
+    """As `VariableName` would judge, for input that is too long to pass through a model."""
+    return len(name) <= _LONGEST_VARIABLE and _VARIABLE.fullmatch(name) is not None
 
 
 def as_text(value: object) -> object:
@@ -70,14 +80,7 @@ Name = Annotated[
     matching(r"^[^\x00-\x1f\x7f]+$", "must be one line of text, and not empty", 253),
     FromScalar,
 ]
-VariableName = Annotated[
-    str,
-    matching(
-        r"^[A-Za-z_][A-Za-z0-9_]*$",
-        "a variable's name has letters, digits and _, and does not start with a digit",
-        253,
-    ),
-]
+VariableName = Annotated[str, matching(_VARIABLE.pattern, NOT_A_VARIABLE, _LONGEST_VARIABLE)]
 LabelKey = Annotated[
     str,
     matching(

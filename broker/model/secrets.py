@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from broker.errors import InvalidInput
 from broker.model import credentials
-from broker.model.base import matching
+from broker.model.base import is_variable, matching
 
 SecretKind = Literal["default", "env", "git-ssh", "s3", "gcs", "registry"]
 KINDS: tuple[SecretKind, ...] = get_args(SecretKind)
@@ -37,10 +37,6 @@ def launch_secret_name(command_id: str) -> str:
 
 def is_launch_secret(name: str) -> bool:
     return name.startswith("_")
-
-
-def is_variable(key: str) -> bool:
-    return re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,252}", key) is not None
 
 
 def is_path(key: str) -> bool:

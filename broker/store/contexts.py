@@ -1,9 +1,12 @@
 """Reading what the workers say of their contexts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import orjson
 
+from broker.errors import NotFound
+from broker.model.problems import suggestion
 from broker.model.records import ContextStatus, GpuStock, NodeStock
 from broker.store.connection import Connection
 
@@ -73,6 +76,12 @@ async def read_contexts(connection: Connection) -> dict[str, ContextRecord]:
         current = lease if lease == fields.get("lease") else None
         records[name] = ContextRecord(name, current, fields, trouble, active)
     return records
+
+
+def require_context(name: str, known: Mapping[str, ContextRecord]) -> ContextRecord:
+    if name not in known:
+        raise NotFound(f"There is no context {name!r}{suggestion(name, known) or '.'}")
+    return known[name]
 
 
 async def read_nodes(connection: Connection, context: ContextRecord) -> list[NodeStock]:

@@ -35,14 +35,19 @@ def summary(obstacles: Sequence[Obstacle]) -> dict[str, str]:
     return {"reason": obstacles[0].reason, "message": message}
 
 
-def _obstacle(name: str, verdict: str | None, contexts: Mapping[str, ContextRecord]) -> Obstacle:
-    context = contexts.get(name)
-    if context is None:
-        message = f"no worker has registered this context{suggestion(name, contexts)}"
-        return Obstacle(context=name, fit="unknown", reason="UnknownContext", message=message)
-    if not context.ready:
+def unavailable(name: str, contexts: Mapping[str, ContextRecord]) -> Obstacle:
+    """For a context that is not ready, or not known at all."""
+    if context := contexts.get(name):
         reason = "WorkerDown" if context.lease is None else "ContextNotReady"
         return Obstacle(context=name, fit="unknown", reason=reason, message=context.message)
+    message = f"no worker has registered this context{suggestion(name, contexts)}"
+    return Obstacle(context=name, fit="unknown", reason="UnknownContext", message=message)
+
+
+def _obstacle(name: str, verdict: str | None, contexts: Mapping[str, ContextRecord]) -> Obstacle:
+    context = contexts.get(name)
+    if context is None or not context.ready:
+        return unavailable(name, contexts)
     said = orjson.loads(verdict or "{}")
     if context.drained and said.get("fit") != "never":
         return Obstacle(context=name, fit="later", reason="Drained", message="it has been drained")

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from broker.errors import NotFound, Unreachable
+from broker.errors import Unreachable
 from broker.model.commands import Function
-from broker.model.problems import suggestion
 from broker.store.connection import Connection
-from broker.store.contexts import read_contexts
+from broker.store.contexts import read_contexts, require_context
 from broker.store.outbox import Outbox
 
 
@@ -29,9 +28,7 @@ class Operator:
         return True
 
     async def change_context(self, function: Function, name: str, **more: bool) -> None:
-        known = await read_contexts(self._connection)
-        if name not in known:
-            raise NotFound(f"There is no context {name!r}{suggestion(name, known) or '.'}")
+        require_context(name, await read_contexts(self._connection))
         if not await self.urge(function, [{"context": name, **more}]):
             raise Unreachable(
                 "No worker answered. The request waits, and the first to start obeys it."

@@ -8,13 +8,15 @@ from broker.errors import Unreachable
 from broker.model.commands import MOST_SPECS_PER_QUERY, Function
 from broker.model.identity import digest
 from broker.model.job import JobSpec
-from broker.model.problems import suggestion
 from broker.model.records import Fit, Rendering
 from broker.store.connection import Connection
-from broker.store.contexts import ContextRecord, read_contexts
+from broker.store.contexts import read_contexts
+from broker.store.obstacles import unavailable
 from broker.store.outbox import Outbox
 
 _Answer = dict[str, Any]
+
+_NO_ANSWER = {"fit": "unknown", "reason": "WorkerDown", "message": "its worker did not answer"}
 
 
 class Previewer:
@@ -42,18 +44,21 @@ class Previewer:
         for spec in specs:
             ids.append(digest(question := spell(spec)))
             questions.setdefault(ids[-1], question)
-        asked = [self._ask(function, each, list(questions.values())) for each in contexts.values()]
+        ready = [name for name, each in contexts.items() if each.ready]
+        asked = [self._ask(function, name, list(questions.values())) for name in ready]
         answers = {
             name: dict(zip(questions, said, strict=True))
-            for name, said in zip(contexts, await asyncio.gather(*asked), strict=True)
+            for name, said in zip(ready, await asyncio.gather(*asked), strict=True)
         }
         rows = []
         for spec, question_id in zip(specs, ids, strict=True):
-            said = {name: by_id[question_id] for name, by_id in answers.items()}
             usable = spec.resources.contexts() or list(contexts)
-            for name in usable:
-                message = f"no worker has registered this context{suggestion(name, contexts)}"
-                said.setdefault(name, _unknown("UnknownContext", message))
+            said = {
+                name: answers[name][question_id]
+                if name in answers
+                else dict(unavailable(name, contexts))
+                for name in (*contexts, *usable)
+            }
             about = {"name": spec.name, "params": spec.params}
             rows += [
                 about | answer | {"context": name, "usable": name in usable}
@@ -62,20 +67,14 @@ class Previewer:
         return rows
 
     async def _ask(
-        self, function: Function, context: ContextRecord, questions: list[_Answer]
+        self, function: Function, context: str, questions: list[_Answer]
     ) -> list[_Answer]:
         answers: list[_Answer] = []
-        silence = _unknown("ContextNotReady" if context.lease else "WorkerDown", context.message)
-        while context.ready and len(answers) < len(questions):
+        while len(answers) < len(questions):
             body = {"specs": questions[len(answers) : len(answers) + MOST_SPECS_PER_QUERY]}
-            command_id = await self._outbox.send(function, body, context.name, urgent=False)
-            reply = await self._outbox.reply(command_id, self._timeout)
+            ticket = await self._outbox.send(function, body, context, urgent=False)
+            reply = await self._outbox.reply(ticket, self._timeout)
             if reply is None:
-                silence = _unknown("WorkerDown", "its worker did not answer")
                 break
             answers += reply["answers"]
-        return answers + [silence] * (len(questions) - len(answers))
-
-
-def _unknown(reason: str, message: str) -> _Answer:
-    return {"fit": "unknown", "reason": reason, "message": message}
+        return answers + [_NO_ANSWER] * (len(questions) - len(answers))

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from broker.errors import InvalidInput, NotFound, Refused, Unreachable
-from broker.model.problems import suggestion
 from broker.model.records import Secret, SecretDelivery
 from broker.model.sealing import Address, seal
 from broker.model.secrets import (
@@ -16,7 +15,7 @@ from broker.model.secrets import (
     launch_secret_name,
 )
 from broker.store.connection import Connection
-from broker.store.contexts import ContextRecord, read_contexts
+from broker.store.contexts import ContextRecord, read_contexts, require_context
 from broker.store.holdings import Holding, read_holdings
 from broker.store.outbox import Outbox
 
@@ -108,10 +107,7 @@ class SecretSender:
                 "No worker has reached a cluster yet, so there is no key to seal a secret with. "
                 "Start `broker worker` first."
             )
-        for name in names or ():
-            if name not in known:
-                raise NotFound(f"There is no context {name!r}{suggestion(name, known) or '.'}")
-        return [known[name] for name in dict.fromkeys(names or known)]
+        return [require_context(name, known) for name in dict.fromkeys(names or known)]
 
     async def _revision(self) -> int:
         seconds, microseconds = await self._connection.one("TIME")

@@ -1,6 +1,5 @@
 """Sending many jobs: all are checked before the first is sent, and memory stays bounded."""
 
-import sqlite3
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from broker.model.secrets import content_of
 from broker.model.uploads import Upload
 from broker.packing.packer import Packer, Unpackable
 from broker.store.jobs import JobReader
+from broker.store.key_register import KeyRegister
 from broker.store.links import Links
 from broker.store.outbox import Outbox
 from broker.store.secrets import SecretSender
@@ -50,7 +50,7 @@ class Submission:
     def prepare(self, jobs: Iterable[JobLike]) -> Iterator[None]:
         """Validates and packs. It yields now and then, so that an event loop can breathe."""
         try:
-            with closing(_KeyRegister()) as register:
+            with closing(KeyRegister()) as register:
                 for batch in self._batches(jobs):
                     if batch is None:
                         yield
@@ -194,44 +194,6 @@ def check_submission(jobs: Iterable[JobLike]) -> None:
     for _ in submission.prepare(jobs):
         pass
     submission.discard()
-
-
-class _KeyRegister:
-    """Finds keys that one submission uses twice. SQLite moves to disk when they are many."""
-
-    def __init__(self) -> None:
-        self._database: sqlite3.Connection | None = None
-
-    def close(self) -> None:
-        if self._database:
-            self._database.close()
-
-    def add(self, batch: Batch, digests: list[str]) -> None:
-        rows = [
-            (e.id, digest, e.key)
-            for e, digest in zip(batch.entries, digests, strict=True)
-            if digest
-        ]
-        if rows and not self._database:
-            self._database = sqlite3.connect("")
-            self._database.execute("CREATE TABLE jobs (id, digest, key)")
-        if self._database:
-            self._database.executemany("INSERT INTO jobs VALUES (?, ?, ?)", rows)
-
-    def repeated(self) -> set[str]:
-        """The ids of jobs that are there more than once. With two specs, that is an error."""
-        query = (
-            "SELECT id, key, min(digest) != max(digest) FROM jobs GROUP BY id HAVING count(*) > 1"
-        )
-        ids = set()
-        for job_id, key, differ in self._database.execute(query) if self._database else ():
-            if differ:
-                raise KeyConflict(
-                    f"KeyConflict: this submission gives the key {key!r} to different jobs with "
-                    "the same params. Give each job a key or params of its own. Nothing was sent."
-                )
-            ids.add(job_id)
-        return ids
 
 
 def _refuse_conflicts(packed: Packed, letters: str, has_files: bool = False) -> None:
