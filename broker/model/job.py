@@ -36,6 +36,7 @@ from broker.model.pod_config import Config, KubernetesConfig
 from broker.model.problems import problems_of
 from broker.model.resources import Resources, Size
 from broker.model.secrets import SecretName
+from broker.model.targets import Target, target_of
 from broker.model.uploads import MountSource, Upload, Workdir
 
 MOST_JOB_BYTES = 120 * 1024
@@ -166,7 +167,7 @@ class JobSpec(Input):
                 raise ValueError(f"file_mounts: has more than the limit of {MOST_BUCKETS} buckets")
             mounted = [("volumes", path) for path in self.volumes]
             mounted += [("file_mounts", path) for path in buckets]
-            check_places(mounted, has_shell=not self.command)
+            check_places(mounted)
         return self
 
     @property
@@ -180,6 +181,10 @@ class JobSpec(Input):
     def buckets(self) -> dict[str, BucketMount]:
         """By their paths in the pod."""
         return {at: found for at, each in self.file_mounts.items() if (found := bucket_of(each))}
+
+    def mounted(self) -> set[Target]:
+        """Where its volumes and buckets are."""
+        return set(map(target_of, (*self.volumes, *self.buckets())))
 
     def shape(self) -> dict[str, Any]:
         """The fields that decide where the job's pods may run."""

@@ -95,7 +95,7 @@ class Volume(Input):
         return self
 
 
-def check_places(mounted: Iterable[tuple[str, str]], *, has_shell: bool) -> None:
+def check_places(mounted: Iterable[tuple[str, str]]) -> None:
     """Of the volumes and buckets of one job, each given as its field and its path in the pod."""
     taken: set[Target] = set()
     for field, path in mounted:
@@ -103,8 +103,6 @@ def check_places(mounted: Iterable[tuple[str, str]], *, has_shell: bool) -> None
             target = target_of(path)
             if not target.parts:
                 raise ValueError("name a folder in it, which the mount can replace")
-            if target.base == "home" and not has_shell:
-                raise ValueError("only setup and run know where ~ is. Write a full path")
             if target in taken:
                 raise ValueError("another volume or bucket is mounted there")
         except ValueError as error:

@@ -2,7 +2,7 @@
 
 from broker.errors import InvalidInput
 from broker.model.job import JobSpec
-from broker.model.targets import Target, target_of
+from broker.model.targets import target_of
 from broker.model.uploads import Upload, local_path
 
 _LOCAL = "is a local path, which the sender replaces with an upload"
@@ -13,7 +13,7 @@ def require_packed(spec: JobSpec) -> None:
         raise InvalidInput(f"workdir: {_LOCAL}")
     if isinstance(spec.workdir, Upload) and spec.workdir.file:
         raise InvalidInput("workdir: must be a folder")
-    taken: set[Target] = set()
+    taken = spec.mounted()
     for path, source in spec.file_mounts.items():
         try:
             if local_path(source):
@@ -23,7 +23,7 @@ def require_packed(spec: JobSpec) -> None:
                 if source.file and not target.parts:
                     raise ValueError("a file cannot take this folder's place")
                 if target in taken:
-                    raise ValueError("another entry leads to the same place")
+                    raise ValueError("another entry, or a volume, leads to the same place")
                 taken.add(target)
         except ValueError as error:
             raise InvalidInput(f"file_mounts.{path}: {error}") from None

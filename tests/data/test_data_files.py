@@ -7,6 +7,7 @@ import pytest
 from broker import JobSpec
 from broker.errors import InvalidInput
 from broker.jobfiles import read_jobs
+from broker.store.submission import check_submission
 from tests.test_readme import blocks
 from workers.configuration import read_settings
 
@@ -64,14 +65,19 @@ def test_what_cannot_work_is_refused_by_name(read, field, entry, words):
     [
         ("volumes: {/a/: c}\nfile_mounts: {/a: 's3://b'}", "file_mounts./a: another volume"),
         ("volumes: {'~': c}", "volumes.~: name a folder in it"),
-        ("volumes: {~/a: c}\ncommand: [x]", "Write a full path"),
         (f"file_mounts: { ({f'/{n}': 's3://b' for n in range(33)}) }", "limit of 32 buckets"),
     ],
-    ids=["twice", "home", "no shell", "too many"],
+    ids=["twice", "home", "too many"],
 )
 def test_places_that_cannot_be_mounted_on(read, text, words):
     with pytest.raises(InvalidInput, match=words):
         read(text)
+
+
+def test_an_upload_cannot_share_a_mounts_place(tmp_path):
+    job = {"file_mounts": {"data": str(tmp_path)}, "volumes": {"~/sky_workdir/data": "c"}}
+    with pytest.raises(InvalidInput, match="data: another entry, or a volume, leads"):
+        check_submission([job])
 
 
 SWEEP = """

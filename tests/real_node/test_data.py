@@ -68,16 +68,23 @@ def mounted(source, mode="MOUNT"):
     return {"file_mounts": {"/b": {"source": source, "mode": mode}}, "secrets": ["keys"]}
 
 
+def disk_on(real_node, name, folder):
+    folder.mkdir()
+    spec = {"accessModes": ["ReadWriteOnce"], "storageClassName": name}
+    disk = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(folder)}}
+    real_node.create("/api/v1/persistentvolumes", {"metadata": {"name": name}, "spec": spec | disk})
+    return spec
+
+
+def claim_on(real_node, name, folder):
+    spec = disk_on(real_node, name, folder) | {"resources": {"requests": {"storage": "1Gi"}}}
+    real_node.create(CLAIMS, {"metadata": {"name": name}, "spec": spec})
+    eventually(lambda: real_node.get(f"{CLAIMS}/{name}")["status"]["phase"] == "Bound")
+
+
 def test_claims_and_scratch_space(installation, real_node, tmp_path):
-    for name in ("shared", "spare"):
-        (tmp_path / name).mkdir()
-        spec = {"accessModes": ["ReadWriteOnce"], "storageClassName": name}
-        disk = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(tmp_path / name)}}
-        volume = {"metadata": {"name": name}, "spec": spec | disk}
-        real_node.create("/api/v1/persistentvolumes", volume)
-    wanted = {"storageClassName": "shared", "resources": {"requests": {"storage": "1Gi"}}}
-    real_node.create(CLAIMS, {"metadata": {"name": "shared"}, "spec": spec | wanted})
-    eventually(lambda: real_node.get(f"{CLAIMS}/shared")["status"]["phase"] == "Bound")
+    disk_on(real_node, "spare", tmp_path / "spare")
+    claim_on(real_node, "shared", tmp_path / "shared")
     (tmp_path / "shared" / "set").mkdir()
     (tmp_path / "shared" / "set" / "given").write_text("given")
     start(installation, real_node, scratch_class="spare", bucket_claims={"s3://mapped": "shared"})

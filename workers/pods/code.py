@@ -11,9 +11,11 @@ from broker.model.job import JobSpec
 from broker.model.mounts import GitSource
 from broker.model.targets import WORKDIR, Target, target_of
 from broker.model.uploads import Upload
-from workers.pods import naming, templating, variables
+from workers.pods import naming, variables
 from workers.pods.draft import Manifest, main_container
 from workers.pods.gang import amounts_like, helper_like
+from workers.pods.places import is_inside, mount_path, settle_in_first
+from workers.pods.volumes import add_volume
 
 _VOLUME = "broker-files"
 _FOLDER = "/var/run/broker/files"
@@ -22,12 +24,16 @@ _SETTINGS = {"secret", "projected", "configMap"}
 
 
 class Parcel(NamedTuple):
-    """`place` is its path in the volume, and `field` what the job file calls it."""
+    """`place` is its path in the volume, and `field` what the job file calls it.
+
+    One that is `apart` has a mount of its own: it is in the image, or in a volume or a bucket.
+    """
 
     field: str
     upload: Upload
     target: Target
     place: str
+    apart: bool = False
 
 
 def parcels_of(spec: JobSpec) -> list[Parcel]:
@@ -38,42 +44,51 @@ def parcels_of(spec: JobSpec) -> list[Parcel]:
 def _parcels(spec: JobSpec) -> Iterator[Parcel]:
     if isinstance(spec.workdir, Upload):
         yield Parcel("workdir", spec.workdir, Target("workdir", ()), _WORKDIR_PLACE)
+    mounted = spec.mounted()
     for number, (path, source) in enumerate(spec.file_mounts.items()):
         if isinstance(source, Upload):
             target = target_of(path)
-            parts = (str(number),) if target.base == "root" else target.parts
-            yield Parcel(f"file_mounts.{path}", source, target, "/".join((target.base, *parts)))
+            apart = target.base == "root" or is_inside(target, mounted)
+            place = f"apart/{number}" if apart else "/".join((target.base, *target.parts))
+            yield Parcel(f"file_mounts.{path}", source, target, place, apart)
 
 
 def bring_code(pod: Manifest, job: JobSpec) -> None:
     """After policy, since its containers have nothing that `main` has not."""
-    parcels = parcels_of(job)
-    if not (parcels or isinstance(job.workdir, GitSource)):
+    parcels, mounted = parcels_of(job), job.mounted()
+    if not (parcels or mounted or job.workdir):
         return
     spec, main = pod["spec"], main_container(pod)
     fillers = [_cloner(pod, job.workdir)] if isinstance(job.workdir, GitSource) else []
     if parcels:
         fillers.append(_filler(main, naming.FILES))
-    spec["initContainers"] = [*fillers, *(spec.get("initContainers") or ())]
-    spec["volumes"] = [*(spec.get("volumes") or ()), {"name": _VOLUME, "emptyDir": {}}]
+    if fillers:
+        spec["initContainers"] = [*fillers, *(spec.get("initContainers") or ())]
 
     mounts: list[Manifest] = [
-        {"name": _VOLUME, "mountPath": "/".join(("", *each.target.parts)), "subPath": each.place}
+        {"name": _VOLUME, "mountPath": mount_path(each.target), "subPath": each.place}
         for each in parcels
-        if each.target.base == "root"
+        if each.apart
     ]
     pointers = {}
-    if job.workdir or any(each.target.base == "workdir" for each in parcels):
+    if job.workdir or "workdir" in {each.base for each in (*mounted, *(p.target for p in parcels))}:
         mounts.insert(0, {"name": _VOLUME, "mountPath": WORKDIR, "subPath": _WORKDIR_PLACE})
-        pointers["BROKER_WORKDIR"] = main["workingDir"] = WORKDIR
-    at_home = [each.target.parts for each in parcels if each.target.base == "home"]
-    if at_home:
+        pointers["BROKER_WORKDIR"] = WORKDIR
+        if job.workdir or "workingDir" not in main:
+            main["workingDir"] = WORKDIR
+    copies = [each.target for each in parcels if each.target.base == "home" and not each.apart]
+    if copies:
         mounts.append({"name": _VOLUME, "mountPath": _FOLDER, "readOnly": True})
         pointers["BROKER_FILES"] = _FOLDER
-    main["volumeMounts"] = [*mounts, *(main.get("volumeMounts") or ())]
-    main["env"] = variables.merged(main["env"], variables.plain(pointers))
-    if pointers:
-        _settle_in_first(main, ["/".join((".", *parts)) for parts in at_home])
+    if mounts:
+        add_volume(pod, _VOLUME, {"emptyDir": {}})
+        main["volumeMounts"] = [*mounts, *(main.get("volumeMounts") or ())]
+        main["env"] = variables.merged(main["env"], variables.plain(pointers))
+    links = sorted(each for each in mounted if each.base == "home" and not is_inside(each, mounted))
+    # The workdir's other names are not worth demanding a shell for.
+    has_shell = bool(fillers) or not job.command
+    if links or (pointers and has_shell):
+        settle_in_first(main, copies, links)
 
 
 def _filler(main: Manifest, name: str) -> Manifest:
@@ -95,11 +110,3 @@ def _cloner(pod: Manifest, source: GitSource) -> Manifest:
     if "envFrom" in main:
         cloner["envFrom"] = main["envFrom"]
     return cloner
-
-
-def _settle_in_first(main: Manifest, at_home: list[str]) -> None:
-    command = main["command"]
-    # A pod's status is read by the name that its script is given.
-    name = naming.ENTRY if command[3:4] == [naming.ENTRY] else "sh"
-    words = ("/bin/sh", "-c", templating.script("settle-in.sh"), name, *at_home, "--")
-    main["command"] = [*map(variables.literal, words), *command]

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from functools import cache
 
 JOB = "broker/job"
@@ -12,6 +13,8 @@ FINALIZER = "broker/outcome"
 MAIN = "main"
 ENTRY = "broker"
 """What the entry script is told that it is called."""
+SCRATCH = "broker-scratch-"
+"""How the names of volumes of scratch space start."""
 FILES = "await-files"
 DONE = "await-done"
 PEER_LINES = "broker/peer-lines"
@@ -57,6 +60,16 @@ def identity_name(install: str) -> str:
 def is_brokers_secret(name: str) -> bool:
     """Of any owner, and of any installation."""
     return re.fullmatch(r"broker-(identity\..*|.+-[0-9a-f]{24})", name) is not None
+
+
+def is_scratch_claim(name: str) -> bool:
+    """Kubernetes names it after its pod and its volume."""
+    return re.fullmatch(rf".+-{SCRATCH}\d+", name) is not None
+
+
+def is_entry(command: Sequence[str]) -> bool:
+    """Whether a container's command runs a job's setup and run."""
+    return ENTRY in command[3:4]
 
 
 def data_key(path: str) -> str:

@@ -235,7 +235,7 @@ def _disruption(status: Json) -> Outcome | None:
 
 def _is_scripted(pod: Json) -> bool:
     containers = (pod.get("spec") or {}).get("containers") or ()
-    return any((each.get("command") or ())[3:4] == [naming.ENTRY] for each in containers)
+    return any(naming.is_entry(each.get("command") or ()) for each in containers)
 
 
 def _stopped_by_signal(ended: Json) -> bool:

@@ -1,17 +1,14 @@
 """A job's `volumes` in its pod: existing claims, and scratch space that goes with the pod."""
 
-import posixpath
-import shlex
 from typing import Any
 
 from broker.model.mounts import Volume
-from broker.model.targets import WORKDIR, target_of
-from workers.pods import naming, variables
+from broker.model.targets import target_of
+from workers.pods import naming
 from workers.pods.order import PodOrder
+from workers.pods.places import mount_path
 
 Manifest = dict[str, Any]
-
-_BASES = {"root": "/", "workdir": WORKDIR, "home": "/broker/home-mounts"}
 
 
 def mount_volumes(pod: Manifest, main: Manifest, order: PodOrder) -> None:
@@ -20,7 +17,7 @@ def mount_volumes(pod: Manifest, main: Manifest, order: PodOrder) -> None:
         if volume.name:
             name = claim_volume(pod, volume.name)
         else:
-            name = f"broker-scratch-{number}"
+            name = f"{naming.SCRATCH}{number}"
             add_volume(pod, name, _scratch(volume, order.site.settings.data.scratch_class))
         mount_at(main, path, name, volume.sub_path)
 
@@ -44,29 +41,12 @@ def add_volume(pod: Manifest, name: str, source: Manifest) -> None:
 
 
 def mount_at(main: Manifest, path: str, volume: str, sub_path: str | None) -> None:
-    base, parts = target_of(path)
-    place = posixpath.join(_BASES[base], *parts)
+    place = mount_path(target_of(path))
     mounts = main.get("volumeMounts") or ()
     if any(each.get("mountPath", "").rstrip("/") == place for each in mounts):
         raise ValueError(f"something else is mounted at {path}")
     within = {"subPath": sub_path} if sub_path else {}
     main["volumeMounts"] = [*mounts, {"name": volume, "mountPath": place, **within}]
-    if base == "workdir":
-        main.setdefault("workingDir", WORKDIR)
-    elif base == "home":
-        _link_from_home(main, path, place, "/".join(parts))
-
-
-def _link_from_home(main: Manifest, path: str, place: str, within_home: str) -> None:
-    """Only the running container knows its home folder, so `setup` starts by making a link."""
-    command = main.get("command") or []
-    if command[3:4] != [naming.ENTRY]:
-        raise ValueError(f"{path} needs a shell to find ~. With `command`, write a full path")
-    folder, link = (
-        f'"$HOME"/{shlex.quote(each)}' for each in (posixpath.dirname(within_home), within_home)
-    )
-    line = f"mkdir -p {folder} && ln -sT {shlex.quote(place)} {link} || exit\n"
-    command[4] = variables.literal(line) + command[4]
 
 
 def _scratch(volume: Volume, storage_class: str | None) -> Manifest:
