@@ -1,11 +1,13 @@
 """How rclone's containers decide an attempt's outcome, in orders that a real node rarely shows."""
 
+from dataclasses import replace
+
 import pytest
 
 from workers.pods.outcome import Outcome
 from workers.pods.patience import Patience
-from workers.pods.status import view_of
-from workers.pods.verdict import in_hindsight
+from workers.pods.status import LOST, view_of
+from workers.pods.verdict import in_hindsight, verdict_of
 from workers.settings import ContextSettings
 
 RUNNING, WAITING = {"running": {}}, {"waiting": {"reason": "PodInitializing"}}
@@ -41,6 +43,24 @@ def test_one_ranks_lost_output_fails_the_gang(main):
     done = [{"name": "await-done", "state": ended(0)}]
     ranks = [view(main, each, others=done) for each in (ended(0), ended(1, message="denied"))]
     assert in_hindsight(Outcome("succeeded"), ranks, set()).reason == "MountFailed"
+
+
+def test_a_finished_rank_whose_node_is_lost_before_the_upload_is_no_success():
+    done = [{"name": "await-done", "state": ended(0)}]
+    saved, silent = view(ended(0), ended(0), others=done), view(RUNNING, RUNNING, others=done)
+    assert verdict_of([saved, silent]).kind == "succeeded"
+    for lost in (silent, silent.vanished(), replace(silent, outcome=LOST)):
+        assert in_hindsight(Outcome("succeeded"), [saved, lost], set()).kind == "interrupted"
+    no_mount = view(RUNNING, ended(0), "broker-copy-0", others=done)
+    for lost in (no_mount, no_mount.vanished()):
+        assert in_hindsight(Outcome("succeeded"), [saved, lost], set()).kind == "succeeded"
+
+
+@pytest.mark.parametrize("others", [[], [{"name": "await-done", "state": ended(0)}]])
+def test_an_upload_that_a_lost_node_cut_short_is_not_the_jobs_failure(others):
+    why = [{"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}]
+    outcome = view(ended(0), RUNNING, others=others, phase="Failed", conditions=why).outcome
+    assert (outcome.kind, outcome.reason) == ("interrupted", "NodeLost")
 
 
 def test_a_broken_mount_gives_the_attempt_up_without_taking_the_job_for_stopped():

@@ -21,6 +21,10 @@ def is_copying(status: Json) -> bool:
     return any("running" in state for state, _ in _states(status, COPIER))
 
 
+def has_mount(status: Json) -> bool:
+    return any(_states(status, MOUNTER))
+
+
 def is_uploading(status: Json) -> bool:
     """For a pod whose `main` has ended: whether a mount may still hold some of its output."""
     over = status.get("phase") in ("Succeeded", "Failed")
@@ -38,8 +42,8 @@ def broken_mount(status: Json) -> Outcome | None:
     return None
 
 
-def bucket_failure(status: Json, *, finished: bool) -> Outcome | None:
-    """For a pod that has ended. `finished` says that `main` succeeded, so its output matters."""
+def bucket_failure(status: Json, disruption: Outcome | None, *, finished: bool) -> Outcome | None:
+    """For a pod that has ended. `finished` says that the job succeeded, so its output matters."""
     for state, _ in _states(status, COPIER):
         if (ended := state.get("terminated")) and ended["exitCode"]:
             return Outcome("failed", COPY_FAILED, _complaint(ended))
@@ -50,7 +54,7 @@ def bucket_failure(status: Json, *, finished: bool) -> Outcome | None:
         if ended.get("exitCode") and (ended.get("message") or ended.get("reason") == "OOMKilled"):
             return Outcome("failed", MOUNT_FAILED, _complaint(ended))
         if finished and ended.get("exitCode") != 0:
-            return Outcome("failed", MOUNT_FAILED, _UNFINISHED)
+            return disruption or Outcome("failed", MOUNT_FAILED, _UNFINISHED)
     return None
 
 

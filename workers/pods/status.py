@@ -61,6 +61,8 @@ class PodView:
     logging: str = ""
     """The container whose log is the job's: `main` once it has run, or an init one that failed."""
     awaiting_files: bool = False
+    has_mount: bool = False
+    """By FUSE, so its output is safe only once the pod has been seen to end well."""
 
     @property
     def forced(self) -> bool:
@@ -72,7 +74,7 @@ class PodView:
         return self.outcome is not None
 
     def vanished(self) -> "PodView":
-        outcome = self.outcome or (_DONE if self.done else LOST)
+        outcome = self.outcome or (_DONE if self.done and not self.has_mount else LOST)
         return replace(self, stage="ended", outcome=outcome, gone=True)
 
     def after(self, earlier: "PodView | None") -> "PodView":
@@ -104,7 +106,7 @@ def view_of(pod: Json, install: str) -> PodView | None:
     done = _state(status, naming.DONE).get("terminated", {}).get("exitCode") == 0
     outcome = _outcome(metadata, status, main, node)
     if done and outcome and outcome.kind != "succeeded":
-        unsaved = bucket_status.bucket_failure(status, finished=True)
+        unsaved = bucket_status.bucket_failure(status, _disruption(status), finished=True)
         outcome = replace(unsaved or _DONE, result=outcome.result)
     rank, version = labels.get(naming.RANK, ""), metadata.get("resourceVersion", "")
     stage, reason, message = _stage(status, main, node)
@@ -137,6 +139,7 @@ def view_of(pod: Json, install: str) -> PodView | None:
         started=started,
         logging=naming.MAIN if started else _failed_init(status)[0],
         awaiting_files="running" in _state(status, naming.FILES, "initContainerStatuses"),
+        has_mount=bucket_status.has_mount(status),
     )
 
 
@@ -187,7 +190,7 @@ def _outcome(metadata: Json, status: Json, main: Json, node: str | None) -> Outc
     code = ended["exitCode"] if ended and ended.get("reason") != "ContainerStatusUnknown" else None
     if ended and bucket_status.is_uploading(status):
         return None
-    failure = bucket_status.bucket_failure(status, finished=code == 0)
+    failure = bucket_status.bucket_failure(status, _disruption(status), finished=code == 0)
     if code == 0 or (ended is None and phase == "Succeeded"):
         result, complaint = _result(ended)
         if failure:

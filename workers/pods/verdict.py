@@ -3,9 +3,12 @@
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from workers.pods.bucket_status import MOUNT_FAILED
 from workers.pods.outcome import Outcome
 from workers.pods.status import LOST, PodView
+
+_UNSAVED = Outcome(
+    "interrupted", "NodeLost", "it was lost before its output was known to be uploaded"
+)
 
 
 def verdict_of(pods: Sequence[PodView]) -> Outcome | None:
@@ -20,8 +23,10 @@ def verdict_of(pods: Sequence[PodView]) -> Outcome | None:
 def in_hindsight(outcome: Outcome, pods: Sequence[PodView], stopped_by_us: Set[str]) -> Outcome:
     """The outcome once all pods have stopped, and their last words are known."""
     if outcome.kind == "succeeded":
-        if unsaved := [pod for pod in pods if pod.outcome and pod.outcome.reason == MOUNT_FAILED]:
+        if unsaved := [pod for pod in pods if pod.has_mount and _failure(pod)]:
             return _first_cause(unsaved, pods)
+        if silent := [pod for pod in pods if pod.has_mount and not pod.outcome]:
+            return of_rank(_UNSAVED, silent[0], pods)
         # A rank that lingered gives its result only as it stops.
         last = pods[0].outcome
         return last if last and last.kind == "succeeded" else outcome
