@@ -55,6 +55,20 @@ def test_volumes_are_under_policy(order, volume, rule):
     assert f"policy.{rule} does not allow" in refusal(order(f"volumes: {{/a: {volume}}}", workers))
 
 
+def test_no_policy_opens_another_jobs_scratch_space(order):
+    theirs = order("volumes: {/s: {size: 1Gi}}")
+    [volume] = vetted_draft(theirs)["spec"]["volumes"]
+    claim = f"{theirs.pod_name}-{volume['name']}"
+    assert "policy.claims does not allow" in refusal(order(f"volumes: {{/a: {claim}}}"))
+
+
+def test_a_key_cannot_be_replaced_once_the_sidecar_has_checked_it(order):
+    job = "file_mounts: {/b: {source: 'gs://b'}}"
+    [sidecar] = vetted_draft(order(job, FUSE, [GOOGLE]))["spec"]["initContainers"]
+    [key] = sidecar["volumeMounts"][1:]
+    assert key["mountPath"] == f"{variables(sidecar)['BROKER_KEYS']}/{key['subPath']}"
+
+
 def test_the_fit_check_counts_rclone(order):
     def cpus(job):
         made = order(f"resources: {{cpus: 1}}\n{job}", FUSE + "\nkubernetes: {data: {cpus: 2}}")

@@ -67,8 +67,7 @@ def mount_buckets(pod: Manifest, main: Manifest, order: PodOrder) -> None:
         container = _rclone(name, bucket, main, data)
         add_volume(pod, name, {"emptyDir": {}})
         if keys := _key_files(bucket, order):
-            add_volume(pod, f"{name}-keys", {"projected": {"sources": keys, "defaultMode": 0o444}})
-            container["volumeMounts"].append({"name": f"{name}-keys", "mountPath": _KEYS})
+            _mount_keys(pod, container, keys)
         if bucket.mode == "COPY":
             container["securityContext"] = _as_restricted_as(main, spec)
         else:
@@ -147,16 +146,25 @@ def _make_sidecar(container: Manifest, spec: Manifest) -> None:
     spec.setdefault("terminationGracePeriodSeconds", _UPLOAD_SECONDS)
 
 
-def _key_files(bucket: BucketMount, order: PodOrder) -> list[Manifest]:
-    """Each from the last secret that has it, which is the one that the job's own SDK reads."""
+def _key_files(bucket: BucketMount, order: PodOrder) -> dict[str, str]:
+    """Each with the last Secret that has it, which is the one that the job's own SDK reads."""
     kind, files = _KEY_FILES[bucket.store or "s3"]
-    holders = {
+    return {
         key: object_name(order.site.install, order.owner, secret)
         for secret in order.secrets
         for key in files
         if secret.kind == kind and key in secret.keys
     }
-    return [
+
+
+def _mount_keys(pod: Manifest, container: Manifest, holders: dict[str, str]) -> None:
+    """Each as a subPath, which is never refreshed: rclone reads the file that was checked."""
+    name = f"{container['name']}-keys"
+    sources = [
         {"secret": {"name": holder, "items": [{"key": key, "path": key}]}}
         for key, holder in holders.items()
+    ]
+    add_volume(pod, name, {"projected": {"sources": sources, "defaultMode": 0o444}})
+    container["volumeMounts"] += [
+        {"name": name, "mountPath": f"{_KEYS}/{key}", "subPath": key} for key in holders
     ]

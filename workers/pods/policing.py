@@ -62,6 +62,8 @@ def _granted(privilege: Privilege, order: PodOrder) -> bool:
         # No pattern opens another owner's secrets, or the key that unseals them all.
         if naming.is_brokers_secret(what):
             return False
+    if rule == "claims" and naming.is_scratch_claim(what):
+        return False
     if rule == "broker_labels":
         spec = order.spec
         ours = {"broker/owner": order.owner, "broker/name": spec.name, "broker/group": spec.group}
