@@ -31,10 +31,10 @@ def store(starting_store, tmp_path):
 
 
 def start(installation, real_node, **data):
-    data |= {"rclone_image": os.environ["REAL_NODE_RCLONE"], "s3_endpoint": ENDPOINT, "cpus": 0.01}
+    data |= {"rclone_image": os.environ["REAL_NODE_RCLONE"], "s3_endpoint": ENDPOINT}
     settings = {
         "default_image": real_node.image,
-        "kubernetes": {"data": data | {"memory": "100Mi"}},
+        "kubernetes": {"data": {"cpus": 0.01} | data | {"memory": "100Mi"}},
         "policy": {"fuse": ["s3://data", "s3://absent"]},
     }
     installation.start_worker(real_node, settings=settings)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from workers.kube.api import Api, Json
 from workers.kube.watch import Watch
+from workers.pods.bucket_status import MOUNTER
 from workers.pods.narration import Remark
 from workers.pods.order import Site
 
@@ -21,7 +22,9 @@ class PodEvents:
 
     def put(self, event: Json, /) -> None:
         pod, reason = event["involvedObject"], event.get("reason")
-        if reason:
+        # A bucket's sidecar fails its probe until it has mounted, which is no trouble.
+        mounting = reason == "Unhealthy" and f"{{{MOUNTER}" in pod.get("fieldPath", "")
+        if reason and not mounting:
             warning = event.get("type") == "Warning"
             self._deliver(
                 pod.get("name", ""), Remark(reason, event.get("message") or reason, warning)
