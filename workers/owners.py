@@ -19,6 +19,9 @@ class Owner(Input):
     )
     max_gpus: int | None = Field(None, ge=0, description="GPUs in use at once, in all contexts.")
     max_queued: int | None = Field(None, ge=0, description="Waiting jobs. More are rejected.")
+    max_upload_bytes: int = Field(
+        500 * 10**6, ge=0, le=10**13, description="Of their uploads in Redis, as compressed."
+    )
 
 
 class Keyring:

@@ -27,7 +27,7 @@ def shared_intake(scripts: Scripts, settings: Settings) -> Intake:
     handlers = {
         **JobCommands(scripts, settings).handlers,
         **ContextCommands(OperationsLedger(scripts), settings).handlers,
-        **UploadCommands(UploadLedger(scripts)).handlers,
+        **UploadCommands(UploadLedger(scripts), settings).handlers,
     }
     return Intake(Receipts(scripts), handlers, settings.owners)
 

@@ -6,12 +6,14 @@ from broker.errors import InvalidInput
 from broker.model.commands import Command, UploadKeys, UploadPart
 from workers.intake import Handler, Reply, body_of
 from workers.ledger.uploads import UploadLedger
+from workers.settings import Settings
 
 
 class UploadCommands:
-    def __init__(self, ledger: UploadLedger) -> None:
+    def __init__(self, ledger: UploadLedger, settings: Settings) -> None:
         self.handlers: dict[str, Handler] = {"upload_keys": self._keys, "upload_part": self._part}
         self._ledger = ledger
+        self._settings = settings
 
     async def _keys(self, command: Command) -> Reply:
         body = body_of(command, UploadKeys)
@@ -24,5 +26,6 @@ class UploadCommands:
             data = b64decode(body.data, validate=True)
         except ValueError:
             raise InvalidInput("body: data: must be base64") from None
-        await self._ledger.put_part(command.owner, body.upload, body.part, data)
+        limit = self._settings.owner(command.owner).max_upload_bytes
+        await self._ledger.put_part(command.owner, body.upload, body.part, data, limit)
         return None

@@ -30,7 +30,7 @@ class Keys:
         self.specs = f"{prefix}:specs"
         self.shapes = f"{prefix}:shapes"
         self.lines = f"{prefix}:lines"
-        self.idle_uploads = f"{prefix}:idle-uploads"
+        self.refused_uploads = f"{prefix}:refused-uploads"
 
     def context_commands(self, context: str) -> str:
         return f"{self.prefix}:commands:{context}"

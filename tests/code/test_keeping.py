@@ -12,7 +12,13 @@ from broker.store.keys import ARQ_PAYLOAD
 from tests.code.folders import make
 from tests.ledger.bench import Context, command, payload
 from tests.ledger.test_retention import kinds_of_keys, trim
+from workers.configuration import site_of
+from workers.kube.contexts import KubeContext
+from workers.ledger.lines import LineLedger
 from workers.ledger.uploads import UploadLedger
+from workers.placement.secrets import OwnersSecrets
+from workers.settings import Settings
+from workers.waiting.lines import Line
 
 KEY = new_private_key()
 NOISE = random.Random(1).randbytes(PART_BYTES)
@@ -99,14 +105,60 @@ async def test_a_cancel_that_overtakes_the_upload_spares_the_other_jobs(bench, j
     assert await bench.states(*ids) == ["cancelled", "queued"]
 
 
-async def test_a_context_that_came_later_is_not_offered_the_job(bench, job):
-    await serve(bench)
+async def test_a_job_whose_contexts_are_forgotten_is_rejected(bench, job):
+    east = await serve(bench)
     [early] = await bench.queued(job)
-    await serve(bench, "west")
+    west = await serve(bench, "west")
     [late] = await bench.queued(job)
-    lines = [json.loads(each) for each in await bench.redis.hvals(bench.keys.lines)]
-    assert sorted(each["contexts"] for each in lines) == [["east"], ["east", "west"]]
-    assert await bench.states(early, late) == ["queued"] * 2
+    await east.lease.release()
+    assert await bench.scripts.run("forget", context="east", owner="ada") == "forgotten"
+
+    site = site_of(bench.settings, KubeContext("west", "", "default", ""), bench.prefix)
+    for name, about in (await bench.redis.hgetall(bench.keys.lines)).items():
+        line = Line.of(name, json.loads(about), site, OwnersSecrets([], "west"), 0)
+        if refusal := line.shape.refusal:
+            await LineLedger(west.lease.scripts).judge(name, "never", refusal.reason, "no key")
+    assert await bench.states(early, late) == ["rejected", "queued"]
+    assert (await bench.ada.status(early)).reason == "UploadMissing"
+
+
+async def test_an_owners_uploads_are_capped_and_those_of_ended_jobs_make_room(bench, job, tmp_path):
+    bench.settings = Settings(owners={"ada": {"max_upload_bytes": PART_BYTES * 5 // 2}})
+    await serve(bench)
+
+    async def edited(number, client=bench.ada):
+        make(tmp_path / "work", {"version": str(number)})
+        sent = await client.submit(job)
+        await bench.drain()
+        return await client.status(sent.id)
+
+    async def cancel(sent):
+        await bench.push(payload("cancel", command({"ids": [sent.id]}, owner=sent.owner)))
+        await bench.drain()
+
+    first, second, refused = [await edited(number) for number in range(3)]
+    assert [first.state, second.state, refused.state] == ["queued", "queued", "rejected"]
+    assert (refused.reason, "(1,310,720)" in refused.message) == ("UploadLimitReached", True)
+    again, bobs = await edited(1), await edited(2, bench.bob)
+    assert again.state == bobs.state == "queued"
+
+    await cancel(second)
+    assert (await edited(2)).state == "rejected", "another job needs the same files"
+    await cancel(again)
+    retry = await bench.ada.retry(second.id)
+    await bench.drain()
+    assert (await edited(2)).state == "rejected", "the retry needs them"
+    await cancel(retry)
+    fitted = await edited(2)
+    assert fitted.state == "queued"
+    too_late = await bench.ada.retry(again.id)
+    await bench.drain()
+    assert (await bench.ada.status(too_late.id)).reason == "UploadMissing"
+
+    for each in (bobs, first, fitted):
+        await cancel(each)
+    await trim(bench, jobs=0, keys=0)
+    assert await traces(bench) == set()
 
 
 async def test_another_owner_can_neither_run_nor_open_nor_overwrite_it(bench, job):

@@ -75,6 +75,8 @@ class Courier:
     async def _stored(self, owner: str, upload: str, number: int) -> bytes:
         if part := await self._ledger.part(owner, upload, number):
             return part
+        if refusal := await self._ledger.refusal(owner, [upload]):
+            raise Undeliverable(*refusal)
         if await self._ledger.commands_wait():
             raise NotYetStored
         if part := await self._ledger.part(owner, upload, number):

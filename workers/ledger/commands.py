@@ -42,12 +42,10 @@ class CommandLedger:
     ) -> list[str]:
         """Returns the ids that were left out because their key belongs to another spec."""
         conflicts: list[str] = []
-        able = await self._able_contexts(command.owner, arrivals)
-        if lacking := {shared for shared, contexts in able.items() if not contexts}:
+        able, refusals = await self._look_at_uploads(command.owner, arrivals)
+        if refusals:
             arrivals = [
-                each._replace(refusal=each.refusal or _NO_UPLOAD)
-                if each.entry.shared in lacking
-                else each
+                each._replace(refusal=each.refusal or refusals.get(each.entry.shared))
                 for each in arrivals
             ]
         for step in _in_steps(arrivals):
@@ -67,16 +65,20 @@ class CommandLedger:
             )
         return conflicts
 
-    async def _able_contexts(
+    async def _look_at_uploads(
         self, owner: str, arrivals: Sequence[Arrival]
-    ) -> dict[Shared, list[str]]:
-        """For each spec with uploads, those of its contexts that can decrypt them."""
-        able = {}
+    ) -> tuple[dict[Shared, list[str]], dict[Shared, tuple[str, str]]]:
+        """For each spec with uploads: its contexts that can decrypt them, and any refusal."""
+        able, refusals = {}, {}
         for shared in {each.entry.shared for each in arrivals if each.entry.shared.uploads}:
-            holders = await self._uploads.contexts_for(owner, [u.upload for u in shared.uploads])
-            wanted = shared.spec.resources.contexts() or sorted(holders)
-            able[shared] = [name for name in wanted if name in holders]
-        return able
+            uploads = [each.upload for each in shared.uploads]
+            holders = await self._uploads.contexts_for(owner, uploads)
+            able[shared] = sorted(holders.intersection(shared.spec.resources.contexts() or holders))
+            if refusal := await self._uploads.refusal(owner, uploads):
+                refusals[shared] = refusal
+            elif not able[shared]:
+                refusals[shared] = _NO_UPLOAD
+        return able, refusals
 
     async def change(
         self,
@@ -105,7 +107,7 @@ class CommandLedger:
 def _in_steps(arrivals: Sequence[Arrival]) -> Iterator[Sequence[Arrival]]:
     start, work = 0, 0.0
     for end, arrival in enumerate(arrivals, 1):
-        work += 1 + len(arrival.entry.after_ids) / 10
+        work += 1 + (len(arrival.entry.after_ids) + len(arrival.entry.shared.uploads)) / 10
         if work >= _ADMITTED_AT_ONCE or end == len(arrivals):
             yield arrivals[start:end]
             start, work = end, 0
@@ -129,8 +131,10 @@ def _shared(command: Command, shared: Shared, able: list[str] | None) -> dict[st
         "owner": owner,
         "spec": spec.shape(),
     }
-    if contexts := able or spec.resources.contexts():
+    if contexts := spec.resources.contexts():
         shape["contexts"] = contexts
+    if able:
+        shape["files_for"] = able
     if secret:
         shape["launch_secret"] = secret[0]
     described = {

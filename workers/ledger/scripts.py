@@ -27,12 +27,16 @@ class _Call(NamedTuple):
     answer: asyncio.Future[Any]
 
 
+def _texts(name: str) -> list[str]:
+    """A line `-- uses: a b` puts lib/a.lua and lib/b.lua before the file."""
+    own = (_FOLDER / f"{name}.lua").read_text()
+    used = " ".join(re.findall("^-- uses: (.*)", own, re.MULTILINE)).split()
+    return [*(text for each in used for text in _texts(f"lib/{each}")), own]
+
+
 @cache
 def _source(script: str) -> tuple[str, str]:
-    """A line `-- uses: a b` puts lib/a.lua and lib/b.lua between the prelude and the script."""
-    own = (_FOLDER / f"{script}.lua").read_text()
-    libraries = ["prelude", *" ".join(re.findall("^-- uses: (.*)", own, re.MULTILINE)).split()]
-    text = "\n".join([*((_FOLDER / "lib" / f"{each}.lua").read_text() for each in libraries), own])
+    text = "\n".join(dict.fromkeys([*_texts("lib/prelude"), *_texts(script)]))
     return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
 
 
@@ -45,12 +49,15 @@ class Scripts:
         self._waiting: list[_Call] = []
         self._sender: asyncio.Task[None] | None = None
 
-    def run(self, script: str, /, **given: object) -> asyncio.Future[Any]:
-        """Takes its place in the order at once. What is None reaches Lua as nil."""
+    def run(self, script: str, /, *raw: bytes, **given: object) -> asyncio.Future[Any]:
+        """Takes its place in the order at once. What is None reaches Lua as nil.
+
+        `raw` is what JSON cannot hold, and follows it in ARGV.
+        """
         text = orjson.dumps({name: value for name, value in given.items() if value is not None})
         answer = asyncio.get_running_loop().create_future()
         self._waiting.append(
-            _Call(script, (self.keys.prefix, self.context, self.token, text), answer)
+            _Call(script, (self.keys.prefix, self.context, self.token, text, *raw), answer)
         )
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._send_all())

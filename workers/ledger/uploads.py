@@ -13,10 +13,24 @@ class UploadLedger:
         self._keys = scripts.keys
 
     async def put_keys(self, owner: str, upload: str, sealed: Mapping[str, str]) -> None:
-        await self._put(owner, upload, self._keys.upload_keys(upload, owner), sealed)
+        await self._scripts.run("upload", owner=owner, id=upload, keys=sealed)
 
-    async def put_part(self, owner: str, upload: str, number: int, data: bytes) -> None:
-        await self._put(owner, upload, self._keys.upload(upload, owner), {str(number): data})
+    async def put_part(self, owner: str, upload: str, number: int, data: bytes, limit: int) -> None:
+        """Past the owner's `limit`, it is left out, and the upload has a `refusal`."""
+        await self._scripts.run(
+            "upload", data, owner=owner, id=upload, part=str(number), limit=str(limit)
+        )
+
+    async def refusal(self, owner: str, uploads: Sequence[str]) -> tuple[str, str] | None:
+        """The reason and the message, if there was no room for one of them."""
+        names = [f"{each}:{owner}" for each in uploads]
+        limits = await self._scripts.read("HMGET", self._keys.refused_uploads, *names)
+        if not (limit := next(filter(None, limits), None)):
+            return None
+        return "UploadLimitReached", (
+            f"its files, with those of {owner}'s jobs that have not ended, pass max_upload_bytes "
+            f"({int(limit):,}). Submit it again once some have ended, or use a bucket or a volume"
+        )
 
     async def contexts_for(self, owner: str, uploads: Sequence[str]) -> set[str]:
         """Those that have a key to each of the uploads."""
@@ -38,13 +52,3 @@ class UploadLedger:
 
     async def commands_wait(self) -> bool:
         return bool(await self._scripts.read("EXISTS", self._keys.commands))
-
-    async def _put(
-        self, owner: str, upload: str, key: str, fields: Mapping[str, str | bytes]
-    ) -> None:
-        """Not a script, whose input is text. The upload is idle until a launch names it."""
-        now = await self._scripts.now()
-        async with self._scripts.redis.pipeline(transaction=True) as pipeline:
-            pipeline.hset(key, mapping=dict(fields))
-            pipeline.zadd(self._keys.idle_uploads, {f"{upload}:{owner}": now})
-            await pipeline.execute()

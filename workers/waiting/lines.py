@@ -18,6 +18,10 @@ from workers.placement.strategy import Answer, Candidate, Ground, answer_for
 from workers.pods.order import PodOrder, Site
 from workers.pods.policing import PodRefused, vetted_draft
 
+_NO_KEY = Answer(
+    "never", "UploadMissing", "the job's files were not encrypted for this context. Submit it again"
+)
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -106,11 +110,15 @@ class Line:
             return None  # A newer worker admitted it, and will run it.
         own = about.get("launch_secret")
         present, missing = secrets.for_job(spec.secrets, own)
-        return cls(line_id, owner, shape_of(site, owner, spec, present), now, own, present, missing)
+        if site.context in about.get("files_for", [site.context]):
+            shape = shape_of(site, owner, spec, present)
+        else:
+            shape = Shape(spec, (), _NO_KEY)
+        return cls(line_id, owner, shape, now, own, present, missing)
 
     def review_secrets(self, site: Site, secrets: OwnersSecrets) -> None:
         """What policy allows a pod depends on the secrets that it gets."""
         spec = self.shape.spec
         present, self.missing_secrets = secrets.for_job(spec.secrets, self.launch_secret)
-        if present != self.secrets:
+        if present != self.secrets and self.shape.refusal is not _NO_KEY:
             self.secrets, self.shape = present, shape_of(site, self.owner, spec, present)

@@ -50,6 +50,7 @@ for _, given in ipairs(input.jobs) do
       if shared.uploads then use_uploads(shared.spec, input.owner, shared.uploads) end
     end
     uses[shared.spec] = (uses[shared.spec] or 0) + 1
+    if shared.uploads then need_uploads(input.owner, shared.uploads) end
     order = order + 1
     local plan = string.format('{"order":%.0f,"queued_at":%s,"line":"%s","spec":"%s"', order, now,
       shared.line, shared.spec) .. (own == '{}' and '' or ',' .. inside(own)) .. '}'
