@@ -27,8 +27,8 @@ def is_inside(target: Target, others: Collection[Target]) -> bool:
 
 def settle_in_first(main: Manifest, copies: Sequence[Target], links: Sequence[Target]) -> None:
     """Both are under ~."""
-    steps = [("copy", "/".join((".", *each.parts))) for each in copies]
-    steps += [("link", "/".join(each.parts), mount_path(each)) for each in links]
+    steps = [["copy", "/".join((".", *each.parts))] for each in copies]
+    steps += [["link", "/".join(each.parts), mount_path(each)] for each in links]
     command = main["command"]
     # A pod's status is read by the name that its script is given.
     name = naming.ENTRY if naming.is_entry(command) else "sh"
