@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench chaos schemas constraints
+.PHONY: demo test lint bench chaos schemas permissions constraints
 
 demo: .venv/.sandbox
 	$(BIN)/broker sandbox -- $(BIN)/broker submit --wait examples/sweep.yaml
@@ -30,6 +30,9 @@ bench: .venv/.sandbox
 
 schemas: .venv/.dev
 	$(BIN)/python -m workers.schemas
+
+permissions: .venv/.dev
+	$(BIN)/python -m workers.accounts.chart >deploy/chart/permissions.yaml
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

@@ -39,7 +39,7 @@ def require_a_machine_for_containers() -> None:
 def test_everything_that_needs_a_real_kubelet(tmp_path: Path) -> None:
     require_a_machine_for_containers()
     # Fetched now, because there is no network inside.
-    require_programs("redis-server", "weed")
+    require_programs("redis-server", "weed", "helm")
     programs = tmp_path / "bin"
     programs.mkdir()
     for path in require_programs(*KUBERNETES.split(), "rclone"):
