@@ -22,11 +22,7 @@ def token_with(cluster, namespace, permissions):
     accounts = f"/api/v1/namespaces/{namespace}/serviceaccounts"
     cluster.create(accounts, {"metadata": metadata})
     for kind, base in (("Role", f"{RBAC}/namespaces/{namespace}"), ("ClusterRole", RBAC)):
-        rules = [
-            {"apiGroups": [each.group], "resources": [each.resource], "verbs": each.verbs}
-            for each in permissions
-            if each.cluster_wide == (kind == "ClusterRole")
-        ]
+        rules = [each.rule for each in permissions if each.cluster_wide == (kind == "ClusterRole")]
         cluster.create(f"{base}/{kind.lower()}s", {"metadata": metadata, "rules": rules})
         binding = {
             "metadata": metadata,

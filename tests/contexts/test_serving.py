@@ -61,7 +61,7 @@ def test_broken_contexts_hold_up_nothing_and_are_served_once_mended(
 def test_a_cluster_that_is_down_at_the_start_is_served_once_up(installation, cluster):
     cluster.add_node("node")
     cluster.plane.kill_apiserver()
-    installation.start_worker(cluster, ready=False)
+    installation.start_worker(cluster.kubeconfig, ready=False)
     job = installation.client.submit(GPU_JOB)
     eventually(lambda: "connection refused" in messages(installation).get("east", ""))
     cluster.plane.start()

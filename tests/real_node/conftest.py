@@ -2,6 +2,8 @@
 
 import os
 import ssl
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,8 +22,12 @@ def pytest_ignore_collect(collection_path: Path) -> bool | None:
 
 
 @pytest.fixture(scope="session")
-def real_node() -> RealNode:
-    """Shared and never reset, so tell your pods apart by name or label."""
+def real_node(tmp_path_factory) -> RealNode:
+    """Shared and never reset, so tell your pods apart by name or label.
+
+    Its calls are the administrator's, but its `kubeconfig` is the one that `broker kubeconfig`
+    prints. So every worker here has only the permissions that are listed.
+    """
     if not _INSIDE:
         pytest.skip("runs inside real-node.sh: use `pytest tests/real_node`")
     path = Path(os.environ["KUBECONFIG"])
@@ -29,9 +35,11 @@ def real_node() -> RealNode:
     cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
     tls = ssl.create_default_context(cafile=cluster["certificate-authority"])
     tls.load_cert_chain(user["client-certificate"], user["client-key"])
+    generated = tmp_path_factory.mktemp("account") / "kubeconfig"
+    generated.write_bytes(subprocess.check_output([sys.executable, "-m", "broker", "kubeconfig"]))
     return RealNode(
         config["current-context"],
-        path,
+        generated,
         Rest(cluster["server"], tls),
         node=os.environ["REAL_NODE_NAME"],
         image=os.environ["REAL_NODE_IMAGE"],

@@ -17,6 +17,7 @@ import pytest
 
 from broker import Refused
 from tests.cli.terminal import BROKER
+from tests.jobs.stories import no_pod_is_left
 from tests.support.waiting import eventually
 from tests.support.workers import Installation
 
@@ -64,6 +65,7 @@ def job(redis_url, real_node, tmp_path_factory):
         yield running
         installation.client.cancel(running.id)
         installation.client.wait(running.id, 60)
+        no_pod_is_left(real_node)  # or the worker's end would leave one for later tests to find
     finally:
         installation.close()
 

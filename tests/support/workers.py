@@ -8,7 +8,13 @@ import sys
 from pathlib import Path
 
 from broker import Client
+from tests.support.accounts import workers_kubeconfig
+from tests.support.clusters import Cluster
 from tests.support.waiting import eventually
+
+
+def _kubeconfig_of(cluster):
+    return str(getattr(cluster, "kubeconfig", cluster))
 
 
 class WorkerProcess:
@@ -65,7 +71,7 @@ class Installation:
     def environment(self, *clusters, settings=None, **more):
         """A cluster is anything with a `kubeconfig`, or a kubeconfig's path."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("BROKER_", "KUBE"))}
-        paths = [str(getattr(each, "kubeconfig", each)) for each in clusters]
+        paths = [_kubeconfig_of(each) for each in clusters]
         settings = dict(settings or {})
         # By name: inside a pod, `all` would take in that pod's cluster.
         if names := [each.name for each in clusters if hasattr(each, "kubeconfig")]:
@@ -82,7 +88,17 @@ class Installation:
         }
 
     def start_worker(self, *clusters, settings=None, arguments=(), ready=True, **environment):
-        """`ready` is the contexts to wait for: True for those of the clusters given."""
+        """`ready` is the contexts to wait for: True for those of the clusters given.
+
+        In a `Cluster`, the worker has only the rights that `broker kubeconfig` would give it.
+        """
+        if "KUBECONFIG" not in environment and any(isinstance(each, Cluster) for each in clusters):
+            environment["KUBECONFIG"] = os.pathsep.join(
+                str(workers_kubeconfig(each, settings))
+                if isinstance(each, Cluster)
+                else _kubeconfig_of(each)
+                for each in clusters
+            )
         worker = WorkerProcess(
             arguments,
             self.environment(*clusters, settings=settings, **environment),

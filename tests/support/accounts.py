@@ -1,0 +1,42 @@
+"""The account of `broker kubeconfig`, for workers that tests start.
+
+So whatever a worker does in any test and workers/permissions.py lacks is refused, and fails it.
+"""
+
+import hashlib
+from functools import cache
+
+from broker.errors import InvalidInput
+from workers.accounts import manifests
+from workers.accounts.choosing import account_in
+from workers.accounts.kubeconfig import Entry, kubeconfig_of
+from workers.kube.contexts import load_contexts
+from workers.sandbox.folders import write_private
+from workers.settings import Settings
+
+_DECIDING = ("namespace", "ports", "remote_identity", "context_configs")
+
+
+def workers_kubeconfig(cluster, settings):
+    """It has the command's manifests, but a token that outlives `cluster.reset()`."""
+    section = (settings or {}).get("kubernetes", {})
+    deciding = {"kubernetes": {key: section[key] for key in _DECIDING if key in section}}
+    context = load_contexts({"KUBECONFIG": str(cluster.kubeconfig)}).by_name[cluster.name]
+    try:
+        account = account_in(context, Settings.model_validate(deciding), "any", None, "cluster")
+    except (InvalidInput, ValueError):
+        return cluster.kubeconfig  # The worker is about to refuse these settings.
+    return _issued(cluster, context, account.namespace, tuple(account.permissions))
+
+
+@cache
+def _issued(cluster, context, namespace, permissions):
+    name = f"worker-{hashlib.sha256(repr((namespace, permissions)).encode()).hexdigest()[:8]}"
+    account = manifests.Account(name, namespace, "cluster", permissions)
+    for each in manifests.wanted(account):
+        if each["kind"] not in ("Namespace", "Secret"):
+            cluster.create(manifests.collection_of(each), each)
+    path = f"{manifests.path_of(manifests.service_account(account))}/token"
+    token = cluster.create(path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
+    text = kubeconfig_of([Entry(context, "default", token)])
+    return write_private(cluster.plane.folder / name, text)
