@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -67,7 +67,10 @@ class Rig:
         return self._logs[worker].read_text()
 
     def start_worker(
-        self, prefix: str = "broker", settings: Mapping[str, Any] | None = None
+        self,
+        prefix: str = "broker",
+        settings: Mapping[str, Any] | None = None,
+        arguments: Sequence[str] = (),
     ) -> Process:
         """Returns once every context is ready."""
         self._workers += 1
@@ -75,7 +78,7 @@ class Rig:
         given["kubernetes"] = {"allowed_contexts": list(self.planes)} | given.get("kubernetes", {})
         config = write_private(self.folder / f"worker-{self._workers}.yaml", json.dumps(given))
         worker = Process(
-            [sys.executable, "-m", "broker", "worker", "--config", config],
+            [sys.executable, "-m", "broker", "worker", "--config", config, *arguments],
             env=self.environment(prefix),
             log=self.folder / f"worker-{self._workers}.log",
         )

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         Secret,
         SecretDelivery,
         SubmittedJob,
+        Usage,
     )
     from broker.model.resources import Resources
 
@@ -67,6 +68,7 @@ __all__ = [
     "SubmittedJob",
     "Timeout",
     "Unreachable",
+    "Usage",
 ]
 
 _HOMES = {

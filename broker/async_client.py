@@ -14,6 +14,7 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import aclosing
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -32,6 +33,7 @@ from broker.model.records import (
     Secret,
     SecretDelivery,
     SubmittedJob,
+    Usage,
 )
 from broker.paging import Paged
 from broker.store.address import Address, owner_of
@@ -42,6 +44,7 @@ from broker.store.events import read_events
 from broker.store.following import Follower
 from broker.store.jobs import JobReader
 from broker.store.listing import Listing, Selector
+from broker.store.usage import read_usage
 
 if TYPE_CHECKING:
     from broker.access.entrance import Entrance
@@ -261,6 +264,16 @@ class AsyncClient:
     async def nodes(self) -> list[NodeStock]:
         contexts = (await read_contexts(self._connection)).values()
         return [node for each in contexts for node in await read_nodes(self._connection, each)]
+
+    async def usage(
+        self,
+        *,
+        since: float | datetime | None = None,
+        until: float | datetime | None = None,
+        owner: str | None = None,
+    ) -> list[Usage]:
+        """GPU-hours by owner and model, of every attempt so far. Numbers are Unix seconds."""
+        return await read_usage(self._connection, since, until, owner)
 
     async def create_secret(
         self,

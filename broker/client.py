@@ -116,6 +116,7 @@ class Client:
     contexts = _blocking(AsyncClient.contexts)
     gpus = _blocking(AsyncClient.gpus)
     nodes = _blocking(AsyncClient.nodes)
+    usage = _blocking(AsyncClient.usage)
     create_secret = _blocking(AsyncClient.create_secret)
     secrets = _blocking(AsyncClient.secrets)
     delete_secret = _blocking(AsyncClient.delete_secret)

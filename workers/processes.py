@@ -45,9 +45,12 @@ def serve_apart(serve: Serve, contexts: Sequence[str], count: int, watch: Watch 
     if watch:
         watch(informants)
 
+    untold = list(children)
+
     def stop(*_: object) -> None:
-        for child in children:
-            child.terminate()
+        # Once each: a second signal could find a child closing its loop, and kill it.
+        while untold:
+            untold.pop().terminate()
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)

@@ -20,6 +20,7 @@ from broker.cli.root import Root
 from broker.cli.secrets import secret
 from broker.cli.ssh import ssh
 from broker.cli.submit import submit
+from broker.cli.usage import usage
 
 __all__ = ["main"]
 
@@ -45,6 +46,7 @@ __all__ = ["main"]
         requeue,
         events,
         gpus,
+        usage,
         contexts,
         dashboard,
         secret,

@@ -210,6 +210,16 @@ class NodeStock(Record):
     state: str = ""
 
 
+class Usage(Record):
+    """One owner's use of one model. `since` and `until` are the range that was really counted."""
+
+    owner: str
+    model: str
+    gpu_hours: float
+    since: float
+    until: float
+
+
 class Secret(Record):
     """A stored secret, without its values. `contexts` are those that hold it."""
 

@@ -30,6 +30,7 @@ class Keys:
         self.specs = f"{prefix}:specs"
         self.shapes = f"{prefix}:shapes"
         self.lines = f"{prefix}:lines"
+        self.usage_total = f"{prefix}:usage:total"
         self.refused_uploads = f"{prefix}:refused-uploads"
 
     def context_commands(self, context: str) -> str:
@@ -101,6 +102,9 @@ class Keys:
 
     def upload_keys(self, upload_id: str, owner: str) -> str:
         return f"{self.prefix}:upload-keys:{upload_id}:{owner}"
+
+    def usage_bucket(self, step: int, start: int) -> str:
+        return f"{self.prefix}:usage:{step}:{start}"
 
     def logs(self, job_id: str) -> str:
         return f"{self.prefix}:logs:{job_id}"

@@ -41,7 +41,7 @@ async def test_ended_jobs_go_in_small_steps_and_leave_nothing_behind(bench):
     with pytest.raises(NotFound):
         await bench.ada.status(ids[-1])
     lasting = {"meta", "owners", "contexts", "context", "lease", "usage", "events", "handled"}
-    assert await kinds_of_keys(bench) == lasting
+    assert await kinds_of_keys(bench) == lasting | {"tallies"}
     assert (await bench.ada.submit({"key": "k", "run": "other"})).new
 
 

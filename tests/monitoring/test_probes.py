@@ -1,31 +1,74 @@
+import os
+import signal
 import socket
+from pathlib import Path
 
+from tests.faults.proxies import RedisProxy
 from tests.monitoring.port import Port
 from tests.support.waiting import eventually
+from workers.monitoring.vitals import Informant
 
 
-def test_a_standby_is_ready_and_then_takes_over(installation, cluster):
-    first = Port.of_new_worker(installation, cluster)
-    second = Port.of_new_worker(installation, cluster, ready=False)
-    assert first.address.startswith("127.0.0.1:")
-    assert first.get("/readyz") == (200, "ok\neast: active\n")
-    eventually(lambda: second.get("/readyz") == (200, "ok\neast: standby\n"))
-    assert second.get("/healthz") == (200, "ok\n")
-    assert first.worker.stop() == 0
-    assert "Traceback" not in first.worker.log
-    eventually(lambda: second.get("/readyz") == (200, "ok\neast: active\n"))
+def test_processes_share_one_port_and_only_a_stuck_one_fails_liveness(
+    installation, cluster, tmp_path
+):
+    with socket.socket() as closed, RedisProxy(installation.redis_url) as wire:
+        closed.bind(("127.0.0.1", 0))
+        down = tmp_path / "down.yaml"
+        down.write_text(
+            f"clusters: [{{name: d, cluster: {{server: 'https://127.0.0.1:{closed.getsockname()[1]}'}}}}]\n"
+            "users: [{name: d, user: {token: t}}]\n"
+            "contexts: [{name: down, context: {cluster: d, user: d}}]\n"
+        )
+        port = Port.of_new_worker(
+            installation,
+            cluster,
+            down,
+            settings={"kubernetes": {"allowed_contexts": ["east", "down"]}},
+            arguments=["--processes", "2"],
+            ready=["east"],
+            BROKER_REDIS_URL=wire.url,
+        )
+        assert port.get("/readyz") == (503, "not ok\neast: active\ndown: connecting\n")
+        assert port.get("/healthz") == (200, "ok\n")
+        errors = "broker_worker_api_errors_total"
+        eventually(lambda: port.value(errors, context="down", kind="no_answer"))
+        assert port.value(errors, context="east") == 0
+        assert port.value("broker_context_ready", context="down") == 0
+
+        wire.cut()
+        assert port.get("/healthz") == (200, "ok\n")
+        assert "Redis does not answer" in port.get("/readyz")[1]
+        names = {each.name: each.value for each in port.samples()}
+        assert names["broker_worker_redis_up"] == 0
+        assert all(name.startswith("broker_worker_") for name in names)
+        wire.mend()
+        assert port.value("broker_worker_redis_up") == 1
+
+        parent = port.worker.process.pid
+        child = int(Path(f"/proc/{parent}/task/{parent}/children").read_text().split()[1])
+        os.kill(child, signal.SIGSTOP)
+        try:
+            assert port.get("/healthz") == (503, "not ok\ndown: stuck\n")
+        finally:
+            os.kill(child, signal.SIGCONT)
+        assert port.get("/healthz") == (200, "ok\n")
+        assert port.worker.stop() == 0
+        assert "Traceback" not in port.worker.log
 
 
-def test_processes_share_one_port(installation, cluster, second_cluster):
-    port = Port.of_new_worker(installation, cluster, second_cluster, arguments=["--processes", "2"])
-    assert port.get("/readyz") == (200, "ok\neast: active\nwest: active\n")
-    assert port.worker.stop() == 0
+async def test_a_process_that_has_ended_is_not_taken_for_stuck():
+    ours, theirs = socket.socketpair()
+    theirs.close()
+    informant = Informant(ours, ["east"])
+    for _ in range(2):
+        assert [(each.role, each.ready) for each in await informant.ask(30)] == [("refused", False)]
 
 
-def test_a_busy_port_is_refused_before_any_work(installation, cluster):
+def test_a_busy_port_is_refused_before_any_work(installation):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         number = taken.getsockname()[1]
-        result = installation.run("worker", "--listen", number, clusters=[cluster])
+        result = installation.run("worker", "--listen", number)
     assert result.returncode == 2
     assert f"cannot use port {number} of 127.0.0.1: Address already in use." in result.stderr
     assert installation.client.contexts() == []

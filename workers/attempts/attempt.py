@@ -24,6 +24,7 @@ from workers.pods.order import PodOrder
 from workers.pods.outcome import CANCELLED, Outcome, settlement_of
 from workers.pods.patience import NodeState, Patience
 from workers.pods.status import LOST, PodView
+from workers.pods.tenure import tenure_of
 from workers.pods.verdict import in_hindsight, of_rank, verdict_of
 from workers.signals import Bell
 
@@ -124,7 +125,8 @@ class Attempt:
         )
         settlement = settlement_of(outcome, spec, self._job.fields)
         logged = [pod.rank for pod in self._ranks() if pod.logging]
-        fence = await ledger.settle(self.job_id, self.number, outcome, settlement, logged)
+        tenure = tenure_of(self._ranks(), ran=self._running_since is not None)
+        fence = await ledger.settle(self.job_id, self.number, outcome, settlement, logged, tenure)
         self.over = True
         for bell in self._onlookers:
             bell.ring()

@@ -13,6 +13,7 @@ from broker.store.jobs import StoredJob
 from workers.ledger.scripts import Scripts, as_json
 from workers.placement.accelerators import Device
 from workers.pods.outcome import Outcome, Settlement
+from workers.pods.tenure import Tenure
 
 _MOST_CACHED_SPECS = 128
 
@@ -110,6 +111,7 @@ class AttemptLedger:
         outcome: Outcome,
         settlement: Settlement,
         logged: Sequence[int] = (),
+        tenure: Tenure | None = None,
     ) -> float:
         """Returns the seconds for which the attempt's pod names must stay taken.
 
@@ -135,6 +137,7 @@ class AttemptLedger:
             exit_code=outcome.exit_code,
             result=outcome.result,
             record=as_json(record),
+            tenure=tenure,
             fence_seconds=self._fence_seconds,
         )
         return self._fence_seconds if fenced else 0.0

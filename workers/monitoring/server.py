@@ -6,10 +6,14 @@ import threading
 from collections.abc import Sequence
 
 from aiohttp import web
+from prometheus_client.exposition import choose_encoder
 from redis.exceptions import RedisError
 
-from broker.errors import InvalidInput
+from broker.errors import BrokerError, InvalidInput
 from broker.store.address import Address
+from broker.store.connection import Connection
+from workers.monitoring.metrics import Scrape
+from workers.monitoring.readings import Readings, take_readings
 from workers.monitoring.vitals import Informant, Vitals
 
 _PATIENCE = 3.0
@@ -27,7 +31,7 @@ def bind(host: str, port: int) -> socket.socket:
 class Monitor:
     def __init__(self, address: Address, informants: Sequence[Informant]) -> None:
         self._informants = informants
-        self._redis = address.connect(timeout=_PATIENCE)
+        self._connection = Connection(address, _PATIENCE)
 
     def start(self, listener: socket.socket) -> None:
         """It serves until the process ends. No process may be forked after this."""
@@ -37,6 +41,7 @@ class Monitor:
         app = web.Application()
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/readyz", self._readiness)
+        app.router.add_get("/metrics", self._metrics)
         runner = web.AppRunner(app, access_log=None)
         await runner.setup()
         await web.SockSite(runner, listener).start()
@@ -56,6 +61,19 @@ class Monitor:
         ]
         return _verdict(redis and not stuck and all(each.ready for each in vitals), lines)
 
+    async def _metrics(self, request: web.Request) -> web.Response:
+        (vitals, _), readings = await asyncio.gather(self._vitals(), self._readings())
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        body = encode(Scrape(vitals, readings))
+        return web.Response(body=body, headers={"Content-Type": content_type})
+
+    async def _readings(self) -> Readings | None:
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                return await take_readings(self._connection)
+        except (BrokerError, RedisError, OSError):
+            return None
+
     async def _vitals(self) -> tuple[list[Vitals], list[str]]:
         """Also the contexts whose process did not answer."""
         answers = await asyncio.gather(*(each.ask(_PATIENCE) for each in self._informants))
@@ -68,7 +86,7 @@ class Monitor:
     async def _redis_answers(self) -> bool:
         try:
             async with asyncio.timeout(_PATIENCE):
-                return bool(await self._redis.ping())
+                return bool(await self._connection.redis.ping())
         except (RedisError, OSError):
             return False
 

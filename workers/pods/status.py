@@ -56,6 +56,9 @@ class PodView:
     """Its entry script exits with 0 only if the job ran to its end."""
     disruption: Outcome | None = None
     finished_at: str = ""
+    bound_at: str = ""
+    vacated_at: str = ""
+    """When the last of its containers ended, sidecars included."""
     serial: int = 0
     """The resource version at which its outcome was first seen, to tell which end came first."""
     logging: str = ""
@@ -135,6 +138,8 @@ def view_of(pod: Json, install: str) -> PodView | None:
         disruption=_disruption(status),
         grace=metadata.get("deletionGracePeriodSeconds") or 0,
         finished_at=main.get("terminated", {}).get("finishedAt") or "",
+        bound_at=_condition(status, "PodScheduled").get("lastTransitionTime") or "",
+        vacated_at=_vacated_at(status) if outcome else "",
         serial=int(version) if version.isdecimal() else 0,
         started=started,
         logging=naming.MAIN if started else _failed_init(status)[0],
@@ -146,6 +151,14 @@ def view_of(pod: Json, install: str) -> PodView | None:
 def _state(status: Json, container: str, group: str = "containerStatuses") -> Json:
     containers = status.get(group) or ()
     return next((c.get("state") or {} for c in containers if c["name"] == container), {})
+
+
+def _vacated_at(status: Json) -> str:
+    groups = (status.get(each) or () for each in ("initContainerStatuses", "containerStatuses"))
+    states = [container.get("state") or {} for group in groups for container in group]
+    if any("running" in state for state in states):
+        return ""
+    return max((each.get("terminated", {}).get("finishedAt") or "" for each in states), default="")
 
 
 def _ran(ended: Json | None) -> bool:

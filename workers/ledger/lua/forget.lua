@@ -9,7 +9,7 @@ for _, arq_id in ipairs(redis.call('ZRANGE', key('commands', name), 0, -1)) do
   redis.call('DEL', 'arq:job:' .. arq_id)
 end
 for _, kind in ipairs({'commands', 'context', 'trouble', 'stopping', 'fences', 'nodes', 'hardware', 'avoided',
-  'launch-secrets', 'companions', 'retired'}) do
+  'launch-secrets', 'companions', 'retired', 'tallies'}) do
   redis.call('UNLINK', key(kind, name))
 end
 -- Or a secret that only this context held would be missed everywhere else.

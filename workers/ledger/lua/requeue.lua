@@ -1,6 +1,6 @@
 -- Gives up on the attempts of stale jobs, though their pods may still be running. Needs no lease.
 -- Returns the ids that do not exist, and those that are someone else's.
--- uses: jobs usage attempts
+-- uses: jobs usage meter attempts
 local FENCED_SECONDS = 86400
 local jobs, missing, foreign = own_jobs()
 local message = input.owner .. ' gave up on the attempt while its context was silent'

@@ -1,6 +1,6 @@
 -- Ends an attempt whose pods have stopped: starting or running -> queued, or an end state.
 -- Returns 1 if the attempt is fenced.
--- uses: jobs usage attempts
+-- uses: jobs usage meter attempts
 local job = own_attempt()
 local attempt = input.id .. ':' .. input.attempt
 redis.call('SREM', key('stopping', context), attempt)
@@ -20,6 +20,6 @@ if job then
     fields.held = 'backoff'
     set_timer('ready', job.id, now + input.delay)
   end
-  end_attempt(job, state, fields, record)
+  end_attempt(job, state, fields, record, input.tenure)
 end
 return redis.call('ZADD', key('fences', context), 'XX', 'CH', now + input.fence_seconds, attempt)

@@ -1,5 +1,5 @@
 -- Follows the prelude in the scripts that change jobs. `move` is the only way to change a state.
--- uses: uploads
+-- uses: uploads tallies
 local ENDED = {succeeded = true, failed = true, cancelled = true, rejected = true}
 local ACTIVE = {starting = true, running = true}
 local ORDER_DIGITS = 12
@@ -102,6 +102,7 @@ local function move(job, state, fields)
 
   if ENDED[state] then
     fields.ended_at = now
+    tally_ending(key('tallies'), state, fields.reason)
     done_with_uploads(job)
     redis.call('ZADD', key('ended', (job.digest or fields.digest) and 'keyed' or 'plain'), now, job.id)
     if redis.call('EXISTS', key('dependents', job.id)) == 1 then set_timer('ended', job.id, now) end

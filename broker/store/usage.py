@@ -1,0 +1,111 @@
+"""GPU time over a range, from what workers/ledger/lua/lib/meter.lua writes.
+
+An owner's use of a model, added up over all time, is a sum of straight lines: one starts at each
+moment that GPUs are taken or given back. `usage:total` holds the sum of them all, and a bucket
+the sum of those that start within it. So the use up to any bucket's edge is the total less the
+later buckets, whatever the number of jobs.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from broker.errors import InvalidInput
+from broker.model.records import Usage
+from broker.store.connection import Connection
+
+_DAY = 86_400
+TIERS = ((1, 600), (60, 6 * 3600), (3600, 93 * _DAY), (_DAY, 1100 * _DAY))
+"""The seconds that one bucket covers, and how long such buckets are kept."""
+
+Bucket = tuple[int, int]
+"""Its step and its start."""
+
+
+def edge_before(time: float, now: float) -> int:
+    """As finely as buckets of that age are kept."""
+    step = next((step for step, kept in TIERS if now - time <= kept), _DAY)
+    return int(time // step * step)
+
+
+def buckets_from(edge: int, now: float) -> Iterator[Bucket]:
+    """The fewest that cover all time from `edge`, including what is written as they are read."""
+    while edge % _DAY or edge <= now + _DAY:
+        step = max(step for step, _ in TIERS if edge % step == 0)
+        yield step, edge
+        edge += step
+
+
+async def read_usage(
+    connection: Connection,
+    since: float | datetime | None,
+    until: float | datetime | None,
+    owner: str | None,
+) -> list[Usage]:
+    keys = connection.keys
+    first, last = _seconds("since", since, -math.inf), _seconds("until", until, math.inf)
+    if first > last:
+        raise InvalidInput("The range ends before it starts: since is later than until.")
+    clock, metered = await connection.many([("TIME",), ("HGET", keys.meta, "metered")])
+    now = clock[0] + clock[1] / 1e6
+    if metered is None or last <= int(metered) or first >= now:
+        return []
+    start = edge_before(first, now) if first > int(metered) else None
+    end = edge_before(last, now) if last < now else None
+    later = {edge: _kept_buckets(edge, now) for edge in (start, end) if edge is not None}
+    wanted = list({bucket for buckets in later.values() for bucket in buckets})
+    clock, totals, *contents = await connection.many(
+        [("TIME",), ("HGETALL", keys.usage_total)]
+        + [("HGETALL", keys.usage_bucket(*bucket)) for bucket in wanted],
+        atomic=True,
+    )
+    stored = dict(zip(wanted, contents, strict=True))
+    present = clock[0] * 1000 + clock[1] // 1000
+
+    def used_by(edge: int | None) -> Counter[str]:
+        if edge is None:
+            return _used(present, totals, {})
+        return _used(edge * 1000, totals, {bucket: stored[bucket] for bucket in later[edge]})
+
+    used = used_by(end) - (Counter() if start is None else used_by(start))
+    covered = {"since": start or int(metered), "until": end or present / 1000}
+    rows = [(series.partition("\t"), millis) for series, millis in used.items()]
+    return [
+        Usage(owner=name, model=model, gpu_hours=millis / 3_600_000, **covered)
+        for (model, _, name), millis in sorted(rows, key=lambda row: row[0][::-1])
+        if owner in (None, name)
+    ]
+
+
+def _used(time: int, totals: dict[str, str], later: dict[Bucket, dict[str, str]]) -> Counter[str]:
+    """GPU-milliseconds up to `time`, which is in milliseconds too."""
+    used: Counter[str] = Counter()
+    for series, text in totals.items():
+        gpus, total, at = map(int, text.split())
+        used[series] = total + gpus * (time - at)
+    for (_, start), lines in later.items():
+        for series, text in lines.items():
+            slope, offset = map(int, text.split())
+            used[series] -= offset + slope * (time - start * 1000)
+    return used
+
+
+def _kept_buckets(edge: int, now: float) -> list[Bucket]:
+    kept = TIERS[-1][1]
+    if edge + _DAY < now - kept:
+        oldest = datetime.fromtimestamp(now - kept, UTC)
+        raise InvalidInput(
+            f"Usage is kept by date from {oldest:%Y-%m-%d}. Give no start to count all before it."
+        )
+    return list(buckets_from(edge, now))
+
+
+def _seconds(name: str, time: float | datetime | None, default: float) -> float:
+    if time is None:
+        return default
+    if isinstance(time, datetime):
+        return time.timestamp()
+    if not isinstance(time, int | float) or math.isnan(time):
+        raise InvalidInput(f"{name} must be a datetime, or Unix seconds.")
+    return time

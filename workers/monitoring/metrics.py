@@ -1,0 +1,144 @@
+"""Readings and vitals as Prometheus metrics. docs/monitoring.md lists them.
+
+`broker_worker_*` are this worker's own. Every worker gives the same values for the others.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from workers.monitoring import reasons
+from workers.monitoring.readings import ContextReadings, Readings
+from workers.monitoring.vitals import Role, Vitals
+
+# Histograms' buckets end at these powers of two: from an eighth of a second to three days.
+_POWERS = range(-3, 19)
+
+_Series = Mapping[tuple[str, ...], float]
+
+
+@dataclass(frozen=True)
+class Scrape(Collector):
+    """`readings` is None if Redis gave none."""
+
+    vitals: Sequence[Vitals]
+    readings: Readings | None
+
+    def collect(self) -> Iterator[Metric]:
+        answered: _Series = {(): self.readings is not None}
+        yield _gauge("worker_redis_up", "Whether Redis answered this scrape.", "", answered)
+        yield from _of_worker(self.vitals)
+        if self.readings:
+            yield from _of_queue(self.readings)
+            yield from _of_contexts(self.readings.contexts)
+
+
+def _of_worker(vitals: Sequence[Vitals]) -> Iterator[Metric]:
+    yield _gauge(
+        "worker_role",
+        "1 for the role that this worker has in the context.",
+        "context role",
+        {(v.context, role): v.role == role for v in vitals for role in get_args(Role)},
+    )
+    yield _gauge(
+        "worker_watch_age_seconds",
+        "Since the watch last heard from the API server.",
+        "context watch",
+        {(v.context, watch): age for v in vitals for watch, age in v.watch_ages.items()},
+    )
+    yield _counter(
+        "worker_api_requests",
+        "Calls to Kubernetes.",
+        "context",
+        {(v.context,): v.api_requests for v in vitals},
+    )
+    yield _counter(
+        "worker_api_errors",
+        "Calls to Kubernetes that failed.",
+        "context kind",
+        {(v.context, kind): count for v in vitals for kind, count in v.api_errors.items()},
+    )
+
+
+def _of_queue(readings: Readings) -> Iterator[Metric]:
+    jobs: _Series = {(state,): count for state, count in readings.jobs.items()}
+    yield _gauge("jobs", "Jobs that have not ended.", "state", jobs)
+    age: _Series = {(): readings.queue_age}
+    yield _gauge("queue_age_seconds", "Since the oldest queued job was accepted.", "", age)
+    backlog: _Series = {(): readings.commands}
+    yield _gauge("command_backlog", "Commands on the shared queue.", "", backlog)
+    ended = reasons.endings(readings.tallies, reasons.JOBS)
+    yield _counter(
+        "jobs_ended",
+        "Jobs that have ended.",
+        "state reason",
+        {(*ending,): count for ending, count in ended.items()},
+    )
+
+
+def _of_contexts(contexts: Mapping[str, ContextReadings]) -> Iterator[Metric]:
+    for name, meaning, field in (
+        ("ready", "Whether it has a worker with a current view of its cluster.", "ready"),
+        ("drained", "Whether it has been told to take no more jobs.", "drained"),
+        ("attempts", "Its jobs that are starting or running.", "attempts"),
+        ("command_backlog", "Commands on its own queue.", "commands"),
+    ):
+        values: _Series = {(context,): getattr(each, field) for context, each in contexts.items()}
+        yield _gauge(f"context_{name}", meaning, "context", values)
+    yield _gauge(
+        "gpus",
+        "Installed accelerators.",
+        "context model state",
+        {(name, *kind): n for name, each in contexts.items() for kind, n in each.gpus.items()},
+    )
+    yield _counter(
+        "attempts_ended",
+        "Attempts that have ended.",
+        "context outcome reason",
+        {
+            (name, *ending): count
+            for name, each in contexts.items()
+            for ending, count in reasons.endings(each.tallies, reasons.ATTEMPTS).items()
+        },
+    )
+    yield _histogram("wait", "From queued to starting.", contexts)
+    yield _histogram("launch", "From starting to running.", contexts)
+
+
+def _histogram(what: str, meaning: str, contexts: Mapping[str, ContextReadings]) -> Metric:
+    family = HistogramMetricFamily(f"broker_{what}_seconds", meaning, labels=["context"])
+    for name, each in contexts.items():
+        own = {
+            field.removeprefix(f"{what} "): int(count)
+            for field, count in each.tallies.items()
+            if field.startswith(f"{what} ")
+        }
+        seconds = own.pop("millis", 0) / 1000
+        buckets = [
+            (str(2.0**bound), sum(count for power, count in own.items() if int(power) <= bound))
+            for bound in _POWERS
+        ]
+        family.add_metric([name], [*buckets, ("+Inf", sum(own.values()))], seconds)
+    return family
+
+
+def _gauge(name: str, meaning: str, labels: str, series: _Series) -> Metric:
+    return _filled(GaugeMetricFamily(f"broker_{name}", meaning, labels=labels.split()), series)
+
+
+def _counter(name: str, meaning: str, labels: str, series: _Series) -> Metric:
+    return _filled(CounterMetricFamily(f"broker_{name}", meaning, labels=labels.split()), series)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, series: _Series) -> Metric:
+    for labels, value in series.items():
+        family.add_metric(labels, float(value))
+    return family
