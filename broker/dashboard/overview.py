@@ -46,7 +46,7 @@ async def _owners(connection: Connection, reader: JobReader) -> list[Json]:
     keys = connection.keys
     names = sorted(await connection.one("SMEMBERS", keys.owners))
     held, *answers = await connection.many(
-        [("HGETALL", f"{keys.prefix}:usage:gpus")]
+        [("HGETALL", keys.gpus_held)]
         + [("ZRANGE", keys.by_state("queued", name), 0, 0) for name in names]
         + [("ZCARD", keys.by_state(state, name)) for name in names for state in _INDEXED],
         atomic=True,

@@ -29,6 +29,7 @@ class Keys:
         self.contexts = f"{prefix}:contexts"
         self.specs = f"{prefix}:specs"
         self.shapes = f"{prefix}:shapes"
+        self.gpus_held = f"{prefix}:usage:gpus"
         self.lines = f"{prefix}:lines"
         self.usage_total = f"{prefix}:usage:total"
         self.refused_uploads = f"{prefix}:refused-uploads"
