@@ -13,7 +13,7 @@ from broker.model.targets import WORKDIR, Target, target_of
 from broker.model.uploads import Upload
 from workers.pods import naming, variables
 from workers.pods.draft import Manifest, main_container
-from workers.pods.gang import amounts_like, helper_like
+from workers.pods.helpers import amounts_like, helper_like
 from workers.pods.places import is_inside, mount_path, settle_in_first
 from workers.pods.volumes import add_volume
 

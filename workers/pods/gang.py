@@ -7,8 +7,9 @@ container waits to see that, and only then does the kubelet fill in `main`'s var
 from collections.abc import Sequence
 from copy import deepcopy
 
-from workers.pods import naming, templating, variables
+from workers.pods import naming, variables
 from workers.pods.draft import Manifest, main_container
+from workers.pods.helpers import amounts_like, helper_like
 from workers.pods.order import PodOrder
 
 _PEERS_FOLDER = "/var/run/broker/peers"
@@ -58,35 +59,3 @@ def join_gang(pod: Manifest, order: PodOrder) -> None:
         metadata["labels"][f"{_KUEUE}pod-group-name"] = f"{order.job_id}-{order.attempt}"
         annotations[f"{_KUEUE}pod-group-total-count"] = str(order.spec.num_nodes)
         annotations[f"{_KUEUE}retriable-in-group"] = "false"
-
-
-def helper_like(
-    main: Manifest, name: str, image: str, variable: str, volume: str, folder: str
-) -> Manifest:
-    """As restricted as `main`, so that it passes the same admission rules."""
-    security = {k: v for k, v in (main.get("securityContext") or {}).items() if k != "privileged"}
-    pulling = {"imagePullPolicy": main["imagePullPolicy"]} if "imagePullPolicy" in main else {}
-    return {
-        "name": name,
-        "image": image,
-        "command": ["/bin/sh", "-c", variables.literal(templating.script(f"{name}.sh"))],
-        "env": [{"name": variable, "value": folder}],
-        "volumeMounts": [{"name": volume, "mountPath": folder}],
-        "securityContext": security,
-        **pulling,
-    }
-
-
-def amounts_like(main: Manifest, small: dict[str, str] | None) -> Manifest:
-    """Adds nothing to the pod's requests, yet names all that a ResourceQuota may insist on."""
-    amounts = {
-        bound: {name: each for name, each in (given or {}).items() if name in ("cpu", "memory")}
-        for bound, given in (main.get("resources") or {}).items()
-        if bound in ("requests", "limits")
-    }
-    if small is None:
-        return amounts
-    return {
-        "requests": dict.fromkeys(small, "0"),
-        "limits": {name: small[name] for name in amounts.get("limits", ())},
-    }

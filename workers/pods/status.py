@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-import orjson
-
 from workers.pods import bucket_status, naming
 from workers.pods.outcome import Outcome
+from workers.pods.results import result_of
 
 Json = dict[str, Any]
 Stage = Literal["new", "gated", "unschedulable", "preparing", "stuck", "running", "ended"]
@@ -14,9 +13,6 @@ Stage = Literal["new", "gated", "unschedulable", "preparing", "stuck", "running"
 LOST = Outcome("interrupted", "PodLost", "the pod was deleted before it ended")
 _DONE = Outcome("succeeded", exit_code=0)
 
-_MOST_RESULT_BYTES = 4096
-# Readers' JSON parsers have limits, and one event that they cannot read would stop them all.
-_MOST_RESULT_DEPTH = 64
 _MOST_MESSAGE = 1000
 # Waiting reasons that say nothing, and those that no amount of waiting cures.
 _ROUTINE = ("ContainerCreating", "PodInitializing")
@@ -205,7 +201,7 @@ def _outcome(metadata: Json, status: Json, main: Json, node: str | None) -> Outc
         return None
     failure = bucket_status.bucket_failure(status, _disruption(status), finished=code == 0)
     if code == 0 or (ended is None and phase == "Succeeded"):
-        result, complaint = _result(ended)
+        result, complaint = result_of(ended)
         if failure:
             return replace(failure, exit_code=0, result=result)
         return Outcome("succeeded", None, complaint, 0, result)
@@ -220,7 +216,7 @@ def _outcome(metadata: Json, status: Json, main: Json, node: str | None) -> Outc
 
     cause = _outside_cause(status, deleting, ended) or failure or _own_failure(status, ended)
     message = cause.message and cause.message[:_MOST_MESSAGE]
-    return replace(cause, message=message, exit_code=code, result=_result(ended)[0])
+    return replace(cause, message=message, exit_code=code, result=result_of(ended)[0])
 
 
 def _outside_cause(status: Json, deleting: bool, ended: Json | None) -> Outcome | None:
@@ -280,28 +276,3 @@ def _own_failure(status: Json, ended: Json | None) -> Outcome:
     if ended.get("message") == _SETUP_FAILED:
         return Outcome("failed", "SetupFailed", f"setup exited with code {ended['exitCode']}")
     return Outcome("failed", "Error", f"exited with code {ended['exitCode']}")
-
-
-def _result(ended: Json | None) -> tuple[str | None, str | None]:
-    """What the job wrote to $BROKER_RESULT, as one line of JSON, or a complaint about it."""
-    text = ((ended or {}).get("message") or "").removeprefix("\ufeff")
-    if not text.strip():
-        return None, None
-    try:
-        value = orjson.loads(text)
-    except orjson.JSONDecodeError:
-        return (
-            None,
-            f"$BROKER_RESULT was dropped: it is not JSON of up to {_MOST_RESULT_BYTES} bytes",
-        )
-    if _deeper_than(_MOST_RESULT_DEPTH, value):
-        return None, f"$BROKER_RESULT was dropped: it is nested over {_MOST_RESULT_DEPTH} deep"
-    # Kept as written, so that no number is rounded. Line breaks can only be between tokens.
-    return text.strip().replace("\r", " ").replace("\n", " "), None
-
-
-def _deeper_than(levels: int, value: object) -> bool:
-    if not isinstance(value, list | dict):
-        return False
-    children = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_deeper_than(levels - 1, child) for child in children)
