@@ -1,4 +1,5 @@
-"""Records a Redis of the present format, with a job in every state. Run it once for each format:
+"""Records a Redis of the present format, with a job in every state, an upload, a saved log and
+metered usage. Run it once for each format:
 
 python -m tests.formats.record
 
@@ -7,17 +8,26 @@ A recording of a released format is never made again: it is what users' Redis ho
 
 import asyncio
 import json
+from base64 import b64encode
 from pathlib import Path
 
+import redis
+
+from broker.model.logs import Tail
+from broker.model.sealing import public_key_of
 from broker.store.holdings import Holding
 from broker.store.keys import FORMAT
-from tests.ledger.bench import Bench
+from tests.code.folders import make
+from tests.ledger.bench import Bench, Context
 from workers.ledger.attempts import Placement
+from workers.ledger.logs import LogLedger
 from workers.placement.accelerators import Device
+from workers.pods.outcome import Outcome, Settlement
 from workers.sandbox.folders import private_folder
 from workers.sandbox.redis_server import RedisServer
 
-ON_A_GPU = Placement(0, ["node-1"], [Device("nvidia.com/gpu", "L4", "nvidia", 1)])
+# The key in the recorded cluster's identity Secret, which opens the upload.
+IDENTITY = b64encode(bytes(range(32))).decode()
 _READ = {
     "string": ("GET",),
     "hash": ("HGETALL",),
@@ -33,14 +43,25 @@ def job(name, **fields):
     return {"name": name, "key": name, "resources": {"accelerators": "L4:1"}, **common, **fields}
 
 
-async def fill(bench):
-    east = await bench.context()
+async def fill(bench, folder):
+    east = Context(bench.lease())
+    await east.lease.acquire(public_key_of(IDENTITY), "default")
+    await east.record.describe(ready=True, message="", gpus=None)
     await east.record.record_secrets("ada", [Holding("hf", "east", 1, "env", ("TOKEN",))])
 
-    async def placed(name):
-        [job_id] = await bench.queued(job(name))
-        await east.lines.claim([(await east.line(), ON_A_GPU)], "1")
+    async def placed(name, model="L4"):
+        [job_id] = await bench.queued(job(name, resources={"accelerators": f"{model}:1"}))
+        placement = Placement(0, ["node-1"], [Device("nvidia.com/gpu", model, "nvidia", 1)])
+        await east.lines.claim([(await east.line(), placement)], "1")
         return job_id
+
+    # On a model of its own, whose usage no unended job adds to.
+    logged = await placed("logged", "H100")
+    await east.attempts.run(logged, 1)
+    await asyncio.sleep(0.1)
+    await east.attempts.settle(logged, 1, Outcome("succeeded"), Settlement("succeeded"), [0])
+    tail = Tail([(10**18, "last words")]).stored(["ada"], None)
+    await LogLedger(east.lease.scripts, 10**6).save(logged, 1, 0, tail)
 
     await east.end(await placed("succeeded"), exit_code=0, result='{"loss": 0.25, "ids": []}')
     await east.end(await placed("failed"), "failed", reason="Error", message="3", exit_code=3)
@@ -52,24 +73,40 @@ async def fill(bench):
     [cancelled] = await bench.queued(job("cancelled"))
     await bench.ledger.change("cancel", "ada", [cancelled], admin=False)
     await bench.queued(job("queued", priority=5), job("dependent", after=["queued"]))
+    workdir = make(folder / "work", {"answer": "42"})
+    await bench.queued(job("uploaded", workdir=str(workdir), run='cat answer > "$BROKER_RESULT"'))
     await bench.ada.submit(job("submitted"))
     await east.lease.release()
 
 
-async def record(url):
-    async with Bench(url, "broker") as bench:
-        await fill(bench)
-        keys = {}
-        for key in sorted(await bench.redis.keys()):
-            kind = await bench.redis.type(key)
-            value = await bench.redis.execute_command(_READ[kind][0], key, *_READ[kind][1:])
+def dump(url):
+    keys = {}
+    # An upload's parts are bytes, which this carries through JSON.
+    with redis.Redis.from_url(
+        url, decode_responses=True, encoding_errors="surrogateescape"
+    ) as store:
+        for key in sorted(store.keys()):
+            kind = store.type(key)
+            value = store.execute_command(_READ[kind][0], key, *_READ[kind][1:])
             keys[key] = {kind: sorted(value) if kind == "set" else value}
+    return keys
+
+
+async def record(url, folder):
+    async with Bench(url, "broker") as bench:
+        await fill(bench, folder)
         jobs = [await bench.ada.status(job.id) async for job in bench.ada.jobs()]
-    return {"keys": keys, "jobs": [job.model_dump(exclude={"timeline"}) for job in jobs]}
+        [hours] = [each.gpu_hours for each in await bench.ada.usage() if each.model == "H100"]
+        return {
+            "keys": dump(url),
+            "jobs": [job.model_dump(exclude={"timeline"}) for job in jobs],
+            "identity": IDENTITY,
+            "h100_hours": hours,
+        }
 
 
 if __name__ == "__main__":
     with private_folder() as folder, RedisServer(folder) as server:
-        recording = asyncio.run(record(server.url))
+        recording = asyncio.run(record(server.url, folder))
     with Path(__file__).with_name(f"format-{FORMAT}.json").open("x") as file:
         file.write(json.dumps(recording, indent=1) + "\n")
