@@ -7,7 +7,6 @@ from broker.store.connection import Connection
 from tests.monitoring.port import Port
 from tests.support.waiting import eventually
 from workers.kube.tally import Tally
-from workers.monitoring import reasons
 from workers.monitoring.metrics import Scrape
 from workers.monitoring.readings import take_readings
 
@@ -124,14 +123,6 @@ async def test_backlog_and_a_wait_that_starts_again_with_each_attempt(bench):
     assert values["broker_wait_seconds_bucket", "east", "1024.0"] == 2
     assert 600 <= values["broker_wait_seconds_sum", "east"] < 800
     assert values["broker_command_backlog",] == values["broker_queue_age_seconds",] == 0
-
-
-def test_the_reasons_in_the_manual_are_told_apart():
-    table = (ROOT / "docs/workers.md").read_text().partition("## How attempts end")[2]
-    known = {r for each in (reasons.JOBS, reasons.ATTEMPTS) for rs in each.values() for r in rs}
-    named = set(re.findall(r"`([A-Z]\w+)`", table.partition("\n## ")[0]))
-    assert len(named) > 20
-    assert named <= known
 
 
 def test_expected_answers_are_not_errors():

@@ -7,7 +7,7 @@ _FAILED = (
     *("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"),
     *("StartError", "InitFailed", "UploadFailed", "FailedMount", "CopyFailed", "MountFailed"),
     *("PodRefused", "ServiceRefused", "IngressRefused", "SecretRefused"),
-    *("PolicyRefused", "InvalidPod"),
+    *("PolicyRefused", "InvalidPod", "UploadMissing"),
 )
 _INTERRUPTED = ("Evicted", "Preempted", "PodLost", "NodeLost", "StartTimeout", "NameTaken")
 
@@ -25,7 +25,7 @@ JOBS: Mapping[str, tuple[str, ...]] = {
     "cancelled": ("Cancelled", "DependencyFailed"),
     "rejected": (
         *("NeverFits", "OverGpuLimit", "TooManyQueued"),
-        *("PolicyRefused", "DataRefused", "InvalidPod"),
+        *("PolicyRefused", "DataRefused", "InvalidPod", "UploadMissing", "UploadLimitReached"),
     ),
 }
 
