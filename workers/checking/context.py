@@ -94,7 +94,8 @@ def _lacking(permission: Permission, verbs: list[str], namespace: str) -> Findin
     role = "a ClusterRole" if permission.cluster_wide else f"a Role in {namespace}"
     problem = f"may not {', '.join(verbs)} {permission.resource} {where}"
     rule = f'{{apiGroups: ["{permission.group}"], resources: [{permission.resource}], '
-    remedy = f"bind {role} with the rule {rule}verbs: [{', '.join(verbs)}]}}"
+    rule += f"verbs: [{', '.join(verbs)}]}}"
+    remedy = f"let `broker kubeconfig` or the chart grant it, or bind {role} with the rule {rule}"
     if permission.without:
         return Finding(f"{problem}, so {permission.without}", remedy, "warning")
     return Finding(problem, remedy)
