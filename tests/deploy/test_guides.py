@@ -9,6 +9,7 @@ from dotenv import dotenv_values
 from tests.contexts.access import way_to, write_kubeconfig
 from tests.deploy.rights import listed, rest_as, rights
 from tests.deploy.stack import ROOT
+from tests.kube.kubeconfigs import RBAC
 from tests.support.waiting import eventually
 
 
@@ -23,7 +24,13 @@ def get(port, path, **headers):
         return response.status, response.read().decode()
 
 
-def test_the_quick_start(stack, cluster):
+def rights_left(cluster):
+    kinds = ("roles", "rolebindings", "clusterroles", "clusterrolebindings")
+    found = (each for kind in kinds for each in cluster.get(f"{RBAC}/{kind}")["items"])
+    return [each for each in found if each["metadata"]["name"] == "kube-broker:ml:broker-worker"]
+
+
+def test_the_quick_start_and_uninstalling(stack, cluster):
     cluster.add_node("node")
     cluster.add_namespace("ml")  # Its default account, which takes a controller manager.
     write_kubeconfig(stack.folder / "admin", {"east": way_to(cluster)})
@@ -34,6 +41,12 @@ def test_the_quick_start(stack, cluster):
     assert re.search(r"east +L4", said)
     assert re.search(r"first .*succeeded", said)
     assert said.count("epoch 3 loss 0.125") == 2
+
+    eventually(lambda: not cluster.pods())
+    stack.down()
+    stack.shell(scripts("operations.md")[-1])
+    assert not cluster.get("/api/v1/namespaces/ml/secrets")["items"]
+    assert rights_left(cluster) == []
 
 
 def test_three_clusters_with_compose(stack, cluster, second_cluster):

@@ -11,7 +11,6 @@ Manifest = dict[str, Any]
 Reach = Literal["cluster", "namespace", "super-user", "existing"]
 """An `existing` account keeps the rights that it has."""
 
-LABEL = "broker/account"
 _RBAC = "rbac.authorization.k8s.io"
 
 
@@ -88,5 +87,7 @@ def _grants(account: Account) -> list[tuple[tuple[Reach, ...], Manifest]]:
 
 def _object(account: Account, version: str, kind: str, name: str) -> Manifest:
     scope = {} if kind.startswith("Cluster") else {"namespace": account.namespace}
-    metadata = {"name": name, **scope, "labels": {LABEL: account.name}}
+    # With the namespace, since accounts of one name have their cluster roles side by side.
+    labels = {"broker/account": account.name, "broker/namespace": account.namespace}
+    metadata = {"name": name, **scope, "labels": labels}
     return {"apiVersion": version, "kind": kind, "metadata": metadata}
