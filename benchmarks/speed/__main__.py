@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks.speed import launching, scaling, submitting
+from benchmarks.speed import browsing, launching, scaling, submitting
 
 PARTS = {
     "submit": submitting.measure,
@@ -11,6 +11,7 @@ PARTS = {
     "whole": launching.measure_whole_jobs,
     "queue": scaling.measure_queue,
     "cluster": scaling.measure_cluster,
+    "dashboard": browsing.measure,
 }
 
 
