@@ -3,19 +3,18 @@
 import click
 
 from broker.cli.access import cp, exec_, port_forward
+from broker.cli.changing import cancel, reprioritize, requeue, retry
 from broker.cli.completion import completion
 from broker.cli.contexts import contexts
 from broker.cli.dashboard import dashboard
 from broker.cli.events import events
 from broker.cli.fit import fit
 from broker.cli.gpus import gpus
-from broker.cli.jobs import cancel, jobs, retry, status, wait
+from broker.cli.jobs import jobs, status, wait
 from broker.cli.keygen import keygen
 from broker.cli.logs import logs
 from broker.cli.options import redis_url_option
 from broker.cli.render import render
-from broker.cli.reprioritize import reprioritize
-from broker.cli.requeue import requeue
 from broker.cli.root import Root
 from broker.cli.secrets import secret
 from broker.cli.ssh import ssh
@@ -27,31 +26,14 @@ __all__ = ["main"]
 
 @click.group(
     cls=Root,
-    commands=[
-        submit,
-        fit,
-        render,
-        keygen,
-        jobs,
-        status,
-        logs,
-        exec_,
-        cp,
-        port_forward,
-        ssh,
-        wait,
-        cancel,
-        retry,
-        reprioritize,
-        requeue,
-        events,
-        gpus,
-        usage,
-        contexts,
-        dashboard,
-        secret,
-        completion,
-    ],
+    sections={
+        "Submitting": [submit, fit, render],
+        "Following jobs": [jobs, status, logs, wait, events],
+        "Changing jobs": [cancel, retry, reprioritize, requeue],
+        "Into a running job": [exec_, ssh, cp, port_forward],
+        "Clusters": [gpus, usage, contexts, dashboard],
+        "Setting up": [secret, keygen, completion],
+    },
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="kube-broker", message="%(package)s %(version)s")

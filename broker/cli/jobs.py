@@ -1,4 +1,4 @@
-"""`broker jobs`, `status`, `wait`, `cancel` and `retry`."""
+"""`broker jobs`, `status` and `wait`."""
 
 import io
 import sys
@@ -8,13 +8,10 @@ from itertools import islice
 import click
 
 from broker.cli.options import connect, json_option, redis_url_option, timeout_option
-from broker.cli.output import counted, json_line, say
+from broker.cli.output import json_line, say
 from broker.cli.selecting import Selection, id_argument, ids_argument, require_one_way, selectors
 from broker.cli.views import TABLE_ROWS, show_details, show_jobs
 from broker.errors import NotFound
-
-_NOT_ENDED = ("submitted", "queued", "starting", "running")
-_UNSUCCESSFUL = ("failed", "cancelled", "rejected")
 
 
 @click.command()
@@ -118,66 +115,3 @@ def wait(
         # A misspelt group must not pass for a sweep that succeeded.
         raise NotFound("No jobs match.")
     Followed().follow(client, ids, timeout, as_json)
-
-
-@click.command()
-@ids_argument
-@selectors(default_owner="your own")
-@json_option
-@redis_url_option
-def cancel(
-    job_ids: Sequence[str], selection: Selection, as_json: bool, redis_url: str | None
-) -> None:
-    """Cancel jobs, and print them as they then stand.
-
-    A job that runs is cancelled once its pods have stopped. One that has ended stays as it is.
-
-    \b
-    Examples:
-      broker cancel 3f9c a41b
-      broker cancel --group lr-sweep --state queued
-    """
-    require_one_way(job_ids, selection)
-    client = connect(redis_url)
-    selection = selection.or_else(client.owner, _NOT_ENDED)
-    asked = client.cancel_many(job_ids or selection.ids(client))
-    show_jobs((job.model_dump() for job in asked), as_json)
-    if not asked:
-        say(f"No jobs of {selection.owner} match, so there is nothing to cancel.")
-    elif pending := sum(not job.ended for job in asked):
-        say(f"Asked to cancel {counted(pending, 'job')}. `broker wait` shows when that is done.")
-
-
-@click.command()
-@ids_argument
-@selectors(default_owner="your own")
-@json_option
-@redis_url_option
-def retry(
-    job_ids: Sequence[str], selection: Selection, as_json: bool, redis_url: str | None
-) -> None:
-    """Make new jobs from ended ones, and print the new jobs.
-
-    Selecting takes those that did not succeed, unless --state says otherwise. A job has one
-    retry, so asking twice does no harm. To try once more, retry the retry.
-
-    \b
-    Examples:
-      broker retry 3f9c
-      broker retry --group lr-sweep
-    """
-    require_one_way(job_ids, selection)
-    client = connect(redis_url)
-    selection = selection.or_else(client.owner, _UNSUCCESSFUL)
-    retries = client.retry_many(job_ids or selection.ids(client))
-    show_jobs((job.model_dump() for job in retries), as_json)
-    new = sum(job.new for job in retries)
-    if not retries:
-        say(f"No jobs of {selection.owner} match, so there is nothing to retry.")
-    elif new == len(retries):
-        say(f"Retried {counted(new, 'job')}.")
-    else:
-        say(
-            f"Retried {counted(new, 'job')}; {len(retries) - new:,} had a retry already. "
-            "To try once more, retry the retry."
-        )

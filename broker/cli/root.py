@@ -1,8 +1,10 @@
-"""The top of the command line: finding plugged-in commands, and how a command ends."""
+"""The top of the command line: listing commands, plugged-in ones too, and how a command ends."""
 
 import io
 import os
 import sys
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,8 +19,31 @@ if TYPE_CHECKING:
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
+_PLUGINS = "Workers and plugins"
+
 
 class Root(click.Group):
+    def __init__(
+        self, *args: Any, sections: Mapping[str, Sequence[click.Command]], **settings: Any
+    ) -> None:
+        commands = [command for each in sections.values() for command in each]
+        super().__init__(*args, commands=commands, **settings)
+        self._headings = {command.name: title for title in sections for command in sections[title]}
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Under headings, each with the whole of its first sentence."""
+        names = self.list_commands(ctx)
+        width = max(map(len, names))
+        for title, section in groupby(names, lambda name: self._headings.get(name, _PLUGINS)):
+            with formatter.section(title):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), command.get_short_help_str(limit=200))
+                        for name in section
+                        if (command := self.get_command(ctx, name)) and not command.hidden
+                    ]
+                )
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(dict.fromkeys([*self.commands, *sorted(_plugins().names)]))
 

@@ -22,6 +22,15 @@ def test_help_lists_the_plugins_and_imports_nothing_heavy(offline):
     assert not imported(done) & {"pydantic", "redis", "rich", "yaml"}
 
 
+def test_the_manual_lists_the_commands_as_help_does():
+    listed = CliRunner().invoke(main, ["--help"]).stdout.partition("and exit.\n\n")[2]
+    tables = (ROOT / "docs/cli.md").read_text().partition("\n## ")[0]
+    words = re.findall(r"^(?:(\w.*):$|  ([a-z-]+))", listed, re.MULTILINE)
+    assert words == re.findall(r"^\| (?:(\w.*?) \||`([a-z-]+))", tables, re.MULTILINE)
+    assert {name for _, name in words} >= {*main.commands, "worker"}
+    assert "..." not in listed
+
+
 def test_json_output_does_not_import_rich(cli):
     args = ("submit", "-", "--wait", "--timeout", "0", "--json")
     done = cli.run(*args, stdin="run: a", code=4, PYTHONPROFILEIMPORTTIME="1")

@@ -39,6 +39,13 @@ async def test_an_unset_variable_does_not_select_every_jobs_events(bench, cli):
     assert (done.exit_code, done.stdout) == (1, "")
 
 
+@pytest.mark.parametrize("command", ["cancel", "retry", "reprioritize --priority 1", "requeue"])
+def test_selecting_nothing_to_change_is_said_alike(cli, command):
+    done = CliRunner().invoke(main, [*command.split(), "--group", "typo"], env=cli.env)
+    assert (done.exit_code, done.stdout) == (0, "")
+    assert done.stderr == f"No jobs of ada match, so there is nothing to {command.split()[0]}.\n"
+
+
 async def test_a_job_in_place_of_its_id_is_explained(bench):
     with pytest.raises(InvalidInput, match=r"job\.id"):
         await bench.bob.wait(await bench.bob.submit({}))

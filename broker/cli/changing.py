@@ -1,0 +1,157 @@
+"""`broker cancel`, `retry`, `reprioritize` and `requeue`. They select one's own jobs by default."""
+
+from collections.abc import Sequence
+
+import click
+
+from broker.cli.options import connect, json_option, redis_url_option
+from broker.cli.output import counted, say
+from broker.cli.selecting import Selection, ids_argument, require_one_way, selectors
+from broker.cli.views import show_jobs
+from broker.errors import Refused, Unreachable
+
+_WAITING = ("submitted", "queued")
+_PLACED = ("starting", "running")
+_UNSUCCESSFUL = ("failed", "cancelled", "rejected")
+
+
+@click.command()
+@ids_argument
+@selectors(default_owner="your own")
+@json_option
+@redis_url_option
+def cancel(
+    job_ids: Sequence[str], selection: Selection, as_json: bool, redis_url: str | None
+) -> None:
+    """Cancel jobs, and print them as they then stand.
+
+    A job that runs is cancelled once its pods have stopped. One that has ended stays as it is.
+
+    \b
+    Examples:
+      broker cancel 3f9c a41b
+      broker cancel --group lr-sweep --state queued
+    """
+    require_one_way(job_ids, selection)
+    client = connect(redis_url)
+    selection = selection.or_else(client.owner, _WAITING + _PLACED)
+    asked = client.cancel_many(job_ids or selection.ids(client))
+    show_jobs((job.model_dump() for job in asked), as_json)
+    if not asked:
+        _say_none_match(selection, "cancel")
+    elif pending := sum(not job.ended for job in asked):
+        say(f"Asked to cancel {counted(pending, 'job')}. `broker wait` shows when that is done.")
+
+
+@click.command()
+@ids_argument
+@selectors(default_owner="your own")
+@json_option
+@redis_url_option
+def retry(
+    job_ids: Sequence[str], selection: Selection, as_json: bool, redis_url: str | None
+) -> None:
+    """Make new jobs from ended ones, and print the new jobs.
+
+    Selecting takes those that did not succeed, unless --state says otherwise. A job has one
+    retry, so asking twice does no harm. To try once more, retry the retry.
+
+    \b
+    Examples:
+      broker retry 3f9c
+      broker retry --group lr-sweep
+    """
+    require_one_way(job_ids, selection)
+    client = connect(redis_url)
+    selection = selection.or_else(client.owner, _UNSUCCESSFUL)
+    retries = client.retry_many(job_ids or selection.ids(client))
+    show_jobs((job.model_dump() for job in retries), as_json)
+    new = sum(job.new for job in retries)
+    if not retries:
+        _say_none_match(selection, "retry")
+    elif new == len(retries):
+        say(f"Retried {counted(new, 'job')}.")
+    else:
+        say(
+            f"Retried {counted(new, 'job')}; {len(retries) - new:,} had a retry already. "
+            "To try once more, retry the retry."
+        )
+
+
+@click.command()
+@ids_argument
+@click.option(
+    "--priority",
+    type=click.IntRange(-1_000_000, 1_000_000),
+    required=True,
+    metavar="N",
+    help="Among the owner's jobs, higher starts first.",
+)
+@selectors(default_owner="your own")
+@json_option
+@redis_url_option
+def reprioritize(
+    job_ids: Sequence[str],
+    priority: int,
+    selection: Selection,
+    as_json: bool,
+    redis_url: str | None,
+) -> None:
+    """Change the priority of waiting jobs. Those that have started stay as they are.
+
+    \b
+    Examples:
+      broker reprioritize --priority 10 3f9c
+      broker reprioritize --priority -5 --group lr-sweep
+    """
+    require_one_way(job_ids, selection)
+    client = connect(redis_url)
+    selection = selection.or_else(client.owner, _WAITING)
+    jobs = client.reprioritize_many(job_ids or selection.ids(client), priority)
+    show_jobs((job.model_dump() for job in jobs), as_json)
+    waiting = [job for job in jobs if job.state in _WAITING]
+    if not jobs:
+        _say_none_match(selection, "reprioritize")
+    elif pending := sum(job.priority != priority for job in waiting):
+        say(f"The change to {counted(pending, 'job')} takes effect once a worker is up.")
+    elif not any(job.priority == priority for job in jobs):
+        say("None of these jobs is waiting, so nothing was changed.")
+
+
+@click.command()
+@ids_argument
+@selectors(default_owner="your own")
+@json_option
+@redis_url_option
+def requeue(
+    job_ids: Sequence[str], selection: Selection, as_json: bool, redis_url: str | None
+) -> None:
+    """Give up on stale jobs' attempts, and queue the jobs again.
+
+    A job is stale while its context is silent. Its pods may still be running, so it may run
+    twice. They are stopped if the context comes back.
+
+    \b
+    Examples:
+      broker requeue 3f9c
+      broker requeue --context east --owner ada
+    """
+    require_one_way(job_ids, selection)
+    client = connect(redis_url)
+    selection = selection.or_else(client.owner, _PLACED)
+    chosen = [client.status(each) for each in job_ids] or selection.jobs(client)
+    stale = [job.id for job in chosen if job.stale]
+    if job_ids and not stale:
+        raise Refused("Only a stale job can be queued again, and none of these is stale.")
+    jobs = client.requeue_many(stale)
+    show_jobs((job.model_dump() for job in jobs), as_json)
+    if any(job.stale for job in jobs):
+        raise Unreachable("No worker answered. The request waits, and the first to start obeys it.")
+    if jobs:
+        say(f"Queued {counted(len(jobs), 'stale job')} again.")
+    else:
+        _say_none_match(selection, "requeue")
+
+
+def _say_none_match(selection: Selection, verb: str) -> None:
+    say(f"No jobs of {selection.owner} match, so there is nothing to {verb}.")
