@@ -9,6 +9,8 @@ from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import json_line, say, show
 from broker.errors import Refused, Unreachable
 
+_SILENCES = {"WorkerDown", "ContextNotReady", "UnknownContext"}
+
 
 @click.command(cls=JobCommand)
 @json_option
@@ -36,8 +38,9 @@ def render(jobs: JobInput, as_json: bool, redis_url: str | None) -> None:
             else:
                 show(f"--- # {each.context}")
                 sys.stdout.write(as_yaml(manifest))
-    if all(each.reason in ("WorkerDown", "UnknownContext") for each in renderings):
-        raise Unreachable("No worker answered. Start `broker worker`.")
-    rendered = {(each.name, *each.params.items()) for each in renderings if each.manifests}
-    if any((each.name, *each.params.items()) not in rendered for each in renderings):
+    rendered = {each.index for each in renderings if each.manifests}
+    reasons = {each.reason for each in renderings if each.index not in rendered}
+    if reasons - _SILENCES:
         raise Refused("No context would create the pods of every job.")
+    if reasons:
+        raise Unreachable("No context that the job may use is ready. See `broker contexts`.")

@@ -162,6 +162,7 @@ class Fit(Record):
 class Rendering(Record):
     """What one context would create for one job. With no manifests, `message` says why."""
 
+    index: int = Field(description="The job's place among those that were asked about, from 0.")
     name: str | None
     params: dict[str, str] = Field(default_factory=dict)
     context: str

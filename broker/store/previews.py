@@ -51,7 +51,7 @@ class Previewer:
             for name, said in zip(ready, await asyncio.gather(*asked), strict=True)
         }
         rows = []
-        for spec, question_id in zip(specs, ids, strict=True):
+        for index, (spec, question_id) in enumerate(zip(specs, ids, strict=True)):
             usable = spec.resources.contexts() or list(contexts)
             said = {
                 name: answers[name][question_id]
@@ -59,7 +59,7 @@ class Previewer:
                 else dict(unavailable(name, contexts))
                 for name in (*contexts, *usable)
             }
-            about = {"name": spec.name, "params": spec.params}
+            about = {"index": index, "name": spec.name, "params": spec.params}
             rows += [
                 about | answer | {"context": name, "usable": name in usable}
                 for name, answer in said.items()

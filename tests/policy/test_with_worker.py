@@ -70,5 +70,9 @@ def test_a_policed_installation(installation, cluster, tmp_path):
     shown = installation.run("render", path)
     assert (shown.returncode, shown.stdout) == (1, "")
     assert "policy.host_namespaces" in shown.stderr
+    namesakes = [job(), configured("host", pod_config={"spec": {"hostPID": True}})]
+    path.write_text(json.dumps([each | {"name": "same"} for each in namesakes]))
+    shown = installation.run("render", "--json", path)
+    assert (shown.returncode, len(shown.stdout.splitlines())) == (1, 1)
 
     eventually(lambda: "ProvisionTimeout" in [a.reason for a in client.status(hasty.id).attempts])
