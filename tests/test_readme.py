@@ -9,8 +9,8 @@ from pathlib import Path
 from broker.jobfiles import read_jobs
 from broker.store.submission import check_submission
 from tests.support.requirements import require_programs
-from workers.configuration import read_settings
 from workers.sandbox.programs import SERVERS
+from workers.settings.reading import read_settings
 
 ROOT = Path(__file__).parents[1]
 

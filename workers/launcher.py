@@ -16,7 +16,7 @@ from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder
 from workers.pods.outcome import Outcome
 from workers.reporter import Reporter
-from workers.settings import Settings
+from workers.settings.model import Settings
 from workers.signals import Bell
 from workers.waiting.board import Board
 from workers.waiting.lines import Line

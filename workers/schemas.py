@@ -27,7 +27,7 @@ from broker.model.commands import (
 )
 from broker.model.job import JobSpec
 from broker.model.records import Event
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 BODIES: dict[str, type[BaseModel]] = {
     "launch": Launch,

@@ -13,11 +13,11 @@ from broker.errors import BrokerError
 from broker.store.address import Address
 from broker.store.connection import explained
 from workers.checking.redis import durability_risks
-from workers.configuration import Selection, select_contexts
+from workers.cluster.selection import Selection, select_contexts
 from workers.kube.contexts import Contexts
 from workers.ledger.lease import register
 from workers.monitoring.vitals import answer
-from workers.settings import Settings
+from workers.settings.model import Settings
 from workers.worker import ContextWorker, first
 
 _log = structlog.get_logger()

@@ -15,7 +15,12 @@ from workers.cluster.picture import Picture
 from workers.cluster.pod_calls import PodCalls
 from workers.cluster.pod_events import PodEvents
 from workers.cluster.preparation import Prepared
-from workers.intake import Intake
+from workers.cluster.quarantine import Quarantine
+from workers.cluster.stocktaking import Stocktaker
+from workers.commands.intake import Intake
+from workers.commands.keyring import Keyring
+from workers.commands.queue import QueueWorker
+from workers.commands.vault import Vault
 from workers.kube.api import Api
 from workers.launcher import Launcher
 from workers.ledger.attempts import AttemptLedger
@@ -29,19 +34,14 @@ from workers.ledger.uploads import UploadLedger
 from workers.logs.confidences import Confidences
 from workers.logs.reading import PodLogs
 from workers.logs.scribe import Scribe
-from workers.owners import Keyring
 from workers.placement.strategy import Ground
 from workers.pods.order import Site
 from workers.pods.outcome import Outcome
 from workers.pods.ports import ADDRESSED_BY
 from workers.pods.status import PodView
-from workers.quarantine import Quarantine
-from workers.queue import QueueWorker
 from workers.reporter import Reporter
-from workers.settings import Settings
+from workers.settings.model import Settings
 from workers.signals import Doorbells
-from workers.stocktaking import Stocktaker
-from workers.vault import Vault
 from workers.waiting.previews import Previews
 from workers.waiting.verdicts import publish_verdicts
 

@@ -6,17 +6,17 @@ from typing import NoReturn
 from redis.asyncio import Redis
 
 from broker.store.address import Address
-from workers.context_commands import ContextCommands
-from workers.intake import Intake
-from workers.job_commands import JobCommands
+from workers.commands.contexts import ContextCommands
+from workers.commands.intake import Intake
+from workers.commands.jobs import JobCommands
+from workers.commands.queue import QueueWorker
+from workers.commands.uploads import UploadCommands
 from workers.ledger.operations import OperationsLedger
 from workers.ledger.receipts import Receipts
 from workers.ledger.scripts import Scripts
 from workers.ledger.uploads import UploadLedger
-from workers.queue import QueueWorker
-from workers.settings import Settings
+from workers.settings.model import Settings
 from workers.signals import Doorbells
-from workers.upload_commands import UploadCommands
 
 # In case a wake-up message is lost.
 _LONGEST_PAUSE = 5.0

@@ -18,7 +18,7 @@ from workers.backoff import Backoff
 from workers.checking.context import remedy_for
 from workers.cluster.picture import Picture
 from workers.cluster.preparation import Prepared, prepare
-from workers.configuration import site_of
+from workers.cluster.selection import site_of
 from workers.kube.api import Api
 from workers.kube.contexts import Contexts, KubeContext
 from workers.kube.errors import KubeError
@@ -26,7 +26,7 @@ from workers.kube.tally import Tally
 from workers.ledger.lease import IdentityClash, Lease, register
 from workers.ledger.scripts import LeaseLost, Scripts
 from workers.monitoring.vitals import Role, Vitals
-from workers.settings import Settings
+from workers.settings.model import Settings
 from workers.signals import Doorbells
 from workers.term import Term
 from workers.upkeep import Upkeep

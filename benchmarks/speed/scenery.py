@@ -16,7 +16,7 @@ from workers.placement.accelerators import Device
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder, Site
 from workers.sandbox.processes import Process
-from workers.settings import ContextSettings
+from workers.settings.model import ContextSettings
 
 Json = dict[str, Any]
 

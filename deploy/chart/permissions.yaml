@@ -1,4 +1,4 @@
-# Written by `make permissions` from workers/permissions.py. Do not edit.
+# Written by `make permissions` from workers/cluster/permissions.py. Do not edit.
 always:
   Role:
   - apiGroups: ['']

@@ -9,7 +9,7 @@ from workers.attempts.attempt import Attempt
 from workers.ledger.attempts import Placement
 from workers.pods.outcome import Outcome
 from workers.pods.status import LOST, PodView
-from workers.settings import ContextSettings
+from workers.settings.model import ContextSettings
 
 
 def gang_of_two(delete):

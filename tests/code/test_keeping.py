@@ -12,12 +12,12 @@ from broker.store.keys import ARQ_PAYLOAD
 from tests.code.folders import make
 from tests.ledger.bench import Context, command, payload
 from tests.ledger.test_retention import kinds_of_keys, trim
-from workers.configuration import site_of
+from workers.cluster.selection import site_of
 from workers.kube.contexts import KubeContext
 from workers.ledger.lines import LineLedger
 from workers.ledger.uploads import UploadLedger
 from workers.placement.secrets import OwnersSecrets
-from workers.settings import Settings
+from workers.settings.model import Settings
 from workers.waiting.lines import Line
 
 KEY = new_private_key()

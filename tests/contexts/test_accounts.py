@@ -15,16 +15,16 @@ from tests.contexts.access import (
 )
 from tests.kube.kubeconfigs import Kubeconfigs
 from tests.support.waiting import eventually
-from workers.configuration import site_of
+from workers.cluster.permissions import permissions_for
+from workers.cluster.selection import site_of
 from workers.kube.contexts import KubeContext
-from workers.permissions import permissions_for
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 # `broker worker`, but for where the service account is mounted.
 WORKER_IN_A_POD = """
 import os, pathlib, sys
 from broker.store.address import Address
-from workers.configuration import read_settings
+from workers.settings.reading import read_settings
 from workers.kube.contexts import load_contexts
 from workers.service import serve
 

@@ -8,7 +8,7 @@ from workers.pods.outcome import Outcome
 from workers.pods.patience import Patience
 from workers.pods.status import LOST, view_of
 from workers.pods.verdict import in_hindsight, verdict_of
-from workers.settings import ContextSettings
+from workers.settings.model import ContextSettings
 
 RUNNING, WAITING = {"running": {}}, {"waiting": {"reason": "PodInitializing"}}
 

@@ -9,7 +9,7 @@ from broker.errors import InvalidInput
 from broker.jobfiles import read_jobs
 from broker.store.submission import check_submission
 from tests.test_readme import blocks
-from workers.configuration import read_settings
+from workers.settings.reading import read_settings
 
 
 @pytest.fixture

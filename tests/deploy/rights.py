@@ -6,10 +6,10 @@ from itertools import product
 
 import yaml
 
-from workers.permissions import permissions_for
+from workers.cluster.permissions import permissions_for
 from workers.pods.order import Site
 from workers.sandbox.rest import Rest
-from workers.settings import ContextSettings
+from workers.settings.model import ContextSettings
 
 REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
 EVERYONES = {"selfsubjectaccessreviews", "selfsubjectrulesreviews", "selfsubjectreviews"}
@@ -46,7 +46,7 @@ def rights(rest: Rest, namespace: str):
 
 
 def listed(*, namespace_only=False, **settings):
-    """The same, as workers/permissions.py has it."""
+    """The same, as workers/cluster/permissions.py has it."""
     site = Site("any", "any", "any", "any", ContextSettings(**settings))
     granted = [each for each in permissions_for(site) if not (namespace_only and each.cluster_wide)]
 

@@ -9,7 +9,7 @@ from tests.deploy.rights import listed, rest_as, rights
 from tests.kube.kubeconfigs import RBAC
 from tests.support.waiting import eventually
 from workers.accounts.chart import chart_permissions
-from workers.configuration import read_settings
+from workers.settings.reading import read_settings
 
 IMAGE = {"image": {"repository": "registry.example/kube-broker"}}
 

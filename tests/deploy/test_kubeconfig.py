@@ -12,8 +12,8 @@ from tests.deploy.rights import listed, rest_of, rights
 from tests.kube.kubeconfigs import RBAC
 from tests.support.waiting import eventually
 from workers.accounts.manifests import collection_of
+from workers.cluster.permissions import ALWAYS, Permission
 from workers.kube.contexts import load_contexts
-from workers.permissions import ALWAYS, Permission
 from workers.pods.naming import is_brokers_secret
 from workers.sandbox.rest import RestError
 

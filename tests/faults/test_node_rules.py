@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from workers.placement.node_health import BadNodes, Strikes, gpu_fault
+from workers.placement.node_health import Strikes, gpu_fault
 from workers.pods.patience import Patience
-from workers.settings import ContextSettings
+from workers.settings.bad_nodes import BadNodes
+from workers.settings.model import ContextSettings
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ from broker.model.uploads import local_path
 from broker.store.submission import check_submission
 from tests.fuzzing.mutations import JOB, ROUNDS, generator, reshaped, scrambled
 from tests.ledger.bench import Bench
+from workers.commands.queue import Postponed, delivery_of
 from workers.placement.capacity import Capacity
 from workers.placement.strategy import Ground, plan_for
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder, Site
 from workers.pods.policing import PodRefused
-from workers.queue import Postponed, delivery_of
 from workers.sandbox.nodes import node_manifest
-from workers.settings import ContextSettings, Settings
+from workers.settings.model import ContextSettings, Settings
 from workers.upkeep import shared_intake
 from workers.waiting.lines import shape_of
 

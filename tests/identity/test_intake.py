@@ -11,7 +11,7 @@ from broker.model.commands import Command
 from broker.model.signing import Route, public_key_of
 from broker.store.key_file import KeyFile
 from tests.ledger.bench import Bench, payload
-from workers.settings import Settings
+from workers.settings.model import Settings
 from workers.upkeep import shared_intake
 
 

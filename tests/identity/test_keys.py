@@ -13,7 +13,7 @@ from broker.errors import InvalidInput
 from broker.model.commands import Command
 from broker.model.signing import Route, public_key_of
 from broker.store.key_file import KeyFile
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 PROTOCOL = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
 VECTOR = dict(re.findall(r"^\| (\w+)[^|]* \| `([^`]+)` \|$", PROTOCOL, re.MULTILINE))

@@ -10,7 +10,7 @@ from broker.model.commands import MOST_COMMAND_BYTES
 from broker.store.keys import ARQ_PAYLOAD
 from tests.ledger.bench import command, payload
 from tests.support.waiting import eventually_async
-from workers.intake import Intake
+from workers.commands.intake import Intake
 from workers.ledger.receipts import Receipts
 
 ONE_JOB = {"jobs": [{"run": "true"}]}

@@ -7,7 +7,7 @@ import pytest
 from broker import CursorExpired, NotFound, Refused
 from tests.ledger.bench import command, payload
 from workers.ledger.lease import register
-from workers.retention import Retention
+from workers.settings.retention import Retention
 
 FOR_EVER = 10**8
 

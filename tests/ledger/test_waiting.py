@@ -4,7 +4,7 @@ import pytest
 
 from broker import InvalidInput, Refused
 from tests.ledger.bench import command, payload
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 
 async def tick(bench):

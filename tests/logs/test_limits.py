@@ -13,7 +13,7 @@ from tests.ledger.bench import Bench
 from tests.logs.stories import texts
 from tests.support.waiting import eventually
 from workers.ledger.logs import LogLedger
-from workers.retention import Retention
+from workers.settings.retention import Retention
 
 TRIMMED = ["--- The log is no longer kept: retention has removed it."]
 

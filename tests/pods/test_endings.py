@@ -7,7 +7,7 @@ from workers.pods.patience import Patience
 from workers.pods.refusals import outcome_of_refusal
 from workers.pods.status import view_of
 from workers.pods.verdict import in_hindsight
-from workers.settings import ContextSettings
+from workers.settings.model import ContextSettings
 from workers.waiting.setbacks import Setbacks
 
 SCRIPT, COMMAND = ["/bin/sh", "-c", "...", "broker", "", "train"], ["python", "train.py"]

@@ -9,7 +9,7 @@ from broker import JobSpec
 from workers.pods.outcome import Outcome, settlement_of
 from workers.pods.patience import Patience
 from workers.pods.status import view_of
-from workers.settings import ContextSettings
+from workers.settings.model import ContextSettings
 
 STATUSES = Path(__file__).with_name("statuses")
 LABELS = {"broker/install": "ours", "broker/job": "j", "broker/attempt": "1"}

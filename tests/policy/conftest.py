@@ -1,9 +1,10 @@
 import pytest
 
 from broker.jobfiles import read_jobs
-from workers.configuration import read_settings, site_of
+from workers.cluster.selection import site_of
 from workers.kube.contexts import KubeContext
 from workers.pods.order import PodOrder
+from workers.settings.reading import read_settings
 
 
 @pytest.fixture

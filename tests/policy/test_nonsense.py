@@ -13,8 +13,8 @@ from workers.placement.fit import judge
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder, Site
 from workers.pods.policing import PodRefused, vetted_draft
-from workers.policy import Policy
-from workers.settings import ContextSettings
+from workers.settings.model import ContextSettings
+from workers.settings.policy import Policy
 
 POD = yaml.safe_load("""
 metadata: {labels: {a: b}, annotations: {a: b}, finalizers: [a]}

@@ -5,11 +5,11 @@ import yaml
 
 from broker import InvalidInput, JobSpec
 from tests.test_readme import blocks
-from workers.configuration import read_settings
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder, Site
 from workers.pods.policing import PodRefused
 from workers.pods.ports import endpoints_of, exposing
+from workers.settings.reading import read_settings
 
 PORTS_JOB, WORKERS_FILE = blocks("docs/ports.md", "yaml")
 

@@ -9,9 +9,9 @@ from tests.contexts.access import token_with, way_to, write_kubeconfig
 from tests.jobs.stories import FOR_EVER, Gate, no_pod_is_left, pods_of
 from tests.ports.objects import INGRESSES, SERVICES, nothing_is_left, objects_of
 from tests.support.waiting import eventually
-from workers.permissions import permissions_for
+from workers.cluster.permissions import permissions_for
 from workers.pods.order import Site
-from workers.settings import ContextSettings
+from workers.settings.model import ContextSettings
 
 QUOTAS = "/api/v1/namespaces/default/resourcequotas"
 

@@ -3,10 +3,11 @@
 import pytest
 
 from broker import JobSpec
-from workers.configuration import read_settings, site_of
+from workers.cluster.selection import site_of
 from workers.kube.contexts import KubeContext
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder
+from workers.settings.reading import read_settings
 
 IN_EITHER_PLACE = ["kubernetes: %s", "kubernetes: {context_configs: {east: %s}}"]
 

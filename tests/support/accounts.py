@@ -1,6 +1,6 @@
 """The account of `broker kubeconfig`, for workers that tests start.
 
-So whatever a worker does in any test and workers/permissions.py lacks is refused, and fails it.
+So a call that workers/cluster/permissions.py lacks is refused, and fails its test.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ from workers.accounts.choosing import account_in
 from workers.accounts.kubeconfig import Entry, kubeconfig_of
 from workers.kube.contexts import load_contexts
 from workers.sandbox.folders import write_private
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 _DECIDING = ("namespace", "ports", "remote_identity", "context_configs")
 

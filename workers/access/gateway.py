@@ -19,12 +19,12 @@ from broker.tunnel.switchboard import Switchboard
 from workers.access.log_relay import LogRelay
 from workers.access.sessions import relay_command, relay_port
 from workers.attempts.attempt import Attempt
-from workers.intake import Handler, Reply, body_of
+from workers.commands.intake import Handler, Reply, body_of
 from workers.kube.api import Api, Json
 from workers.kube.errors import KubeError, NoAnswer
 from workers.logs.reading import PodLogs
 from workers.pods.order import Site
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 MOST_TUNNELS, MOST_TUNNELS_PER_OWNER = 512, 128
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from workers.permissions import ALWAYS, FOR_JOBS_ACCOUNT, FOR_PORTS, Permission
+from workers.cluster.permissions import ALWAYS, FOR_JOBS_ACCOUNT, FOR_PORTS, Permission
 
 
 def chart_permissions() -> str:
@@ -14,7 +14,7 @@ def chart_permissions() -> str:
         "jobsAccount": _rules(FOR_JOBS_ACCOUNT),
         "ports": {mode: _rules(each) for mode, each in FOR_PORTS.items()},
     }
-    heading = "# Written by `make permissions` from workers/permissions.py. Do not edit.\n"
+    heading = "# Written by `make permissions` from workers/cluster/permissions.py. Do not edit.\n"
     return heading + yaml.safe_dump(groups, default_flow_style=None, sort_keys=False)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from broker.errors import InvalidInput
 from workers.accounts.manifests import Account, Reach
-from workers.configuration import Selection, select_contexts, site_of
+from workers.cluster.permissions import permissions_for
+from workers.cluster.selection import Selection, select_contexts, site_of
 from workers.kube.contexts import Contexts, KubeContext
-from workers.permissions import permissions_for
-from workers.settings import OWN_ACCOUNT, Settings
+from workers.settings.model import OWN_ACCOUNT, Settings
 
 
 def chosen_contexts(settings: Settings, found: Contexts, named: Sequence[str]) -> Selection:

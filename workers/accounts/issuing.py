@@ -15,7 +15,7 @@ from workers.kube.api import Api
 from workers.kube.contexts import KubeContext
 from workers.kube.errors import ApiError, KubeError
 from workers.kube.proxies import is_loopback
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 _T = TypeVar("_T")
 _TIMEOUT_SECONDS = 10

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from workers.permissions import Permission
+from workers.cluster.permissions import Permission
 from workers.pods.naming import token_name
 
 Manifest = dict[str, Any]

@@ -9,18 +9,18 @@ from broker.model.job import JobSpec
 from broker.model.sealing import public_key_of
 from workers.checking.report import Finding, Report
 from workers.cluster.identity import stored_private_key
+from workers.cluster.permissions import Permission, permissions_for
 from workers.kube.api import Api
 from workers.kube.contexts import KubeContext
 from workers.kube.errors import ApiError, CredentialError, KubeError, NoAnswer
 from workers.ledger.lease import IdentityClash
-from workers.permissions import Permission, permissions_for
 from workers.placement.capacity import Capacity
 from workers.placement.inventory import inventory
 from workers.pods.companions import collection_of
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder, Site
 from workers.pods.ports import exposing
-from workers.settings import OWN_ACCOUNT
+from workers.settings.model import OWN_ACCOUNT
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _TIMEOUT_SECONDS = 5

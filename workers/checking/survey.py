@@ -8,9 +8,9 @@ from broker.store.address import Address
 from workers.checking.context import check_context
 from workers.checking.redis import check_redis
 from workers.checking.report import Finding, Report
-from workers.configuration import Selection, site_of
+from workers.cluster.selection import Selection, site_of
 from workers.kube.contexts import KubeContext
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 
 async def check_all(address: Address, settings: Settings, selection: Selection) -> list[Report]:

@@ -39,8 +39,9 @@ def check(
 
     from broker.store.address import Address
     from workers.checking.survey import check_all
-    from workers.configuration import read_settings, select_contexts
+    from workers.cluster.selection import select_contexts
     from workers.kube.contexts import load_contexts
+    from workers.settings.reading import read_settings
 
     settings = read_settings(config)
     selection = select_contexts(settings, load_contexts(os.environ), contexts)

@@ -78,8 +78,8 @@ def kubeconfig(
     from workers.accounts.choosing import account_in, chosen_contexts
     from workers.accounts.issuing import issue
     from workers.accounts.manifests import wanted
-    from workers.configuration import read_settings
     from workers.kube.contexts import load_contexts
+    from workers.settings.reading import read_settings
 
     settings = read_settings(config)
     selection = chosen_contexts(settings, load_contexts(os.environ), contexts)

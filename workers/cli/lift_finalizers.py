@@ -39,9 +39,10 @@ def lift_finalizers(
     import asyncio
 
     from broker.store.address import Address
-    from workers.configuration import read_settings, select_contexts, site_of
+    from workers.cluster.selection import select_contexts, site_of
     from workers.kube.contexts import load_contexts
     from workers.kube.errors import KubeError
+    from workers.settings.reading import read_settings
 
     settings, prefix = read_settings(config), Address.resolve().prefix
     failures = []

@@ -57,11 +57,12 @@ def worker(
     require_worker_extra()
 
     from broker.store.address import Address
-    from workers.configuration import read_settings, select_contexts
+    from workers.cluster.selection import select_contexts
     from workers.kube.contexts import load_contexts
     from workers.log_format import configure_logging
     from workers.processes import serve_apart, serve_here
     from workers.service import serve
+    from workers.settings.reading import read_settings
 
     configure_logging(log_level)
     address, settings = Address.resolve(redis_url), read_settings(config)

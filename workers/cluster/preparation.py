@@ -6,7 +6,7 @@ from workers.cluster.identity import private_key_of
 from workers.kube.api import Api
 from workers.kube.errors import ApiError
 from workers.pods.order import Site
-from workers.settings import OWN_ACCOUNT
+from workers.settings.model import OWN_ACCOUNT
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from contextlib import aclosing, suppress
 
 from broker.model.logs import Tail
 from broker.store.jobs import StoredJob
+from workers.commands.keyring import Keyring
 from workers.kube.errors import KubeError
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.logs import LogLedger
 from workers.logs.confidences import Author, Confidences
 from workers.logs.lines import MOST_TAIL_LINES, TailKeeper
 from workers.logs.reading import PodLogs
-from workers.owners import Keyring
 from workers.pods.status import PodView
 
 _READS_AT_ONCE = 16

@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import Field
-
-from broker.model.base import Input, Seconds
+from workers.settings.bad_nodes import BadNodes
 
 # Interruptions that say nothing of the node.
 _BLAMELESS = ("PodLost", "Preempted", "NodeLost", "NameTaken")
@@ -16,12 +14,6 @@ _GOOD_IF_TRUE = re.compile("(?<!not)(?<!un)(ready|healthy)$", re.IGNORECASE)
 _BAD_IF_TRUE = re.compile(
     "xid|ecc|error|fail|fault|problem|unhealthy|notready|lost|missing|fallen", re.IGNORECASE
 )
-
-
-class BadNodes(Input):
-    failures: int = Field(3, ge=1, description="Different jobs interrupted on one node.")
-    within: Annotated[Seconds, Field(gt=0)] = 600
-    avoid_for: Annotated[Seconds, Field(ge=0)] = 900
 
 
 class Avoidance(NamedTuple):

@@ -14,12 +14,12 @@ from typing import Any
 from broker.model.buckets import BucketMount
 from broker.model.credentials import GCS_FILE, S3_FILES
 from broker.model.quantities import parse_quantity
-from workers.data_settings import DataSettings
 from workers.pods import templating, variables
 from workers.pods.bucket_status import COPIER, MOUNTER
 from workers.pods.order import PodOrder
 from workers.pods.secret_mounts import object_name
 from workers.pods.volumes import add_volume, claim_volume, mount_at
+from workers.settings.data import DataSettings
 
 Manifest = dict[str, Any]
 

@@ -9,8 +9,8 @@ from broker.model.job import JobSpec
 from broker.model.resources import Option
 from broker.store.holdings import Holding
 from workers.pods import naming, templating
-from workers.policy import Policy
-from workers.settings import ContextSettings
+from workers.settings.model import ContextSettings
+from workers.settings.policy import Policy
 
 
 @dataclass(frozen=True)

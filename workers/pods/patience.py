@@ -7,7 +7,7 @@ from workers.pods.bucket_status import COPY_FAILED, COPYING, MOUNT_FAILED
 from workers.pods.narration import Remark
 from workers.pods.outcome import Outcome
 from workers.pods.status import PodView
-from workers.settings import ContextSettings
+from workers.settings.model import ContextSettings
 
 NodeState = Literal["ready", "silent", "gone"]
 

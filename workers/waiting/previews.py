@@ -6,7 +6,7 @@ from typing import Any
 from broker.model.commands import Command, Preview
 from broker.model.job import JobSpec
 from workers.attempts.bench import Workbench
-from workers.intake import Handler, Reply, body_of
+from workers.commands.intake import Handler, Reply, body_of
 from workers.ledger.contexts import ContextLedger
 from workers.placement.fit import device_for
 from workers.placement.secrets import OwnersSecrets
@@ -15,7 +15,7 @@ from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder
 from workers.pods.policing import PodRefused, refusing_nonsense
 from workers.pods.ports import exposing
-from workers.settings import Settings
+from workers.settings.model import Settings
 from workers.waiting.lines import shape_of
 
 

@@ -10,14 +10,14 @@ from broker.errors import InvalidInput
 from broker.model.base import Input, Name, Seconds, matching
 from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdentity
 from broker.model.resources import Image
-from workers.data_settings import DataSettings
-from workers.ingress_settings import IngressSettings
-from workers.node_shapes import NodeShape
-from workers.owners import Owner
-from workers.placement.node_health import BadNodes
-from workers.policy import Policy
-from workers.retention import Retention
-from workers.scheduling import Scheduling
+from workers.settings.bad_nodes import BadNodes
+from workers.settings.data import DataSettings
+from workers.settings.ingress import IngressSettings
+from workers.settings.node_shapes import NodeShape
+from workers.settings.owners import Owner
+from workers.settings.policy import Policy
+from workers.settings.retention import Retention
+from workers.settings.scheduling import Scheduling
 
 OWN_ACCOUNT = "broker-job"
 

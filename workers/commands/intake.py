@@ -11,10 +11,11 @@ from redis.exceptions import RedisError
 from broker.errors import BrokerError, InvalidInput
 from broker.model.commands import VERSION, Command
 from broker.model.problems import problems_of
+from workers.commands.keyring import Keyring
+from workers.commands.queue import Delivery, Postponed
 from workers.ledger.receipts import Receipts
 from workers.ledger.scripts import LeaseLost
-from workers.owners import Keyring, Owner
-from workers.queue import Delivery, Postponed
+from workers.settings.owners import Owner
 
 Reply = Mapping[str, Any] | None
 Handler = Callable[[Command], Awaitable[Reply]]

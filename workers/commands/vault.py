@@ -14,7 +14,8 @@ from broker.model.sealing import Address, unseal
 from broker.model.secrets import content_of
 from broker.store.holdings import Holding
 from workers.backoff import Backoff
-from workers.intake import Handler, Reply, body_of
+from workers.commands.intake import Handler, Reply, body_of
+from workers.commands.queue import Postponed
 from workers.kube.api import Api, Json
 from workers.kube.errors import ApiError, KubeError
 from workers.ledger.contexts import ContextLedger
@@ -23,7 +24,6 @@ from workers.pods import naming
 from workers.pods.merging import merge
 from workers.pods.order import Site
 from workers.pods.secret_mounts import object_name
-from workers.queue import Postponed
 
 _REVISION = "broker/revision"
 _SWEEP_SECONDS = 3.0

@@ -2,9 +2,9 @@
 
 from broker.errors import NotFound, Refused
 from broker.model.commands import Command, ContextChange, Drain
-from workers.intake import Handler, Reply, body_of
+from workers.commands.intake import Handler, Reply, body_of
 from workers.ledger.operations import OperationsLedger
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 
 class ContextCommands:

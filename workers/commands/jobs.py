@@ -6,13 +6,13 @@ from broker.errors import BrokerError, KeyConflict, NotFound, Refused
 from broker.model.batches import Batch, Entry
 from broker.model.commands import Command, JobIds, Launch, Reprioritize
 from broker.model.job import JobSpec
-from workers.hook import Hook
-from workers.intake import Handler, Intake, Reply, body_of
+from workers.commands.hook import Hook
+from workers.commands.intake import Handler, Intake, Reply, body_of
+from workers.commands.queue import delivery_of
 from workers.ledger.commands import Arrival, Change, CommandLedger
 from workers.ledger.receipts import Receipts
 from workers.ledger.scripts import Scripts
-from workers.queue import delivery_of
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 _log = structlog.get_logger()
 

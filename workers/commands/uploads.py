@@ -4,9 +4,9 @@ from base64 import b64decode
 
 from broker.errors import InvalidInput
 from broker.model.commands import Command, UploadKeys, UploadPart
-from workers.intake import Handler, Reply, body_of
+from workers.commands.intake import Handler, Reply, body_of
 from workers.ledger.uploads import UploadLedger
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 
 class UploadCommands:

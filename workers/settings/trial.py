@@ -5,14 +5,14 @@ from dataclasses import replace
 from broker.errors import InvalidInput
 from broker.model.job import JobSpec
 from broker.model.problems import Path, Problem
-from workers.hook import Hook
+from workers.commands.hook import Hook
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder, Site
 from workers.pods.policing import PodRefused
 from workers.pods.ports import exposing
 from workers.pods.structure import Misshapen, check_structure
 from workers.pods.templating import BrokenTemplate
-from workers.settings import Settings
+from workers.settings.model import Settings
 
 
 def first_problem(settings: Settings) -> Problem | None:

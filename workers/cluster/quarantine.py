@@ -9,7 +9,8 @@ import orjson
 from workers.cluster.picture import Picture
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.scripts import as_json
-from workers.placement.node_health import Avoidance, BadNodes, Strikes
+from workers.placement.node_health import Avoidance, Strikes
+from workers.settings.bad_nodes import BadNodes
 from workers.signals import Bell
 
 

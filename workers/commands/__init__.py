@@ -1,0 +1,1 @@
+"""From the queues to the ledger: taking commands, and their handlers."""

@@ -1,0 +1,1 @@
+"""The workers' file: its models, and reading it."""
