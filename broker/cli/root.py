@@ -23,11 +23,9 @@ _PLUGINS = "Workers and plugins"
 
 
 class Root(click.Group):
-    def __init__(
-        self, *args: Any, sections: Mapping[str, Sequence[click.Command]], **settings: Any
-    ) -> None:
+    def __init__(self, sections: Mapping[str, Sequence[click.Command]], **settings: Any) -> None:
         commands = [command for each in sections.values() for command in each]
-        super().__init__(*args, commands=commands, **settings)
+        super().__init__(commands=commands, **settings)
         self._headings = {command.name: title for title in sections for command in sections[title]}
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
