@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
+from broker.model.options import options_of
 from workers.attempts.attempt import Attempt
 from workers.attempts.bench import Workbench
 from workers.ledger.attempts import Placement
@@ -168,7 +169,7 @@ class Launcher:
                 continue
             if plan := plan_for(self._ground(), line.shape.candidates, line.shape.spec.num_nodes):
                 spec = line.shape.spec
-                option = spec.resources.options()[plan.candidate.option]
+                option = options_of(spec.resources)[plan.candidate.option]
                 order = PodOrder(self._bench.site, line.owner, spec, option, line.secrets)
                 refusal = await self._bench.calls.rehearse(final_pod(order, plan.devices[0], None))
                 self._setbacks.rehearsed(line_id, refusal, time.monotonic())

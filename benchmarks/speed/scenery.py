@@ -10,6 +10,7 @@ import redis
 
 from benchmarks.rig import Rig
 from broker import JobSpec
+from broker.model.options import options_of
 from workers.kube.api import Api
 from workers.kube.watch import Watch
 from workers.placement.accelerators import Device
@@ -38,7 +39,7 @@ def like_ours(namespace: str, number: int, node: str) -> Json:
         JobSpec(**JOB),
         Site("bare", "east", namespace, "python:3.12-slim", ContextSettings()),
     )
-    order = PodOrder(site, "bench", spec, spec.resources.options()[0], job_id=f"{number:024x}")
+    order = PodOrder(site, "bench", spec, options_of(spec.resources)[0], job_id=f"{number:024x}")
     return final_pod(order, _L4, node)
 
 

@@ -10,7 +10,7 @@ import orjson
 from broker.errors import InvalidInput
 from broker.model.commands import JobPart, Launch, new_command_id
 from broker.model.identity import digest, is_job_id, keyed_id, unkeyed_id
-from broker.model.job import MOST_JOB_BYTES, JobSpec
+from broker.model.job import MOST_JOB_BYTES, JobSpec, uploads_of
 from broker.model.packed import require_packed
 
 _FULL_JOBS = 500
@@ -26,7 +26,7 @@ class Shared:
     def __init__(self, spec: JobSpec) -> None:
         self.spec = spec
         self.fields = spec.model_dump(mode="json", exclude=_OWN, exclude_defaults=True)
-        self.uploads = spec.uploads()
+        self.uploads = uploads_of(spec)
         self.digest_without_envs = digest(self.fields)
         if spec.envs:
             self.fields["envs"] = spec.envs

@@ -163,42 +163,12 @@ class JobSpec(Input):
     @model_validator(mode="after")
     def _room_for_its_mounts(self) -> Self:
         if self.file_mounts or self.volumes:
-            if len(buckets := self.buckets()) > MOST_BUCKETS:
+            if len(buckets := buckets_of(self)) > MOST_BUCKETS:
                 raise ValueError(f"file_mounts: has more than the limit of {MOST_BUCKETS} buckets")
             mounted = [("volumes", path) for path in self.volumes]
             mounted += [("file_mounts", path) for path in buckets]
             check_places(mounted)
         return self
-
-    @property
-    def overrides(self) -> KubernetesConfig:
-        return (self.config and self.config.kubernetes) or KubernetesConfig()
-
-    def uploads(self) -> list[Upload]:
-        sources = (self.workdir, *self.file_mounts.values())
-        return list(dict.fromkeys(each for each in sources if isinstance(each, Upload)))
-
-    def buckets(self) -> dict[str, BucketMount]:
-        """By their paths in the pod."""
-        return {at: found for at, each in self.file_mounts.items() if (found := bucket_of(each))}
-
-    def mounted(self) -> set[Target]:
-        """Where its volumes and buckets are."""
-        return set(map(target_of, (*self.volumes, *self.buckets())))
-
-    def shape(self) -> dict[str, Any]:
-        """The fields that decide where the job's pods may run."""
-        shape = self.model_dump(mode="json", include=_SHAPE, exclude_defaults=True)
-        # Without the paths inside, so that a sweep with a folder for each job waits as one.
-        for volume in shape.get("volumes", {}).values():
-            if isinstance(volume, dict):
-                volume.pop("sub_path", None)
-        if buckets := self.buckets():
-            shape["file_mounts"] = {
-                path: {"name": each.name, "store": each.store, "mode": each.mode}
-                for path, each in buckets.items()
-            }
-        return shape
 
     def as_dict(self) -> dict[str, Any]:
         """The job in the job-file format, without the fields that are at their defaults."""
@@ -212,3 +182,40 @@ def to_spec(job: JobSpec | Mapping[str, Any], place: str = "") -> JobSpec:
         return JobSpec.model_validate(job)
     except ValidationError as error:
         raise InvalidInput([f"{place}{each}" for each in problems_of(error, JobSpec)]) from None
+
+
+# Functions and not methods, because whatever a JobSpec has is public.
+
+
+def overrides_of(spec: JobSpec) -> KubernetesConfig:
+    return (spec.config and spec.config.kubernetes) or KubernetesConfig()
+
+
+def uploads_of(spec: JobSpec) -> list[Upload]:
+    sources = (spec.workdir, *spec.file_mounts.values())
+    return list(dict.fromkeys(each for each in sources if isinstance(each, Upload)))
+
+
+def buckets_of(spec: JobSpec) -> dict[str, BucketMount]:
+    """By their paths in the pod."""
+    return {at: found for at, each in spec.file_mounts.items() if (found := bucket_of(each))}
+
+
+def mounted_places(spec: JobSpec) -> set[Target]:
+    """Where its volumes and buckets are."""
+    return set(map(target_of, (*spec.volumes, *buckets_of(spec))))
+
+
+def shape_fields(spec: JobSpec) -> dict[str, Any]:
+    """The fields that decide where the job's pods may run."""
+    shape = spec.model_dump(mode="json", include=_SHAPE, exclude_defaults=True)
+    # Without the paths inside, so that a sweep with a folder for each job waits as one.
+    for volume in shape.get("volumes", {}).values():
+        if isinstance(volume, dict):
+            volume.pop("sub_path", None)
+    if buckets := buckets_of(spec):
+        shape["file_mounts"] = {
+            path: {"name": each.name, "store": each.store, "mode": each.mode}
+            for path, each in buckets.items()
+        }
+    return shape

@@ -1,7 +1,7 @@
 """What a job's paths must be like by the time that it is sent."""
 
 from broker.errors import InvalidInput
-from broker.model.job import JobSpec
+from broker.model.job import JobSpec, mounted_places
 from broker.model.targets import target_of
 from broker.model.uploads import Upload, local_path
 
@@ -13,7 +13,7 @@ def require_packed(spec: JobSpec) -> None:
         raise InvalidInput(f"workdir: {_LOCAL}")
     if isinstance(spec.workdir, Upload) and spec.workdir.file:
         raise InvalidInput("workdir: must be a folder")
-    taken = spec.mounted()
+    taken = mounted_places(spec)
     for path, source in spec.file_mounts.items():
         try:
             if local_path(source):

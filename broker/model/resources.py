@@ -2,23 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from fractions import Fraction
 from functools import lru_cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from broker.model.accelerator import Accelerator, parse_accelerator, spell_accelerators
+from broker.model.accelerator import spell_accelerators
 from broker.model.base import FromScalar, Input, LabelKey, LabelValue, Name, matching
 from broker.model.quantities import NUMBER, parse_quantity, plain_number, size_as_quantity
 
 MOST_OPTIONS = 64
 MOST_PORTS = 128
-DEFAULT_GB_PER_GPU = 4
 
-_INSTANCE = re.compile(rf"({NUMBER})CPU--({NUMBER})GB(?:--(.+))?", re.IGNORECASE)
+INSTANCE_TYPE = re.compile(rf"({NUMBER})CPU--({NUMBER})GB(?:--(.+))?", re.IGNORECASE)
 
 
 @lru_cache(maxsize=1024)
@@ -53,7 +49,7 @@ def _infra(text: str) -> str:
 
 
 def _instance_type(text: str) -> str:
-    match = _INSTANCE.fullmatch(text)
+    match = INSTANCE_TYPE.fullmatch(text)
     if not match:
         raise ValueError(
             "a vendor's instance type means nothing to Kubernetes. Give cpus, memory and "
@@ -97,29 +93,6 @@ Accelerators = Annotated[
         json_schema_input_type=str | list[str | dict[str, int]] | dict[str, int | None] | None,
     ),
 ]
-
-
-@dataclass(frozen=True, slots=True)
-class Option:
-    """One way to satisfy a job, with every default filled in."""
-
-    accelerator: Accelerator | None
-    millicpus: int
-    memory: int
-    memory_is_limit: bool
-    context: str | None
-    image: str | dict[str, str] | None
-    spot: bool
-    disk: int | None
-    labels: dict[str, str]
-    ports: tuple[int, ...]
-
-    def allows(self, context: str) -> bool:
-        return self.context in (None, context)
-
-    def image_in(self, context: str) -> str | None:
-        image = self.image.get(context) if isinstance(self.image, dict) else self.image
-        return image and image.removeprefix("docker:")
 
 
 class Choice(Input):
@@ -167,47 +140,3 @@ class Resources(Choice):
             if sum(len(choice.accelerators) or own for choice in choices) > MOST_OPTIONS:
                 raise ValueError(f"has more than {MOST_OPTIONS} alternatives")
         return self
-
-    def options(self) -> tuple[Option, ...]:
-        """Every way to satisfy the job, the most wanted first."""
-        shared = dict(self)
-        choices = [
-            shared
-            | {name: value for name, value in choice if value not in (None, ())}
-            | {"labels": self.labels | choice.labels}
-            for choice in self.any_of or self.ordered
-        ]
-        return tuple(option for fields in choices or [shared] for option in _options(fields))
-
-    def contexts(self) -> list[str] | None:
-        """The only contexts that the job may use, or None if any will do."""
-        named = [option.context for option in self.options()]
-        return None if None in named else sorted({name for name in named if name})
-
-
-def _options(fields: dict[str, Any]) -> Iterator[Option]:
-    cpus, memory, accelerators = fields["cpus"], fields["memory"], fields["accelerators"]
-    if match := _INSTANCE.fullmatch(fields["instance_type"] or ""):
-        cpus, memory = cpus or match[1], memory or f"{match[2]}G"
-        accelerators = accelerators or spell_accelerators(match[3])
-    for text in accelerators or [None]:
-        accelerator = parse_accelerator(text) if text else None
-        gpus = accelerator.count if accelerator else 0
-        cores = parse_quantity(cpus or gpus or 1)
-        size: str = memory or f"{gpus * DEFAULT_GB_PER_GPU or 1}G+"
-        if size.endswith("x"):
-            wanted = Fraction(size[:-1]) * cores * 10**9
-        else:
-            wanted = parse_quantity(size.removesuffix("+"))
-        yield Option(
-            accelerator=accelerator,
-            millicpus=math.ceil(cores * 1000),
-            memory=math.ceil(wanted),
-            memory_is_limit=not size.endswith(("+", "x")),
-            context=(fields["infra"] or "").partition("/")[2] or None,
-            image=fields["image_id"],
-            spot=bool(fields["use_spot"]),
-            disk=math.ceil(parse_quantity(fields["disk_size"])) if fields["disk_size"] else None,
-            labels=fields["labels"],
-            ports=fields["ports"],
-        )

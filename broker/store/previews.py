@@ -7,7 +7,8 @@ from typing import Any
 from broker.errors import Unreachable
 from broker.model.commands import MOST_SPECS_PER_QUERY, Function
 from broker.model.identity import digest
-from broker.model.job import JobSpec
+from broker.model.job import JobSpec, shape_fields
+from broker.model.options import contexts_of
 from broker.model.records import Fit, Rendering
 from broker.store.connection import Connection
 from broker.store.contexts import read_contexts
@@ -26,7 +27,7 @@ class Previewer:
         self._timeout = timeout
 
     async def fit(self, specs: Sequence[JobSpec]) -> list[Fit]:
-        return [Fit(**each) for each in await self._ask_all("fit", specs, JobSpec.shape)]
+        return [Fit(**each) for each in await self._ask_all("fit", specs, shape_fields)]
 
     async def render(self, specs: Sequence[JobSpec]) -> list[Rendering]:
         answers = await self._ask_all("render", specs, JobSpec.as_dict)
@@ -52,7 +53,7 @@ class Previewer:
         }
         rows = []
         for index, (spec, question_id) in enumerate(zip(specs, ids, strict=True)):
-            usable = spec.resources.contexts() or list(contexts)
+            usable = contexts_of(spec.resources) or list(contexts)
             said = {
                 name: answers[name][question_id]
                 if name in answers

@@ -10,6 +10,7 @@ from broker.errors import InvalidInput, KeyConflict
 from broker.model.batches import Batch
 from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand
+from broker.model.options import contexts_of
 from broker.model.records import SubmittedJob
 from broker.model.secrets import content_of
 from broker.model.uploads import Upload
@@ -143,7 +144,7 @@ class Submission:
         for shared in batch.shared():
             if packed_here := list(filter(self._packer.key, shared.uploads)):
                 uploads |= dict.fromkeys(packed_here)
-                self._upload_contexts.add(frozenset(shared.spec.resources.contexts() or ()))
+                self._upload_contexts.add(frozenset(contexts_of(shared.spec.resources) or ()))
         if uploads:
             self._uploads[batch.command_id] = list(uploads)
 
@@ -155,7 +156,7 @@ class Submission:
             if value is None:
                 raise InvalidInput(f"secret_envs.{name}: has no value")
             values[name] = value.get_secret_value().encode(errors="surrogatepass")
-        contexts = frozenset(spec.resources.contexts() or ())
+        contexts = frozenset(contexts_of(spec.resources) or ())
         return _Sealable(content_of("secret_envs", "env", values), contexts)
 
     def _as_submitted(self, packed: Packed) -> list[SubmittedJob]:

@@ -5,7 +5,7 @@ import tarfile
 from contextlib import closing
 from pathlib import Path
 
-from broker.model.job import JobSpec
+from broker.model.job import JobSpec, uploads_of
 from broker.model.uploads import open_part
 from broker.packing.packer import Packer
 
@@ -28,7 +28,7 @@ def pack(owner="ada", **fields):
             specs.append((yield from packer.packed(JobSpec(**fields))))
 
         list(steps())
-        upload = specs[0].uploads()[0]
+        upload = uploads_of(specs[0])[0]
         parts = [
             open_part(packer.encrypted_part(upload, number), number, packer.key(upload))
             for number in range(upload.parts)

@@ -7,6 +7,7 @@ import pytest
 from broker import JobSpec
 from broker.errors import InvalidInput
 from broker.jobfiles import read_jobs
+from broker.model.job import buckets_of, shape_fields
 from broker.store.submission import check_submission
 from tests.test_readme import blocks
 from workers.settings.reading import read_settings
@@ -35,7 +36,7 @@ def read(tmp_path):
 )
 def test_spellings_of_a_bucket(read, entry, meaning):
     [job] = read(f"file_mounts:\n  /a: {entry}")
-    assert job.buckets() == {"/a": meaning}
+    assert buckets_of(job) == {"/a": meaning}
 
 
 @pytest.mark.parametrize(
@@ -91,10 +92,10 @@ def test_each_job_of_a_sweep_sees_its_own_values(read):
     jobs = read(SWEEP, "WHO\nada\nbob\n")
     wanted = [(who, n) for who in ("ada", "bob") for n in "12"]
     assert [(job.volumes["/v"].name, job.volumes["/v"].sub_path) for job in jobs] == wanted
-    assert [job.buckets()["/b"][1:3] for job in jobs] == wanted
+    assert [buckets_of(job)["/b"][1:3] for job in jobs] == wanted
     # Jobs that differ only in a folder wait in one line.
-    assert jobs[0].shape() == jobs[1].shape() != jobs[2].shape()
-    assert JobSpec.model_validate(jobs[0].shape()).buckets()["/b"].url == "s3://ada"
+    assert shape_fields(jobs[0]) == shape_fields(jobs[1]) != shape_fields(jobs[2])
+    assert buckets_of(JobSpec.model_validate(shape_fields(jobs[0])))["/b"].url == "s3://ada"
 
 
 def test_a_bad_value_in_a_sweep_is_refused(read):
@@ -104,6 +105,6 @@ def test_a_bad_value_in_a_sweep_is_refused(read):
 
 def test_the_manuals_examples(read, tmp_path):
     job, workers = blocks("docs/data.md", "yaml")
-    assert [each.buckets()["/output"].path for each in read(job)] == ["1", "2"]
+    assert [buckets_of(each)["/output"].path for each in read(job)] == ["1", "2"]
     (tmp_path / "workers.yaml").write_text(workers)
     assert read_settings(str(tmp_path / "workers.yaml")).kubernetes.data.bucket_claims

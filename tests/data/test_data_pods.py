@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from broker.model.job import shape_fields
 from broker.store.holdings import Holding
 from tests.policy.texts import main, spec
 from workers.pods import templating
@@ -72,7 +73,9 @@ def test_a_key_cannot_be_replaced_once_the_sidecar_has_checked_it(order):
 def test_the_fit_check_counts_rclone(order):
     def cpus(job):
         made = order(f"resources: {{cpus: 1}}\n{job}", FUSE + "\nkubernetes: {data: {cpus: 2}}")
-        [candidate] = shape_of(made.site, "ada", type(made.spec)(**made.spec.shape())).candidates
+        [candidate] = shape_of(
+            made.site, "ada", type(made.spec)(**shape_fields(made.spec))
+        ).candidates
         return dict(candidate.demand.requests)["cpu"]
 
     assert [cpus(job) for job in ("", "file_mounts: {/b: 's3://b'}", MOUNT)] == [1000, 2000, 3000]

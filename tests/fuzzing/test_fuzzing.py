@@ -7,6 +7,7 @@ import yaml
 
 from broker import InvalidInput, JobSpec
 from broker.jobfiles import read_jobs
+from broker.model.options import options_of
 from broker.model.uploads import local_path
 from broker.store.submission import check_submission
 from tests.fuzzing.mutations import JOB, ROUNDS, generator, reshaped, scrambled
@@ -32,7 +33,7 @@ def try_to_place(spec):
     shape, ground = shape_of(SITE, "ada", spec), Ground(CAPACITY, autoscaler=True)
     assert shape.answer(Ground(CAPACITY), [], None).message
     if plan := plan_for(ground, shape.candidates, spec.num_nodes):
-        order = PodOrder(SITE, "ada", spec, spec.resources.options()[plan.candidate.option])
+        order = PodOrder(SITE, "ada", spec, options_of(spec.resources)[plan.candidate.option])
         try:
             json.dumps(final_pod(order, plan.devices[0], None))
         except PodRefused as refusal:

@@ -12,6 +12,7 @@ from benchmarks.task_files import outcome_of
 from broker import JobSpec
 from broker.jobfiles import as_yaml_item
 from broker.jobfiles.dialect import verdicts
+from broker.model.options import contexts_of
 
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs/migrating.md").read_text()
@@ -80,7 +81,7 @@ def test_spellings_are_translated_and_fit_the_schema(outcome, theirs, ours):
 def test_what_is_ignored_is_named(outcome, text, ignored):
     found = outcome(text)
     assert (found.errors, found.ignored) == ([], ignored)
-    assert found.jobs[0].resources.contexts() is None
+    assert contexts_of(found.jobs[0].resources) is None
     SCHEMA.validate(yaml.safe_load(text))
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from broker.errors import InvalidInput
 from broker.model import sealing
 from broker.model.job import to_spec
+from broker.model.options import options_of
 from broker.model.quantities import format_duration, parse_duration, parse_quantity
 
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -80,7 +81,7 @@ def test_an_amount_is_refused_or_survives_the_wire(field, amount):
         assert str(error).startswith(f"resources.{field}: ")
         return
     assert to_spec(spec.as_dict()) == spec
-    assert all(option.millicpus > 0 and option.memory > 0 for option in spec.resources.options())
+    assert all(option.millicpus > 0 and option.memory > 0 for option in options_of(spec.resources))
 
 
 @seeded

@@ -1,6 +1,7 @@
 import pytest
 
 from broker.jobfiles import read_jobs
+from broker.model.options import options_of
 from workers.cluster.selection import site_of
 from workers.kube.contexts import KubeContext
 from workers.pods.order import PodOrder
@@ -17,6 +18,6 @@ def order(tmp_path):
         settings = read_settings(str(tmp_path / "workers.yaml"))
         site = site_of(settings, KubeContext("east", "", "default", ""), "broker")
         [spec] = read_jobs([str(tmp_path / "job.yaml")], overrides)
-        return PodOrder(site, "ada", spec, spec.resources.options()[0], secrets)
+        return PodOrder(site, "ada", spec, options_of(spec.resources)[0], secrets)
 
     return make

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from broker.model.job import JobSpec
+from broker.model.options import options_of
 from tests.placement.builders import node, picture
 from workers.placement.demand import demand_of
 from workers.placement.fit import judge
@@ -64,7 +65,7 @@ def test_any_value_anywhere_gives_a_pod_or_a_refusal(path, value, nodes):
     inner[path[-1]] = value
     config = {"kubernetes": {"pod_config": pod_config}}
     spec = JobSpec(run="true", num_nodes=nodes, resources={"accelerators": "L4"}, config=config)
-    order = PodOrder(SITE, "ada", spec, spec.resources.options()[0])
+    order = PodOrder(SITE, "ada", spec, options_of(spec.resources)[0])
     try:
         draft = vetted_draft(order)
     except PodRefused as refusal:

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from broker import InvalidInput, JobSpec
+from broker.model.options import options_of
 from tests.test_readme import blocks
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder, Site
@@ -19,7 +20,7 @@ def order_of(tmp_path, text, context="east", **job):
     settings, spec = read_settings(str(tmp_path / "workers.yaml")), JobSpec(**job)
     own, metadata = settings.kubernetes.of(context), settings.kubernetes.metadata_of(context)
     site = Site("ours", context, "ml", "image", own, settings.policy, metadata=metadata)
-    return PodOrder(site, "ada", spec, spec.resources.options()[0])
+    return PodOrder(site, "ada", spec, options_of(spec.resources)[0])
 
 
 def test_with_a_domain_each_port_has_a_host_name(tmp_path):

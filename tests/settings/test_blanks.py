@@ -3,6 +3,7 @@
 import pytest
 
 from broker import JobSpec
+from broker.model.options import options_of
 from workers.cluster.selection import site_of
 from workers.kube.contexts import KubeContext
 from workers.pods.manifest import final_pod
@@ -26,7 +27,7 @@ def test_a_null_in_pod_config_removes_the_field(read, place):
     settings = read(place % "{pod_config: {metadata: , spec: {enableServiceLinks: null}}}")
     site = site_of(settings, KubeContext("east", "", "default", ""), "broker")
     spec = JobSpec(run="true")
-    pod = final_pod(PodOrder(site, "ada", spec, spec.resources.options()[0]), None, None)
+    pod = final_pod(PodOrder(site, "ada", spec, options_of(spec.resources)[0]), None, None)
     assert "enableServiceLinks" not in pod["spec"]
 
 

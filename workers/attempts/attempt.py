@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 import structlog
 
-from broker.model.job import JobSpec
+from broker.model.job import JobSpec, overrides_of
+from broker.model.options import options_of
 from broker.model.quantities import format_duration
 from broker.store.holdings import Holding
 from broker.store.jobs import StoredJob
@@ -115,7 +116,7 @@ class Attempt:
         """Returns the outcome, and the seconds for which the pods' names must stay taken."""
         ledger = self._bench.ledger
         spec = await ledger.spec(self._job)
-        self._patience.provision_timeout = spec.overrides.provision_timeout
+        self._patience.provision_timeout = overrides_of(spec).provision_timeout
         if expires := self._job.fields.get("expires"):
             self._expires = time.monotonic() + float(expires) - await ledger.now()
         outcome = await (self._recover() if self._job.state == "running" else self._create(spec))
@@ -149,7 +150,7 @@ class Attempt:
         return None if len(self.pods) == len(self.names) else LOST
 
     async def _create(self, spec: JobSpec) -> Outcome | None:
-        site, option = self._bench.site, spec.resources.options()[self.placement.option]
+        site, option = self._bench.site, options_of(spec.resources)[self.placement.option]
         orders = [
             PodOrder(site, self.owner, spec, option, self._secrets, self.job_id, self.number, rank)
             for rank in range(len(self.names))
@@ -175,7 +176,7 @@ class Attempt:
         first = self.pods.get(self.names[0])
         if not self._announced and first and first.address:
             self._announced = True
-            if ports := spec.resources.options()[self.placement.option].ports:
+            if ports := options_of(spec.resources)[self.placement.option].ports:
                 await self._bench.companions.announce(first, ports)
 
     async def _introduce(self) -> None:

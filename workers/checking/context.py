@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from broker.errors import BrokerError
 from broker.model.job import JobSpec
+from broker.model.options import options_of
 from broker.model.sealing import public_key_of
 from workers.checking.report import Finding, Report
 from workers.cluster.identity import stored_private_key
@@ -119,7 +120,7 @@ async def _gpus(api: Api, site: Site, report: Report) -> None:
 async def _trial_pod(api: Api, site: Site, report: Report) -> None:
     """A dry run meets what RBAC does not show: a missing namespace or account, or a webhook."""
     spec = JobSpec(run="true")
-    pod = final_pod(PodOrder(site, "check", spec, spec.resources.options()[0]), None, None)
+    pod = final_pod(PodOrder(site, "check", spec, options_of(spec.resources)[0]), None, None)
     if pod["spec"].get("serviceAccountName") == OWN_ACCOUNT:
         del pod["spec"]["serviceAccountName"]  # The worker has yet to make it.
     try:
@@ -140,7 +141,7 @@ async def _trial_pod(api: Api, site: Site, report: Report) -> None:
 
 async def _trial_ports(api: Api, site: Site, report: Report) -> None:
     spec = JobSpec(run="true", resources={"ports": 8080})
-    for manifest in exposing(PodOrder(site, "check", spec, spec.resources.options()[0])):
+    for manifest in exposing(PodOrder(site, "check", spec, options_of(spec.resources)[0])):
         path = collection_of(site, manifest["kind"])
         try:
             await api.create(path, manifest, dryRun="All", fieldValidation="Strict")

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from broker.model.batches import Entry, Shared
 from broker.model.commands import Command
 from broker.model.identity import digest
+from broker.model.job import shape_fields
+from broker.model.options import contexts_of
 from broker.model.secrets import launch_secret_name
 from broker.store.keys import ARQ_PAYLOAD, FORMAT
 from workers.ledger.receipts import mark_of
@@ -73,7 +75,9 @@ class CommandLedger:
         for shared in {each.entry.shared for each in arrivals if each.entry.shared.uploads}:
             uploads = [each.upload for each in shared.uploads]
             holders = await self._uploads.contexts_for(owner, uploads)
-            able[shared] = sorted(holders.intersection(shared.spec.resources.contexts() or holders))
+            able[shared] = sorted(
+                holders.intersection(contexts_of(shared.spec.resources) or holders)
+            )
             if refusal := await self._uploads.refusal(owner, uploads):
                 refusals[shared] = refusal
             elif not able[shared]:
@@ -129,9 +133,9 @@ def _shared(command: Command, shared: Shared, able: list[str] | None) -> dict[st
     secret = [launch_secret_name(command.id)] if spec.secret_envs else []
     shape: dict[str, object] = {
         "owner": owner,
-        "spec": spec.shape(),
+        "spec": shape_fields(spec),
     }
-    if contexts := spec.resources.contexts():
+    if contexts := contexts_of(spec.resources):
         shape["contexts"] = contexts
     if able:
         shape["files_for"] = able

@@ -13,6 +13,7 @@ from typing import Any
 
 from broker.model.buckets import BucketMount
 from broker.model.credentials import GCS_FILE, S3_FILES
+from broker.model.job import buckets_of
 from broker.model.quantities import parse_quantity
 from workers.pods import templating, variables
 from workers.pods.bucket_status import COPIER, MOUNTER
@@ -37,7 +38,7 @@ _MOST_PROBES = 10**6  # start_timeout is what ends the wait
 
 def data_refusal(order: PodOrder) -> tuple[str, str] | None:
     """The reason and the message, if this context cannot supply the job's data as it is asked."""
-    data, buckets = order.site.settings.data, order.spec.buckets()
+    data, buckets = order.site.settings.data, buckets_of(order.spec)
     if data.refusal and (buckets or order.spec.volumes):
         return "DataRefused", data.refusal
     for path, bucket in buckets.items():
@@ -57,7 +58,7 @@ def data_refusal(order: PodOrder) -> tuple[str, str] | None:
 
 def mount_buckets(pod: Manifest, main: Manifest, order: PodOrder) -> None:
     spec, data = pod["spec"], order.site.settings.data
-    for number, (path, bucket) in enumerate(order.spec.buckets().items()):
+    for number, (path, bucket) in enumerate(buckets_of(order.spec).items()):
         bucket = _with_store(bucket, order)
         if bucket.mode != "COPY" and (claim := data.bucket_claims.get(bucket.root)):
             mount_at(main, path, claim_volume(pod, claim), bucket.path)

@@ -7,7 +7,7 @@ mounts the workdir and each absolute target from there, so they need not be writ
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from broker.model.job import JobSpec
+from broker.model.job import JobSpec, mounted_places
 from broker.model.mounts import GitSource
 from broker.model.targets import WORKDIR, Target, target_of
 from broker.model.uploads import Upload
@@ -44,7 +44,7 @@ def parcels_of(spec: JobSpec) -> list[Parcel]:
 def _parcels(spec: JobSpec) -> Iterator[Parcel]:
     if isinstance(spec.workdir, Upload):
         yield Parcel("workdir", spec.workdir, Target("workdir", ()), _WORKDIR_PLACE)
-    mounted = spec.mounted()
+    mounted = mounted_places(spec)
     for number, (path, source) in enumerate(spec.file_mounts.items()):
         if isinstance(source, Upload):
             target = target_of(path)
@@ -55,7 +55,7 @@ def _parcels(spec: JobSpec) -> Iterator[Parcel]:
 
 def bring_code(pod: Manifest, job: JobSpec) -> None:
     """After policy, since its containers have nothing that `main` has not."""
-    parcels, mounted = parcels_of(job), job.mounted()
+    parcels, mounted = parcels_of(job), mounted_places(job)
     if not (parcels or mounted or job.workdir):
         return
     spec, main = pod["spec"], main_container(pod)

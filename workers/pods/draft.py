@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from broker.model.job import overrides_of
 from broker.model.quantities import parse_quantity
 from workers.placement.accelerators import is_accelerator
 from workers.pods import naming, templating, variables
@@ -19,7 +20,7 @@ _LEAST_DEFAULT_SHM = 2**30
 
 def draft_pod(order: PodOrder) -> Manifest:
     """Without the accelerator, whose resource and labels depend on the node."""
-    site, spec, own = order.site, order.spec, order.spec.overrides
+    site, spec, own = order.site, order.spec, overrides_of(order.spec)
     about = {"broker/owner": order.owner, "broker/name": spec.name, "broker/group": spec.group}
     pod = templating.render(
         site.template,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from broker.model.job import JobSpec
-from broker.model.resources import Option
+from broker.model.options import Option
 from broker.store.holdings import Holding
 from workers.pods import naming, templating
 from workers.settings.model import ContextSettings

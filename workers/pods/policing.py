@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from broker.model.job import overrides_of
 from workers.placement.demand import demand_of
 from workers.pods import naming
 from workers.pods.buckets import data_refusal, mount_buckets
@@ -40,7 +41,7 @@ def vetted_draft(order: PodOrder) -> Manifest:
         pod = draft_pod(order)
         demand_of(pod["spec"], None)  # The fit check must be able to read it.
         denied = {each for each in privileges_of(pod) if not _granted(each, order)}
-        if denied or order.spec.overrides.pod_config:
+        if denied or overrides_of(order.spec).pod_config:
             given = draft_pod(_as_the_administrator_made_it(order))
             denied -= privileges_of(given)
             denied |= {each for each in removals(given, pod) if not _granted(each, order)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from broker.model.job import overrides_of
 from broker.model.records import Endpoint
 from workers.pods import naming, templating
 from workers.pods.companions import Kind, Manifest, identified, labels_of, name_of
@@ -39,7 +40,7 @@ def exposing(order: PodOrder) -> list[Manifest]:
         "hosts": {port: f"{name}-{port}.{domain}" for port in order.option.ports if domain},
         **dict(settings.ingress),
     }
-    own = spec.overrides.custom_metadata
+    own = overrides_of(spec).custom_metadata
     metadata = [own.model_dump(exclude_defaults=True)] if own else []
     service = templating.render(settings.service_template or _SERVICE, "a Service", **values)
     manifests = [identified(service, "Service", order, metadata)]
@@ -54,7 +55,7 @@ def privileges_of_ports(order: PodOrder) -> Iterator[Privilege]:
 
     Kubernetes reserves those with no prefix for users.
     """
-    if _has_objects(order) and (own := order.spec.overrides.custom_metadata):
+    if _has_objects(order) and (own := overrides_of(order.spec).custom_metadata):
         yield from (Privilege("port_annotations", key) for key in own.annotations if "/" in key)
 
 

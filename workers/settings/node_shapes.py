@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import model_validator
 
 from broker.model.base import Input, LabelKey, LabelValue
+from broker.model.options import options_of
 from broker.model.resources import Accelerators, Cpus, InstanceType, Resources, Size
 from workers.placement.accelerators import DECLARED_MODEL, Wish
 
@@ -37,7 +38,7 @@ class NodeShape(Input):
         """Nameless, so that placement takes each for any number of nodes."""
         given = self.model_dump(exclude={"labels", "taints"})
         manifests = []
-        for option in Resources.model_validate(given).options():
+        for option in options_of(Resources.model_validate(given)):
             size, labels = dict(_PLENTY), dict(self.labels)
             if self.cpus or self.instance_type:
                 size["cpu"] = f"{option.millicpus}m"

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from broker.errors import InvalidInput
 from broker.model.job import JobSpec
+from broker.model.options import options_of
 from broker.model.problems import Path, Problem
 from workers.commands.hook import Hook
 from workers.pods.manifest import final_pod
@@ -59,7 +60,7 @@ def _refusal_of_ports(site: Site, mode: str) -> str | None:
     site = replace(site, settings=site.settings.model_copy(update={"ports": mode}))
     spec = JobSpec(run="true", resources={"ports": [80, 81]})
     try:
-        exposing(PodOrder(site, "owner", spec, spec.resources.options()[0]))
+        exposing(PodOrder(site, "owner", spec, options_of(spec.resources)[0]))
     except BrokenTemplate as error:
         return str(error)
     return None
@@ -71,7 +72,7 @@ def _refusal(site: Site) -> str | None:
         JobSpec(name="a", group="b", run="true", num_nodes=2, resources={"accelerators": "L4:1"}),
     ):
         try:
-            final_pod(PodOrder(site, "owner", spec, spec.resources.options()[0]), None, None)
+            final_pod(PodOrder(site, "owner", spec, options_of(spec.resources)[0]), None, None)
         except PodRefused as refusal:
             return str(refusal)
     return None

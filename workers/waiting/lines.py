@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from broker.model.job import JobSpec
+from broker.model.options import options_of
 from broker.model.pod_config import KUEUE_LABEL
 from broker.model.secrets import is_launch_secret
 from broker.store.holdings import Holding
@@ -53,7 +54,7 @@ class Shape:
 def shape_of(site: Site, owner: str, spec: JobSpec, secrets: Sequence[Holding] = ()) -> Shape:
     candidates = []
     refusal = Answer("never", "NeverFits", "the job is kept to other contexts")
-    for place, option in enumerate(spec.resources.options()):
+    for place, option in enumerate(options_of(spec.resources)):
         if not option.allows(site.context):
             continue
         if option.image and not option.image_in(site.context):

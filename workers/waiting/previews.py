@@ -5,6 +5,7 @@ from typing import Any
 
 from broker.model.commands import Command, Preview
 from broker.model.job import JobSpec
+from broker.model.options import options_of
 from workers.attempts.bench import Workbench
 from workers.commands.intake import Handler, Reply, body_of
 from workers.ledger.contexts import ContextLedger
@@ -62,7 +63,7 @@ class Previews:
         candidate = min(
             shape.candidates, key=lambda c: not ground.could_run(c.demand, spec.num_nodes)
         )
-        demand, option = candidate.demand, spec.resources.options()[candidate.option]
+        demand, option = candidate.demand, options_of(spec.resources)[candidate.option]
         device = device_for(ground.capacity, demand, ground.absent) if demand.wish else None
         orders = [
             PodOrder(site, owner, spec, option, present, rank=n) for n in range(spec.num_nodes)
