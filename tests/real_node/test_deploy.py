@@ -56,6 +56,7 @@ def test_a_job_runs_on_through_a_rolling_update_of_the_chart(real_node, tmp_path
     helm = Helm(tmp_path, os.environ["KUBECONFIG"])
     config = {"default_image": real_node.image, "kubernetes": {"namespace": "default"}}
     values = in_place_of_our_image(real_node, tmp_path) | {"context": "lab", "config": config}
+    values["replicas"] = 1  # Its successor has to become ready as a standby all the same.
 
     def workers():
         pods = real_node.pods("app.kubernetes.io/name=kube-broker")
@@ -70,7 +71,7 @@ def test_a_job_runs_on_through_a_rolling_update_of_the_chart(real_node, tmp_path
         try:
             helm.install("broker", values, "--wait", "--timeout=90s")
             old = workers()
-            assert len(old) == 2
+            assert len(old) == 1
             run = "until [ -e /tmp/go ]; do sleep 0.2; done"
             job = installation.client.submit(
                 {"run": run, "resources": {"cpus": 0.05, "memory": "50Mi"}}
@@ -79,10 +80,10 @@ def test_a_job_runs_on_through_a_rolling_update_of_the_chart(real_node, tmp_path
 
             config["lease"] = 10
             helm.install("broker", values, "--wait", "--timeout=90s")
-            eventually(lambda: len(now := workers()) == 2 and not now & old, 60)
+            eventually(lambda: len(now := workers()) == 1 and not now & old, 60)
             eventually(lambda: installation.client.contexts()[0].ready)
-            done = installation.run("exec", job.id, "--", "touch", "/tmp/go")
-            assert installation.until(job, state="succeeded").attempt == 1, done.stderr
+            installation.client.exec(job.id, ["sh", "-c", "(sleep 0.5; touch /tmp/go) >&- 2>&- &"])
+            assert installation.until(job, state="succeeded").attempt == 1
             eventually(lambda: not real_node.pods(f"broker/job={job.id}"))
         finally:
             for name in workers():
