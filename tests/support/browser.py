@@ -22,8 +22,7 @@ class Browser:
         self.run = driver.execute_script
 
     def open(self, url, width=1280, height=900, scheme="light"):
-        self.driver.get("about:blank")
-        self.errors()
+        """Where only the fragment differs, the page is not loaded again, which is far quicker."""
         self.emulate(width, height, scheme)
         self.driver.get(url)
 
