@@ -1,4 +1,4 @@
-"""`wait`, `cancel`, `retry` and `events` on real Redis, with the ledger driven by the test."""
+"""Commands on real Redis, with the ledger driven by the test."""
 
 import pytest
 from click.testing import CliRunner
@@ -98,3 +98,11 @@ async def test_events_are_printed_until_acknowledged(bench, cli):
     await bench.redis.xtrim(bench.keys.events, 1, approximate=False)
     assert "CursorExpired" in cli.run(*group, code=1).stderr
     assert [event["job_id"] for event in cli.json(*group, "--skip-expired")] == [kept]
+
+
+async def test_render_needs_a_context_that_is_ready(bench, cli):
+    east = await bench.context()
+    await east.record.describe(ready=False, message="its API server is down", gpus=None)
+    done = CliRunner().invoke(main, ["render", "--", "true"], env=cli.env)
+    assert (done.exit_code, done.stdout) == (3, "")
+    assert "east: its API server is down" in done.stderr
