@@ -1,5 +1,6 @@
 """Real servers for every test, started on first use and shared within one pytest process."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,14 @@ from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.folders import private_folder
 from workers.sandbox.node_agent import NodeAgent
 from workers.sandbox.redis_server import RedisServer
+
+# The servers are Go programs, which start and run faster with more memory.
+os.environ.setdefault("GOGC", "400")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, or one process would be left to run it alone at the end."""
+    items.sort(key=lambda item: item.path.name != "test_enter.py")
 
 
 @pytest.fixture(scope="session")

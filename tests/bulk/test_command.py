@@ -59,7 +59,7 @@ def test_a_folder_is_read_in_sorted_order(offline, write):
 
 
 def test_all_errors_come_together_and_nothing_is_sent(cli, write):
-    files = write("a.yaml", "run: x"), write("b.yaml", "run: x\nssh: true"), write("c.yaml", "r: x")
+    files = write("a.yaml", "run: x"), write("b.yaml", "run: x\nssh: [1]"), write("c.yaml", "r: x")
     rows = write("r.csv", "A,B\n1,2\n3\n")
     done = cli.run("submit", *files, "--rows", rows, "--cpus", "x", "--env", "UNSET_ONE", code=2)
     places = [line.split(": ")[0] for line in done.stderr.splitlines()]

@@ -168,7 +168,8 @@ def test_what_pods_say_of_their_tenure():
 def test_time_with_no_worker_is_not_counted_once_the_pod_has_ended(installation, cluster, tmp_path):
     cluster.add_node("node-1")
     worker, client, flag = installation.start_worker(cluster), installation.client, tmp_path / "go"
-    script = f"until [ -e {flag} ]; do sleep 0.05; done"
+    # Kubernetes tells whole seconds, so a shorter run may count as none.
+    script = f"sleep 1; until [ -e {flag} ]; do sleep 0.05; done"
     job = client.submit({"run": script, "resources": {"accelerators": "L4:2"}})
     placed_at = installation.until(job, state="running").attempts[0].placed_at
     assert worker.stop() == 0

@@ -39,9 +39,7 @@ def test_a_worker_is_killed_at_each_step(installation, cluster, second_cluster, 
     client.cancel(cancelled.id)
     client.requeue_many([requeued.id])
     # The mode has changed too, so only the record says what there is to remove.
-    installation.start_worker(
-        cluster, settings=SETTINGS | {"kubernetes": {"ports": "loadbalancer"}}
-    )
+    installation.start_worker(api, settings=SETTINGS | {"kubernetes": {"ports": "loadbalancer"}})
 
     installation.until(delayed, state="succeeded")
     eventually(lambda: not objects_of(cluster, SERVICES, delayed))

@@ -11,6 +11,7 @@ import yaml
 
 from tests.support.clusters import RealNode
 from tests.support.s3 import Store
+from tests.support.waiting import eventually
 from workers.sandbox.rest import Rest
 
 _INSIDE = "REAL_NODE_NAME" in os.environ
@@ -23,7 +24,7 @@ def pytest_ignore_collect(collection_path: Path) -> bool | None:
 
 @pytest.fixture(scope="session")
 def real_node(tmp_path_factory) -> RealNode:
-    """Shared and never reset, so tell your pods apart by name or label.
+    """Shared, and rid of pods only between files, so tell yours apart by name or label.
 
     Its calls are the administrator's, but its `kubeconfig` is the one that `broker kubeconfig`
     prints. So every worker here has only the permissions that are listed.
@@ -44,6 +45,13 @@ def real_node(tmp_path_factory) -> RealNode:
         node=os.environ["REAL_NODE_NAME"],
         image=os.environ["REAL_NODE_IMAGE"],
     )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_pods_of_earlier_files(request):
+    """A test's worker is killed as it ends, perhaps before it has lifted its last finalizer."""
+    if _INSIDE:
+        eventually(request.getfixturevalue("real_node").remove_pods)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -32,6 +32,20 @@ class ClusterView:
         """The pods of all namespaces, or those that match a label selector."""
         return list(self.get("/api/v1/pods", labelSelector=selector)["items"])
 
+    def remove_pods(self) -> bool:
+        """True if there were none."""
+        pods = self.pods()
+        for pod in pods:
+            if pod["metadata"].get("finalizers"):
+                with _ignoring(404):
+                    self.patch(_path("pods", pod), {"metadata": {"finalizers": None}})
+        self._delete_all("pods", pods)
+        return not pods
+
+    def _delete_all(self, kind: str, objects: list[Manifest]) -> None:
+        for namespace in {each["metadata"]["namespace"] for each in objects}:
+            self.delete(f"/api/v1/namespaces/{namespace}/{kind}", gracePeriodSeconds=0)
+
 
 class RealNode(ClusterView):
     """A cluster of one real kubelet. `image` has busybox, bash and python3, and needs no pull."""
@@ -97,24 +111,11 @@ class Cluster(ClusterView):
     def reset(self) -> None:
         """Undoes what an earlier test did, even if it left a server stopped."""
         self.plane.start()
-        eventually(self._remove_pods)
+        eventually(self.remove_pods)
         self.delete(NODES)
         for kind in ("secrets", "resourcequotas", "limitranges", "events"):
             self._delete_all(kind, self.get(f"/api/v1/{kind}")["items"])
         self.agent.start()
-
-    def _remove_pods(self) -> bool:
-        pods = self.pods()
-        for pod in pods:
-            if pod["metadata"].get("finalizers"):
-                with _ignoring(404):
-                    self.patch(_path("pods", pod), {"metadata": {"finalizers": None}})
-        self._delete_all("pods", pods)
-        return not pods
-
-    def _delete_all(self, kind: str, objects: list[Manifest]) -> None:
-        for namespace in {each["metadata"]["namespace"] for each in objects}:
-            self.delete(f"/api/v1/namespaces/{namespace}/{kind}", gracePeriodSeconds=0)
 
 
 def _path(kind: str, manifest: Manifest) -> str:

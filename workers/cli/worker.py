@@ -54,6 +54,8 @@ def worker(
       broker worker --config workers.yaml --context east
       broker worker --listen 0.0.0.0:9464
     """
+    # The imports make most of the heap and no garbage, so collections would walk them in vain.
+    gc.disable()
     require_worker_extra()
 
     from broker.store.address import Address
@@ -67,8 +69,8 @@ def worker(
     configure_logging(log_level)
     address, settings = Address.resolve(redis_url), read_settings(config)
     watch = _monitor(address, listen) if listen else None
-    # The imports are most of the heap, and each full collection would walk them all again.
     gc.freeze()
+    gc.enable()
 
     def serve_these(names: Sequence[str], line: socket | None) -> None:
         serve(address, settings, names, lambda: load_contexts(os.environ), line)
