@@ -160,7 +160,7 @@ def test_paths_see_rows_and_the_matrix_and_each_is_read_once(tmp_path, monkeypat
 def test_the_manual_has_valid_examples_and_the_limits(tmp_path, monkeypatch):
     manual = (Path(__file__).parents[2] / "docs/code.md").read_text()
     local, git = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
-    files = dict.fromkeys([".netrc", "configs/small.json", "configs/large.json"], "")
+    files = dict.fromkeys([".gitconfig", "configs/small.json", "configs/large.json"], "")
     make(tmp_path, files | {"work/a.yaml": local, "work/b.yaml": git})
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("HOME", str(tmp_path))
