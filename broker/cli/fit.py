@@ -7,11 +7,12 @@ import click
 from broker.cli.job_input import JobCommand, JobInput
 from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import Columns, show_rows
+from broker.cli.views import params
 from broker.errors import Unreachable
 
 _COLUMNS: Columns = {
     "JOB": itemgetter("name"),
-    "PARAMS": lambda row: " ".join(f"{name}={value}" for name, value in row["params"].items()),
+    "PARAMS": params,
     "CONTEXT": itemgetter("context"),
     "FIT": itemgetter("fit"),
     "WHY": itemgetter("message"),

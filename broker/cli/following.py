@@ -8,6 +8,7 @@ import click
 import orjson
 
 from broker.cli.logs import showing_log
+from broker.cli.output import say
 from broker.cli.progress import Tally, showing
 from broker.cli.views import show_jobs
 from broker.client import Client
@@ -47,7 +48,11 @@ class Followed:
             streaming = showing_log(client, self.ids[0], sys.stderr if as_json else sys.stdout)
         try:
             with showing(self._tally.__str__, plain=as_json or log), streaming:
+                looked = False
                 for job in client.watch(ids, timeout):
+                    if not (looked or job.ended):
+                        looked = True
+                        _warn_if_unserved(client)
                     self.note(job)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(
@@ -58,3 +63,8 @@ class Followed:
             show_jobs(map(orjson.loads, self._jobs.values()), as_json)
         if self._tally.counts["succeeded"] < len(self._jobs):
             click.get_current_context().exit(1)
+
+
+def _warn_if_unserved(client: Client) -> None:
+    if not any(context.ready for context in client.contexts()):
+        say("No context is ready, so this waits for a worker. See `broker contexts`.")

@@ -10,7 +10,7 @@ from broker.cli.logs import as_text
 from broker.cli.output import Columns, Row, say, show, show_rows, show_table
 
 TABLE_ROWS = 100
-_NOTE_LENGTH = 160
+_CELL_LENGTH = 160
 
 
 def clock(seconds: float | None) -> str | None:
@@ -21,9 +21,12 @@ def why(row: Row) -> str:
     return ": ".join(filter(None, [row.get("reason"), row.get("message")]))
 
 
-def _brief_why(row: Row) -> str:
-    text = why(row)
-    return text if len(text) <= _NOTE_LENGTH else text[:_NOTE_LENGTH] + "..."
+def params(row: Row) -> str:
+    return " ".join(f"{name}={value}" for name, value in row["params"].items())
+
+
+def _brief(text: str) -> str:
+    return text if len(text) <= _CELL_LENGTH else text[:_CELL_LENGTH] + "..."
 
 
 def _state(job: Row) -> str:
@@ -38,7 +41,8 @@ JOB_COLUMNS: Columns = {
     "STATE": _state,
     "CONTEXT": itemgetter("context"),
     "EXIT": itemgetter("exit_code"),
-    "NOTE": _brief_why,
+    "PARAMS": lambda job: _brief(params(job)),
+    "NOTE": lambda job: _brief(why(job)),
 }
 _ATTEMPT_COLUMNS: Columns = {
     "#": itemgetter("attempt"),

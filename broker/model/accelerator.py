@@ -40,6 +40,9 @@ def parse_accelerator(text: str) -> Accelerator:
     name, colon, count = text.partition(":")
     if not _NAME.fullmatch(name):
         raise ValueError("write a model and a count, such as L4:2")
+    # A longer number can be a model, as 4090 is.
+    if name.isdigit() and len(name) <= 2:
+        raise ValueError(f"name a model too, such as L4:{name}, or write GPU:{name} for any")
     return Accelerator(name, _count(count if colon else None))
 
 

@@ -12,6 +12,7 @@ from broker.model.base import PATTERN_HINTS
 
 Path = tuple[str | int, ...]
 
+_FIELD_OF_OPTION = {"gpus": "accelerators", "image": "image_id"}
 _WORDS = {
     "missing": "is required",
     "string_type": "must be text",
@@ -97,9 +98,10 @@ def _nearest(word: str, here: type[BaseModel], root: type[BaseModel]) -> str:
     """A field that is only in the wrong place is a better guess than a similar one here."""
     if word in root.model_fields:
         return ". It belongs at the top level"
+    meant = _FIELD_OF_OPTION.get(word, word)
     for name, field in here.model_fields.items():
-        if any(word in inner.model_fields for inner in _models(field.annotation)):
-            return f". Did you mean {name}.{word}?"
+        if any(meant in inner.model_fields for inner in _models(field.annotation)):
+            return f". Did you mean {name}.{meant}?"
     return suggestion(word, here.model_fields)
 
 

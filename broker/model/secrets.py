@@ -79,7 +79,9 @@ def _variables(values: Values) -> Values:
     problems = []
     for key, value in values.items():
         if not is_variable(key):
-            problems.append(f"the key {key[:80]!r} is not a variable's name")
+            problems.append(
+                f"the key {key[:80]!r} is not a variable's name. For files, use the kind `default`"
+            )
         elif len(value) > MOST_VARIABLE_BYTES or not _is_text(value):
             problems.append(f"{key} must be UTF-8 text of at most {MOST_VARIABLE_BYTES:,} bytes")
     if problems:

@@ -86,7 +86,10 @@ def explained(error: Exception, address: Address) -> BrokerError:
             f"Redis at {address} refused the user name or password. Check BROKER_REDIS_URL."
         )
     if isinstance(error, exceptions.ResponseError) and not is_outage(error):
-        return Refused(f"Redis at {address} refused the request: {cause}.")
+        refusal = f"Redis at {address} refused the request: {cause}."
+        if "no permissions" in cause.lower():
+            refusal += " Check the user in BROKER_REDIS_URL, and BROKER_PREFIX."
+        return Refused(refusal)
     return Unreachable(
         f"Cannot reach Redis at {address} ({cause}). Set BROKER_REDIS_URL, or try the broker "
         "with `broker sandbox`."

@@ -44,13 +44,21 @@ def unavailable(name: str, contexts: Mapping[str, ContextRecord]) -> Obstacle:
     return Obstacle(context=name, fit="unknown", reason="UnknownContext", message=message)
 
 
+def while_drained(context: ContextRecord, said: Mapping[str, object]) -> Obstacle | None:
+    """What stands in place of a worker's verdict, which looks at the nodes alone."""
+    if not context.drained or said.get("fit") == "never":
+        return None
+    message = "it has been drained"
+    return Obstacle(context=context.name, fit="later", reason="Drained", message=message)
+
+
 def _obstacle(name: str, verdict: str | None, contexts: Mapping[str, ContextRecord]) -> Obstacle:
     context = contexts.get(name)
     if context is None or not context.ready:
         return unavailable(name, contexts)
     said = orjson.loads(verdict or "{}")
-    if context.drained and said.get("fit") != "never":
-        return Obstacle(context=name, fit="later", reason="Drained", message="it has been drained")
+    if drained := while_drained(context, said):
+        return drained
     if said.get("lease") != context.lease:
         return Obstacle(context=name, fit="unknown", reason="InLine", message="waiting its turn")
     return Obstacle(context=name, **said)

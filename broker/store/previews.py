@@ -1,7 +1,7 @@
 """Asking each context's worker what would become of jobs."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from broker.errors import Unreachable
@@ -11,8 +11,8 @@ from broker.model.job import JobSpec, shape_fields
 from broker.model.options import contexts_of
 from broker.model.records import Fit, Rendering
 from broker.store.connection import Connection
-from broker.store.contexts import read_contexts
-from broker.store.obstacles import unavailable
+from broker.store.contexts import ContextRecord, read_contexts
+from broker.store.obstacles import unavailable, while_drained
 from broker.store.outbox import Outbox
 
 _Answer = dict[str, Any]
@@ -27,17 +27,26 @@ class Previewer:
         self._timeout = timeout
 
     async def fit(self, specs: Sequence[JobSpec]) -> list[Fit]:
-        return [Fit(**each) for each in await self._ask_all("fit", specs, shape_fields)]
+        contexts = await read_contexts(self._connection)
+        answers = await self._ask_all("fit", specs, shape_fields, contexts)
+        for each in answers:
+            if (context := contexts.get(each["context"])) and context.ready:
+                each.update(while_drained(context, each) or {})
+        return [Fit(**each) for each in answers]
 
     async def render(self, specs: Sequence[JobSpec]) -> list[Rendering]:
-        answers = await self._ask_all("render", specs, JobSpec.as_dict)
+        contexts = await read_contexts(self._connection)
+        answers = await self._ask_all("render", specs, JobSpec.as_dict, contexts)
         return [Rendering(**each) for each in answers if each["usable"]]
 
     async def _ask_all(
-        self, function: Function, specs: Sequence[JobSpec], spell: Callable[[JobSpec], _Answer]
+        self,
+        function: Function,
+        specs: Sequence[JobSpec],
+        spell: Callable[[JobSpec], _Answer],
+        contexts: Mapping[str, ContextRecord],
     ) -> list[_Answer]:
         """One answer for each job and context. Jobs that `spell` alike are asked about once."""
-        contexts = await read_contexts(self._connection)
         if not contexts:
             raise Unreachable("No context is registered. Start `broker worker` first.")
         questions: dict[str, _Answer] = {}

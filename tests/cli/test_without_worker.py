@@ -44,6 +44,13 @@ def test_the_table_shows_the_newest_and_json_shows_all(cli):
     assert len(cli.json("jobs")) == 1200
 
 
+def test_the_table_tells_the_jobs_of_a_sweep_apart(cli):
+    cli.submit({"matrix": {"LR": ["0.1", "9" * 1000]}})
+    heading, short, long = cli.run("jobs").stdout.splitlines()
+    assert (heading.split()[-1], short.split()[-1]) == ("PARAMS", "LR=0.1")
+    assert long.endswith("9...")
+
+
 def test_one_bad_job_sends_none(cli):
     cli.submit(*[{"run": "a"}] * 1200, {"rnu": "a"}, code=2)
     assert cli.json("jobs") == []
@@ -105,6 +112,7 @@ def test_a_reader_that_leaves_early_does_not_halve_a_submission(cli):
 def test_ctrl_c_leaves_the_jobs_and_says_so(cli):
     [job] = cli.submit({"run": "a"})
     with cli.start("wait", job["id"], "--json") as process:
+        assert "this waits for a worker" in process.stderr.readline()
         assert process.stderr.readline() == "0/1 ended: 1 submitted\n"
         process.send_signal(signal.SIGINT)
         output, errors = process.communicate()

@@ -30,6 +30,20 @@ def test_the_recorded_cases(installation, cluster, tmp_path):
     assert not cluster.pods("broker/job")
 
 
+def test_a_drained_context_has_no_room_now(installation, cluster):
+    cluster.add_node("a", agent=False)
+    installation.start_worker(cluster)
+    client = installation.client
+    client.drain_context("east")
+    answers = client.fit_many([job(gpus="L4"), job(gpus="H100")])
+    assert [(each.fit, each.reason) for each in answers] == [
+        ("later", "Drained"),
+        ("never", "NeverFits"),
+    ]
+    client.resume_context("east")
+    assert client.fit(job(gpus="L4"))[0].fit == "now"
+
+
 def test_stock_and_hardware_seen_lately(installation, cluster):
     for name in ("a", "b"):
         cluster.add_node(name, agent=False)

@@ -156,7 +156,7 @@ def test_only_workers_write_state(guarded, role):
 
 def test_a_monitor_cannot_submit(guarded):
     monitor = Client(guarded.unix("monitor"), prefix=PREFIX)
-    with monitor, pytest.raises(Refused, match="no permissions"):
+    with monitor, pytest.raises(Refused, match=r"no permissions.*Check the user"):
         monitor.submit({"run": "true"})
 
 
