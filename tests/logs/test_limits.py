@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import redis
@@ -47,7 +48,8 @@ def test_a_noisy_job_and_stalled_readers_take_little_and_hold_nothing_up(
             ended = client.wait_many([each.id for each in others], 30)
             assert {each.state for each in ended} == {"succeeded"}
             # The node has dropped its first 5 MB.
-            eventually(lambda: list(cluster.plane.folder.glob("agent/logs/*/main/[2-9]")))
+            files = partial(cluster.plane.folder.glob, "agent/logs/*/main/*")
+            eventually(lambda: any(int(each.name) >= 2 for each in files()))
             assert WINDOW < published() - before < 4 * WINDOW
             client.cancel(noisy.id)
             no_pod_is_left(cluster)
