@@ -191,9 +191,9 @@ def _redis_cpu(info: dict[str, float]) -> float:
 
 
 def _pod_calls(servers: Rig) -> int:
-    """On pods themselves. The scheduler and the node agent use subresources."""
+    """On pods and their logs. The scheduler and the node agent use other subresources."""
     lines = servers.planes["east"].rest.get("/metrics").splitlines()
     wanted = re.compile(
-        r'apiserver_request_total\{.*resource="pods".*subresource="",verb="(?!LIST|WATCH)'
+        r'apiserver_request_total\{.*resource="pods".*subresource="(log)?",verb="(?!LIST|WATCH)'
     )
     return sum(int(float(line.split()[-1])) for line in lines if wanted.match(line))
