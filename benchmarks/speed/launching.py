@@ -7,6 +7,8 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import pairwise
+from statistics import mean, median
 
 from benchmarks.rig import Rig, cpu_seconds, rig
 from benchmarks.speed.figures import Figure, percentile, wait_for
@@ -28,71 +30,86 @@ from workers.sandbox import programs
 from workers.sandbox.nodes import node_manifest
 
 _PODS = 1000
+_TURNS = 5
 _SAMPLES = 200
 _WHOLE_JOBS = 1500
 
 
 def measure_rate() -> Iterator[Figure]:
+    """In turns, because one burst varies too much, and a fuller cluster is slower."""
     with rig() as servers:
-        nodes = [node_manifest(f"n{n}", "NVIDIA-L4", 8, agent=False) for n in range(4 * _PODS // 8)]
-        servers.create_all("/api/v1/nodes", nodes)
-
-        def manifests(namespace: str, turn: int) -> list[Json]:
-            add_namespace(servers, namespace)
-            return [like_ours(namespace, n, f"n{(turn * _PODS + n) // 8}") for n in range(_PODS)]
-
-        def posts(namespace: str, turn: int) -> float:
-            pods = manifests(namespace, turn)
-            return _rate(
-                servers, namespace, lambda: servers.create_all(pods_in(namespace), pods, at_once=32)
-            )
-
-        posts("warm-up", 0)
-        bare = posts("bare", 1)
-        file = servers.folder / "pods.json"
-        file.write_text(
-            json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests("kubectl", 2)})
-        )
-        command = [
-            str(programs.find("kubectl")),
-            f"--kubeconfig={servers.kubeconfig}",
-            f"--cache-dir={servers.folder}",
-            "create",
-            "-f",
-            str(file),
-        ]
-        kubectl = _rate(
-            servers, "kubectl", lambda: subprocess.run(command, capture_output=True, check=True)
-        )
-        start_installation(servers, "ours")
-        ours = _rate(servers, "ours", lambda: asyncio.run(_through_the_broker(servers)))
+        _by_posts(servers, "warm-up")
+        kubectl = _by_kubectl(servers, "kubectl")
+        bare, ours = [_by_posts(servers, "bare")], []
+        for turn in range(_TURNS):
+            ours.append(_by_the_broker(servers, f"ours-{turn}"))
+            bare.append(_by_posts(servers, f"bare-{turn}"))
+    ratios = [own / mean(around) for own, around in zip(ours, pairwise(bare), strict=True)]
     yield Figure(
         "pods a second, against 32 bare POSTs at once",
-        ours / bare,
+        median(ratios),
         "x",
         ("at least", 0.7),
-        f"{ours:.0f}/s against {bare:.0f}/s",
+        f"{median(ours):.0f}/s against {median(bare):.0f}/s; "
+        f"turns from {min(ratios):.2f} to {max(ratios):.2f}",
     )
     yield Figure(
         "the same, against kubectl create -f",
-        ours / kubectl,
+        median(ours) / kubectl,
         "x",
         ("at least", 1.2),
         f"against {kubectl:.0f}/s",
     )
 
 
-async def _through_the_broker(servers: Rig) -> None:
-    """Asks for the last pod by name, since counting them all again and again would slow it."""
-    client = AsyncClient(servers.redis.url, owner="bench", prefix="ours")
-    async with client, servers.api() as api, asyncio.timeout(180):
-        last = (await client.submit_many(sweep(_PODS)))[-1]
-        path = f"{pods_in('ours')}/{pod_name('ours', last.id, last.name, 1, 0)}"
-        while True:
-            with suppress(ApiError):
-                await api.get(path)
-                return
-            await asyncio.sleep(0.1)
+def _make_room(servers: Rig, name: str) -> list[str]:
+    """Adds nodes for just one burst, and returns each pod's."""
+    names = [f"{name}-{n // 8}" for n in range(_PODS)]
+    nodes = [node_manifest(each, "NVIDIA-L4", 8, agent=False) for each in names[::8]]
+    servers.create_all("/api/v1/nodes", nodes)
+    return names
+
+
+def _manifests(servers: Rig, namespace: str) -> list[Json]:
+    add_namespace(servers, namespace)
+    return [like_ours(namespace, *each) for each in enumerate(_make_room(servers, namespace))]
+
+
+def _by_posts(servers: Rig, namespace: str) -> float:
+    pods = _manifests(servers, namespace)
+    return _rate(
+        servers, namespace, lambda: servers.create_all(pods_in(namespace), pods, at_once=32)
+    )
+
+
+def _by_kubectl(servers: Rig, namespace: str) -> float:
+    file, pods = servers.folder / "pods.json", _manifests(servers, namespace)
+    file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": pods}))
+    command = [str(programs.find("kubectl")), "create", "-f", str(file)]
+    command += [f"--kubeconfig={servers.kubeconfig}", f"--cache-dir={servers.folder}"]
+    return _rate(
+        servers, namespace, lambda: subprocess.run(command, capture_output=True, check=True)
+    )
+
+
+def _by_the_broker(servers: Rig, name: str) -> float:
+    async def submit() -> None:
+        """Asks for the last pod by name, since counting them all again and again would slow it."""
+        client = AsyncClient(servers.redis.url, owner="bench", prefix=name)
+        async with client, servers.api() as api, asyncio.timeout(180):
+            last = (await client.submit_many(sweep(_PODS)))[-1]
+            path = f"{pods_in(name)}/{pod_name(name, last.id, last.name, 1, 0)}"
+            while True:
+                with suppress(ApiError):
+                    await api.get(path)
+                    return
+                await asyncio.sleep(0.1)
+
+    _make_room(servers, name)
+    worker = start_installation(servers, name)
+    rate = _rate(servers, name, lambda: asyncio.run(submit()))
+    worker.stop()
+    return rate
 
 
 def _rate(servers: Rig, namespace: str, create: Callable[[], object]) -> float:

@@ -38,13 +38,14 @@ async def _arq_rate(url: str) -> float:
 def _rates(servers: Rig) -> Iterator[Figure]:
     store, client = plain_redis(servers), servers.client("rates")
     worker = start_installation(servers, "rates")
-    baseline = asyncio.run(_arq_rate(servers.redis.url))
+    before = asyncio.run(_arq_rate(servers.redis.url))
     began = time.perf_counter()
     client.submit_many(sweep(_JOBS))
     sent = _JOBS / (time.perf_counter() - began)
     wait_for(lambda: store.zcard("rates:index:queued:bench") == _JOBS)
     queued = _JOBS / (time.perf_counter() - began)
     worker.stop()
+    baseline = (before + asyncio.run(_arq_rate(servers.redis.url))) / 2
     against = f"against {baseline:,.0f}/s"
     yield Figure(
         "submit_many, against enqueue_job",

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from broker.store.address import Address
     from workers.processes import Watch
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+
 
 @click.command()
 @config_option
@@ -70,6 +72,8 @@ def worker(
     address, settings = Address.resolve(redis_url), read_settings(config)
     watch = _monitor(address, listen) if listen else None
     gc.freeze()
+    # Nearly all that a pod's JSON allocates is freed by counting, so collect less often too.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     gc.enable()
 
     def serve_these(names: Sequence[str], line: socket | None) -> None:
