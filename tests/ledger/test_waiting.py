@@ -108,3 +108,17 @@ async def test_jobs_past_max_queued_are_rejected(bench):
     assert (await bench.ada.status(ids[2])).reason == "TooManyQueued"
     await east.claim()
     assert await bench.states(*await bench.queued({}, {})) == ["queued", "rejected"]
+
+
+async def test_launchers_hear_only_of_new_jobs_that_are_near_the_front(bench):
+    east = await bench.context()
+    await bench.queued(*[{}] * 200)
+    seen = (await east.lines.survey(0)).reached
+
+    await bench.queued({}, {"priority": -1})
+    assert (await east.lines.survey(seen)).changed == []
+
+    *_, urgent = await bench.queued({}, {"priority": 1})
+    [(_, _, front)] = (await east.lines.survey(seen)).changed
+    assert front.tickets[0].negative_priority == -1
+    assert await east.claim() == [urgent]

@@ -4,6 +4,7 @@ local ENDED = {succeeded = true, failed = true, cancelled = true, rejected = tru
 local ACTIVE = {starting = true, running = true}
 local ORDER_DIGITS = 12
 local ABSENT_SECONDS = 120
+local FURTHEST_SEEN = 100  -- at least DEPTH in lines.py
 
 local function load(id)
   local job = as_table(redis.call('HGETALL', key('job', id)))
@@ -51,10 +52,20 @@ end
 local function ticket(job) return string.format('%0' .. ORDER_DIGITS .. '.0f', job.order) .. job.id end
 local function job_of_ticket(text) return load(string.sub(text, ORDER_DIGITS + 1)) end
 
+-- A new job that is far down its line changes nothing that a launcher sees. Nor do later ones.
+local behind = {}
+local function out_of_sight(job)
+  local priority = tonumber(job.priority or 0)
+  if priority <= (behind[job.line] or -math.huge) then return true end
+  if redis.call('ZRANK', key('line', job.line), ticket(job)) < FURTHEST_SEEN then return false end
+  behind[job.line] = priority
+  return true
+end
+
 local announced = {}
-local function join_line(job)
+local function join_line(job, new)
   redis.call('ZADD', key('line', job.line), 0 - (job.priority or 0), ticket(job))
-  if announced[job.line] then return end
+  if announced[job.line] or (new and out_of_sight(job)) then return end
   announced[job.line] = true
   if redis.call('HEXISTS', key('lines'), job.line) == 0 then
     redis.call('HSET', key('lines'), job.line, redis.call('HGET', key('shapes'), job.spec))
@@ -81,7 +92,8 @@ end
 
 -- A queued job that is `held`, by a backoff or by dependencies, is in no line until it is let go.
 local function move(job, state, fields)
-  if job.state then redis.call('ZREM', key('index', job.state, job.owner), job.id) end
+  local new = not job.state
+  if not new then redis.call('ZREM', key('index', job.state, job.owner), job.id) end
   redis.call('ZADD', key('index', state, job.owner), job.order, job.id)
   if job.state == 'queued' then
     leave_line(job)
@@ -108,7 +120,7 @@ local function move(job, state, fields)
     if redis.call('EXISTS', key('dependents', job.id)) == 1 then set_timer('ended', job.id, now) end
   end
   announce(job, 'job.' .. state, fields)
-  if state == 'queued' and not job.held then join_line(job) end
+  if state == 'queued' and not job.held then join_line(job, new) end
 end
 
 local function let_go(job)
