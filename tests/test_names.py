@@ -18,6 +18,8 @@ ContainerStatusUnknown Created Default DisruptionTarget DoesNotExist Exists Fail
 False Gt In Ingress Killing Lt Memory Neuron Never NoExecute NoSchedule NotIn Opaque Other Pod
 PodInitializing PodScheduled PreemptionByScheduler PreferNoSchedule ReadWriteOnce Ready Running
 ScheduleAnyway Secret Service Started Strict Succeeded True Unconfined Unhealthy Warning
+PostStartHookError ErrImageNeverPull Pulled SignatureValidationFailed TerminationTarget Unknown
+CrashLoopBackOff
 """
 # Put together from a kind of object or an error's class, or named by Kubernetes alone.
 NOT_SPELT = {"Refused", "KeyConflict", "ErrImagePull", "ImagePullBackOff", "Pulling"}

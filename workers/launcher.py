@@ -11,8 +11,10 @@ from workers.attempts.bench import Workbench
 from workers.ledger.attempts import Placement
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.lines import DEPTH, LineLedger
+from workers.placement.explain import BUSY_REASONS
+from workers.placement.fit import judge
 from workers.placement.scheduler import Decision, Leave, Moment, Rules, Scheduler, Start
-from workers.placement.strategy import Answer, Ground, Plan, plan_for
+from workers.placement.strategy import Answer, Ground, Plan, keeping_off, plan_for
 from workers.pods.manifest import final_pod
 from workers.pods.order import PodOrder
 from workers.pods.outcome import Outcome
@@ -23,7 +25,7 @@ from workers.waiting.board import Board
 from workers.waiting.lines import Line
 from workers.waiting.setbacks import Setbacks
 
-# An autoscaler is asked only once contexts that have room now have had their chance.
+# An autoscaler is asked, or a bad node tried again, only once other contexts have had their chance.
 _GROW_AFTER_SECONDS = 1.0
 _BEHIND_URGENT_SECONDS = 0.02
 _IDLE_SECONDS = 5.0
@@ -89,6 +91,9 @@ class Launcher:
         """Why the line's first job is not starting here, unless it is about to."""
         ground, limit = self._ground(), self._settings.owner(line.owner).max_gpus
         answer = line.shape.answer(ground, line.missing_secrets, limit)
+        if answer.reason == "NeverFits" and self._awaits_new_nodes(line):
+            message = f"{answer.message}. Waiting, since a node is new and may still be starting up"
+            return Answer("later", "NodesUnavailable", message)
         if answer.fit == "never" or answer.reason == "SecretMissing":
             return answer
         if limited := self._decision.limited.get(line.id):
@@ -97,11 +102,35 @@ class Launcher:
             return setback
         if answer.reason in ("CapacityUnknown", "Provisioning") and not self._floating_room():
             return Answer("later", "TooManyPending", "max_pending jobs already await a node")
+        if answer.fit == "now" and line.avoidance.nodes and not line.may_return:
+            nodes = ", ".join(line.avoidance.nodes[:3])
+            return Answer(
+                "later", "NodesUnavailable", f"it avoids {nodes}, where it failed to start"
+            )
         if answer.fit in ("now", "unknown") and line.id in self._decision.no_room:
             return self._scheduler.in_the_way(line, ground) or answer
         if answer.fit == "later" and (own := self._scheduler.reservations.get(line.id)):
             return answer._replace(message=f"{answer.message}; {own.notice()}")
         return answer
+
+    def _awaits_new_nodes(self, line: Line) -> bool:
+        history, now = self._bench.picture.history, time.time()
+        waited = self.board.redis_time(time.monotonic()) - line.front.queued_at
+        return any(
+            history.may_fit_once_started(each.demand, line.count, now - waited, now)
+            for each in line.shape.candidates
+        )
+
+    def _may_return(self, line: Line, now: float) -> bool:
+        """A job waits for another node only if one of those that it avoids could not start it."""
+        waited, avoidance = now - line.since, line.avoidance
+        if not avoidance.unable or waited >= self._bench.site.settings.bad_nodes.avoid_for:
+            return True
+        elsewhere = (keeping_off(each, avoidance.nodes).demand for each in line.shape.candidates)
+        return waited >= _GROW_AFTER_SECONDS and not any(
+            judge(self._capacity, demand, line.count).reason in ("Fits", *BUSY_REASONS)
+            for demand in elsewhere
+        )
 
     async def _one_pass(self) -> float:
         """Returns how long to wait for news before the next."""
@@ -129,8 +158,7 @@ class Launcher:
         due = [self._setbacks.next_change(now)]
         if decision.look_again:
             due.append(decision.look_again - self.board.redis_time(0))
-        if self._bench.site.settings.autoscaler:
-            due.append(self.board.newest + _GROW_AFTER_SECONDS)
+        due.append(self.board.newest + _GROW_AFTER_SECONDS)
         return min([_IDLE_SECONDS, *(moment - now for moment in due if moment and moment > now)])
 
     def _moment(self, now: float) -> Moment:
@@ -138,6 +166,7 @@ class Launcher:
             line = self.lines[line_id]
             if line.missing_secrets or self.board.drained:
                 return None
+            line.may_return = line.may_return or self._may_return(line, now)
             return self._setbacks.leave(line_id, now, grow=now >= line.since + _GROW_AFTER_SECONDS)
 
         # Jobs that the API server could not take soon are better left to other contexts.

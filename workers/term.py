@@ -152,14 +152,13 @@ class Term:
     def picture_changed(self, *, more_room: bool, nodes: bool) -> None:
         self._stock.bell.ring()
         if nodes:
-            self._stock.nodes_changed = True
             self._quarantine.nodes_changed()
             self._reporter.look_again()
         if more_room or nodes:
             self._launcher.bell.ring()
 
     def _attempt_changed(self, attempt: Attempt, outcome: Outcome | None) -> None:
-        for node, reason in attempt.blamed_nodes() if outcome else ():
+        for node, reason in attempt.blamed_nodes.items() if outcome else ():
             self._quarantine.strike(node, attempt.job_id, reason)
         self._launcher.attempt_changed(attempt, outcome)
 
@@ -175,5 +174,5 @@ class Term:
             self._picture.sight,
             autoscaler=self._site.settings.autoscaler is not None,
             node_shapes=self._node_shapes,
-            seen_lately=self._stock.seen_lately,
+            seen_lately=self._picture.history.earlier(),
         )

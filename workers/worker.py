@@ -33,6 +33,7 @@ from workers.upkeep import Upkeep
 
 _STANDBY_POLL_SECONDS = 0.5
 _TROUBLE_SECONDS = 60
+_IDENTITY_POLLS = 6
 
 _log = structlog.get_logger()
 
@@ -69,6 +70,7 @@ class ContextWorker:
         self._role: Role = "connecting"
         self._picture: Picture | None = None
         self._tally = Tally()
+        self._identity_trouble = ""
 
     async def run(self) -> None:
         structlog.contextvars.bind_contextvars(context=self._site.context)
@@ -140,8 +142,8 @@ class ContextWorker:
             try:
                 prepared = await prepare(api, self._site, bound)
             except IdentityClash as clash:
-                await self._report(str(clash))
-                raise
+                await self._await_identity(clash, bound)
+                continue
             except KubeError as error:
                 if str(error) != said:
                     said, remedy = str(error), remedy_for(error, self._context)
@@ -152,6 +154,32 @@ class ContextWorker:
                 return prepared
             await backoff.sleep()
             self._follow_kubeconfig()
+
+    async def _await_identity(self, clash: IdentityClash, bound: str | None) -> None:
+        """The worker stays up, since it may be the only one that can obey a `forget`.
+
+        It returns when it is worth looking at the cluster again.
+        """
+        scripts = Scripts(self._redis, self._keys.prefix, self._site.context)
+        left, active = await scripts.run("await_identity")
+        trouble = str(clash)
+        if active:
+            trouble += (
+                f" Before `forget`, give up its {active} active jobs with `broker requeue "
+                f"--context {self._site.context} --owner OWNER`."
+            )
+        while left > 0:
+            await asyncio.sleep(_STANDBY_POLL_SECONDS)
+            before, (left, _) = left, await scripts.run("await_identity")
+            if left > before:
+                raise clash  # Another worker is serving the name, so this is the wrong cluster.
+        if trouble != self._identity_trouble:
+            self._identity_trouble = trouble
+            _log.error("cannot serve the context yet", error=trouble)
+        await self._report(trouble)
+        for _ in range(_IDENTITY_POLLS):
+            if await self._bound_identity() == bound:
+                await asyncio.sleep(_STANDBY_POLL_SECONDS)
 
     def _follow_kubeconfig(self) -> None:
         """Even a new server is safe to follow: the identity check comes before any job."""

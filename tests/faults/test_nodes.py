@@ -36,6 +36,7 @@ def test_nodes_leave_or_fall_silent_with_and_without_a_worker(installation, clus
     report(cluster, "blinks", Ready="Unknown")
     eventually(lambda: "NodeNotReady" in [each.reason for each in client.events(job=blinks.id)])
     report(cluster, "blinks")
+    installation.until(blinks, state="running", reason=None)
     cluster.delete(f"{NODES}/left")
     report(cluster, "silent", Ready="Unknown")
     report(cluster, "cancelled", Ready="False")

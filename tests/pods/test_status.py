@@ -13,7 +13,7 @@ from workers.settings.model import ContextSettings
 
 STATUSES = Path(__file__).with_name("statuses")
 LABELS = {"broker/install": "ours", "broker/job": "j", "broker/attempt": "1"}
-DELETING = {"deletionTimestamp": "2026-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30}
+DELETING = {"deletionTimestamp": "2099-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30}
 RECORDED = {
     "succeeded": ("ended", True, ("succeeded", None, 0)),
     "main-done-sidecar-running": ("ended", True, ("succeeded", None, 0)),

@@ -5,24 +5,27 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import structlog
 
 from broker.model.job import JobSpec, overrides_of
-from broker.model.options import options_of
+from broker.model.options import contexts_of, options_of
 from broker.model.quantities import format_duration
 from broker.store.holdings import Holding
 from broker.store.jobs import StoredJob
 from workers.attempts.bench import Workbench
 from workers.attempts.creation import Creation
 from workers.attempts.delivery import Delivery
-from workers.ledger.attempts import Placement, decided_outcome
+from workers.ledger.attempts import Placement, avoidances_of, decided_outcome
 from workers.logs.confidences import Author
+from workers.placement.node_health import may_be_the_nodes_fault
+from workers.pods.avoidance import Avoidance
 from workers.pods.gang import introduction
 from workers.pods.naming import pod_name
 from workers.pods.narration import Narration, Remark
 from workers.pods.order import PodOrder
-from workers.pods.outcome import CANCELLED, Outcome, settlement_of
+from workers.pods.outcome import CANCELLED, REFUSALS, Outcome, settlement_of
 from workers.pods.patience import NodeState, Patience
 from workers.pods.status import LOST, PodView
 from workers.pods.tenure import tenure_of
@@ -31,6 +34,7 @@ from workers.signals import Bell
 
 # A pod can come and go while a watch is down. One that it has not shown by now is asked for.
 _UNSEEN_SECONDS = 10.0
+_NODE_IS_BACK = (None, "its node is ready again")
 
 _log = structlog.get_logger()
 
@@ -53,6 +57,9 @@ class Attempt:
         self.pods = {n: bench.picture.pods[n] for n in self.names if n in bench.picture.pods}
         self.cancelled = bool(job.fields.keys() & {"cancel", "evacuate", "verdict"})
         self.over = False
+        self.avoidance = avoidances_of(job).get(bench.site.context, Avoidance())
+        self.blamed_nodes: dict[str, str] = {}
+        """Once it is over: the nodes that may have ended it, each with the reason."""
         self.bell = Bell()
         placed_at = job.attempts()[-1]["placed_at"]
         self.author = Author(job.id, self.number, self.owner, len(self.names), placed_at, secrets)
@@ -68,7 +75,7 @@ class Attempt:
         self._narration = Narration()
         self._patience = Patience(bench.site.settings, pinned=bool(self.placement.nodes))
         self._running_since: float | None = None
-        self._slow_nodes: list[str] = []
+        self._node_is_silent = job.fields.get("reason") == "NodeNotReady"
         self._expires: float | None = None
         self._introduced = len(self.names) == 1
         self._announced = False
@@ -77,14 +84,6 @@ class Attempt:
     def pending(self) -> bool:
         """Whether a pod still needs a node."""
         return not all(name in self.pods and self.pods[name].node for name in self.names)
-
-    def blamed_nodes(self) -> list[tuple[str, str]]:
-        """Those on which the infrastructure ended a pod, each with the reason."""
-        return [
-            (pod.node, pod.outcome.reason or "")
-            for pod in self.pods.values()
-            if pod.node and pod.outcome and pod.outcome.kind == "interrupted"
-        ] + [(node, "StartTimeout") for node in self._slow_nodes]
 
     def see(self, pod: PodView) -> None:
         pod = self.pods[pod.name] = pod.after(self.pods.get(pod.name))
@@ -104,6 +103,10 @@ class Attempt:
 
     def hear(self, pod: str, remark: Remark) -> None:
         self._patience.hear(pod, remark)
+        # A takeover lists old events again, and the watch on nodes tells when a node is back.
+        past = remark.time <= float(self._job.fields.get("started_at", -1))
+        if past or (remark.reason == "NodeNotReady" and self._bench.picture.sight != "nothing"):
+            return
         if remark.warning or self._running_since is None:
             self._narration.add(remark.reason, remark.message)
         self.bell.ring()
@@ -124,6 +127,7 @@ class Attempt:
         outcome = await self._stop(
             decided_outcome(self._job) or outcome or await self._follow(spec)
         )
+        outcome = await self._note_where_not_to_go(outcome, spec)
         settlement = settlement_of(outcome, spec, self._job.fields)
         logged = [pod.rank for pod in self._ranks() if pod.logging]
         tenure = tenure_of(self._ranks(), ran=self._running_since is not None)
@@ -139,6 +143,27 @@ class Attempt:
             reason=outcome.reason,
         )
         return outcome, fence
+
+    async def _note_where_not_to_go(self, outcome: Outcome, spec: JobSpec) -> Outcome:
+        """A refusal is final only once no other context is left to try."""
+        ledger, context = self._bench.ledger, self._bench.site.context
+        avoidances, own = avoidances_of(self._job), self.avoidance
+        if outcome.reason in REFUSALS:
+            refusing = {context, *(name for name, each in avoidances.items() if each.refusal)}
+            if not set(contexts_of(spec.resources) or await ledger.contexts()) - refusing:
+                return outcome
+            # Without the pod's name, so that like jobs get the same line.
+            message = (outcome.message or "").replace(f' "{self.names[0]}"', "")
+            own, outcome = (
+                Avoidance(refusal=(outcome.reason, message)),
+                replace(outcome, kind="withdrawn"),
+            )
+        elif self.blamed_nodes:
+            unable = any(p.node in self.blamed_nodes and not p.started for p in self._ranks())
+            own = own.with_nodes(list(self.blamed_nodes), unable=unable)
+        if own != self.avoidance:
+            await ledger.avoid(self._job, self.number, {**avoidances, context: own})
+        return outcome
 
     async def _recover(self) -> Outcome | None:
         """The pods have run, so one that is missing is never made again."""
@@ -193,13 +218,23 @@ class Attempt:
         for pod in pods:
             if pod.reason:
                 self._narration.add(pod.reason, pod.message)
-            if not pod.stopped and self._node_state(pod) == "silent":
-                self._narration.add("NodeNotReady", f"node {pod.node} is not ready")
         await self._narrate()
+        await self._report_silent_nodes()
         whole = len(pods) == len(self.names)
         if self._running_since is None and whole and all(pod.started for pod in pods):
             self._running_since = time.monotonic()
             await self._bench.ledger.run(self.job_id, self.number)
+
+    async def _report_silent_nodes(self) -> None:
+        live = [pod for pod in self._ranks() if not pod.stopped]
+        silent = next((pod.node for pod in live if self._node_state(pod) != "ready"), None)
+        if not live or self._bench.picture.problem or bool(silent) == self._node_is_silent:
+            return
+        if silent and self._bench.picture.node_state(silent) == "gone":
+            return
+        self._node_is_silent = bool(silent)
+        news = ("NodeNotReady", f"node {silent} is not ready") if silent else _NODE_IS_BACK
+        await self._bench.ledger.progress(self.job_id, self.number, *news)
 
     async def _tell(self, reason: str, message: str) -> None:
         self._narration.add(reason, message)
@@ -232,21 +267,25 @@ class Attempt:
             return outcome
         if self.cancelled:
             return CANCELLED
-        if lost := next((pod for pod in pods if self._given_up(pod)), None):
-            if self._node_state(lost) == "ready":
-                return of_rank(LOST, lost, pods)
-            gone = self._node_state(lost) == "gone"
-            message = f"node {lost.node} has {'left the cluster' if gone else 'stopped answering'}"
-            return of_rank(Outcome("interrupted", "NodeLost", message), lost, pods)
         now = time.monotonic()
-        return next((outcome for due, outcome in deadlines if due <= now), None)
+        return self._loss() or next((outcome for due, outcome in deadlines if due <= now), None)
+
+    def _loss(self) -> Outcome | None:
+        pods = self._ranks()
+        if not (lost := next((pod for pod in pods if self._given_up(pod)), None)):
+            return None
+        if self._node_state(lost) == "ready":
+            return of_rank(LOST, lost, pods)
+        gone = self._node_state(lost) == "gone"
+        message = f"node {lost.node} has {'left the cluster' if gone else 'stopped answering'}"
+        return of_rank(Outcome("interrupted", "NodeLost", message), lost, pods)
 
     async def _stop(self, outcome: Outcome) -> Outcome:
         """Nothing is recorded, and so nothing runs again, while a pod may still be running."""
-        if outcome.reason == "StartTimeout":
+        suspects = [(pod, outcome) for pod in self._ranks() if pod.rank == outcome.rank]
+        if outcome.reason == "StartTimeout" and len(self.names) > 1:
             # A rank that has an address is only waiting for the others.
-            slow = [pod for pod in self._ranks() if len(self.names) == 1 or not pod.address]
-            self._slow_nodes = [pod.node for pod in slow if pod.node]
+            suspects = [(pod, outcome) for pod in self._ranks() if not pod.address]
         resumed = "verdict" in self._job.fields
         deleted = {pod.name for pod in self._ranks() if resumed and pod.deleting}
         while left := [pod for pod in self._ranks() if not self._stopped(pod)]:
@@ -260,8 +299,17 @@ class Attempt:
             else:
                 await self._wait()
         await self._report()
+        suspects += [(pod, pod.outcome) for pod in self._ranks() if pod.outcome]
+        self.blamed_nodes = {
+            pod.node: end.reason or ""
+            for pod, end in suspects
+            if pod.node and end.kind == "interrupted" and may_be_the_nodes_fault(end.reason)
+        }
         if len(self.pods) < len(self.names):
             return outcome  # Whatever some ranks did, the job as a whole never ran.
+        # Ranks fail for want of a peer long before its node is known to be lost.
+        if outcome.reason == "Error" and (loss := self._loss()) and loss.reason == "NodeLost":
+            return loss
         return in_hindsight(outcome, self._ranks(), deleted)
 
     def _ranks(self) -> list[PodView]:

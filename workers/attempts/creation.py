@@ -8,6 +8,7 @@ from workers.backoff import Backoff
 from workers.kube.api import Json
 from workers.kube.errors import KubeError
 from workers.ledger.attempts import Placement
+from workers.pods.avoidance import Avoidance, prefer_other_nodes
 from workers.pods.manifest import final_pod, placeholder_pod
 from workers.pods.order import PodOrder
 from workers.pods.outcome import CANCELLED, Outcome
@@ -21,6 +22,7 @@ class Creating(Protocol):
     pods: dict[str, PodView]
     cancelled: bool
     placement: Placement
+    avoidance: Avoidance
 
 
 class Creation:
@@ -101,4 +103,7 @@ class Creation:
         placement = self._attempt.placement
         node = placement.nodes[order.rank] if placement.nodes else None
         device = placement.devices[order.rank]
-        return final_pod(order, device, node, nvidia_runtime=self._bench.nvidia_runtime)
+        pod = final_pod(order, device, node, nvidia_runtime=self._bench.nvidia_runtime)
+        if node is None:
+            prefer_other_nodes(pod, self._attempt.avoidance.nodes)
+        return pod

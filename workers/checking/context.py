@@ -9,7 +9,7 @@ from broker.model.job import JobSpec
 from broker.model.options import options_of
 from broker.model.sealing import public_key_of
 from workers.checking.report import Finding, Report
-from workers.cluster.identity import stored_private_key
+from workers.cluster.identity import secret_of, stored_private_key
 from workers.cluster.permissions import Permission, permissions_for
 from workers.kube.api import Api
 from workers.kube.contexts import KubeContext
@@ -157,6 +157,8 @@ async def _trial_ports(api: Api, site: Site, report: Report) -> None:
 async def _identity(api: Api, site: Site, identities: Mapping[str, str]) -> None:
     key = await stored_private_key(api, site)
     public = key and public_key_of(key)
+    if key is None and site.context in identities:
+        raise IdentityClash.no_key(site.context, secret_of(site))
     if identities.get(site.context, public) != public:
         raise IdentityClash.other_cluster(site.context)
     for name, identity in identities.items():

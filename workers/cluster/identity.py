@@ -17,7 +17,7 @@ async def private_key_of(api: Api, site: Site, bound: str | None) -> str:
     """`bound` is the public key that Redis knows this context by. With none, a key is made."""
     while (key := await stored_private_key(api, site)) is None:
         if bound:
-            raise IdentityClash.other_cluster(site.context)
+            raise IdentityClash.no_key(site.context, secret_of(site))
         name = naming.identity_name(site.install)
         secret = {
             "metadata": {"name": name, "labels": {naming.INSTALL: site.install}},
@@ -29,7 +29,13 @@ async def private_key_of(api: Api, site: Site, bound: str | None) -> str:
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise
+    if bound and public_key_of(key) != bound:
+        raise IdentityClash.other_cluster(site.context)
     return key
+
+
+def secret_of(site: Site) -> str:
+    return f"{site.namespace}/{naming.identity_name(site.install)}"
 
 
 async def stored_private_key(api: Api, site: Site) -> str | None:
@@ -44,5 +50,5 @@ async def stored_private_key(api: Api, site: Site) -> str | None:
         key = b64decode(secret["data"][_FIELD]).decode()
         public_key_of(key)
     except (KeyError, ValueError, TypeError):
-        raise Refused(f"The Secret {site.namespace}/{name} holds no key. Delete it.") from None
+        raise Refused(f"The Secret {secret_of(site)} holds no key. Delete it.") from None
     return key

@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable, Set
+from datetime import datetime
 from typing import Protocol
 
 from workers.kube.api import Api, Json
 from workers.kube.watch import Watch
 from workers.placement.capacity import Capacity
 from workers.placement.node_health import gpu_fault
+from workers.placement.node_history import NodeHistory
 from workers.placement.strategy import Sight
 from workers.pods.order import Site
 from workers.pods.patience import NodeState
@@ -26,6 +28,7 @@ class Picture:
 
     def __init__(self, api: Api, site: Site) -> None:
         self.capacity = Capacity()
+        self.history = NodeHistory()
         self.pods: dict[str, PodView] = {}
         self.faults: dict[str, str] = {}
         """The GPU faults that nodes report."""
@@ -100,11 +103,16 @@ class Picture:
         had_fault = self.faults.pop(name, None) is not None
         if fault := gpu_fault(node):
             self.faults[name] = fault
-        if self.capacity.put_node(node) or had_fault != bool(fault):
+        changed = self.capacity.put_node(node)
+        if changed and (machine := self.capacity.machine(name)):
+            created = datetime.fromisoformat(node["metadata"]["creationTimestamp"]).timestamp()
+            self.history.put(machine, created, time.time())
+        if changed or had_fault != bool(fault):
             self._tell(more_room=True, nodes=True)
 
     def _drop_node(self, name: str) -> None:
         self.capacity.remove_node(name)
+        self.history.remove(name, time.time())
         self.faults.pop(name, None)
         self._tell(more_room=False, nodes=True)
 

@@ -1,6 +1,7 @@
 """What kubelets say about our pods. Some causes, such as a failed mount, show only here."""
 
 from collections.abc import Callable
+from datetime import datetime
 
 from workers.kube.api import Api, Json
 from workers.kube.watch import Watch
@@ -26,9 +27,10 @@ class PodEvents:
         mounting = reason == "Unhealthy" and f"{{{MOUNTER}" in pod.get("fieldPath", "")
         if reason and not mounting:
             warning = event.get("type") == "Warning"
-            self._deliver(
-                pod.get("name", ""), Remark(reason, event.get("message") or reason, warning)
-            )
+            remark = Remark(reason, event.get("message") or reason, warning)
+            if said := event.get("lastTimestamp") or event.get("eventTime"):
+                remark = remark._replace(time=datetime.fromisoformat(said).timestamp())
+            self._deliver(pod.get("name", ""), remark)
 
     def begin_list(self) -> None:
         pass

@@ -34,7 +34,7 @@ class Quarantine:
 
     async def recall(self) -> None:
         self._stored = await self._ledger.table("avoided")
-        known = {node: Avoidance(*orjson.loads(text)) for node, text in self._stored.items()}
+        known = {node: Avoidance(*orjson.loads(text)[:2]) for node, text in self._stored.items()}
         self._struck = {node: each for node, each in known.items() if each.until}
         self._enforce()
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from dataclasses import asdict
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import orjson
 
@@ -14,8 +14,6 @@ from workers.placement.inventory import inventory, node_stock
 from workers.signals import Bell
 
 _SHORTEST_PAUSE = 0.1
-_LATELY_SECONDS = 24 * 3600.0
-_MOST_ABSENT_NODES = 1000
 _SIGHT = {
     "all": "",
     "nodes": "may not list pods in other namespaces, so free capacity is unknown",
@@ -24,23 +22,23 @@ _SIGHT = {
 
 
 class Stocktaker:
-    """It also remembers nodes that have left, which for a day still count against `never`."""
+    """It also stores the nodes' history, so that a takeover forgets none of it."""
 
     def __init__(self, picture: Picture, ledger: ContextLedger) -> None:
         self.bell = Bell()
-        self.nodes_changed = True
-        self.seen_lately: list[dict[str, Any]] = []
         self._picture = picture
         self._ledger = ledger
         self._described: object = None
         self._nodes: dict[str, str] = {}
-        self._hardware: dict[str, str] = {}
-        self._expires = float("inf")
+        self._hardware: dict[str, dict[str, str]] = {}
 
     async def recall(self) -> None:
         self._nodes = await self._ledger.table("nodes")
-        self._hardware = await self._ledger.table("hardware")
-        self.seen_lately = [orjson.loads(text)["node"] for text in self._hardware.values()]
+        stored = await self._ledger.table("hardware")
+        for field, text in stored.items():
+            self._hardware.setdefault(field.partition("/")[0], {})[field] = text
+        records = {field: orjson.loads(text) for field, text in stored.items()}
+        self._picture.history.load(records, time.time())
 
     async def run(self) -> NoReturn:
         while True:
@@ -54,8 +52,7 @@ class Stocktaker:
         problem, sight = picture.problem, picture.sight
         gpus = None
         if not problem:
-            if self.nodes_changed or time.time() > self._expires:
-                await self._remember_hardware()
+            await self._store_history()
             unknown = {} if sight == "all" else {"free": None, "largest": None}
             gpus = as_json([asdict(each) | unknown for each in inventory(picture.capacity)])
             old, self._nodes = self._nodes, self._node_rows()
@@ -73,19 +70,15 @@ class Stocktaker:
             by_node.setdefault(row.node, []).append(row if known else asdict(row) | unknown)
         return {name: as_json(rows) for name, rows in by_node.items()}
 
-    async def _remember_hardware(self) -> None:
-        self.nodes_changed = False
-        now, present = time.time(), self._picture.capacity.hardware()
-        absent = {
-            name: {"left": now} | orjson.loads(text)
-            for name, text in self._hardware.items()
-            if name not in present
-        }
-        latest = sorted(absent, key=lambda name: -absent[name]["left"])[:_MOST_ABSENT_NODES]
-        kept = {n: absent[n] for n in latest if absent[n]["left"] + _LATELY_SECONDS > now}
-        self._expires = min((e["left"] for e in kept.values()), default=1e18) + _LATELY_SECONDS
-        entries = kept | {name: {"node": node} for name, node in present.items()}
-        # Present nodes are in it too, so that one counts from the very moment that it leaves.
-        self.seen_lately = [each["node"] for each in entries.values()]
-        old, self._hardware = self._hardware, {name: as_json(e) for name, e in entries.items()}
-        await self._ledger.rewrite("hardware", old, self._hardware)
+    async def _store_history(self) -> None:
+        history = self._picture.history
+        history.expire(time.time())
+        old: dict[str, str] = {}
+        new: dict[str, str] = {}
+        while history.changed:
+            name = history.changed.pop()
+            old |= self._hardware.pop(name, {})
+            if records := {field: as_json(each) for field, each in history.records(name).items()}:
+                self._hardware[name] = records
+                new |= records
+        await self._ledger.rewrite("hardware", old, new)

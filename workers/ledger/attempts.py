@@ -7,15 +7,21 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import orjson
+from pydantic import TypeAdapter
 
+from broker.model.identity import digest
 from broker.model.job import JobSpec
 from broker.store.jobs import StoredJob
 from workers.ledger.scripts import Scripts, as_json
 from workers.placement.accelerators import Device
+from workers.pods.avoidance import AVOIDANCES, Avoidances
 from workers.pods.outcome import Outcome, Settlement
 from workers.pods.tenure import Tenure
 
 _MOST_CACHED_SPECS = 128
+# These ignore the keys that a later release adds.
+_DEVICES = TypeAdapter(list[Device | None])
+_OUTCOME = TypeAdapter(Outcome)
 
 
 @dataclass(frozen=True)
@@ -42,13 +48,17 @@ class Placement:
     @classmethod
     def of(cls, job: StoredJob) -> "Placement":
         stored = orjson.loads(job.fields["placement"])
-        devices = [each and Device(**each) for each in stored["devices"]]
+        devices = _DEVICES.validate_python(stored["devices"])
         return cls(stored["option"], stored["nodes"], devices)
 
 
 def decided_outcome(job: StoredJob) -> Outcome | None:
     """Set if a worker had begun to stop the attempt's pods."""
-    return Outcome(**orjson.loads(job.fields["verdict"])) if "verdict" in job.fields else None
+    return _OUTCOME.validate_json(job.fields["verdict"]) if "verdict" in job.fields else None
+
+
+def avoidances_of(job: StoredJob) -> Avoidances:
+    return AVOIDANCES.validate_json(job.fields.get("avoid", "{}"))
 
 
 class AttemptLedger:
@@ -93,7 +103,18 @@ class AttemptLedger:
     async def run(self, job_id: str, attempt: int) -> None:
         await self._scripts.run("run", id=job_id, attempt=attempt)
 
-    async def progress(self, job_id: str, attempt: int, reason: str, message: str) -> None:
+    async def contexts(self) -> set[str]:
+        return set(await self._scripts.read("SMEMBERS", self._keys.contexts))
+
+    async def avoid(self, job: StoredJob, attempt: int, avoidances: Avoidances) -> None:
+        """Gives the job a line that it shares only with like jobs that avoid the same."""
+        text = AVOIDANCES.dump_json(avoidances, exclude_defaults=True).decode()
+        shape = await self._scripts.read("HGET", self._keys.shapes, job.plan["spec"])
+        await self._scripts.run(
+            "avoid", id=job.id, attempt=attempt, avoid=text, line=digest([shape, text])
+        )
+
+    async def progress(self, job_id: str, attempt: int, reason: str | None, message: str) -> None:
         await self._scripts.run(
             "progress", id=job_id, attempt=attempt, reason=reason, message=message
         )

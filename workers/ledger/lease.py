@@ -28,6 +28,15 @@ class IdentityClash(Refused):
         )
 
     @classmethod
+    def no_key(cls, context: str, secret: str) -> "IdentityClash":
+        return cls(
+            f"The Secret {secret} is missing, so either it was deleted, or the context name "
+            f"{context!r} is bound to the identity of another cluster or namespace. If this is "
+            "another cluster, give it a name of its own. Otherwise restore the Secret, or run "
+            f"`broker contexts forget {context}` and then create your secrets again."
+        )
+
+    @classmethod
     def other_name(cls, context: str, other: str) -> "IdentityClash":
         return cls(
             f"Context {context!r} has the identity of context {other!r}: they are the same cluster "

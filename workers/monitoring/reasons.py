@@ -10,12 +10,26 @@ _FAILED = (
     *("PolicyRefused", "InvalidPod", "UploadMissing"),
 )
 _INTERRUPTED = ("Evicted", "Preempted", "PodLost", "NodeLost", "StartTimeout", "NameTaken")
+_NODE_FAULTS = (
+    "NodeRebooted",
+    "UnexpectedAdmissionError",
+    "FailedCreatePodSandBox",
+    "NetworkNotReady",
+)
+_REFUSED = ("PodRefused", "ServiceRefused", "IngressRefused", "SecretRefused")
 
 ATTEMPTS: Mapping[str, tuple[str, ...]] = {
     "succeeded": ("",),
     "failed": _FAILED,
-    "interrupted": (*_INTERRUPTED, "UnexpectedAdmissionError"),
-    "withdrawn": ("Unschedulable", "ProvisionTimeout", "QuotaExceeded", "Forbidden", "Drained"),
+    "interrupted": (*_INTERRUPTED, *_NODE_FAULTS, "StartError"),
+    "withdrawn": (
+        "Unschedulable",
+        "ProvisionTimeout",
+        "QuotaExceeded",
+        "Forbidden",
+        "Drained",
+        *_REFUSED,
+    ),
     "cancelled": ("Cancelled",),
     "abandoned": ("Requeued",),
 }

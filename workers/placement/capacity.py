@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from workers.placement.accelerators import Device
 from workers.placement.census import Census
@@ -126,10 +126,6 @@ class Capacity:
 
     def nodes(self) -> list[Node]:
         return [self._nodes[name] for name in sorted(self._nodes)]
-
-    def hardware(self) -> dict[str, dict[str, Any]]:
-        """Manifests that `judge` takes as `also` once these nodes are gone."""
-        return {name: node.machine.manifest() for name, node in self._nodes.items()}
 
     def models(self, demand: Demand) -> list[str | None]:
         return self._shelves.models(demand)

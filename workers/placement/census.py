@@ -13,7 +13,7 @@ class Census:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self._nodes = nodes
         self._groupings: dict[tuple[str, ...], list[list[Machine]]] = {}
-        self._absent: dict[str, tuple[Manifest, Machine]] = {}
+        self._absent: dict[int, tuple[Manifest, Machine]] = {}
 
     def forget(self) -> None:
         """To be called when a machine comes, goes or changes."""
@@ -39,8 +39,9 @@ class Census:
         last, self._absent = self._absent, {}
         machines = []
         for manifest in manifests:
-            known = last.get((manifest.get("metadata") or {}).get("name") or "")
-            machine = known[1] if known and known[0] == manifest else Machine.of(manifest)
-            self._absent[machine.name] = (manifest, machine)
+            known = last.get(id(manifest))
+            machine = known[1] if known else Machine.of(manifest)
+            # Holding the manifest keeps its id from being used again.
+            self._absent[id(manifest)] = (manifest, machine)
             machines.append(machine)
         return machines

@@ -13,6 +13,8 @@ from workers.placement.requests import CPU, MEMORY, PODS
 
 _STORAGE = "ephemeral-storage"
 _BUSY = {CPU: "CpusBusy", MEMORY: "MemoryBusy", PODS: "PodLimitReached", _STORAGE: "StorageBusy"}
+BUSY_REASONS = {*_BUSY.values(), "GpusBusy", "ResourcesBusy"}
+"""With these, a job waits only for other pods to end."""
 _NOUNS = {CPU: "CPUs", MEMORY: "of memory", PODS: "pod slot", _STORAGE: "of ephemeral storage"}
 _MOST_LISTED = 8
 

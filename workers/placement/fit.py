@@ -1,6 +1,6 @@
 """Whether a job fits a cluster now, later or never."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -41,9 +41,19 @@ def judge(
         return Verdict("later", *explain.wait(capacity, demand, count, usable))
 
     absent = capacity.census.read(also)
+    # Several versions of one node count as the best of them.
+    added: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
     for machine in absent:
-        by_model += _adds(capacity, machine, demand, count)
+        added[machine.name] |= _adds(capacity, machine, demand, count)
+    present = max(by_model.values(), default=0)
+    for pods in added.values():
+        by_model += pods
     possible = max(by_model.values(), default=0)
+    changed = [name for name, pods in added.items() if pods and capacity.has_node(name)]
+    if possible >= count and changed:
+        lack = explain.never([group[0] for group in groups], demand, count, present)
+        message = f"node {min(changed)} could run it a while ago, but for now {lack}"
+        return Verdict("later", "NodesUnavailable", message)
     if possible >= count:
         return Verdict("later", "NodesAbsent", "the nodes that it needs are not in the cluster now")
     if not groups and all(machine.name for machine in absent):

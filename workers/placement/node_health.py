@@ -21,6 +21,10 @@ class Avoidance(NamedTuple):
     why: str
 
 
+def may_be_the_nodes_fault(reason: str | None) -> bool:
+    return reason not in _BLAMELESS
+
+
 def gpu_fault(node: Mapping[str, Any]) -> str | None:
     for condition in (node.get("status") or {}).get("conditions") or ():
         kind, status = condition.get("type", ""), condition.get("status")
@@ -43,7 +47,8 @@ class Strikes:
         self._by_node: dict[str, dict[str, float]] = {}
 
     def add(self, node: str, job_id: str, reason: str, now: float) -> Avoidance | None:
-        if reason in _BLAMELESS:
+        # One reboot ends all of a node's jobs, and the node is none the worse for it.
+        if reason in _BLAMELESS or reason == "NodeRebooted":
             return None
         horizon = now - self._settings.within
         self._by_node = {n: js for n, js in self._by_node.items() if max(js.values()) > horizon}

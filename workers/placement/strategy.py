@@ -1,11 +1,12 @@
 """Where a job's pods go, and whether the worker or kube-scheduler picks their nodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from workers.placement.accelerators import Device
 from workers.placement.capacity import Capacity, Slot
+from workers.placement.constraints import NODE_NAME, Requirement, Rule
 from workers.placement.demand import Demand
 from workers.placement.fit import device_for, judge
 from workers.placement.nodes import Machine
@@ -21,6 +22,12 @@ class Candidate(NamedTuple):
     option: int
     demand: Demand
     queued: bool = False
+
+
+def keeping_off(candidate: Candidate, nodes: Sequence[str]) -> Candidate:
+    rule = Rule(((Requirement(NODE_NAME, "NotIn", tuple(nodes)),),))
+    demand = candidate.demand
+    return candidate._replace(demand=replace(demand, rules=(*demand.rules, rule)))
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from workers.pods.node_faults import runtime_failure
 from workers.pods.outcome import Outcome
 
 Json = dict[str, Any]
@@ -38,7 +39,7 @@ def broken_mount(status: Json) -> Outcome | None:
     """
     for _, before in _states(status, MOUNTER):
         if ended := before.get("terminated"):
-            return Outcome("failed", MOUNT_FAILED, _complaint(ended))
+            return runtime_failure(ended) or Outcome("failed", MOUNT_FAILED, _complaint(ended))
     return None
 
 
@@ -51,6 +52,8 @@ def bucket_failure(status: Json, disruption: Outcome | None, *, finished: bool) 
         return broken
     for state, _ in _states(status, MOUNTER):
         ended = state.get("terminated") or {}
+        if ended and (fault := runtime_failure(ended)):
+            return fault
         if ended.get("exitCode") and (ended.get("message") or ended.get("reason") == "OOMKilled"):
             return Outcome("failed", MOUNT_FAILED, _complaint(ended))
         if finished and ended.get("exitCode") != 0:

@@ -1,5 +1,6 @@
 """Which of the things that Kubernetes says about an attempt become `job.progress` events."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ class Remark(NamedTuple):
     reason: str
     message: str
     warning: bool = False
+    time: float = math.inf
+    """When it was last said, in Unix seconds, if the event tells."""
 
 
 class Narration:

@@ -12,9 +12,10 @@ Counter = Literal["failures", "interruptions", "recoveries"]
 _FIRST_DELAY = 1.0
 _LONGEST_DELAY = 300.0
 _MOST_RECOVERIES = 1000
-# Another attempt would meet the same refusal.
-_FINAL = {"PodRefused", "InvalidPod", "PolicyRefused", "InvalidImageName", "QueueTimeout"}
-_FINAL |= {"ServiceRefused", "IngressRefused", "SecretRefused"}
+REFUSALS = {"PodRefused", "ServiceRefused", "IngressRefused", "SecretRefused"}
+REFUSALS |= {"InvalidPod", "PolicyRefused"}
+"""Another attempt in the same context would meet these again."""
+_FINAL = REFUSALS | {"InvalidImageName", "QueueTimeout"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from workers.pods.bucket_status import COPY_FAILED, COPYING, MOUNT_FAILED
 from workers.pods.narration import Remark
+from workers.pods.node_faults import PULL_ERRORS, event_failure, start_failure
 from workers.pods.outcome import Outcome
 from workers.pods.status import PodView
 from workers.settings.model import ContextSettings
@@ -34,7 +35,10 @@ class Patience:
         self._remarks: dict[str, Remark] = {}
 
     def hear(self, pod: str, remark: Remark) -> None:
-        self._remarks[pod] = remark
+        """A list of events, as after a takeover, is not in the order in which they happened."""
+        known = self._remarks.get(pod)
+        if known is None or remark.time >= known.time or known.time == math.inf:
+            self._remarks[pod] = remark
 
     def deadline(
         self, pod: PodView, now: float, *, peers_pending: bool = False
@@ -75,16 +79,19 @@ class Patience:
             message = f"no node took the pod within provision_timeout. {pod.message}".strip()
             outcome = Outcome("withdrawn", "ProvisionTimeout", message)
             return None if seconds < 0 else (max(seconds, _PINNED_SECONDS * self._pinned), outcome)
-        if pod.stage == "stuck":
-            seconds = 0 if pod.reason == MOUNT_FAILED else settings.start_grace
-            return seconds, Outcome("failed", pod.reason, pod.message)
-        if pod.stage != "preparing":
+        if pod.stage not in ("stuck", "preparing"):
             return None
+        if pod.reason == MOUNT_FAILED:
+            return 0, Outcome("failed", pod.reason, pod.message)
+        # The kubelet shows the error of one pull all through the next.
+        pulling = pod.reason in PULL_ERRORS and remark and remark.reason in ("Pulling", "Pulled")
+        if pod.stage == "stuck" and not pulling:
+            return settings.start_grace, start_failure(pod.reason, pod.message)
         if pod.reason == COPYING:
             message = "its buckets were not copied within start_timeout. Mount large ones"
             return settings.start_timeout, Outcome("failed", COPY_FAILED, message)
-        if remark and remark.reason == "FailedMount" and "not found" in remark.message:
-            return settings.start_grace, Outcome("failed", remark.reason, remark.message)
+        if remark and (failure := event_failure(remark.reason, remark.message)):
+            return settings.start_grace, failure
         message = f"the pod did not start on {pod.node} within start_timeout"
         message += f": {remark.message}" if remark and remark.warning else ""
         return settings.start_timeout, Outcome("interrupted", "StartTimeout", message)

@@ -1,9 +1,11 @@
 """What a pod's object says about the attempt that it belongs to."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, Literal
 
 from workers.pods import bucket_status, naming
+from workers.pods.node_faults import runtime_failure
 from workers.pods.outcome import Outcome
 from workers.pods.results import result_of
 
@@ -14,6 +16,8 @@ LOST = Outcome("interrupted", "PodLost", "the pod was deleted before it ended")
 _DONE = Outcome("succeeded", exit_code=0)
 
 _MOST_MESSAGE = 1000
+# A node's clock and the API server's may differ by this much.
+_SKEW_SECONDS = 2
 # Waiting reasons that say nothing, and those that no amount of waiting cures.
 _ROUTINE = ("ContainerCreating", "PodInitializing")
 _HOPELESS = ("InvalidImageName",)
@@ -51,6 +55,7 @@ class PodView:
     scripted: bool = False
     """Its entry script exits with 0 only if the job ran to its end."""
     disruption: Outcome | None = None
+    """Set if the pod has been told to stop, unless its program had clearly ended by then."""
     finished_at: str = ""
     bound_at: str = ""
     vacated_at: str = ""
@@ -81,13 +86,9 @@ class PodView:
         if earlier is None or earlier.uid != self.uid:
             return self
         outcome = earlier.outcome or self.outcome
-        if earlier.deleting and not earlier.outcome and outcome and outcome.reason in _BY_EXIT:
-            outcome = replace(LOST, exit_code=outcome.exit_code, result=outcome.result)
-        if earlier.disruption and not earlier.outcome and outcome and not self.scripted:
-            # A command that saves its work and exits with 0 has not finished for all that.
-            outcome = replace(
-                earlier.disruption, exit_code=outcome.exit_code, result=outcome.result
-            )
+        told_first = earlier.disruption and not (earlier.outcome or earlier.finished_at)
+        if outcome and told_first and self.disruption and not self.done:
+            outcome = _disturbed(outcome, self.disruption, scripted=self.scripted)
         serial = earlier.serial if earlier.outcome else self.serial
         started, logging = self.started or earlier.started, self.logging or earlier.logging
         return replace(self, outcome=outcome, started=started, serial=serial, logging=logging)
@@ -103,7 +104,11 @@ def view_of(pod: Json, install: str) -> PodView | None:
     node = (pod.get("spec") or {}).get("nodeName")
     main = _state(status, naming.MAIN)
     done = _state(status, naming.DONE).get("terminated", {}).get("exitCode") == 0
-    outcome = _outcome(metadata, status, main, node)
+    scripted = _is_scripted(pod)
+    outcome = _outcome(metadata, status, main, node, scripted=scripted)
+    notice, ran_on = _stop_notice(metadata, status, main.get("terminated") or {})
+    if outcome and notice and ran_on:
+        outcome = _disturbed(outcome, notice, scripted=scripted)
     if done and outcome and outcome.kind != "succeeded":
         unsaved = bucket_status.bucket_failure(status, _disruption(status), finished=True)
         outcome = replace(unsaved or _DONE, result=outcome.result)
@@ -130,8 +135,8 @@ def view_of(pod: Json, install: str) -> PodView | None:
         rank=int(rank) if rank.isdecimal() else 0,
         address=status.get("podIP") or "",
         done=done,
-        scripted=_is_scripted(pod),
-        disruption=_disruption(status),
+        scripted=scripted,
+        disruption=notice,
         grace=metadata.get("deletionGracePeriodSeconds") or 0,
         finished_at=main.get("terminated", {}).get("finishedAt") or "",
         bound_at=_condition(status, "PodScheduled").get("lastTransitionTime") or "",
@@ -167,7 +172,7 @@ def _condition(status: Json, kind: str) -> Json:
 
 def _stage(status: Json, main: Json, node: str | None) -> tuple[Stage, str, str]:
     if broken := bucket_status.broken_mount(status):
-        return "stuck", bucket_status.MOUNT_FAILED, broken.message or ""
+        return "stuck", broken.reason or "", broken.message or ""
     if "running" in main or "terminated" in main or (status.get("phase") == "Running" and not main):
         return "running", "", ""
     if bucket_status.is_copying(status):
@@ -193,20 +198,26 @@ def _trouble(status: Json) -> Json | None:
     return None
 
 
-def _outcome(metadata: Json, status: Json, main: Json, node: str | None) -> Outcome | None:
+def _outcome(
+    metadata: Json, status: Json, main: Json, node: str | None, *, scripted: bool
+) -> Outcome | None:
     # It is `main` that ends the attempt: a plain sidecar would keep the pod running for ever.
     ended, phase = main.get("terminated"), status.get("phase")
     code = ended["exitCode"] if ended and ended.get("reason") != "ContainerStatusUnknown" else None
+    deleting = "deletionTimestamp" in metadata
     if ended and bucket_status.is_uploading(status):
         return None
+    if ended and not (deleting or (scripted and code == 0)) and _cause_may_follow(status):
+        return None
     failure = bucket_status.bucket_failure(status, _disruption(status), finished=code == 0)
-    if code == 0 or (ended is None and phase == "Succeeded"):
+    # A command that the kubelet stops may save its work and exit with 0.
+    finished = code == 0 and (scripted or not status.get("reason"))
+    if finished or (ended is None and phase == "Succeeded"):
         result, complaint = result_of(ended)
         if failure:
             return replace(failure, exit_code=0, result=result)
         return Outcome("succeeded", None, complaint, 0, result)
 
-    deleting = "deletionTimestamp" in metadata
     abandoned = deleting and not node
     if not (ended or phase == "Failed" or abandoned):
         waiting = _trouble(status)
@@ -219,6 +230,43 @@ def _outcome(metadata: Json, status: Json, main: Json, node: str | None) -> Outc
     return replace(cause, message=message, exit_code=code, result=result_of(ended)[0])
 
 
+def _cause_may_follow(status: Json) -> bool:
+    """A kubelet can report that the containers have ended before it says that it ended them."""
+    containers = status.get("containerStatuses") or ()
+    return status.get("phase") == "Running" and all(
+        "terminated" in (each.get("state") or {}) for each in containers
+    )
+
+
+def _stop_notice(metadata: Json, status: Json, ended: Json) -> tuple[Outcome | None, bool]:
+    """Why the pod was told to stop, and whether its times show that it ended only after that."""
+    notice, finished = _disruption(status), _seconds(ended.get("finishedAt"))
+    if notice:
+        told, in_a_tie = _seconds(_disrupting_condition(status).get("lastTransitionTime")), True
+    elif deadline := _seconds(metadata.get("deletionTimestamp")):
+        notice, told = LOST, deadline - (metadata.get("deletionGracePeriodSeconds") or 0)
+        # Times are whole seconds. A deletion raises the generation, which the kubelet reports.
+        in_a_tie = status.get("observedGeneration", 0) == metadata.get("generation")
+    else:
+        return None, False
+    if not (told and finished):
+        return notice, False
+    if finished < told - _SKEW_SECONDS:
+        return None, False
+    return notice, finished > told or (finished == told and in_a_tie)
+
+
+def _disturbed(outcome: Outcome, notice: Outcome, *, scripted: bool) -> Outcome:
+    """What an end comes to if the pod was told to stop first. Exit codes then say nothing."""
+    if outcome.reason in _BY_EXIT or (outcome.kind == "succeeded" and not scripted):
+        return replace(notice, exit_code=outcome.exit_code, result=outcome.result)
+    return outcome
+
+
+def _seconds(timestamp: str | None) -> float:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0
+
+
 def _outside_cause(status: Json, deleting: bool, ended: Json | None) -> Outcome | None:
     reason, message = status.get("reason"), status.get("message") or ""
     if reason == "DeadlineExceeded" or any(words in message for words in _OWN_EXCESS):
@@ -227,22 +275,30 @@ def _outside_cause(status: Json, deleting: bool, ended: Json | None) -> Outcome 
         return Outcome("interrupted", reason, message or f"the node ended the pod: {reason}")
     if disruption := _disruption(status):
         return disruption
-    if ended and ended.get("reason") == "ContainerStatusUnknown":
-        return Outcome("interrupted", "PodLost", "the node lost track of the container")
-    # It may have failed before anyone deleted it. Only the exit code tells.
     last = ended or _failed_init(status)[1]
+    if last and (fault := runtime_failure(last)):
+        return fault
+    # It may have failed before anyone deleted it. Only the exit code tells.
     if deleting and (last is None or _stopped_by_signal(last)):
         return LOST
     return None
 
 
 def _disruption(status: Json) -> Outcome | None:
-    condition = _condition(status, "DisruptionTarget")
-    if condition.get("status") != "True":
+    if not (condition := _disrupting_condition(status)):
         return None
+    if condition["type"] == "TerminationTarget":
+        cause = condition.get("message") or condition.get("reason") or "no reason was given"
+        return Outcome("interrupted", "Preempted", f"Kueue stopped the pod: {cause}")
     words = {"PreemptionByScheduler": "Preempted", "DeletionByPodGC": "NodeLost"}
     word = words.get(condition.get("reason", ""), "Evicted")
     return Outcome("interrupted", word, condition.get("message") or "the pod was evicted")
+
+
+def _disrupting_condition(status: Json) -> Json:
+    """Kubernetes sets the first before it stops a pod, and Kueue the second."""
+    found = (_condition(status, kind) for kind in ("DisruptionTarget", "TerminationTarget"))
+    return next((each for each in found if each.get("status") == "True"), {})
 
 
 def _is_scripted(pod: Json) -> bool:
@@ -271,8 +327,6 @@ def _own_failure(status: Json, ended: Json | None) -> Outcome:
         return Outcome("interrupted", "PodLost", "the pod failed before the job started")
     if ended.get("reason") == "OOMKilled":
         return Outcome("failed", "OOMKilled", "out of memory: raise resources.memory")
-    if ended.get("reason") in ("StartError", "ContainerCannotRun"):
-        return Outcome("failed", "StartError", ended.get("message") or "it could not be started")
     if ended.get("message") == _SETUP_FAILED:
         return Outcome("failed", "SetupFailed", f"setup exited with code {ended['exitCode']}")
     return Outcome("failed", "Error", f"exited with code {ended['exitCode']}")

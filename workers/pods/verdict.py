@@ -15,6 +15,10 @@ def verdict_of(pods: Sequence[PodView]) -> Outcome | None:
     """None while the attempt goes on. One rank's failure ends it for all."""
     if failed := [pod for pod in pods if _failure(pod)]:
         return _first_cause(failed, pods)
+    for pod in pods if len(pods) > 1 else ():
+        # At once, so that every rank can save its work while the others still answer.
+        if pod.deleting and not (pod.outcome or pod.done or pod.finished_at):
+            return of_rank(pod.disruption or LOST, pod, pods)
     if all(pod.outcome or pod.done for pod in pods):
         return pods[0].outcome or Outcome("succeeded", exit_code=0)
     return None
@@ -41,7 +45,7 @@ def in_hindsight(outcome: Outcome, pods: Sequence[PodView], stopped_by_us: Set[s
             pod
             for pod in pods
             if (failure := _failure(pod))
-            and (pod.name not in stopped_by_us or failure.reason == "OOMKilled")
+            and (pod.name not in stopped_by_us or _not_by_our_signal(failure))
         ]
         return _first_cause(causes, pods) if causes else outcome
     return outcome
@@ -56,6 +60,11 @@ def of_rank(outcome: Outcome, pod: PodView, pods: Sequence[PodView]) -> Outcome:
 
 def _failure(pod: PodView) -> Outcome | None:
     return pod.outcome if pod.outcome and pod.outcome.kind != "succeeded" else None
+
+
+def _not_by_our_signal(failure: Outcome) -> bool:
+    by_the_node = failure.kind == "interrupted" and failure.reason != LOST.reason
+    return by_the_node or failure.reason == "OOMKilled"
 
 
 def _first_cause(failed: Sequence[PodView], pods: Sequence[PodView]) -> Outcome:

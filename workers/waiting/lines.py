@@ -15,7 +15,8 @@ from workers.placement.demand import demand_of
 from workers.placement.limits import fewest_gpus, over_limit, within
 from workers.placement.order import Front
 from workers.placement.secrets import OwnersSecrets
-from workers.placement.strategy import Answer, Candidate, Ground, answer_for
+from workers.placement.strategy import Answer, Candidate, Ground, answer_for, keeping_off
+from workers.pods.avoidance import AVOIDANCES, Avoidance
 from workers.pods.order import PodOrder, Site
 from workers.pods.policing import PodRefused, vetted_draft
 
@@ -84,10 +85,17 @@ class Line:
     front: Front = field(default_factory=Front)
     told: Answer | None = None
     """What Redis holds as this context's verdict."""
+    avoidance: Avoidance = field(default_factory=Avoidance)
+    may_return: bool = False
+    """Whether its jobs may now go back to the nodes that they avoid, if no other has room."""
 
     @property
     def candidates(self) -> Sequence[Candidate]:
-        return self.shape.candidates
+        usual = self.shape.candidates
+        if not self.avoidance.nodes:
+            return usual
+        elsewhere = [keeping_off(each, self.avoidance.nodes) for each in usual]
+        return [*elsewhere, *usual] if self.may_return else elsewhere
 
     @property
     def count(self) -> int:
@@ -111,15 +119,21 @@ class Line:
             return None  # A newer worker admitted it, and will run it.
         own = about.get("launch_secret")
         present, missing = secrets.for_job(spec.secrets, own)
-        if site.context in about.get("files_for", [site.context]):
+        avoidance = AVOIDANCES.validate_python(about.get("avoid", {})).get(
+            site.context, Avoidance()
+        )
+        if avoidance.refusal:
+            shape = Shape(spec, (), Answer("never", *avoidance.refusal))
+        elif site.context in about.get("files_for", [site.context]):
             shape = shape_of(site, owner, spec, present)
         else:
             shape = Shape(spec, (), _NO_KEY)
-        return cls(line_id, owner, shape, now, own, present, missing)
+        return cls(line_id, owner, shape, now, own, present, missing, avoidance=avoidance)
 
     def review_secrets(self, site: Site, secrets: OwnersSecrets) -> None:
         """What policy allows a pod depends on the secrets that it gets."""
         spec = self.shape.spec
         present, self.missing_secrets = secrets.for_job(spec.secrets, self.launch_secret)
-        if present != self.secrets and self.shape.refusal is not _NO_KEY:
+        settled = self.shape.refusal is _NO_KEY or self.avoidance.refusal
+        if present != self.secrets and not settled:
             self.secrets, self.shape = present, shape_of(site, self.owner, spec, present)

@@ -15,4 +15,5 @@ redis.call('SADD', key('contexts'), context)
 redis.call('HSET', key('context', context), 'identity', input.identity, 'namespace', input.namespace,
   'lease', token, 'ready', '', 'message', 'the worker is starting')
 redis.call('DEL', key('trouble', context))
+redis.call('HDEL', key('context', context), 'awaited')
 return {'acquired'}

@@ -4,7 +4,10 @@ if redis.call('SISMEMBER', key('contexts'), name) == 0 then return 'unknown' end
 if redis.call('EXISTS', key('lease', name)) == 1 then return 'served' end
 if redis.call('EXISTS', key('active', name)) == 1 then return 'active' end
 
-redis.call('SREM', key('contexts'), name)
+-- A worker is about to bind the name anew. Meanwhile no job may be rejected without its say.
+if tonumber(redis.call('HGET', key('context', name), 'awaited') or 0) < tonumber(now) then
+  redis.call('SREM', key('contexts'), name)
+end
 for _, arq_id in ipairs(redis.call('ZRANGE', key('commands', name), 0, -1)) do
   redis.call('DEL', 'arq:job:' .. arq_id)
 end

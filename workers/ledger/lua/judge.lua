@@ -27,7 +27,12 @@ for _, name in ipairs(names) do
 end
 
 local message = table.concat(messages, '; ')
+-- A job whose pod Kubernetes has refused has failed, whatever the other contexts lack.
+local state = 'rejected'
+for _, avoidance in pairs(cjson.decode(described).avoid or {}) do
+  if avoidance.refusal then state, reason = 'failed', avoidance.refusal[1] end
+end
 for _, text in ipairs(redis.call('ZRANGE', key('line', input.line), 0, MOST_REJECTED - 1)) do
-  move(job_of_ticket(text), 'rejected', {reason = reason, message = message})
+  move(job_of_ticket(text), state, {reason = reason, message = message})
 end
 return redis.call('EXISTS', key('line', input.line)) == 1 and 'more' or 'gone'

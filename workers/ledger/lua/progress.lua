@@ -2,5 +2,5 @@
 -- uses: jobs
 local job = own_attempt()
 if job and not job.cancel and (job.reason ~= input.reason or job.message ~= input.message) then
-  announce(job, 'job.progress', {reason = input.reason, message = input.message})
+  announce(job, 'job.progress', {reason = input.reason or false, message = input.message})
 end

@@ -68,7 +68,9 @@ local function join_line(job, new)
   if announced[job.line] or (new and out_of_sight(job)) then return end
   announced[job.line] = true
   if redis.call('HEXISTS', key('lines'), job.line) == 0 then
-    redis.call('HSET', key('lines'), job.line, redis.call('HGET', key('shapes'), job.spec))
+    local shape = redis.call('HGET', key('shapes'), job.spec)
+    if job.avoid then shape = '{' .. inside(shape) .. ',"avoid":' .. job.avoid .. '}' end
+    redis.call('HSET', key('lines'), job.line, shape)
   end
   redis.call('ZADD', key('changes'), redis.call('HINCRBY', meta, 'changes', 1), job.line)
   wake('lines')

@@ -1,0 +1,48 @@
+"""Programs that are told to stop, save their work and exit with 0, under a real kubelet."""
+
+from tests.jobs.stories import path_of, pod_of, pods_of
+from tests.support.clusters import NODES, PODS
+from tests.support.waiting import eventually
+
+SAVER = """
+import os, signal, sys, time
+if os.environ["BROKER_ATTEMPT"] == "1":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    print("ready", flush=True)
+    time.sleep(300)
+"""
+SMALL = {"cpus": 0.1, "memory": "100Mi"}
+
+
+def ready_saver(installation, real_node):
+    sent = installation.client.submit({"command": ["python3", "-c", SAVER], "resources": SMALL})
+    installation.until(sent, state="running")
+    path = path_of(pod_of(real_node, sent))
+    eventually(lambda: real_node.get(f"{path}/log", container="main") == "ready\n")
+    return sent, path
+
+
+def test_a_command_that_was_stopped_is_tried_again(installation, real_node):
+    settings = {"default_image": real_node.image, "fence": 0}
+    worker = installation.start_worker(real_node, settings=settings)
+    deleted, path = ready_saver(installation, real_node)
+    worker.stop()
+    real_node.delete(path)
+    eventually(lambda: real_node.get(path)["metadata"]["deletionGracePeriodSeconds"] == 0)
+    installation.start_worker(real_node, settings=settings)
+    first, _ = installation.until(deleted, state="succeeded").attempts
+    assert (first.outcome, first.reason, first.exit_code) == ("interrupted", "PodLost", 0)
+
+    # The kubelet itself stops pods to admit a critical one.
+    evicted, _ = ready_saver(installation, real_node)
+    cpus = real_node.get(f"{NODES}/{real_node.node}")["status"]["allocatable"]["cpu"]
+    main = {"name": "main", "image": real_node.image, "command": ["true"]}
+    spec = {"nodeName": real_node.node, "priorityClassName": "system-node-critical"}
+    spec |= {
+        "restartPolicy": "Never",
+        "containers": [main | {"resources": {"requests": {"cpu": cpus}}}],
+    }
+    real_node.create(PODS, {"metadata": {"name": "critical"}, "spec": spec})
+    first = installation.until(evicted, state="succeeded").attempts[0]
+    assert (first.outcome, first.reason, first.exit_code) == ("interrupted", "Preempting", 0)
+    eventually(lambda: not pods_of(real_node, evicted))
