@@ -53,7 +53,7 @@ def gist(outcome):
         ({"conditions": condition("DisruptionTarget", "PreemptionByScheduler")}, "Preempted"),
         ({"conditions": condition("TerminationTarget", "StoppedByKueue")}, "Preempted"),
         ({"metadata": deleted(5)}, "PodLost"),
-        ({"metadata": deleted(10, generation=2), "observedGeneration": 2}, "PodLost"),
+        ({"metadata": deleted(14, generation=2), "observedGeneration": 2}, "PodLost"),
     ],
 )
 def test_the_last_status_alone_shows_that_a_program_was_told_to_stop(status, reason):

@@ -18,6 +18,7 @@ _DONE = Outcome("succeeded", exit_code=0)
 _MOST_MESSAGE = 1000
 # A node's clock and the API server's may differ by this much.
 _SKEW_SECONDS = 2
+_TEARDOWN_SECONDS = 60
 # Waiting reasons that say nothing, and those that no amount of waiting cures.
 _ROUTINE = ("ContainerCreating", "PodInitializing")
 _HOPELESS = ("InvalidImageName",)
@@ -242,18 +243,19 @@ def _stop_notice(metadata: Json, status: Json, ended: Json) -> tuple[Outcome | N
     """Why the pod was told to stop, and whether its times show that it ended only after that."""
     notice, finished = _disruption(status), _seconds(ended.get("finishedAt"))
     if notice:
-        told, in_a_tie = _seconds(_disrupting_condition(status).get("lastTransitionTime")), True
+        told = _seconds(_disrupting_condition(status).get("lastTransitionTime"))
+        ran_on = finished >= told
     elif deadline := _seconds(metadata.get("deletionTimestamp")):
         notice, told = LOST, deadline - (metadata.get("deletionGracePeriodSeconds") or 0)
-        # Times are whole seconds. A deletion raises the generation, which the kubelet reports.
-        in_a_tie = status.get("observedGeneration", 0) == metadata.get("generation")
+        # The kubelet's own last deletion overwrites that time. But the first one raised the
+        # generation, and since Kubernetes 1.34 a status says which generation it is about.
+        seen = status.get("observedGeneration", 0) == metadata.get("generation")
+        ran_on = finished > told or (seen and finished > told - _TEARDOWN_SECONDS)
     else:
         return None, False
     if not (told and finished):
         return notice, False
-    if finished < told - _SKEW_SECONDS:
-        return None, False
-    return notice, finished > told or (finished == told and in_a_tie)
+    return (notice, ran_on) if ran_on or finished >= told - _SKEW_SECONDS else (None, False)
 
 
 def _disturbed(outcome: Outcome, notice: Outcome, *, scripted: bool) -> Outcome:
