@@ -14,7 +14,7 @@ from workers.settings.model import ContextSettings
 
 def gang_of_two(delete):
     bench = SimpleNamespace(
-        site=SimpleNamespace(install="broker", settings=ContextSettings()),
+        site=SimpleNamespace(context="east", install="broker", settings=ContextSettings()),
         picture=SimpleNamespace(pods={}, node_state=lambda _: "ready"),
         ledger=SimpleNamespace(decide=AsyncMock()),
         calls=SimpleNamespace(delete=delete),
