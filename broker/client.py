@@ -1,6 +1,7 @@
 """The blocking client: an `AsyncClient` on an event loop in a thread of its own.
 
-So it also works where a loop is already running, as in a notebook, and from several threads.
+So it also works where a loop is already running, as in a notebook, from several threads, and after
+a fork.
 """
 
 import asyncio
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+
+_CLOSED = "This client has been closed."
 
 
 def _blocking(
@@ -67,14 +70,8 @@ class Client:
             url, owner=owner, prefix=prefix, timeout=timeout, signing_key=signing_key
         )
         self.owner = self._async.owner
-        self._process = os.getpid()
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(
-            target=_serve, args=(self._loop, self._async), name="broker-client", daemon=True
-        )
-        self._thread.start()
-        self._stop = weakref.finalize(self, self._loop.call_soon_threadsafe, self._loop.stop)
-        self._stop.atexit = False
+        self._thread = _LoopThread(self._async)
+        self._closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -83,8 +80,8 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._stop()
-        self._thread.join()
+        self._closed = True
+        self._thread.close()
 
     submit = _blocking(AsyncClient.submit)
     fit = _blocking(AsyncClient.fit)
@@ -133,10 +130,51 @@ class Client:
         yield from self._iterate(Paged(self._async._sender.send(submission)))
 
     def _run(self, work: Callable[[], Awaitable[_T]]) -> _T:
+        return self._own_thread().run(work)
+
+    def _iterate(self, paged: Paged[_T]) -> Iterator[_T]:
+        thread = self._own_thread()
+        # An abandoned generator is closed by the loop's own finaliser.
+        while (page := thread.run(lambda: anext(paged.pages, None))) is not None:
+            yield from page
+
+    def _own_thread(self) -> "_LoopThread":
+        """Threads do not survive a fork, so a child process starts another."""
+        if self._closed:
+            raise BrokerError(_CLOSED)
+        if self._thread.inherited:
+            self._thread = _LoopThread(self._async)
+        return self._thread
+
+
+class _LoopThread:
+    """An event loop on a thread. It stops when this object is dropped, and closes the client."""
+
+    def __init__(self, client: AsyncClient) -> None:
+        self._process = os.getpid()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(
+            target=_serve, args=(self._loop, client), name="broker-client", daemon=True
+        )
+        self._thread.start()
+        self._stop = weakref.finalize(self, self._loop.call_soon_threadsafe, self._loop.stop)
+        self._stop.atexit = False
+
+    @property
+    def inherited(self) -> bool:
+        """After a fork, the loop and its sockets are still the parent's, and must be left alone."""
+        return self._process != os.getpid()
+
+    def close(self) -> None:
+        if not self.inherited:
+            self._stop()
+            self._thread.join()
+
+    def run(self, work: Callable[[], Awaitable[_T]]) -> _T:
         if not self._stop.alive:
-            raise BrokerError("This client has been closed.")
-        if self._process != os.getpid():
-            raise BrokerError("A client does not survive a fork. Make one in each process.")
+            raise BrokerError(_CLOSED)
+        if self.inherited:
+            raise BrokerError("This iteration began before a fork. Start it again in this process.")
 
         async def run() -> _T:
             return await work()
@@ -145,14 +183,9 @@ class Client:
         try:
             return future.result()
         except CancelledError:
-            raise BrokerError("This client has been closed.") from None
+            raise BrokerError(_CLOSED) from None
         finally:
             future.cancel()
-
-    def _iterate(self, paged: Paged[_T]) -> Iterator[_T]:
-        # An abandoned generator is closed by the loop's own finaliser.
-        while (page := self._run(lambda: anext(paged.pages, None))) is not None:
-            yield from page
 
 
 def _serve(loop: asyncio.AbstractEventLoop, client: AsyncClient) -> None:

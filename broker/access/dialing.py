@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from broker.errors import InvalidInput, NotFound, Refused, Unreachable
 from broker.model.access import Knock, Request
 from broker.model.records import Job
+from broker.per_loop import PerLoop
 from broker.store.connection import Connection
 from broker.store.contexts import read_contexts
 from broker.store.jobs import JobReader
@@ -29,10 +30,10 @@ class Dialer:
         self._reader = reader
         self._outbox = outbox
         self._timeout = timeout
-        self._switchboard = Switchboard(connection.address)
+        self._switchboards = PerLoop(lambda: Switchboard(connection.address), Switchboard.close)
 
     async def close(self) -> None:
-        await self._switchboard.close()
+        await self._switchboards.close()
 
     async def running(self, job_id: str) -> Job:
         [job] = await self._reader.require([await self._reader.resolve(job_id)])
@@ -56,7 +57,8 @@ class Dialer:
         context = (await read_contexts(self._connection)).get(job.context or "")
         if context is None or not (context.lease and context.public_key):
             raise Unreachable(f"No worker is serving the context {job.context}, where the job is.")
-        offer, address = Offer(), await self._switchboard.new_address()
+        switchboard = self._switchboards.get()
+        offer, address = Offer(), await switchboard.new_address()
         body = {"job": job.id, "attempt": job.attempt, "key": offer.public_key, "address": address}
         ticket = await self._outbox.send("tunnel", body, context.name, urgent=False)
         reply = await self._outbox.reply(ticket, self._timeout)
@@ -65,7 +67,7 @@ class Dialer:
         if "address" not in reply:
             raise AttemptOver(f"Job {job.id} is no longer running.")
         cipher = offer.conclude(reply["key"], context.public_key)
-        tunnel = self._switchboard.connect(address, reply["address"], cipher)
+        tunnel = switchboard.connect(address, reply["address"], cipher)
         try:
             await tunnel.send(Kind.REQUEST, asked)
             yield tunnel

@@ -1,20 +1,19 @@
 """Where an installation is, a Redis URL and a prefix, and who is using it."""
 
-import asyncio
 import getpass
 import os
 import re
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
-from redis.asyncio.connection import AbstractConnection, SSLConnection, parse_url
-from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
+from redis.asyncio import ConnectionPool, Redis
+from redis.asyncio.connection import SSLConnection, parse_url
+from redis.asyncio.sentinel import Sentinel
 
 from broker.errors import InvalidInput
 from broker.store.failover import FollowsFailover
+from broker.store.pools import DirectPool, SentinelPool, adapt_connections, mixed
 
 DEFAULT_URL = "redis://localhost:6379/0"
 
@@ -22,6 +21,8 @@ _FORMS = (
     "redis://[USER:PASSWORD@]HOST[:PORT][/DB], rediss://..., unix:///PATH or "
     "redis+sentinel://[USER:PASSWORD@]HOST:PORT,HOST:PORT/SERVICE[/DB]"
 )
+# These decide the shapes of replies, so a URL that other programs share may not change them.
+_REPLY_OPTIONS = ("protocol", "legacy_responses", "decode_responses")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Address:
     def pool(self, *, timeout: float, decode: bool = True) -> ConnectionPool:
         """Connects on first use. `timeout` bounds each exchange."""
         options: dict[str, Any] = {
+            "protocol": 2,  # redis-py 8 would choose 3
             "decode_responses": decode,
             "encoding_errors": "replace",
             "socket_timeout": timeout,
@@ -54,9 +56,8 @@ class Address:
             if "+sentinel://" in self.url:
                 pool = _sentinel_pool(self.url, options)
             else:
-                pool = BlockingConnectionPool(
-                    max_connections=64, timeout=None, **(options | _options(self.url))
-                )
+                limits = {"max_connections": 64, "timeout": None}
+                pool = DirectPool(**(limits | options | _options(self.url)))
             # Options from the query are only judged when a connection is built.
             pool.connection_class(**pool.connection_kwargs)
         except (ValueError, TypeError):
@@ -65,36 +66,17 @@ class Address:
                 f"The Redis URL is not valid. Write {_FORMS}, with signs in a password "
                 "percent-encoded."
             ) from None
-        kind: type = pool.connection_class
-        pool.connection_class = _mixed(_Cancellable, kind)
+        adapt_connections(pool)
         return pool
 
     def connect(self, *, timeout: float) -> Redis:
         return Redis.from_pool(self.pool(timeout=timeout))
 
 
-class _Cancellable(AbstractConnection):
-    """redis-py sends with `wait_for`, which on Python 3.11 can swallow a task's cancellation."""
-
-    async def send_packed_command(self, command: Any, check_health: bool = True) -> None:
-        task = asyncio.current_task()
-        before = task.cancelling() if task else 0
-        await super().send_packed_command(command, check_health)
-        if task and task.cancelling() > before:
-            # Or the next user of this connection would read this command's answer.
-            await self.disconnect(nowait=True)
-            raise asyncio.CancelledError
-
-
-@cache
-def _mixed(mixin: type, kind: type) -> type:
-    return type(kind.__name__, (mixin, kind), {})
-
-
 def _options(url: str) -> dict[str, Any]:
     if re.search(r"#|\?.*@", url):
         raise ValueError("part of a password would be taken for the host, and shown in errors")
-    options: dict[str, Any] = dict(parse_url(url))
+    options = {name: value for name, value in parse_url(url).items() if name not in _REPLY_OPTIONS}
     if url.startswith("unix://"):
         if "path" not in options:
             raise ValueError("no socket is named")
@@ -118,6 +100,7 @@ def _sentinel_pool(url: str, options: dict[str, Any]) -> ConnectionPool:
     towards_sentinels = {
         "username": own.pop("sentinel_username", None),
         "password": own.pop("sentinel_password", None),
+        "protocol": 2,
         "socket_timeout": 2,
         **tls,
         **{name: value for name, value in own.items() if name.startswith("ssl_")},
@@ -127,8 +110,10 @@ def _sentinel_pool(url: str, options: dict[str, Any]) -> ConnectionPool:
         [(place.hostname, place.port or 26379) for place in places],
         sentinel_kwargs=towards_sentinels,
     )
-    kind = _mixed(FollowsFailover, SSLConnection) if tls else FollowsFailover
-    return SentinelConnectionPool(service, sentinel, connection_class=kind, **(options | own))  # type: ignore[no-untyped-call]
+    for each in sentinel.sentinels:
+        adapt_connections(each.connection_pool)
+    kind = mixed(FollowsFailover, SSLConnection) if tls else FollowsFailover
+    return SentinelPool(service, sentinel, connection_class=kind, **(options | own))
 
 
 def owner_of(given: str | None) -> str:

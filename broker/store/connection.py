@@ -3,12 +3,14 @@
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from redis import exceptions
+from redis.asyncio import Redis
 
 from broker.errors import BrokerError, Refused, Unreachable
+from broker.per_loop import PerLoop
 from broker.store.address import Address
 from broker.store.keys import FORMAT, Keys
 
@@ -25,13 +27,18 @@ class Connection:
     def __init__(self, address: Address, patience: float) -> None:
         self.address = address
         self.keys = Keys(address.prefix)
-        self.redis = address.connect(timeout=patience)
-        self.longest_block = min(patience / 2, 5.0)
+        address.pool(timeout=patience)  # A bad URL is refused now, and not on first use.
+        self._redis = PerLoop(lambda: address.connect(timeout=patience), Redis.aclose)
+        self.longest_block = min(patience / 4, 5.0)
         self._patience = patience
         self._greeted = False
 
+    @property
+    def redis(self) -> Redis:
+        return self._redis.get()
+
     async def close(self) -> None:
-        await self.redis.aclose()
+        await self._redis.close()
 
     async def one(self, *command: Any) -> Any:
         return await self.call(lambda: self.redis.execute_command(*command))  # type: ignore[no-untyped-call]
@@ -47,15 +54,21 @@ class Connection:
 
         return await self.call(send) if listed else []
 
+    async def script(self, source: str, arguments: Sequence[Any]) -> Any:
+        return await self.call(lambda: self.redis.register_script(source)(args=arguments))
+
     async def call(self, exchange: Callable[[], Awaitable[_T]]) -> _T:
         deadline = time.monotonic() + self._patience
         pause = 0.02
+        # A connection can die unnoticed, so the first try leaves time for one on a new connection.
+        time_limit: float | None = self._patience / 2
         while True:
             try:
                 if not self._greeted:
                     check_format(await self.redis.execute_command("HGET", self.keys.meta, "format"))  # type: ignore[no-untyped-call]
                     self._greeted = True
-                return await exchange()
+                async with asyncio.timeout(time_limit):
+                    return await exchange()
             except BrokerError:
                 raise
             except (exceptions.RedisError, OSError) as error:
@@ -63,7 +76,7 @@ class Connection:
                 if not (is_outage(error) and worth_waiting and time.monotonic() < deadline):
                     raise explained(error, self.address) from None
             await asyncio.sleep(pause * random.uniform(0.5, 1))
-            pause = min(pause * 2, 1.0)
+            pause, time_limit = min(pause * 2, 1.0), None
 
 
 def check_format(stored: str | None) -> None:

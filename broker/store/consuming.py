@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import AsyncGenerator, Sequence
-from functools import partial
 from pathlib import Path
 
 from broker.errors import CursorExpired, InvalidInput
@@ -26,11 +25,10 @@ class ConsumerGroup:
     ) -> AsyncGenerator[list[Event], None]:
         """What the consumer was given and has not acknowledged, then what nobody has been given."""
         connection = self._connection
-        script = connection.redis.register_script(_CONSUME)
         who = [self._stream, self._name, _checked(consumer, "A consumer's")]
         reached, mode = START, "skip" if skip_expired else "check"
         while True:
-            reply = await connection.call(partial(script, args=[*who, reached, str(_PAGE), mode]))
+            reply = await connection.script(_CONSUME, [*who, reached, _PAGE, mode])
             if reply is None:
                 raise CursorExpired(
                     f"CursorExpired: events that the consumer group {self._name!r} had not "

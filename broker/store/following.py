@@ -12,6 +12,7 @@ import orjson
 
 from broker.errors import CursorExpired, Timeout
 from broker.model.records import END_STATES, Job
+from broker.per_loop import PerLoop
 from broker.store.connection import Connection
 from broker.store.events import event_pages, latest_event_id
 from broker.store.jobs import JobReader
@@ -33,22 +34,37 @@ class _Interest:
 
 
 class Follower:
+    """Tells of changes to jobs. All who wait in one event loop share a listener."""
+
+    def __init__(self, connection: Connection, reader: JobReader) -> None:
+        self._listeners = PerLoop(lambda: _Listener(connection, reader), _Listener.close)
+
+    async def close(self) -> None:
+        await self._listeners.close()
+
+    def changes(
+        self, ids: Iterable[str], timeout: float | None, *, ends_only: bool
+    ) -> AsyncGenerator[list[Job], None]:
+        """Each job as it stands, then again when its state has changed, until all have ended."""
+        return self._listeners.get().changes(ids, timeout, ends_only=ends_only)
+
+
+class _Listener:
     def __init__(self, connection: Connection, reader: JobReader) -> None:
         self._connection = connection
         self._reader = reader
         self._interests: set[_Interest] = set()
-        self._listener: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
         self._starting = asyncio.Lock()
 
     async def close(self) -> None:
-        if self._listener:
-            self._listener.cancel()
-            await asyncio.gather(self._listener, return_exceptions=True)
+        if self._task:
+            self._task.cancel()
+            await asyncio.gather(self._task, return_exceptions=True)
 
     async def changes(
         self, ids: Iterable[str], timeout: float | None, *, ends_only: bool
     ) -> AsyncGenerator[list[Job], None]:
-        """Each job as it stands, then again when its state has changed, until all have ended."""
         deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
         interest = _Interest(ids, ends_only)
         self._interests.add(interest)
@@ -87,11 +103,11 @@ class Follower:
 
     async def _listening(self) -> asyncio.Task[None]:
         async with self._starting:
-            if self._listener is None or self._listener.done():
+            if self._task is None or self._task.done():
                 cursor = await latest_event_id(self._connection)
-                self._listener = asyncio.create_task(self._listen(cursor))
-                self._listener.add_done_callback(self._wake_all)
-            return self._listener
+                self._task = asyncio.create_task(self._listen(cursor))
+                self._task.add_done_callback(self._wake_all)
+            return self._task
 
     def _wake_all(self, listener: asyncio.Task[None]) -> None:
         # Whoever waits raises the listener's error. With nobody waiting, it is no news.

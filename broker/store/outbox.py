@@ -28,7 +28,6 @@ class Outbox:
         self._keys = connection.keys
         self._owner = owner
         self._key_file = KeyFile(signing_key)
-        self._push = connection.redis.register_script(_PUSH)
 
     async def launch(
         self, command_id: str, body: str, ids: Sequence[str], digests: Sequence[str]
@@ -75,7 +74,7 @@ class Outbox:
 
     async def _run(self, arguments: list[Any], ids: Sequence[str], digests: Sequence[str]) -> str:
         arguments += [" ".join(ids), " ".join([digest or "-" for digest in digests])]
-        return str(await self._connection.call(lambda: self._push(args=arguments)))
+        return str(await self._connection.script(_PUSH, arguments))
 
     @cached_property
     def _key(self) -> SigningKey | None:

@@ -30,12 +30,22 @@ def server():
         "redis://ada:{password}@127.0.0.1:{port}",
         " redis://ada:{password}@127.0.0.1:{port}/2\n",
         "unix://ada:{password}@{folder}/r.sock?db=1",
+        "redis://ada:{password}@127.0.0.1:{port}?max_connections=5",
     ],
 )
 def test_url_forms(server, prefix, form):
     url = form.format(password=quote(PASSWORD, safe=""), port=server.port, folder=server.folder)
     with Client(url, owner="ada", prefix=prefix) as client:
         assert client.status(client.submit({}).id).state == "submitted"
+
+
+@pytest.mark.parametrize("query", ["protocol=3", "legacy_responses=false", "decode_responses="])
+async def test_a_url_cannot_change_the_shape_of_replies(bench, query):
+    [job_id] = await bench.queued({"group": "g"})
+    with Client(f"{bench.url}?{query}", owner="ada", prefix=bench.prefix) as client:
+        assert [job.id for job in client.jobs(group="g")] == [job_id]
+        assert [event.job_id for event in client.events()] == [job_id]
+        assert [event.job_id for event in client.consume("billing")] == [job_id]
 
 
 def test_a_wrong_password_is_named_but_not_shown(server):

@@ -19,7 +19,7 @@ A, B, C = "abcd" + "0" * 20, "abcd" + "1" * 20, "f" * 24
 async def store(monkeypatch):
     redis = FakeAsyncRedis(server=FakeServer(), decode_responses=True)
     monkeypatch.setattr(Address, "connect", lambda *_, **__: redis)
-    connection = Connection(Address("fake://", "p"), 1)
+    connection = Connection(Address("unix:///unused", "p"), 1)
     keys = connection.keys
     jobs = [(A, "ada", "failed"), (B, "bob", "succeeded"), (C, "ada", "succeeded")]
     for order, (job_id, owner, state) in enumerate(jobs, 1):

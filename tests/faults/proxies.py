@@ -156,6 +156,7 @@ class RedisProxy(_Proxy):
         self._head, _, tail = url.rpartition(":")
         self._upstream = int(tail.partition("/")[0])
         self._is_cut = False
+        self._writers, self._forgotten = set(), set()
 
     @property
     def url(self):
@@ -167,6 +168,10 @@ class RedisProxy(_Proxy):
 
     def mend(self):
         self._is_cut = False
+
+    def forget(self):
+        """As a NAT does: the open connections carry nothing more, and neither end is told."""
+        self._forgotten |= self._writers
 
     async def _serve(self):
         server = await asyncio.start_server(self._pass, "127.0.0.1", 0)
@@ -187,12 +192,15 @@ class RedisProxy(_Proxy):
         client.close()
 
     async def _copy(self, reader, writer, sprung, *, answer):
+        self._writers.add(writer)
         try:
             while data := await reader.read(1 << 20):
                 if not answer and (trap := self._spring(data)):
                     sprung.append(trap)
                 if sprung and sprung[0].answer == answer:
                     await sprung.pop().hold()
-                writer.write(data)
+                if writer not in self._forgotten:
+                    writer.write(data)
         finally:
+            self._writers.discard(writer)
             writer.close()

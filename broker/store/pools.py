@@ -1,0 +1,86 @@
+"""Our changes to redis-py's pools and connections."""
+
+import asyncio
+import ssl
+import time
+from functools import cache
+from typing import Any
+
+from redis.asyncio import BlockingConnectionPool, ConnectionPool
+from redis.asyncio.connection import AbstractConnection, SSLConnection
+from redis.asyncio.sentinel import SentinelConnectionPool
+from redis.exceptions import RedisError, ResponseError
+
+MAX_UNCHECKED_IDLE_SECONDS = 1.0
+_MAX_PING_SECONDS = 2.0
+
+
+class _ChecksIdleConnections(ConnectionPool):
+    """A NAT or a proxy can drop an idle connection and tell neither end.
+
+    redis-py's own health check would wait out the whole socket timeout for its answer.
+    """
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._idle_since: dict[AbstractConnection, float] = {}
+
+    async def release(self, connection: AbstractConnection) -> None:
+        self._idle_since[connection] = time.monotonic()
+        await super().release(connection)
+
+    async def ensure_connection(self, connection: AbstractConnection) -> None:
+        now = time.monotonic()
+        idle = now - self._idle_since.pop(connection, now)
+        if connection.is_connected and idle > MAX_UNCHECKED_IDLE_SECONDS:
+            await _disconnect_if_silent(connection)
+        await super().ensure_connection(connection)
+
+
+class DirectPool(_ChecksIdleConnections, BlockingConnectionPool):
+    """Connections to one Redis."""
+
+
+class SentinelPool(_ChecksIdleConnections, SentinelConnectionPool):
+    """Connections to the primary that the Sentinels name."""
+
+
+async def _disconnect_if_silent(connection: AbstractConnection) -> None:
+    try:
+        async with asyncio.timeout(min(_MAX_PING_SECONDS, (connection.socket_timeout or 30) / 4)):
+            await connection.send_command("PING")
+            await connection.read_response()
+    except ResponseError:
+        pass  # A refusal is an answer too.
+    except (RedisError, OSError):
+        await connection.disconnect(nowait=True)
+
+
+class _Connection(AbstractConnection):
+    async def connect(self) -> None:
+        if isinstance(self, SSLConnection):
+            # Python 3.13 began to refuse private authorities that redis-cli and Python 3.12
+            # accept, for lack of optional extensions. The chain and the name are still checked.
+            self.ssl_context.get().verify_flags &= ~ssl.VERIFY_X509_STRICT
+        await super().connect()  # type: ignore[no-untyped-call]
+
+    async def send_packed_command(self, command: Any, check_health: bool = True) -> None:
+        """redis-py sends with `wait_for`, which on Python 3.11 can swallow a cancellation."""
+        task = asyncio.current_task()
+        before = task.cancelling() if task else 0
+        await super().send_packed_command(command, check_health)
+        if task and task.cancelling() > before:
+            # Or the next user of this connection would read this command's answer.
+            await self.disconnect(nowait=True)
+            raise asyncio.CancelledError
+
+
+def adapt_connections(pool: ConnectionPool) -> None:
+    """Adds our changes to whichever class of connection the URL has chosen."""
+    kind: type = pool.connection_class
+    pool.connection_class = mixed(_Connection, kind)
+
+
+@cache
+def mixed(mixin: type, kind: type) -> type:
+    return type(kind.__name__, (mixin, kind), {})
