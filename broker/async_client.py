@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from broker.access.entrance import Entrance
     from broker.model.commands import Function
     from broker.store.sending import Sender
-    from broker.store.submission import JobLike
+    from broker.store.submission import JobLike, Submission
 
 
 class AsyncClient:
@@ -211,8 +211,12 @@ class AsyncClient:
         return (await self.retry_many([job_id]))[0]
 
     async def retry_many(self, job_ids: Iterable[str]) -> list[SubmittedJob]:
-        """They keep their `after` among themselves. If any has not ended, none is retried."""
-        return await self.submit_many(await self._sender.retries_of(await self._resolve(job_ids)))
+        """Each waits for the jobs of its `after`, or for their retries.
+
+        If any has not ended, none is retried.
+        """
+        submission, jobs = await self._sender.retries_of(await self._resolve(job_ids))
+        return [job async for page in self._submit(jobs, submission) for job in page]
 
     def events(
         self, after: str | None = None, *, follow: bool = False, job: str | None = None
@@ -322,8 +326,10 @@ class AsyncClient:
         await self._sender.change(function, wanted, **more)
         return await self._reader.require(ids)
 
-    async def _submit(self, jobs: Iterable[JobLike]) -> AsyncGenerator[list[SubmittedJob], None]:
-        submission = self._sender.submission()
+    async def _submit(
+        self, jobs: Iterable[JobLike], submission: Submission | None = None
+    ) -> AsyncGenerator[list[SubmittedJob], None]:
+        submission = submission or self._sender.submission()
         for _ in submission.prepare(jobs):
             await asyncio.sleep(0)
         async with aclosing(self._sender.send(submission)) as pages:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Discriminator, Field, Tag, model_validator
 
 from broker.model.base import Input, Name, Text, VariableName, matching
-from broker.model.dependencies import MOST_DEPENDENCIES
+from broker.model.dependencies import MAX_AFTER_ENTRIES, MOST_DEPENDENCIES
 from broker.model.job import JobSpec, Priority
 from broker.model.secrets import LaunchSecretName, SecretKind, SecretName, is_launch_secret
 from broker.model.uploads import MOST_PARTS, PART_BYTES, UploadId
@@ -80,7 +80,7 @@ class JobPart(Input):
     envs: dict[VariableName, Text] = Field(
         default_factory=dict, description="Laid over those of the shared spec."
     )
-    after: tuple[Name, ...] = Field((), max_length=1000)
+    after: tuple[Name, ...] = Field((), max_length=MAX_AFTER_ENTRIES)
     nonce: Name | None = None
     after_ids: list[JobId] | None = Field(
         None, max_length=MOST_DEPENDENCIES, description="What `after` comes to, if it holds names."

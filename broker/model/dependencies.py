@@ -10,6 +10,8 @@ from broker.model.identity import is_job_id
 from broker.model.problems import suggestion
 
 MOST_DEPENDENCIES = 10_000
+MAX_AFTER_ENTRIES = 1000
+"""As written. One name can stand for many jobs."""
 
 _Params = Mapping[str, str]
 

@@ -47,6 +47,9 @@ class Keys:
     def job(self, job_id: str) -> str:
         return f"{self.prefix}:job:{job_id}"
 
+    def dependents(self, job_id: str) -> str:
+        return f"{self.prefix}:dependents:{job_id}"
+
     def ids(self, id_prefix: str) -> str:
         return f"{self.prefix}:ids:{id_prefix[:ID_BUCKET_LENGTH]}"
 

@@ -15,6 +15,7 @@ from broker.model.records import Fit, Rendering, SubmittedJob
 from broker.packing.packer import Packer
 from broker.store.connection import Connection
 from broker.store.jobs import JobReader
+from broker.store.links import Links
 from broker.store.operating import Operator
 from broker.store.outbox import Outbox
 from broker.store.previews import Previewer
@@ -75,8 +76,10 @@ class Sender:
                 await asyncio.sleep(0)
         return await self._previewer.render(specs)
 
-    async def retries_of(self, ids: Sequence[str]) -> Sequence[JobLike]:
-        return await Retries(self._connection, self._reader, self._owner).of(ids)
+    async def retries_of(self, ids: Sequence[str]) -> tuple[Submission, Sequence[JobLike]]:
+        """The jobs that retry these, and the submission that knows what each waits for."""
+        specs, after_ids = await Retries(self._connection, self._reader, self._owner).of(ids)
+        return Submission(self._owner, links=Links(after_ids)), specs
 
     async def change(self, function: Function, ids: Sequence[str], **more: int) -> None:
         await self.operator.urge(function, [{"ids": page, **more} for page in _pages(ids)])

@@ -36,11 +36,11 @@ class _Sealable(NamedTuple):
 
 
 class Submission:
-    def __init__(self, owner: str, *, to_run: bool = True) -> None:
+    def __init__(self, owner: str, *, to_run: bool = True, links: Links | None = None) -> None:
         self._owner = owner
         self._to_run = to_run
         self._spool = Spool()
-        self._links = Links()
+        self._links = links or Links()
         # By command. Never in the spool, which may move to disk.
         self._sealable: dict[str, _Sealable] = {}
         self._repeated: set[str] = set()

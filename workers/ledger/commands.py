@@ -123,9 +123,13 @@ def _job(owner: str, arrival: Arrival, shared: int) -> tuple[object, ...]:
     fields = (("params", entry.params), ("envs", entry.envs), ("after", entry.after))
     own = {name: value for name, value in fields if value}
     job = (entry.id, as_json(about), as_json(own), shared, arrival.digest)
+    more: dict[str, object] = {}
     if arrival.refusal:
-        return (*job, {"reason": arrival.refusal[0], "message": arrival.refusal[1]})
-    return (*job, {"after": entry.after_ids}) if entry.after_ids else job
+        more["reason"], more["message"] = arrival.refusal
+    if entry.after_ids:
+        more["after"] = entry.after_ids
+        more["named"] = set(entry.after_ids) != set(entry.after)
+    return (*job, more) if more else job
 
 
 def _shared(command: Command, shared: Shared, able: list[str] | None) -> dict[str, object]:

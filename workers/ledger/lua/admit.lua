@@ -1,6 +1,7 @@
 -- Creates the jobs that do not exist yet. Needs no lease: any worker may admit.
 -- A job is: id, about, its own part of the plan, an index into `shared`, digest, and, if it has
--- any, {after, reason, message}. Returns the ids whose key is taken by another spec.
+-- any, {after, named, reason, message}. `named` says that the job did not itself spell those ids, so
+-- a retry needs them kept. Returns the ids whose key is taken by another spec.
 -- uses: jobs uploads
 if redis.call('ZSCORE', key('handled'), input.command) then return {} end
 redis.call('SADD', key('owners'), input.owner)
@@ -56,12 +57,13 @@ for _, given in ipairs(input.jobs) do
       shared.line, shared.spec) .. (own == '{}' and '' or ',' .. inside(own)) .. '}'
     redis.call('SADD', key('ids', string.sub(id, 1, 3)), id)
     if shared.group then redis.call('ZADD', key('index', 'group', shared.group), order, id) end
+    local more = given[6] or nothing
     local fields = {
       about = about, plan = plan, priority = shared.priority, digest = digest ~= '' and digest,
-      queue_timeout = shared.queue_timeout,
+      queue_timeout = shared.queue_timeout, after_ids = more.named and table.concat(more.after, ' '),
     }
     local state
-    state, fields.reason, fields.message = first_state(id, given[6] or nothing, fields)
+    state, fields.reason, fields.message = first_state(id, more, fields)
     move({id = id, owner = input.owner, order = order, line = shared.line, spec = shared.spec}, state, fields)
   elseif (known[2] or '') ~= digest then
     conflicts[#conflicts + 1] = id

@@ -1,0 +1,149 @@
+"""A retry waits for every job that its original named, or for that job's retry."""
+
+import pytest
+
+from broker.model.dependencies import MAX_AFTER_ENTRIES
+
+
+class Pipelines:
+    """Jobs that a test takes through their states by hand."""
+
+    def __init__(self, bench, east, stored_by):
+        self.bench, self.east, self.stored_by = bench, east, stored_by
+        self._running = set()
+
+    async def submit(self, *jobs):
+        ids = await self.bench.queued(*jobs)
+        if self.stored_by == "release 1":
+            for job_id in ids:
+                await self.bench.redis.hdel(self.bench.keys.job(job_id), "after_ids")
+        return ids
+
+    async def train_and_evaluate(self, trains=2, group="g"):
+        train, evaluate = {"name": "train"}, {"name": "evaluate", "after": ["train"]}
+        return await self.submit(*(job | {"group": group} for job in [train] * trains + [evaluate]))
+
+    async def start(self, job_id):
+        while job_id not in self._running:
+            self._running.update(await self.east.claim())
+
+    async def end(self, job_id, outcome):
+        await self.start(job_id)
+        await self.east.end(job_id, outcome)
+        await self.bench.scripts.run("tick")
+
+    async def retry(self, *ids):
+        retries = await self.bench.ada.retry_many(ids)
+        await self.bench.drain()
+        return [job.id for job in retries]
+
+    async def awaited_by(self, job_id):
+        return set((await self.bench.ada.status(job_id)).spec.get("after", ()))
+
+    async def waits(self, job_id):
+        return (await self.bench.ada.status(job_id)).reason == "DependencyPending"
+
+
+@pytest.fixture(params=["this release", "release 1"])
+async def jobs(bench, request):
+    return Pipelines(bench, await bench.context(), request.param)
+
+
+async def test_it_waits_for_the_jobs_that_have_not_ended(jobs):
+    done, failed, running, queued, evaluate = await jobs.train_and_evaluate(4)
+    await jobs.train_and_evaluate(group="another")
+    await jobs.train_and_evaluate()
+    await jobs.end(done, "succeeded")
+    await jobs.end(failed, "failed")
+    await jobs.start(running)
+
+    again, last = await jobs.retry(failed, evaluate)
+    assert await jobs.awaited_by(last) == {again, running, queued}
+    for job_id in (again, queued, running):
+        assert await jobs.waits(last)
+        await jobs.end(job_id, "succeeded")
+    assert not await jobs.waits(last)
+
+
+async def test_it_follows_retries_that_were_asked_for_earlier(jobs, bench):
+    mended, twice, unseen, evaluate = await jobs.train_and_evaluate(3)
+    for job_id in (mended, twice, unseen):
+        await jobs.end(job_id, "failed")
+    good, bad = await jobs.retry(mended, twice)
+    await jobs.end(good, "succeeded")
+    await jobs.end(bad, "failed")
+    [third] = await jobs.retry(bad)
+    submitted = await bench.ada.retry(unseen)
+
+    [last] = await jobs.retry(evaluate)
+    assert await jobs.awaited_by(last) == {third, submitted.id}
+
+
+async def test_it_does_not_run_while_a_named_job_stays_failed(jobs, bench):
+    first, second, evaluate = await jobs.train_and_evaluate()
+    await jobs.end(first, "failed")
+    await bench.ledger.change("cancel", "ada", [second], admin=False)
+    first_again, too_soon = await jobs.retry(first, evaluate)
+    status = await bench.ada.status(too_soon)
+    assert (status.state, status.reason) == ("cancelled", "DependencyFailed")
+    assert second in status.message
+
+    # As a second `retry --group` selects them.
+    *_, second_again, _, last = await jobs.retry(first, second, evaluate, too_soon)
+    assert await jobs.awaited_by(last) == {first_again, second_again}
+
+
+async def test_a_job_that_failed_by_itself_waits_only_for_new_retries(jobs):
+    old_train, _ = await jobs.train_and_evaluate(1)
+    await jobs.end(old_train, "failed")
+    kept, redone, evaluate = await jobs.train_and_evaluate()
+    for job_id, outcome in ((kept, "succeeded"), (redone, "succeeded"), (evaluate, "failed")):
+        await jobs.end(job_id, outcome)
+    again, last = await jobs.retry(redone, evaluate)
+    assert await jobs.awaited_by(last) == {again}
+
+
+async def test_a_sweep_of_pipelines_stays_paired(jobs):
+    matrix = {"matrix": {"N": [1, 2]}}
+    one, two, *evaluations = await jobs.submit(
+        matrix | {"name": "train"}, matrix | {"after": ["train"], "group": "elsewhere"}
+    )
+    await jobs.bench.ledger.change("cancel", "ada", evaluations, admin=False)
+    assert [await jobs.awaited_by(each) for each in await jobs.retry(*evaluations)] == [
+        {one},
+        {two},
+    ]
+
+
+async def test_a_job_that_was_cancelled_on_arrival_waits_too(jobs, bench):
+    [failed] = await jobs.submit({})
+    await jobs.end(failed, "failed")
+    train, evaluate = await jobs.submit({"name": "train"}, {"after": [failed, "train"]})
+    assert await bench.states(evaluate) == ["cancelled"]
+    again, last = await jobs.retry(failed, evaluate)
+    assert await jobs.awaited_by(last) == {again, train}
+
+
+async def test_another_owners_retry_of_their_own_job_counts(jobs, bench):
+    train, evaluate = await jobs.train_and_evaluate(1)
+    await jobs.end(train, "failed")
+    [again] = await jobs.retry(train)
+    assert await jobs.awaited_by((await bench.bob.retry(evaluate)).id) == {again}
+
+
+async def test_a_job_that_is_no_longer_retained_is_not_waited_for(jobs, bench):
+    gone, failed, evaluate = await jobs.train_and_evaluate()
+    await jobs.end(gone, "succeeded")
+    await jobs.end(failed, "failed")
+    await bench.redis.delete(bench.keys.job(gone))
+    again, last = await jobs.retry(failed, evaluate)
+    assert await jobs.awaited_by(last) == {again}
+
+
+async def test_it_can_wait_for_more_jobs_than_after_can_spell(jobs, bench):
+    count = MAX_AFTER_ENTRIES + 5
+    *trains, evaluate = await jobs.train_and_evaluate(count)
+    for _ in range(2):
+        await bench.ledger.change("cancel", "ada", [evaluate], admin=False)
+        [evaluate] = await jobs.retry(evaluate)
+        assert f"{len(trains)} jobs have yet" in (await bench.ada.status(evaluate)).message
