@@ -1,10 +1,13 @@
 """The two kinds of model, and the kinds of text that they share."""
 
 import re
+from datetime import timedelta
+from decimal import Decimal
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
+from broker.model.plain import plain
 from broker.model.quantities import parse_duration
 
 NOT_A_VARIABLE = "a variable's name has letters, digits and _, and does not start with a digit"
@@ -46,9 +49,19 @@ def is_variable(name: str) -> bool:
 
 def as_text(value: object) -> object:
     """Numbers and booleans as JSON spells them. Anything else is left for the field to judge."""
+    if type(value) is str:
+        return value
+    # Again, because `plain` does not look inside a generator or a set.
+    value = plain(value)
     if isinstance(value, bool):
         return "true" if value else "false"
-    return repr(value) if isinstance(value, int | float) else value
+    if isinstance(value, timedelta):
+        raise ValueError("must be text or a number. For a timedelta, give its total_seconds()")
+    if isinstance(value, int):
+        return repr(int(value))
+    if isinstance(value, float):
+        return repr(float(value))
+    return str(value) if isinstance(value, Decimal) else value
 
 
 class Unquoted(str):

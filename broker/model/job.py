@@ -1,6 +1,7 @@
 """A job as its owner describes it."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -9,6 +10,7 @@ from pydantic import (
     PlainSerializer,
     SecretStr,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -24,6 +26,7 @@ from broker.model.base import (
     VariableName,
 )
 from broker.model.buckets import MOST_BUCKETS, BucketMount
+from broker.model.dependencies import MAX_AFTER_ENTRIES
 from broker.model.mounts import (
     ClaimName,
     MountPath,
@@ -32,6 +35,7 @@ from broker.model.mounts import (
     check_places,
     checked_source,
 )
+from broker.model.plain import plain
 from broker.model.pod_config import Config, KubernetesConfig
 from broker.model.problems import problems_of
 from broker.model.resources import Resources, Size
@@ -71,6 +75,11 @@ class Toleration(Input):
     value: LabelValue | None = None
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
     tolerationSeconds: int | None = Field(None, ge=0, lt=2**53)
+
+    @field_validator("tolerationSeconds", mode="before")
+    @classmethod
+    def _from_timedelta(cls, value: object) -> object:
+        return value.total_seconds() if isinstance(value, timedelta) else value
 
     @model_validator(mode="after")
     def _kubernetes_would_accept(self) -> Self:
@@ -122,7 +131,7 @@ class JobSpec(Input):
     )
     after: tuple[Name, ...] = Field(
         (),
-        max_length=1000,
+        max_length=MAX_AFTER_ENTRIES,
         description="Jobs that must succeed first: names in the same submission, or ids.",
     )
     retries: _Count = Field(0, description="Further attempts after the job's own failures.")
@@ -147,7 +156,8 @@ class JobSpec(Input):
 
     @model_validator(mode="before")
     @classmethod
-    def _map_of_secrets(cls, fields: Any) -> Any:
+    def _plain_values_and_map_of_secrets(cls, fields: Any) -> Any:
+        fields = plain(fields)
         if isinstance(fields, dict) and isinstance(fields.get("secrets"), dict):
             if fields.get("secret_envs"):
                 raise ValueError("give a map under secrets, or secret_envs, but not both")

@@ -1,6 +1,7 @@
 """Amounts of CPU, memory and time, read exactly."""
 
 import re
+from datetime import timedelta
 from fractions import Fraction
 from functools import lru_cache
 
@@ -50,7 +51,9 @@ def plain_number(text: str) -> str:
 
 
 def parse_duration(value: object) -> object:
-    """Seconds, from a number of them or from text such as `90s`, `2h` or `1h30m`."""
+    """Seconds, from a number of them, a timedelta, or text such as `90s`, `2h` or `1h30m`."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if isinstance(value, bool):
         raise ValueError("is not a duration, such as 90s, 2h or 1d")
     if not isinstance(value, str):

@@ -2,13 +2,15 @@
 
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Annotated, Self
+from typing import Annotated, Any, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from broker.model.accelerator import spell_accelerators
 from broker.model.base import FromScalar, Input, LabelKey, LabelValue, Name, matching
+from broker.model.plain import plain
 from broker.model.quantities import NUMBER, parse_quantity, plain_number, size_as_quantity
 
 MOST_OPTIONS = 64
@@ -61,7 +63,8 @@ def _instance_type(text: str) -> str:
 
 def _ports(value: object) -> tuple[int, ...]:
     ports: set[int] = set()
-    for each in value if isinstance(value, list | tuple) else () if value is None else [value]:
+    several = isinstance(value, list | tuple | range | set)
+    for each in cast(Iterable[object], value) if several else () if value is None else [value]:
         match = re.fullmatch(r"([0-9]{1,5})(?: ?- ?([0-9]{1,5}))?", str(each).strip())
         first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
         if not 0 < first <= last < 65536:
@@ -122,6 +125,11 @@ class Choice(Input):
     disk_size: Size | None = Field(None, description="Ephemeral storage to reserve.")
     labels: dict[LabelKey, LabelValue] = Field(default_factory=dict, description="For the pods.")
     ports: Ports = Field((), description="To expose: 8080, 8000-8010, or a list.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_values(cls, fields: Any) -> Any:
+        return plain(fields)
 
 
 class Resources(Choice):
