@@ -55,6 +55,8 @@ class Dialer:
         if len(asked) > _MOST_REQUEST_BYTES:
             raise InvalidInput(f"The command is longer than {_MOST_REQUEST_BYTES:,} bytes.")
         context = (await read_contexts(self._connection)).get(job.context or "")
+        if context and context.redis_full:
+            raise Unreachable(f"{context.message}.")
         if context is None or not (context.lease and context.public_key):
             raise Unreachable(f"No worker is serving the context {job.context}, where the job is.")
         switchboard = self._switchboards.get()

@@ -37,5 +37,7 @@ def fit(jobs: JobInput, as_json: bool, redis_url: str | None) -> None:
     specs = list(jobs.read())
     fits = connect(redis_url).fit_many(specs)
     show_rows((each.model_dump() for each in fits), _COLUMNS, as_json)
+    if full := next((each for each in fits if each.reason == "RedisFull"), None):
+        raise Unreachable(f"{full.message}.")
     if all(each.reason in ("WorkerDown", "UnknownContext") for each in fits):
         raise Unreachable("No worker answered. Start `broker worker`.")

@@ -9,7 +9,7 @@ from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import json_line, say, show
 from broker.errors import Refused, Unreachable
 
-_SILENCES = {"WorkerDown", "ContextNotReady", "UnknownContext"}
+_SILENCES = {"WorkerDown", "ContextNotReady", "UnknownContext", "RedisFull"}
 
 
 @click.command(cls=JobCommand)

@@ -108,7 +108,7 @@ def show_details(job: Row) -> None:
     for label, fact in facts.items():
         for place, line in enumerate(str(fact).splitlines() if fact is not None else ()):
             show(f"{'' if place else label + ':':<11}{line}")
-    if job["state"] == "submitted":
+    if job["state"] == "submitted" and not job["reason"]:
         _heading("Why it waits")
         show("  No worker has taken it yet. `broker contexts` shows whether one is up.")
     _section("Why it waits", job["obstacles"], _OBSTACLE_COLUMNS)

@@ -42,10 +42,9 @@ def unseal(sealed: str, address: Address, private_key: str) -> dict[str, bytes]:
         box = SealedBox(PrivateKey(b64decode(private_key)))
         content = orjson.loads(box.decrypt(b64decode(sealed, validate=True)))
         values = {key: b64decode(text, validate=True) for key, text in content["values"].items()}
-        del content["values"]
     except (CryptoError, ValueError, TypeError, KeyError, AttributeError):
         raise InvalidInput("the sealed text does not open with this context's key") from None
-    if content != asdict(address):
+    if any(content.get(name) != value for name, value in asdict(address).items()):
         raise InvalidInput("the sealed text is for another owner, name, kind, context or revision")
     return values
 

@@ -19,6 +19,8 @@ _T = TypeVar("_T")
 RedisCommand = tuple[Any, ...]
 
 OUTAGES = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
+REDIS_FULL = "Redis is full"
+"""Starts what a worker says of its context while Redis is at its `maxmemory`."""
 
 
 class Connection:
@@ -46,13 +48,20 @@ class Connection:
     async def many(self, commands: Iterable[RedisCommand], *, atomic: bool = False) -> list[Any]:
         listed = list(commands)
 
-        async def send() -> list[Any]:
-            async with self.redis.pipeline(transaction=atomic) as pipeline:
+        async def send(transaction: bool) -> list[Any]:
+            async with self.redis.pipeline(transaction=transaction) as pipeline:
                 for command in listed:
                     pipeline.execute_command(*command)
                 return list(await pipeline.execute())
 
-        return await self.call(send) if listed else []
+        async def read() -> list[Any]:
+            try:
+                return await send(atomic)
+            except exceptions.OutOfMemoryError:
+                # A full Redis refuses a transaction even of reads. Little changes while it is full.
+                return await send(False)
+
+        return await self.call(read) if listed else []
 
     async def script(self, source: str, arguments: Sequence[Any]) -> Any:
         return await self.call(lambda: self.redis.register_script(source)(args=arguments))
@@ -97,6 +106,11 @@ def explained(error: Exception, address: Address) -> BrokerError:
     if isinstance(error, exceptions.AuthenticationError):
         return Unreachable(
             f"Redis at {address} refused the user name or password. Check BROKER_REDIS_URL."
+        )
+    if isinstance(error, exceptions.OutOfMemoryError):
+        return Refused(
+            f"{REDIS_FULL}: {address} has reached its maxmemory, and refused the request. "
+            "Ask its administrator to raise maxmemory, then try again."
         )
     if isinstance(error, exceptions.ResponseError) and not is_outage(error):
         refusal = f"Redis at {address} refused the request: {cause}."

@@ -38,7 +38,7 @@ class ConsumerGroup:
             (delivered, entries), mode = reply, "check"
             if entries:
                 reached = entries[-1][0]
-                yield [Event.model_validate_json(text) for _, (_, text) in entries]
+                yield [_event(fields) for _, fields in entries]
             elif follow:
                 block = int(connection.longest_block * 1000)
                 await connection.one(
@@ -51,6 +51,11 @@ class ConsumerGroup:
         ids = ["{}-{}".format(*position(each)) for each in event_ids]
         if ids:
             await self._connection.one("XACK", self._stream, self._name, *ids)
+
+
+def _event(fields: Sequence[str]) -> Event:
+    """From a stream entry as a script returns it: names and values in turn."""
+    return Event.model_validate_json(dict(zip(fields[::2], fields[1::2], strict=True))["event"])
 
 
 def _checked(name: str, whose: str) -> str:

@@ -8,7 +8,7 @@ import orjson
 from broker.errors import NotFound
 from broker.model.problems import suggestion
 from broker.model.records import ContextStatus, GpuStock, NodeStock
-from broker.store.connection import Connection
+from broker.store.connection import REDIS_FULL, Connection
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,12 @@ class ContextRecord:
     active_jobs: int
 
     @property
+    def redis_full(self) -> bool:
+        return (self.trouble or "").startswith(REDIS_FULL)
+
+    @property
     def ready(self) -> bool:
-        return self.lease is not None and self.fields.get("ready") == "1"
+        return self.lease is not None and self.fields.get("ready") == "1" and not self.redis_full
 
     @property
     def drained(self) -> bool:
@@ -34,7 +38,7 @@ class ContextRecord:
 
     @property
     def message(self) -> str:
-        if self.lease is not None:
+        if self.lease is not None and not self.redis_full:
             return self.fields.get("message", "")
         return self.trouble or "no worker is running for this context"
 
@@ -51,7 +55,7 @@ class ContextRecord:
     def gpus(self) -> list[GpuStock]:
         unknown = {} if self.ready else {"free": None, "largest": None}
         rows = orjson.loads(self.fields.get("gpus", "[]"))
-        return [GpuStock(context=self.name, **row | unknown) for row in rows]
+        return [GpuStock.model_validate(row | unknown | {"context": self.name}) for row in rows]
 
 
 async def read_contexts(connection: Connection) -> dict[str, ContextRecord]:
@@ -88,7 +92,7 @@ async def read_nodes(connection: Connection, context: ContextRecord) -> list[Nod
     unknown = {} if context.ready else {"free": None, "free_cpus": None, "free_memory": None}
     by_node = await connection.one("HGETALL", connection.keys.nodes(context.name))
     return [
-        NodeStock(context=context.name, **row | unknown)
+        NodeStock.model_validate(row | unknown | {"context": context.name})
         for _, rows in sorted(by_node.items())
         for row in orjson.loads(rows)
     ]

@@ -2,9 +2,11 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 
 from broker.model.records import Job
 from broker.store.connection import Connection
@@ -12,6 +14,8 @@ from broker.store.keys import ARQ_PAYLOAD
 
 if TYPE_CHECKING:
     from broker.model.batches import Entry
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +86,7 @@ class Inbox:
     async def _unpack(self, arq_id: str) -> list[Waiting]:
         # Slow to import, and most of the time no command is waiting.
         from broker.model.batches import Batch
-        from broker.model.commands import Command, Launch
+        from broker.model.commands import VERSION, Command, Launch
 
         # Unlike GET, MGET does not fail on a key of another type.
         [payload] = await self._connection.one("MGET", ARQ_PAYLOAD + arq_id)
@@ -90,10 +94,32 @@ class Inbox:
             arq_job = orjson.loads(payload)
             if arq_job["f"] != "launch":
                 return []
-            command = Command.model_validate(arq_job["a"][0])
-            launch = Launch.model_validate_json(command.body)
+            envelope = arq_job["a"][0]
+            # In a command of our own version, an unknown field is a mistake that a worker refuses.
+            if envelope["version"] > VERSION:
+                command = _known_part(Command, envelope | {"version": VERSION})
+                launch = _known_part(Launch, from_json(command.body))
+            else:
+                command = Command.model_validate(envelope)
+                launch = Launch.model_validate_json(command.body)
             entries = Batch(command.owner, command.id).unpack(launch)
             return [Waiting(command.owner, entry) for entry in entries]
         except (ValueError, TypeError, LookupError):
             # Taken meanwhile, or not valid. A worker says so in its turn.
             return []
+
+
+def _known_part(model: type[_Model], data: Any) -> _Model:
+    """Leaves out the fields that the model does not know."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        for each in error.errors(include_url=False, include_input=False):
+            if each["type"] == "extra_forbidden":
+                *path, field = each["loc"]
+                inner = data
+                for part in path:
+                    # A location also names the branches of unions.
+                    inner = inner.get(part, inner) if isinstance(inner, dict) else inner[part]
+                inner.pop(field, None)
+    return model.model_validate(data)

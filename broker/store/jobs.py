@@ -12,7 +12,7 @@ from broker.model.records import Event, Job, JobDetails, Obstacle
 from broker.store.connection import Connection
 from broker.store.contexts import ContextRecord, read_contexts
 from broker.store.inbox import Inbox
-from broker.store.obstacles import obstacles_of, place_in_line, summary
+from broker.store.obstacles import obstacles_of, place_in_line, summary, while_full
 
 _PAGE = 500
 _ACTIVE = ("starting", "running")
@@ -38,6 +38,8 @@ class StoredJob:
                 f"after {names}: {count} {'job has' if count == 1 else 'jobs have'} yet to succeed"
             )
             return {"reason": "DependencyPending", "message": message}
+        if self.fields["held"] != "backoff":
+            return {"message": f"it is held ({self.fields['held']}). A newer client can say why"}
         last = self.attempts()[-1]
         message = f"pausing before the next attempt. The last: {last['message'] or last['reason']}"
         return {"reason": "Backoff", "message": message}
@@ -46,7 +48,7 @@ class StoredJob:
         get = self.fields.get
         return {
             "id": self.id,
-            **self.about,
+            **{name: self.about.get(name) for name in ("name", "owner", "key", "group")},
             **{name: self.fields[name] for name in _PLAIN if name in self.fields},
             "params": self.plan.get("params", {}),
             "result": orjson.loads(get("result", "null")),
@@ -111,6 +113,7 @@ class JobReader:
             elif job.state in _ACTIVE:
                 context = contexts.get(values["context"])
                 values["stale"] = context is None or not context.ready
+                values |= while_full([context] if context else [])
             jobs.append(Job.model_validate(values))
         return jobs
 
@@ -120,7 +123,8 @@ class JobReader:
         if not found:
             if waiting is None:
                 raise await self._absence(job_id)
-            return JobDetails(**dict(waiting.job()), spec=waiting.entry.as_dict())
+            cause = while_full((await read_contexts(self._connection)).values())
+            return JobDetails(**dict(waiting.job()) | cause, spec=waiting.entry.as_dict())
         [stored], [job] = found, await self.present(found)
         shared = await self._connection.one("HGET", self._keys.specs, stored.plan["spec"])
         obstacles: list[Obstacle] = []

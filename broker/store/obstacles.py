@@ -1,6 +1,6 @@
 """Why a job waits. Workers give one verdict for a whole line of like jobs, and readers apply it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import orjson
 
@@ -35,10 +35,17 @@ def summary(obstacles: Sequence[Obstacle]) -> dict[str, str]:
     return {"reason": obstacles[0].reason, "message": message}
 
 
+def while_full(contexts: Iterable[ContextRecord]) -> dict[str, str]:
+    """The reason and message of a job that nothing moves on because Redis is full, if it is."""
+    full = next((each for each in contexts if each.redis_full), None)
+    return {"reason": "RedisFull", "message": full.message} if full else {}
+
+
 def unavailable(name: str, contexts: Mapping[str, ContextRecord]) -> Obstacle:
     """For a context that is not ready, or not known at all."""
     if context := contexts.get(name):
         reason = "WorkerDown" if context.lease is None else "ContextNotReady"
+        reason = "RedisFull" if context.redis_full else reason
         return Obstacle(context=name, fit="unknown", reason=reason, message=context.message)
     message = f"no worker has registered this context{suggestion(name, contexts)}"
     return Obstacle(context=name, fit="unknown", reason="UnknownContext", message=message)
@@ -61,4 +68,4 @@ def _obstacle(name: str, verdict: str | None, contexts: Mapping[str, ContextReco
         return drained
     if said.get("lease") != context.lease:
         return Obstacle(context=name, fit="unknown", reason="InLine", message="waiting its turn")
-    return Obstacle(context=name, **said)
+    return Obstacle.model_validate(said | {"context": name})
