@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NoReturn
 
 import structlog
@@ -24,6 +25,7 @@ from workers.kube.contexts import Contexts, KubeContext
 from workers.kube.errors import KubeError
 from workers.kube.tally import Tally
 from workers.ledger.lease import IdentityClash, Lease, register
+from workers.ledger.memory import watch_memory
 from workers.ledger.scripts import LeaseLost, Scripts
 from workers.monitoring.vitals import Role, Vitals
 from workers.settings.model import Settings
@@ -106,7 +108,8 @@ class ContextWorker:
         picture = self._picture = Picture(api, self._site)
         async with api, asyncio.TaskGroup() as tasks:
             tasks.create_task(self._persist(lambda: self._bells.listen(self._redis, self._keys)))
-            for duty in self._upkeep.duties:
+            memory = partial(watch_memory, self._redis, self._keys, self._site.context)
+            for duty in (*self._upkeep.duties, memory):
                 tasks.create_task(self._persist(duty))
             tasks.create_task(picture.run())
             tasks.create_task(self._persist(lambda: self._serve(api, picture)))

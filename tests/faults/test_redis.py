@@ -65,10 +65,15 @@ def test_redis_is_killed_cut_off_and_full(installation, cluster, server):
 
         full.running()
         ask(server.url, "CONFIG", "SET", "maxmemory", 1)
-        with pytest.raises(Refused, match="maxmemory"):
+        with pytest.raises(Refused, match=r"Redis is full.*raise maxmemory"):
             installation.client.submit(job(name="refused"))
         ends_unheard(full, cluster)
-        eventually(lambda: "maxmemory" in worker.log)
+        eventually(lambda: worker.logged("Redis is full"))
+        [context] = installation.client.contexts()
+        assert (context.ready, context.message[:13]) == (False, "Redis is full")
+        assert {installation.client.status(each.id).reason for each in (throughout, last)} == {
+            "RedisFull"
+        }
         ask(server.url, "CONFIG", "SET", "maxmemory", 0)
 
         for probe in (killed, cut, full, last, throughout):

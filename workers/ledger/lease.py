@@ -12,6 +12,7 @@ from redis.exceptions import RedisError
 from broker.errors import Refused
 from broker.store.connection import check_format
 from broker.store.keys import FORMAT
+from workers.ledger.memory import report_if_full
 from workers.ledger.scripts import LeaseLost, Scripts
 
 
@@ -100,6 +101,8 @@ class Lease:
         self._safe_until = 0.0
         with suppress(LeaseLost, RedisError, OSError):
             async with asyncio.timeout(2):
+                # First, or for a moment it would seem that no worker is running.
+                await report_if_full(self._own.redis, self._own.keys, self._own.context)
                 await self._own.run("release")
 
     def _trust_from(self, asked: float) -> None:
