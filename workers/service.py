@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import structlog
-from redis.exceptions import BusyLoadingError, RedisError
+from redis.exceptions import BusyLoadingError, OutOfMemoryError, RedisError
 
 from broker.errors import BrokerError
 from broker.store.address import Address
 from broker.store.connection import explained
-from workers.checking.redis import durability_risks
+from broker.store.keys import Keys
+from workers.checking.redis import durability_risks, require_supported
 from workers.cluster.selection import Selection, select_contexts
 from workers.kube.contexts import Contexts
 from workers.ledger.lease import register
@@ -82,8 +83,10 @@ async def _greet(address: Address, allowed: list[str]) -> None:
     """A Redis that is absent from the start is more likely a wrong URL than an outage."""
     async with address.connect(timeout=10) as redis:
         try:
-            await register(redis, address.prefix, allowed)
-            for risk in await durability_risks(redis):
+            await require_supported(redis)
+            with suppress(OutOfMemoryError):  # Each context reports that, and waits for room.
+                await register(redis, address.prefix, allowed)
+            for risk in await durability_risks(redis, Keys(address.prefix)):
                 _log.warning("Redis may lose jobs", problem=risk.problem, remedy=risk.remedy)
         except BusyLoadingError:
             _log.info("Redis is still loading its data")

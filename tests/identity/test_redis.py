@@ -32,10 +32,10 @@ def documented_users():
 class Guarded:
     def __init__(self, folder):
         self.folder, self.port = folder, ReservedPort()
-        authority = Authority("private")
+        authority = Authority("private", bare=True)
         certificate, key = authority.issue("localhost")
         # The default user is how the test sees Redis start, and reads its ACL log.
-        users = documented_users().replace("user default off", "")
+        users = documented_users().replace("user default off ~* &* +@all", "")
         for name, text in {
             "ca": authority.pem,
             "crt": certificate,
@@ -161,6 +161,8 @@ def test_a_monitor_cannot_submit(guarded):
 
 
 def test_tls_checks_the_host_name_and_the_authority(guarded):
+    with Client(guarded.tls("client"), prefix=PREFIX) as client:
+        assert not list(client.jobs(group="none"))
     for url, cause in [
         (guarded.tls("client", "127.0.0.1"), "mismatch"),
         (guarded.tls("client").partition("?")[0], "certificate verify failed"),

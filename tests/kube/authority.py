@@ -9,8 +9,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 class Authority:
-    def __init__(self, name, parent=None):
+    """A `bare` one leaves out the key identifiers, as those of older EKS clusters do."""
+
+    def __init__(self, name, parent=None, bare=False):
         self.name = name
+        self.bare = bare
         self.key = ec.generate_private_key(ec.SECP256R1())
         usage = x509.KeyUsage(True, False, False, False, False, True, False, False, False)
         self.pem = (parent or self).sign(name, self.key, x509.BasicConstraints(True, None), usage)
@@ -32,10 +35,10 @@ class Authority:
             not_valid_before=now - datetime.timedelta(days=2),
             not_valid_after=now + datetime.timedelta(days=days),
         )
-        for extension in (
-            *extensions,
+        identifiers = (
             x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
             x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()),
-        ):
+        )
+        for extension in extensions if self.bare else (*extensions, *identifiers):
             builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints))
         return builder.sign(self.key, hashes.SHA256()).public_bytes(pem.Encoding.PEM).decode()

@@ -61,6 +61,8 @@ def _show(report: "Report") -> None:
     verdict = "ok" if report.ok else "FAILED"
     show(f"{'Redis' if report.kind == 'redis' else 'Context'} {report.name}: {verdict}")
     facts = report.facts
+    if facts.get("version"):
+        show(f"  version: {facts['version']}")
     if "server" in facts:
         show(f"  server: {facts['server']} ({'answers' if report.reachable else 'not reached'})")
         show(f"  authentication: {facts['authentication']}")
