@@ -1,4 +1,5 @@
 import ssl
+import sys
 
 import pytest
 from aiohttp import web
@@ -8,6 +9,7 @@ from tests.kube.kubeconfigs import encoded, whoami
 from tests.kube.network import Relay, mock_server
 from workers.kube.errors import CredentialError, KubeError, NoAnswer
 from workers.kube.proxies import choose_proxy
+from workers.settings.model import Settings
 
 
 async def test_tls_server_name_is_what_the_certificate_must_hold(configs, cluster):
@@ -38,6 +40,25 @@ async def test_the_server_is_verified_unless_the_kubeconfig_says_not(configs, cl
     async with configs.admin(cluster, skip) as api:
         with pytest.raises(CredentialError, match="contradict"):
             await whoami(api)
+
+
+async def test_certificates_without_key_identifiers_are_accepted_as_kubectl_does(configs):
+    old = Authority("kubernetes", bare=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(configs.file("server.pem", "".join(old.issue("localhost"))))
+
+    async def answer(request):
+        return web.json_response({})
+
+    async with mock_server(answer, tls) as mock:
+        trust = {"certificate-authority-data": encoded(old.pem), "tls-server-name": "localhost"}
+        default = Settings().kubernetes.strict_tls
+        async with configs.api(mock | trust, {}, strict_tls=default) as api:
+            assert await api.get("/version") == {}
+        if sys.version_info >= (3, 13):
+            async with configs.api(mock | trust, {}, strict_tls=True) as api:
+                with pytest.raises(NoAnswer, match=r"Key Identifier\. Remove `strict_tls"):
+                    await api.get("/version")
 
 
 async def test_an_intermediate_authority_suffices_and_a_path_prefix_is_kept(configs):

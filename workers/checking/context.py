@@ -167,6 +167,8 @@ async def _identity(api: Api, site: Site, identities: Mapping[str, str]) -> None
 
 
 def remedy_for(error: KubeError, context: KubeContext) -> str:
+    if isinstance(error, NoAnswer) and error.strict:
+        return "remove `strict_tls: true` from the workers' file"
     if isinstance(error, NoAnswer) and error.tls:
         return "check certificate-authority and tls-server-name in the kubeconfig"
     if isinstance(error, NoAnswer):

@@ -48,7 +48,7 @@ class Api:
         *,
         concurrency: int = 32,
         timeout: float = 30.0,
-        strict_tls: bool = True,
+        strict_tls: bool = False,
         plugin_timeout: float = 30.0,
         reread: float = 5.0,
         tally: Tally | None = None,

@@ -33,11 +33,15 @@ class ApiError(KubeError):
 
 
 class NoAnswer(KubeError):
-    """The connection failed or timed out. The request may or may not have been applied."""
+    """The connection failed or timed out. The request may or may not have been applied.
 
-    def __init__(self, message: str, *, tls: bool = False) -> None:
+    `tls` says that a certificate was the cause, and `strict` that only `strict_tls` refuses it.
+    """
+
+    def __init__(self, message: str, *, tls: bool = False, strict: bool = False) -> None:
         super().__init__(message)
         self.tls = tls
+        self.strict = strict
 
 
 class CredentialError(KubeError):

@@ -24,6 +24,8 @@ from workers.kube.tls import TlsMaterial
 
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 Socket = aiohttp.ClientWebSocketResponse
+# The errors that OpenSSL gives only under X509_STRICT, such as 85, a missing authority key id.
+_STRICT_ERRORS = range(78, 95)
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,11 +135,14 @@ def no_answer(server: str, error: BaseException) -> NoAnswer:
     """Describes a network error in our own words: aiohttp's can quote headers and passwords."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         why = getattr(error.certificate_error, "verify_message", "verification failed")
-        return NoAnswer(
-            f"the certificate of {server} was not accepted: {why.rstrip('.')}. "
-            "Check certificate-authority and tls-server-name in the kubeconfig.",
-            tls=True,
+        strict = getattr(error.certificate_error, "verify_code", None) in _STRICT_ERRORS
+        remedy = (
+            "Remove `strict_tls: true` from the workers' file."
+            if strict
+            else "Check certificate-authority and tls-server-name in the kubeconfig."
         )
+        refusal = f"the certificate of {server} was not accepted: {why.rstrip('.')}. {remedy}"
+        return NoAnswer(refusal, tls=True, strict=strict)
     cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error.__cause__
     if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError):
         reason = str(getattr(cause, "reason", None) or "handshake failed")

@@ -64,7 +64,9 @@ class ContextSettings(PodOverrides):
     )
     max_pending: int = Field(16, ge=1, description="Unpinned jobs that may await a node at once.")
     api_concurrency: int = Field(32, ge=1, le=1024, description="Requests in flight at once.")
-    strict_tls: bool = Field(True, description="False admits old certificates on Python 3.13+.")
+    strict_tls: bool = Field(
+        False, description="On Python 3.13+, refuse certificates that lack optional extensions."
+    )
 
     @field_validator("pod_template", "service_template", "ingress_template")
     @classmethod
