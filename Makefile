@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench chaos schemas permissions constraints
+.PHONY: demo test test-slow lint bench chaos schemas permissions constraints
 
 demo: .venv/.sandbox
 	$(BIN)/broker sandbox -- $(BIN)/broker submit --wait examples/sweep.yaml
 
 test: .venv/.dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+# Other versions of Python, libraries, Redis and Kubernetes, and release 1.
+test-slow: .venv/.dev
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m slow tests/compat
 
 lint: .venv/.dev
 	$(BIN)/ruff check

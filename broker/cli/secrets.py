@@ -30,7 +30,9 @@ _SECRET_COLUMNS: Columns = {
     "CONTEXTS": lambda row: ", ".join(row["contexts"]),
 }
 _PATH = click.Path(readable=False)
-_QUOTE_NOTHING = (click.MissingParameter, click.BadOptionUsage, click.exceptions.NoArgsIsHelpError)
+# From click 8.2 on, the help that a group prints when it has no arguments is a usage error too.
+_NO_ARGUMENTS = getattr(click.exceptions, "NoArgsIsHelpError", click.MissingParameter)
+_QUOTE_NOTHING = (click.MissingParameter, click.BadOptionUsage, _NO_ARGUMENTS)
 
 
 @contextmanager

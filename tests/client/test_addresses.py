@@ -1,6 +1,6 @@
 """Redis URLs. No message shows a password."""
 
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import pytest
 import redis
@@ -8,7 +8,10 @@ import redis
 from broker import Client
 from broker.errors import InvalidInput, Unreachable
 from broker.store.address import Address
+from workers.sandbox import programs
 from workers.sandbox.folders import private_folder
+from workers.sandbox.ports import ReservedPort
+from workers.sandbox.processes import Process
 from workers.sandbox.redis_server import RedisServer
 
 PASSWORD = "p@ss/w:rd#?%"
@@ -46,6 +49,24 @@ async def test_a_url_cannot_change_the_shape_of_replies(bench, query):
         assert [job.id for job in client.jobs(group="g")] == [job_id]
         assert [event.job_id for event in client.events()] == [job_id]
         assert [event.job_id for event in client.consume("billing")] == [job_id]
+
+
+async def test_a_sentinel_names_the_primary(bench, tmp_path):
+    [job_id] = await bench.queued()
+    primary, port = urlsplit(bench.url), ReservedPort()
+    (tmp_path / "sentinel.conf").write_text(
+        f"bind 127.0.0.1\nport {port.number}\nsentinel monitor main 127.0.0.1 {primary.port} 1\n"
+        f"sentinel auth-pass main {primary.password}\n"
+    )
+    command = [programs.find("redis-server"), "sentinel.conf", "--sentinel"]
+    sentinel = Process(command, cwd=tmp_path, log=tmp_path / "log")
+    try:
+        sentinel.wait_until(lambda: "+monitor" in sentinel.last_output(), "Sentinel")
+        url = f"redis+sentinel://:{primary.password}@127.0.0.1:{port.number}/main?protocol=3"
+        with Client(url, owner="ada", prefix=bench.prefix) as client:
+            assert [job.id for job in client.jobs()] == [job_id]
+    finally:
+        sentinel.kill()
 
 
 def test_a_wrong_password_is_named_but_not_shown(server):

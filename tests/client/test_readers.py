@@ -17,7 +17,7 @@ A, B, C = "abcd" + "0" * 20, "abcd" + "1" * 20, "f" * 24
 
 @pytest.fixture
 async def store(monkeypatch):
-    redis = FakeAsyncRedis(server=FakeServer(), decode_responses=True)
+    redis = FakeAsyncRedis(server=FakeServer(), decode_responses=True, protocol=2)
     monkeypatch.setattr(Address, "connect", lambda *_, **__: redis)
     connection = Connection(Address("unix:///unused", "p"), 1)
     keys = connection.keys

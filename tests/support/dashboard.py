@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,6 +10,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 from tests.support.waiting import eventually
+from tests.support.workers import BROKER
 
 
 class Dashboard:
@@ -32,10 +32,10 @@ class Dashboard:
 
 
 @contextmanager
-def dashboard(environment, folder: Path) -> Iterator[Dashboard]:
+def dashboard(environment, folder: Path, program=BROKER) -> Iterator[Dashboard]:
     """It must stop cleanly, and have logged no crash."""
     log = folder / f"dashboard-{uuid.uuid4().hex}.log"
-    command = [sys.executable, "-m", "broker", "dashboard", "--listen", "0"]
+    command = [*program, "dashboard", "--listen", "0"]
     # Away from any signing key that the developer has.
     environment = {**environment, "XDG_CONFIG_HOME": str(folder)}
     with log.open("wb") as output:

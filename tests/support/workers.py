@@ -12,17 +12,19 @@ from tests.support.accounts import workers_kubeconfig
 from tests.support.clusters import Cluster
 from tests.support.waiting import eventually
 
+BROKER = (sys.executable, "-m", "broker")
+
 
 def _kubeconfig_of(cluster):
     return str(getattr(cluster, "kubeconfig", cluster))
 
 
 class WorkerProcess:
-    def __init__(self, arguments, environment, log: Path):
+    def __init__(self, arguments, environment, log: Path, program=BROKER):
         self.log_path = log
         with log.open("wb") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "broker", "worker", *arguments],
+                [*program, "worker", *arguments],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -87,10 +89,13 @@ class Installation:
             **more,
         }
 
-    def start_worker(self, *clusters, settings=None, arguments=(), ready=True, **environment):
+    def start_worker(
+        self, *clusters, settings=None, arguments=(), ready=True, program=BROKER, **environment
+    ):
         """`ready` is the contexts to wait for: True for those of the clusters given.
 
         In a `Cluster`, the worker has only the rights that `broker kubeconfig` would give it.
+        `program` is the command line of another install of `broker`.
         """
         if "KUBECONFIG" not in environment and any(isinstance(each, Cluster) for each in clusters):
             environment["KUBECONFIG"] = os.pathsep.join(
@@ -103,6 +108,7 @@ class Installation:
             arguments,
             self.environment(*clusters, settings=settings, **environment),
             self.folder / f"worker-{len(self.workers)}.log",
+            program,
         )
         self.workers.append(worker)
         wanted = {each.name for each in clusters} if ready is True else set(ready or ())
@@ -116,10 +122,12 @@ class Installation:
             eventually(serving)
         return worker
 
-    def run(self, *arguments, clusters=(), settings=None, stdin=None, **environment):
+    def run(
+        self, *arguments, clusters=(), settings=None, stdin=None, program=BROKER, **environment
+    ):
         """One `broker` command."""
         return subprocess.run(
-            [sys.executable, "-m", "broker", *map(str, arguments)],
+            [*program, *map(str, arguments)],
             env=self.environment(*clusters, settings=settings, **environment),
             input=stdin or "",
             capture_output=True,

@@ -45,7 +45,11 @@ def find(program: str) -> Path:
     require_linux()
     if on_path := shutil.which(program):
         return Path(on_path).absolute()
-    package = _PACKAGES[program]
+    return fetch(program, _PACKAGES[program])
+
+
+def fetch(program: str, package: str) -> Path:
+    """The path of `program` in a conda-forge package, such as `redis-server 7.0.*`."""
     prefix = cache_folder() / package.removesuffix(".*").replace(" ", "-")
     path = prefix / "bin" / program
     if not _is_whole(prefix, path):
