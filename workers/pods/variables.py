@@ -10,6 +10,7 @@ Variable = dict[str, Any]
 
 RESULT_PATH = "/dev/termination-log"
 
+_MASTER_PORT = 29500  # torchrun's default
 _OWN_ADDRESS = "status.podIP"
 _PEERS = {
     "MASTER_ADDR": naming.FIRST_PEER,
@@ -26,8 +27,20 @@ def literal(text: str) -> str:
 
 def built_in(order: PodOrder) -> list[Variable]:
     """Ours, SkyPilot's and Konduktor's."""
+    addresses = {"LOCAL_ADDR": _OWN_ADDRESS} | {
+        name: f"metadata.annotations['{annotation}']" if order.spec.num_nodes > 1 else _OWN_ADDRESS
+        for name, annotation in _PEERS.items()
+    }
+    return plain(built_in_values(order)) + [
+        {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+        for name, path in addresses.items()
+    ]
+
+
+def built_in_values(order: PodOrder) -> dict[str, object]:
+    """Those that are known before the pod exists."""
     site, accelerator = order.site, order.option.accelerator
-    values = {
+    return {
         "BROKER_JOB_ID": order.job_id,
         "BROKER_ATTEMPT": order.attempt,
         "BROKER_CONTEXT": site.context,
@@ -36,6 +49,8 @@ def built_in(order: PodOrder) -> list[Variable]:
         "SKYPILOT_IN_CLUSTER_CONTEXT_NAME": site.context,
         "SKYPILOT_TASK_ID": order.job_id,
         "SKYPILOT_USER": order.owner,
+        "PYTHONUNBUFFERED": 1,
+        "MASTER_PORT": _MASTER_PORT,
         "RESTART_ATTEMPT": order.attempt - 1,
         "RDZV_CONF": f"is_host={'false' if order.rank else 'true'}",
         **dict.fromkeys(("RANK", "SKYPILOT_NODE_RANK", "SKYPILOT_SETUP_NODE_RANK"), order.rank),
@@ -49,14 +64,6 @@ def built_in(order: PodOrder) -> list[Variable]:
             accelerator.count if accelerator else 0,
         ),
     }
-    addresses = {"LOCAL_ADDR": _OWN_ADDRESS} | {
-        name: f"metadata.annotations['{annotation}']" if order.spec.num_nodes > 1 else _OWN_ADDRESS
-        for name, annotation in _PEERS.items()
-    }
-    return plain(values) + [
-        {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
-        for name, path in addresses.items()
-    ]
 
 
 def own(order: PodOrder) -> list[Variable]:
