@@ -10,9 +10,9 @@ from broker.jobfiles.limits import MOST_JOB_CHARACTERS, TOO_LONG
 from broker.model.base import as_text
 from broker.model.job import JobSpec, to_spec
 from broker.model.problems import Path
+from broker.model.targets import VARIABLE_IN_PATH
 
 _EXPANDED = ("workdir", "file_mounts", "volumes")
-_REFERENCE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASCII)
 _MOST_REMEMBERED = 1000
 
 
@@ -90,7 +90,7 @@ class _Expansion:
 
     def of(self, value: Any, path: Path) -> Any:
         if isinstance(value, str):
-            return _REFERENCE.sub(self._value, value)
+            return VARIABLE_IN_PATH.sub(self._value, value)
         if isinstance(value, list):
             return [self.of(each, path) for each in value]
         if not isinstance(value, dict):

@@ -1,5 +1,6 @@
 """Where in a pod a path of `file_mounts` leads."""
 
+import re
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
@@ -8,6 +9,9 @@ WORKDIR = "/broker/workdir"
 
 WORKDIR_ALIASES = ("sky_workdir", "konduktor_workdir")
 """What scripts for other launchers call it, in the home folder."""
+
+VARIABLE_IN_PATH = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASCII)
+"""`${NAME}` or `$NAME`. The client puts in the job's own, and the worker the built-in ones."""
 
 
 class Target(NamedTuple):

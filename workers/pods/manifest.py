@@ -1,6 +1,7 @@
 """The pod that is sent: a vetted draft, given its name, its accelerator and its place."""
 
 import math
+from dataclasses import replace
 
 from workers.placement.accelerators import Device, Wish
 from workers.placement.demand import SPOT_LABELS, tolerations_for
@@ -10,6 +11,7 @@ from workers.pods.code import bring_code
 from workers.pods.draft import Manifest, main_container
 from workers.pods.gang import join_gang
 from workers.pods.order import PodOrder
+from workers.pods.paths import with_paths_expanded
 from workers.pods.policing import refusing_nonsense, vetted_draft
 from workers.pods.ports import declare_ports
 from workers.pods.secret_mounts import let_the_job_read_its_key
@@ -22,6 +24,8 @@ def final_pod(
     order: PodOrder, device: Device | None, node: str | None, *, nvidia_runtime: bool = False
 ) -> Manifest:
     """Pinned to `node` by affinity, so that kube-scheduler still has the last word."""
+    with refusing_nonsense():
+        order = replace(order, spec=with_paths_expanded(order))
     pod = vetted_draft(order)
     with refusing_nonsense():
         return _completed(pod, order, device, node, nvidia_runtime)
