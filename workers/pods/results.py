@@ -1,30 +1,54 @@
 """A job's result, which reaches the worker as its container's termination message."""
 
+import math
+import re
 from typing import Any
 
 import orjson
 
-_MOST_RESULT_BYTES = 4096
+# A kubelet keeps so much of one container's message, and shares so much among a pod's containers.
+_MAX_MESSAGE_BYTES, _MAX_POD_MESSAGE_BYTES = 4096, 12288
 # Readers' JSON parsers have limits, and one event that they cannot read would stop them all.
-_MOST_RESULT_DEPTH = 64
+_MAX_DEPTH = 64
+# Strings are matched too, so that what is inside them is passed over.
+_STRING_OR_NUMBER = re.compile(
+    r'"(?:[^"\\]|\\.)*"?|([-+]?(?:nan|inf(?:inity)?|\d+(?:\.\d+)?(?:e[-+]?\d+)?))',
+    re.IGNORECASE | re.ASCII,
+)
+_DROPPED = "$BROKER_RESULT was dropped"
 
 
-def result_of(ended: dict[str, Any] | None) -> tuple[str | None, str | None]:
-    """What the job wrote to $BROKER_RESULT, as one line of JSON, or a complaint about it."""
-    text = ((ended or {}).get("message") or "").removeprefix("\ufeff")
-    if not text.strip():
+def max_result_bytes(containers: int) -> int:
+    """In a pod with so many containers, init containers included."""
+    return min(_MAX_MESSAGE_BYTES, _MAX_POD_MESSAGE_BYTES // max(containers, 1))
+
+
+def result_of(ended: dict[str, Any] | None, containers: int = 1) -> tuple[str | None, str | None]:
+    """What the job wrote to $BROKER_RESULT, as one line of JSON, and any complaint about it."""
+    message = (ended or {}).get("message") or ""
+    written = message.removeprefix("\ufeff")
+    if not written.strip():
         return None, None
+    text = _STRING_OR_NUMBER.sub(_finite, written)
     try:
         value = orjson.loads(text)
-    except orjson.JSONDecodeError:
-        return (
-            None,
-            f"$BROKER_RESULT was dropped: it is not JSON of up to {_MOST_RESULT_BYTES} bytes",
-        )
-    if _deeper_than(_MOST_RESULT_DEPTH, value):
-        return None, f"$BROKER_RESULT was dropped: it is nested over {_MOST_RESULT_DEPTH} deep"
+    except orjson.JSONDecodeError as error:
+        limit = max_result_bytes(containers)
+        if len(message.encode()) < limit:
+            return None, f"{_DROPPED}: it is not JSON: {error.msg}, on line {error.lineno}"
+        why = f" in a pod of {containers} containers" if limit < _MAX_MESSAGE_BYTES else ""
+        return None, f"{_DROPPED}: Kubernetes cut it to {limit} bytes, which is the limit{why}"
+    if _deeper_than(_MAX_DEPTH, value):
+        return None, f"{_DROPPED}: it is nested over {_MAX_DEPTH} deep"
+    if value is None and text != written:
+        return None, f"{_DROPPED}: it is NaN or Infinity, which JSON cannot hold"
+    changed = None if text == written else "NaN or Infinity in $BROKER_RESULT became null"
     # Kept as written, so that no number is rounded. Line breaks can only be between tokens.
-    return text.strip().replace("\r", " ").replace("\n", " "), None
+    return text.strip().replace("\r", " ").replace("\n", " "), changed
+
+
+def _finite(token: re.Match[str]) -> str:
+    return "null" if token[1] and not math.isfinite(float(token[1])) else token[0]
 
 
 def _deeper_than(levels: int, value: object) -> bool:
