@@ -51,7 +51,7 @@ class Dialer:
     @asynccontextmanager
     async def tunnel(self, job: Job, request: Request) -> AsyncIterator[Tunnel]:
         """The command holds only a key. So one that is late or replayed does nothing in the pod."""
-        asked = request.model_dump_json().encode()
+        asked = request.model_dump_json(exclude_none=True).encode()
         if len(asked) > _MOST_REQUEST_BYTES:
             raise InvalidInput(f"The command is longer than {_MOST_REQUEST_BYTES:,} bytes.")
         context = (await read_contexts(self._connection)).get(job.context or "")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from broker.access.dialing import AttemptOver, Dialer, ending
 from broker.errors import InvalidInput, NotFound, Refused, Unreachable
 from broker.model.access import LogRequest
-from broker.model.logs import Cursor, Line, Resumption, Tail
+from broker.model.logs import Cursor, Line, Overlap, Resumption, Tail
 from broker.model.records import Job, LogLine
 from broker.store.following import Follower
 from broker.store.jobs import JobReader
@@ -21,6 +21,7 @@ _Pages = AsyncGenerator[list[LogLine], None]
 _LAST_LINES = 20
 _CLAIM_SECONDS = 5.0
 _LONGEST_PAUSE = 1.0
+_MAX_ENDINGS = 64  # so that a request stays small
 
 
 @dataclass
@@ -37,13 +38,16 @@ class _Reading:
     """`tail` is for the ranks that have none yet."""
     whole: set[int] = field(default_factory=set)
     """The ranks that were read to their very end."""
+    sends_endings: bool = True
 
     def request(self) -> LogRequest:
+        endings = [(rank, at.ending) for rank, at in self.cursors.items() if at.ending]
         return LogRequest(
             ranks=[rank for rank in self.ranks if rank not in self.whole],
             follow=self.follow,
             tail=self.tail,
             after={rank: (at.time, at.count) for rank, at in self.cursors.items()},
+            endings=dict(endings[:_MAX_ENDINGS]) if endings and self.sends_endings else None,
         )
 
     def take(self, rank: int, lines: Sequence[Line]) -> list[LogLine]:
@@ -55,8 +59,11 @@ class _Reading:
         return [LogLine(text, None, self.attempt, rank, self.size, notice=True)]
 
     def rest_of(self, rank: int, saved: Tail) -> list[LogLine]:
-        lines = Resumption(self.cursors.get(rank, Cursor())).unseen(saved.lines)
-        gap = saved.cut and len(lines) == len(saved.lines)
+        cursor = self.cursors.get(rank, Cursor())
+        overlap = Overlap(cursor)
+        overlap.search(saved.lines)
+        lines = overlap.unseen(Resumption(cursor).unseen(saved.lines))
+        gap = saved.cut and len(lines) == len(saved.lines) and not overlap.found
         if self.tail is not None and rank not in self.cursors and self.tail <= len(lines):
             lines, gap = lines[len(lines) - self.tail :], False
         cut = f"The log is cut here: only its last {len(saved.lines):,} lines were saved."
@@ -139,6 +146,10 @@ class LogReader:
                         yield page
                 if not reading.follow or reading.whole.issuperset(reading.ranks):
                     return
+            except Refused:
+                if not reading.request().endings:
+                    raise
+                reading.sends_endings = False  # The worker may be of release 1.
             except AttemptOver:
                 if not reading.follow and time.monotonic() - began > _CLAIM_SECONDS:
                     raise

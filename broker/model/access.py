@@ -6,6 +6,7 @@ from pydantic import Field
 
 from broker.model.base import Input
 from broker.model.job import MOST_NODES
+from broker.model.logs import MAX_ENDING
 
 SSH_FOLDER = "/var/run/broker/ssh"
 """Where a job with `ssh: true` has the scripts that run its sshd."""
@@ -27,6 +28,9 @@ class LogRequest(Input):
     tail: int | None = Field(None, ge=0, lt=2**53)
     after: dict[_Rank, tuple[Annotated[int, Field(ge=0, lt=2**63)], int]] = Field(
         default_factory=dict, description="The cursor of each rank that has been heard from."
+    )
+    endings: dict[_Rank, Annotated[str, Field(max_length=MAX_ENDING)]] | None = Field(
+        None, description="Of the cursors that are in a long line. Release 1 refuses this field."
     )
 
 

@@ -17,6 +17,11 @@ from broker.model.signing import public_key_of, verify_key_of
 Line = tuple[int, str]
 """Unix nanoseconds by the node's clock, and the text without its line break."""
 
+MAX_ENDING = 256
+"""The characters by which a place in a long line is found again."""
+# A line is split into pieces of 16 KB, and a character takes up to 4 bytes.
+_MIN_PIECE = 4095
+
 
 @dataclass
 class Cursor:
@@ -27,8 +32,14 @@ class Cursor:
 
     time: int = 0
     count: int = 0
+    ending: str = ""
+    """The last characters that were read, if they are of a long line."""
+    mid_line: bool = False
 
     def advance(self, lines: Sequence[Line]) -> None:
+        for _, text in lines[-2:]:
+            before, self.mid_line = self.ending if self.mid_line else "", len(text) >= _MIN_PIECE
+            self.ending = (before + text)[-MAX_ENDING:] if before or self.mid_line else ""
         for time, _ in lines:
             if time > self.time:
                 self.time, self.count = time, 1
@@ -53,6 +64,49 @@ class Resumption:
             self._reached |= time == self._time
             self._left -= self._reached
         return ()
+
+
+class Overlap:
+    """The part of a log's first line that comes before a cursor, although its time is later.
+
+    A log that was rotated or cut inside a long line starts with the rest of it, under a new time.
+    Only the text shows how much of that was read. Where text repeats, its last place counts.
+    """
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._time, self._ending = cursor.time, cursor.ending
+        self._start = self._pieces = 0
+        self._before = ""
+        self._end: tuple[int, int] | None = None  # a piece's time, and a place in its text
+
+    @property
+    def found(self) -> bool:
+        return self._end is not None
+
+    def search(self, lines: Sequence[Line]) -> bool:
+        """Takes the log from its start, for as long as it returns True."""
+        for time, text in lines:
+            self._start = self._start or time
+            if not self._ending or time <= self._time or time != self._start + self._pieces:
+                return False
+            if (place := (self._before + text).rfind(self._ending)) >= 0:
+                self._end = time, place + len(self._ending) - len(self._before)
+            elif not self._pieces and self._ending.endswith(text):
+                self._end = time, len(text)
+            if len(text) < _MIN_PIECE:
+                return False
+            self._before, self._pieces = text[1 - MAX_ENDING :], self._pieces + 1
+        return True
+
+    def unseen(self, lines: Sequence[Line]) -> Sequence[Line]:
+        if self._end is None:
+            return lines
+        last, place = self._end
+        return [
+            (time, text[place:] if time == last else text)
+            for time, text in lines
+            if not self._start <= time <= last or (time == last and text[place:])
+        ]
 
 
 @dataclass(frozen=True)

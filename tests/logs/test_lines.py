@@ -9,7 +9,7 @@ from nacl.signing import SigningKey
 
 from broker.cli.logs import as_text
 from broker.errors import Refused
-from broker.model.logs import Cursor, Resumption, Tail
+from broker.model.logs import Cursor, Overlap, Resumption, Tail
 from broker.model.signing import public_key_of
 from workers.logs.lines import LONGEST_LINE, LineSplitter, TailKeeper
 from workers.logs.masking import MOST_FILE_NEEDLES, Mask
@@ -117,6 +117,33 @@ def test_resuming_loses_and_doubles_nothing_though_times_repeat_or_go_back(seed)
         cursor.advance(lines[:read])
         resumption, cut = Resumption(cursor), rng.randrange(40)
         assert [*resumption.unseen(lines[:cut]), *resumption.unseen(lines[cut:])] == lines[read:]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_line_whose_start_was_rotated_away_goes_on_where_it_was_left(seed):
+    rng = random.Random(seed)
+    alphabet = rng.choice(["ab", "aé€😀\r"])
+    line = "".join(rng.choices(alphabet, k=rng.randrange(3 * LONGEST_LINE, 6 * LONGEST_LINE)))
+    pieces = split(stamped([line.encode()]), Mask(), rng)
+    cursor = Cursor()
+    for piece in (read := pieces[: rng.choice([2, 3, None])]):
+        cursor.advance([piece])
+    seen = sum(len(text) for _, text in read)
+    lost = rng.choice([1, seen - LONGEST_LINE, seen - 300, len(line) - 9, len(line)])
+    rotated = split(stamped([b"", line[lost:].encode(), b"next"]), Mask(), rng)[1:]
+
+    overlap = Overlap(cursor)
+    overlap.search(rotated)
+    *rest, (_, last) = overlap.unseen(rotated)
+    assert ("".join(text for _, text in rest), last) == (line[max(seen, lost) :], "next")
+
+
+def test_a_short_line_that_comes_again_is_no_overlap():
+    cursor = Cursor()
+    cursor.advance([(1, "x" * LONGEST_LINE), (2, "x"), (3, "again")])
+    overlap = Overlap(cursor)
+    overlap.search([(9, "again")])
+    assert not overlap.found
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 """Sending an attempt's live log down a tunnel. The client finds the rest in the saved tail."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import Sequence
 from contextlib import aclosing, suppress
+from dataclasses import replace
+from functools import partial
 
 from broker.model.access import LogRequest
-from broker.model.logs import Cursor, Line
+from broker.model.logs import Cursor, Line, Overlap
 from broker.tunnel.stream import Kind, Tunnel
 from workers.attempts.attempt import Attempt
 from workers.kube.errors import ApiError, KubeError, NoAnswer
@@ -26,10 +28,16 @@ class LogRelay:
         self, tunnel: Tunnel, logs: PodLogs, attempt: Attempt, request: LogRequest
     ) -> None:
         self._tunnel = tunnel
-        self._logs = logs
+        self._read = partial(logs.read, attempt.author, patience=_QUIET_SECONDS)
         self._attempt = attempt
         self._request = request
-        self._cursors = {rank: Cursor(*request.after.get(rank, ())) for rank in request.ranks}
+        endings = request.endings or {}
+        self._cursors = {
+            rank: Cursor(*request.after.get(rank, (0, 0)), endings.get(rank, ""))
+            for rank in request.ranks
+        }
+        # By rank, what follows the cursor in a line that had no break when its stream ended.
+        self._withheld: dict[int, list[Line]] = {}
         self._tails = {r: None if r in request.after else request.tail for r in request.ranks}
 
     async def run(self) -> None:
@@ -85,7 +93,8 @@ class LogRelay:
         if tail is None or self._cursors[rank].count:
             return
         if pod:
-            async with aclosing(self._read(pod, False, _ENOUGH_FOR_A_LINE, None)) as pages:
+            last = self._read(pod, final=pod.stopped, tail=_ENOUGH_FOR_A_LINE)
+            async with aclosing(last) as pages:
                 async for lines in pages:
                     end.advance(lines)
         if not (tail and end.count):
@@ -114,24 +123,47 @@ class LogRelay:
         return pod.stopped
 
     async def _send(self, pod: PodView, *, follow: bool) -> None:
-        cursor = self._cursors[pod.rank]
-        async with aclosing(self._read(pod, follow, self._tails[pod.rank], cursor)) as pages:
+        rank, overlap = pod.rank, await self._overlap(pod)
+        async with aclosing(
+            self._read(
+                pod,
+                final=pod.stopped,
+                follow=follow,
+                tail=self._tails[rank],
+                after=self._cursors[rank],
+                withheld=lambda lines: self._withheld.setdefault(rank, [*overlap.unseen(lines)]),
+            )
+        ) as pages:
             async for lines in pages:
-                await self._say(pod.rank, lines=lines)
-                cursor.advance(lines)
+                await self._pass_on(rank, overlap.unseen(lines))
 
-    def _read(
-        self, pod: PodView, follow: bool, tail: int | None, after: Cursor | None
-    ) -> AsyncGenerator[list[Line], None]:
-        return self._logs.read(
-            self._attempt.author,
-            pod,
-            final=pod.stopped,
-            follow=follow,
-            tail=tail,
-            after=after,
-            patience=_QUIET_SECONDS,
-        )
+    async def _pass_on(self, rank: int, lines: Sequence[Line]) -> None:
+        if lines:
+            await self._say(rank, lines=lines)
+            self._cursors[rank].advance(lines)
+            self._withheld.pop(rank, None)
+
+    async def _overlap(self, pod: PodView) -> Overlap:
+        """What was withheld is sent if the whole log bears it out, since its start may be gone."""
+        cursor = self._cursors[pod.rank]
+        if pod.stopped and (withheld := self._withheld.get(pod.rank)):
+            further = replace(cursor)
+            further.advance(withheld)
+            if (overlap := await self._search(pod, further)).found:
+                await self._pass_on(pod.rank, withheld)
+                return overlap
+        return await self._search(pod, cursor)
+
+    async def _search(self, pod: PodView, cursor: Cursor) -> Overlap:
+        overlap = Overlap(cursor)
+        if cursor.ending:
+            # From the same second as a resumed read, but with no line left out.
+            start = Cursor(cursor.time, 0)
+            async with aclosing(self._read(pod, final=True, after=start)) as pages:
+                async for lines in pages:
+                    if not overlap.search(lines):
+                        break
+        return overlap
 
     def _writer(self, rank: int) -> PodView | None:
         pod = self._attempt.pods.get(self._attempt.names[rank])

@@ -32,12 +32,14 @@ class PodLogs:
         after: Cursor | None = None,
         patience: float | None = None,
         opened: Callable[[], object] = lambda: None,
+        withheld: Callable[[list[Line]], object] = lambda _: None,
     ) -> AsyncGenerator[list[Line], None]:
         """`patience` is how long the kubelet may be silent before `TimeoutError`.
 
         `final` says that the log ends with this stream, so a line with no break is complete.
+        Otherwise `withheld` gets what is left of such a line. It may end in part of a secret.
         """
-        resuming = after is not None and after.count > 0
+        resuming = after is not None and after.time > 0
         resumption, splitter = Resumption(after or Cursor()), LineSplitter()
         async with AsyncExitStack() as cleanup:
             self._confidences.enrol(author)
@@ -68,4 +70,6 @@ class PodLogs:
                         yield list(unseen)
                     await asyncio.sleep(0)
                 if not data:
+                    if rest := resumption.unseen(splitter.finish(mask)):
+                        withheld(list(rest))
                     return
