@@ -1,26 +1,34 @@
-# A container's first process. $1 is the job's setup and $2 its run.
-shell=$(command -v bash || echo /bin/sh)
-# A command in the background inherits INT and QUIT as ignored, which only env can undo.
-reset='env --default-signal=INT,QUIT'
-$reset true 2>/dev/null || reset=
-stopping=
-# Process 1 ignores TERM unless it asks for it, and shells do not pass it on.
-trap 'trap "" TERM; stopping=1; kill -TERM 0' TERM
+# A container's first process, after process-1.sh. $1 is the job's setup and $2 its run.
+_shell=$(command -v bash || echo /bin/sh)
 step() {
-  [ -z "$stopping" ] || exit 143
-  # A trap waits for the running command, and this one for those in the background too,
-  # so that all get their time to save their work.
-  $reset "$shell" -c "trap 'wait; exit 143' TERM; $1" &
-  wait $!
-  code=$?
-  if [ -n "$stopping" ]; then wait; exit 143; fi
-  return $code
+  # The trap holds the shell, and so its EXIT trap, until its commands have saved their work.
+  $_reset "$_shell" -c "$2trap 'wait; exit 143' TERM; $1" "$_shell" ${2:+"$_bashrc"} &
+  _job=$!
+  wait $_job
 }
-if [ -n "$1" ] && ! step "$1"; then
-  echo 'setup failed' 2>/dev/null >"$BROKER_RESULT"
-  exit $code
+# Reads ~/.bashrc as if the shell were interactive, since most return at once if it is not.
+# Neither `exec zsh` nor `exit` in it may take the place of the job.
+_bashrc='PS1=$ _path=$PATH _folder=$PWD
+enable -n exec exit 2>/dev/null
+command . /dev/fd/9 9<<END
+$(sed -E "/(case|\[) /s/[$]-/i/" ~/.bashrc)
+END
+enable exec exit 2>/dev/null
+cd "$_folder"
+case :$PATH: in *:"$_path":*) ;; *) PATH=$PATH:$_path ;; esac'
+_first=
+if [ -n "$1" ]; then
+  _before=$(cat ~/.bashrc 2>/dev/null)
+  step "$1" || {
+    code=$?
+    echo 'setup failed' 2>/dev/null >"$BROKER_RESULT"
+    exit $code
+  }
+  # A setup that finds its lines there already changes nothing.
+  case $1 in *.bashrc* | *'conda init'*) _before= ;; esac
+  [ "$(cat ~/.bashrc 2>/dev/null || echo "$_before")" = "$_before" ] || _first='eval "shift; $1"; '
 fi
-step "$2" || exit
+step "$2" "$_first" || exit
 # One rank of several stays, with its background processes, until the worker stops them all.
 if [ -n "$BROKER_SIGNALS" ]; then
   trap 'exit 0' TERM

@@ -97,7 +97,7 @@ def _require_unused(spec: Manifest, name: str) -> None:
 
 def _rclone(name: str, bucket: BucketMount, main: Manifest, data: DataSettings) -> Manifest:
     task = "bucket-copy.sh" if bucket.mode == "COPY" else "bucket-mount.sh"
-    script = "\n".join(map(templating.script, ("bucket-access.sh", task)))
+    script = templating.script("bucket-access.sh", task)
     ours = {"BROKER_WORK": _WORK, "BROKER_KEYS": _KEYS, "BROKER_BUCKET": bucket.url}
     if bucket.mode != "COPY":
         ours["RCLONE_VFS_CACHE_MODE"] = "full" if bucket.mode == "MOUNT_CACHED" else "writes"

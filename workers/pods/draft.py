@@ -77,7 +77,7 @@ def resources_of(order: PodOrder) -> Manifest:
 
 def _command(order: PodOrder) -> list[str]:
     spec = order.spec
-    entry = templating.script("entry.sh")
+    entry = templating.script("process-1.sh", "entry.sh")
     words = spec.command or ("/bin/sh", "-c", entry, naming.ENTRY, spec.setup or "", spec.run or "")
     return [variables.literal(word) for word in words]
 

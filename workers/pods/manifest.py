@@ -16,6 +16,7 @@ from workers.pods.policing import refusing_nonsense, vetted_draft
 from workers.pods.ports import declare_ports
 from workers.pods.secret_mounts import let_the_job_read_its_key
 from workers.pods.ssh import equip_for_ssh
+from workers.pods.stopping import make_stoppable
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -36,6 +37,7 @@ def _completed(
 ) -> Manifest:
     _identify(pod, order)
     let_the_job_read_its_key(pod)
+    make_stoppable(pod, order)
     declare_ports(main_container(pod), order)
     equip_for_ssh(pod, main_container(pod), order)
     bring_code(pod, order.spec)

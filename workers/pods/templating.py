@@ -39,10 +39,10 @@ _ENVIRONMENT.filters["tojson"] = _to_json
 
 
 @cache
-def script(name: str) -> str:
-    """A shell script without its comments, since every pod carries it."""
-    lines = (FOLDER / name).read_text().splitlines()
-    return "\n".join(line.strip() for line in lines if not line.lstrip().startswith("#"))
+def script(*names: str) -> str:
+    """Shell scripts as one, without their comments, since every pod carries it."""
+    lines = [line.strip() for name in names for line in (FOLDER / name).read_text().splitlines()]
+    return "\n".join(line for line in lines if line and not line.startswith("#"))
 
 
 def render(template: Path, what: str = "a pod", /, **values: object) -> dict[str, Any]:

@@ -1,0 +1,78 @@
+"""Jobs that must behave as in a terminal: as processes, in the sandbox and under a kubelet."""
+
+from typing import NamedTuple
+
+# It never flushes. It is slow, so that whatever would cut it short has the time to.
+SAVER = """
+import os, signal, sys, time
+def save(*_):
+    print("saving")
+    time.sleep(float(os.environ.get("PAUSE", 0.5)))
+    print("saved")
+    sys.exit(7)
+signal.signal(signal.SIGTERM, save)
+print("ready")
+time.sleep(600)
+"""
+TRAIN = '/usr/bin/python3 -c "$SAVER"'
+SAVED = ("ready", "saving", "saved")
+
+
+class Stop(NamedTuple):
+    """It is stopped once it has said `ready`, and its log must then be `log`."""
+
+    run: str
+    log: tuple[str, ...] = SAVED
+    needs_bash: bool = False
+
+
+STOPS = {
+    "tee": Stop(f"PAUSE=3 {TRAIN} | tee log; echo went on"),
+    "stderr too": Stop(f"{TRAIN} 2>&1 | tee log"),
+    "two filters": Stop(f"{TRAIN} | while read -r line; do echo $line; done | tee log"),
+    "grep": Stop(f"{TRAIN} | (head -n 1 >&2; grep -v ing) | tee log", ("ready", "saved")),
+    "fed and filtered": Stop(f"yes | {TRAIN} | tee log"),
+    "script": Stop(f"echo '{TRAIN} | tee log; echo went on' >s; sh s; echo went on"),
+    "script, no pipe": Stop(f"echo '{TRAIN}; echo went on' >s; sh s; echo went on"),
+    "subshell": Stop(f"({TRAIN}; echo went on) | tee log"),
+    "background": Stop(f"{TRAIN} | tee log & sleep 600"),
+    "timeout": Stop("timeout 600 sh -c 'echo ready; sleep 600'; echo went on", ("ready",)),
+    "substitution": Stop(f"{TRAIN} > >(tee log)", needs_bash=True),
+    "whole output": Stop(f"exec > >(tee log); {TRAIN}", needs_bash=True),
+    "sleep": Stop("echo ready; sleep 600; echo went on", ("ready",)),
+    "sleep and tee": Stop("(echo ready; sleep 600) | tee log", ("ready",)),
+    "a reader that stays": Stop(f"{TRAIN} | (tee log; sleep 600)"),
+    "a cut input": Stop("(echo ready >&2; sleep 600) | (cat; echo whole)", ("ready",)),
+    "own trap": Stop(
+        "trap 'sleep 0.2; echo bye; exit' TERM; echo ready; sleep 600 & wait", ("ready", "bye")
+    ),
+    "own trap and tee": Stop(
+        "(trap 'sleep 3; echo bye; exit' TERM; sleep 600 & echo ready; wait) | tee log",
+        ("ready", "bye"),
+    ),
+    "own trap waits for tee": Stop(
+        f"exec > >(tee log); trap 'wait; exit' TERM; {TRAIN} & wait $!", needs_bash=True
+    ),
+    "exit trap": Stop(f"trap 'echo last' EXIT; {TRAIN} & wait", (*SAVED, "last")),
+    "a deaf daemon": Stop(
+        "(trap '' TERM; sleep 600 &) ; echo ready; sleep 600; echo went on", ("ready",)
+    ),
+}
+
+DEBIAN_GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
+UBUNTU_GUARD = '[ -z "$PS1" ] && return\n'
+# What `conda init` and an installer leave: a function, and a folder on the PATH.
+INSTALL = """
+mkdir ~/bin && printf '#!/bin/sh\\necho tool\\n' >~/bin/tool && chmod +x ~/bin/tool
+cat >>~/.bashrc <<'END'
+conda() { export ACTIVE=$2; }
+export PATH=~/bin ODD='a$-b'
+cd /
+END
+"""
+USE = 'conda activate e; echo "$(tool) $ACTIVE $ODD $# $(basename "$PWD")"'
+
+
+def said(lines):
+    """Without a shell's remark that a command was stopped."""
+    return tuple(line for line in lines if "Terminated" not in line)
