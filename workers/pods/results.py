@@ -18,8 +18,12 @@ _STRING_OR_NUMBER = re.compile(
 _DROPPED = "$BROKER_RESULT was dropped"
 
 
+def containers_in(status: dict[str, Any]) -> int:
+    kinds = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
+    return sum(len(status.get(kind) or ()) for kind in kinds)
+
+
 def max_result_bytes(containers: int) -> int:
-    """In a pod with so many containers, init containers included."""
     return min(_MAX_MESSAGE_BYTES, _MAX_POD_MESSAGE_BYTES // max(containers, 1))
 
 

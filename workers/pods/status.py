@@ -7,7 +7,7 @@ from typing import Any, Literal
 from workers.pods import bucket_status, naming
 from workers.pods.node_faults import runtime_failure
 from workers.pods.outcome import Outcome
-from workers.pods.results import result_of
+from workers.pods.results import containers_in, result_of
 
 Json = dict[str, Any]
 Stage = Literal["new", "gated", "unschedulable", "preparing", "stuck", "running", "ended"]
@@ -65,6 +65,8 @@ class PodView:
     """The resource version at which its outcome was first seen, to tell which end came first."""
     logging: str = ""
     """The container whose log is the job's: `main` once it has run, or an init one that failed."""
+    image: str = ""
+    """Of that container, or else of `main`."""
     awaiting_files: bool = False
     has_mount: bool = False
     """By FUSE, so its output is safe only once the pod has been seen to end well."""
@@ -121,6 +123,7 @@ def view_of(pod: Json, install: str) -> PodView | None:
         or _ran(main.get("terminated"))
         or status.get("phase") == "Succeeded"
     )
+    logging = naming.MAIN if started else _failed_init(status)[0]
     return PodView(
         name=metadata["name"],
         uid=metadata.get("uid", ""),
@@ -144,7 +147,8 @@ def view_of(pod: Json, install: str) -> PodView | None:
         vacated_at=_vacated_at(status) if outcome else "",
         serial=int(version) if version.isdecimal() else 0,
         started=started,
-        logging=naming.MAIN if started else _failed_init(status)[0],
+        logging=logging,
+        image=_image(pod, logging or naming.MAIN),
         awaiting_files="running" in _state(status, naming.FILES, "initContainerStatuses"),
         has_mount=bucket_status.has_mount(status),
     )
@@ -153,6 +157,12 @@ def view_of(pod: Json, install: str) -> PodView | None:
 def _state(status: Json, container: str, group: str = "containerStatuses") -> Json:
     containers = status.get(group) or ()
     return next((c.get("state") or {} for c in containers if c["name"] == container), {})
+
+
+def _image(pod: Json, container: str) -> str:
+    spec = pod.get("spec") or {}
+    containers = (*(spec.get("containers") or ()), *(spec.get("initContainers") or ()))
+    return next((c.get("image", "") for c in containers if c.get("name") == container), "")
 
 
 def _vacated_at(status: Json) -> str:
@@ -213,8 +223,8 @@ def _outcome(
     failure = bucket_status.bucket_failure(status, _disruption(status), finished=code == 0)
     # A command that the kubelet stops may save its work and exit with 0.
     finished = code == 0 and (scripted or not status.get("reason"))
+    result, complaint = result_of(ended, containers_in(status))
     if finished or (ended is None and phase == "Succeeded"):
-        result, complaint = result_of(ended)
         if failure:
             return replace(failure, exit_code=0, result=result)
         return Outcome("succeeded", None, complaint, 0, result)
@@ -228,7 +238,9 @@ def _outcome(
 
     cause = _outside_cause(status, deleting, ended) or failure or _own_failure(status, ended)
     message = cause.message and cause.message[:_MOST_MESSAGE]
-    return replace(cause, message=message, exit_code=code, result=result_of(ended)[0])
+    if complaint and _ran(ended) and cause.kind == "failed" and cause.reason != "SetupFailed":
+        message = f"{message}; {complaint}"
+    return replace(cause, message=message, exit_code=code, result=result)
 
 
 def _cause_may_follow(status: Json) -> bool:

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from workers.pods.results import max_result_bytes
 from workers.sandbox import janitor
 from workers.sandbox.agent.environment import (
     ConfigError,
@@ -29,6 +30,8 @@ class PodFiles:
         self._folder = root / "pods" / str(pod["metadata"]["uid"])
         self._container = main_container(pod)
         self._message = self._folder / "termination-log"
+        containers = (*pod["spec"]["containers"], *pod["spec"].get("initContainers", ()))
+        self._message_bytes = max_result_bytes(len(containers))
         self._volumes = {
             volume["name"]: volume
             for volume in pod["spec"].get("volumes", ())
@@ -89,7 +92,9 @@ class PodFiles:
         return _place(self._mounts(container), value) or value
 
     def termination_message(self, exit_code: int) -> str:
-        message = _tail(self._message, _MESSAGE_BYTES)
+        message = _tail(self._message, _MESSAGE_BYTES)[: self._message_bytes].decode(
+            errors="replace"
+        )
         falls_back = self._container.get("terminationMessagePolicy") == "FallbackToLogsOnError"
         if not message and exit_code and falls_back:
             lines = self.output(self._container["name"]).last(_FALLBACK_LINES)
@@ -147,12 +152,12 @@ def _place(mounts: dict[str, Path], path: str) -> str | None:
     return None
 
 
-def _tail(path: Path, size: int) -> str:
+def _tail(path: Path, size: int) -> bytes:
     if not path.is_file():  # the job may have removed it
-        return ""
+        return b""
     try:
         with path.open("rb") as file:
             file.seek(max(0, path.stat().st_size - size))
-            return file.read(size).decode(errors="replace")
+            return file.read(size)
     except OSError:
-        return ""
+        return b""
