@@ -22,6 +22,7 @@ from workers.logs.confidences import Author
 from workers.placement.node_health import may_be_the_nodes_fault
 from workers.pods.avoidance import Avoidance
 from workers.pods.gang import introduction
+from workers.pods.missing_programs import lacks_a_program, with_programs_named
 from workers.pods.naming import pod_name
 from workers.pods.narration import Narration, Remark
 from workers.pods.order import PodOrder
@@ -127,7 +128,7 @@ class Attempt:
         outcome = await self._stop(
             decided_outcome(self._job) or outcome or await self._follow(spec)
         )
-        outcome = await self._note_where_not_to_go(outcome, spec)
+        outcome = await self._note_where_not_to_go(await self._explained(outcome), spec)
         settlement = settlement_of(outcome, spec, self._job.fields)
         logged = [pod.rank for pod in self._ranks() if pod.logging]
         tenure = tenure_of(self._ranks(), ran=self._running_since is not None)
@@ -165,6 +166,13 @@ class Attempt:
             await ledger.avoid(self._job, self.number, {**avoidances, context: own})
         return outcome
 
+    async def _explained(self, outcome: Outcome) -> Outcome:
+        if not (pod := self.pods.get(self.names[outcome.rank])):
+            return outcome
+        scribe, asks = self._bench.scribe, lacks_a_program(outcome)
+        programs = await scribe.missing_programs(self.author, pod) if asks else ()
+        return with_programs_named(outcome, pod.image, programs)
+
     async def _recover(self) -> Outcome | None:
         """The pods have run, so one that is missing is never made again."""
         ran_for = await self._bench.ledger.now() - float(self._job.fields["started_at"])
@@ -174,16 +182,19 @@ class Attempt:
                 self.pods.setdefault(name, pod)
         return None if len(self.pods) == len(self.names) else LOST
 
-    async def _create(self, spec: JobSpec) -> Outcome | None:
+    def _orders(self, spec: JobSpec) -> list[PodOrder]:
         site, option = self._bench.site, options_of(spec.resources)[self.placement.option]
-        orders = [
+        return [
             PodOrder(site, self.owner, spec, option, self._secrets, self.job_id, self.number, rank)
             for rank in range(len(self.names))
         ]
+
+    async def _create(self, spec: JobSpec) -> Outcome | None:
+        orders = self._orders(spec)
         return await Creation(self._bench, self, self._tell, inherited=self._inherited).run(orders)
 
     async def _follow(self, spec: JobSpec) -> Outcome:
-        delivery = Delivery(self._bench.courier, self.owner, spec, self.hear, self.bell.ring)
+        delivery = Delivery(self._bench.courier, self._orders(spec), self.hear, self.bell.ring)
         async with delivery:
             while True:
                 await self._announce(spec)

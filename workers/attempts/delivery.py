@@ -1,16 +1,18 @@
 """Getting one attempt's uploads into each of its pods, for as long as the pod waits for them."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
-from broker.model.job import JobSpec
+from broker.model.job import uploads_of
 from workers.attempts.courier import Courier, NotYetStored, Undeliverable
 from workers.backoff import Backoff
 from workers.kube.errors import ApiError, KubeError
 from workers.pods.code import parcels_of
 from workers.pods.narration import Remark
+from workers.pods.order import PodOrder
 from workers.pods.outcome import Outcome
+from workers.pods.paths import with_paths_expanded
 from workers.pods.status import PodView
 
 # tar also fails when its pod is stopped or its connection cut, which is not the job's fault.
@@ -24,14 +26,13 @@ class Delivery:
     def __init__(
         self,
         courier: Courier,
-        owner: str,
-        spec: JobSpec,
+        orders: Sequence[PodOrder],
         hear: Callable[[str, Remark], None],
         ring: Callable[[], None],
     ) -> None:
         self._courier = courier
-        self._owner = owner
-        self._parcels = parcels_of(spec)
+        self._orders = orders
+        self._has_uploads = bool(uploads_of(orders[0].spec))
         self._hear = hear
         self._ring = ring
         self._tasks: dict[str, asyncio.Task[Outcome | None]] = {}
@@ -46,24 +47,31 @@ class Delivery:
 
     def serve(self, pods: Iterable[PodView]) -> tuple[Outcome, PodView] | None:
         """Starts and stops deliveries to suit the pods. Returns one that has failed for good."""
-        for pod in pods if self._parcels else ():
+        for pod in pods if self._has_uploads else ():
             task = self._tasks.get(pod.name)
             if not pod.awaiting_files or pod.deleting or pod.stopped:
                 if task:
                     task.cancel()
             elif task is None or task.cancelled():
-                task = self._tasks[pod.name] = asyncio.create_task(self._deliver(pod.name))
+                task = self._tasks[pod.name] = asyncio.create_task(
+                    self._deliver(pod.name, pod.rank)
+                )
                 task.add_done_callback(lambda _: self._ring())
             elif task.done() and (failure := task.result()):
                 return failure, pod
         return None
 
-    async def _deliver(self, pod: str) -> Outcome | None:
+    async def _deliver(self, pod: str, rank: int) -> Outcome | None:
         """It is start_timeout that ends a delivery which is only ever put off."""
+        order = self._orders[rank]
+        try:
+            parcels = parcels_of(with_paths_expanded(order))
+        except ValueError as error:  # Release 1 made the pod, and put no variables in.
+            return Outcome("failed", "InvalidPod", str(error))
         backoff, failures, setbacks = Backoff(_FIRST_PAUSE), 0, 0
         while True:
             try:
-                await self._courier.deliver(pod, self._owner, self._parcels)
+                await self._courier.deliver(pod, order.owner, parcels)
                 return None
             except Undeliverable as error:
                 if (failures := failures + 1) == _TRIES:

@@ -41,6 +41,10 @@ class Mask:
         # No needle holds a line break.
         return self.stretch(b"\n".join(lines), 0, ends=True)[0].split(b"\n")
 
+    def is_part(self, word: bytes) -> bool:
+        """Whether it lies within a value, which `apply` would not notice."""
+        return any(word in each for each in (*self._needles, *self._lines))
+
     def stretch(self, text: bytes, hidden: int, *, ends: bool) -> tuple[bytes, bytes, int]:
         """Masks a stretch of a long line, whose first `hidden` bytes a mask already stands for.
 

@@ -13,6 +13,7 @@ from workers.ledger.logs import LogLedger
 from workers.logs.confidences import Author, Confidences
 from workers.logs.lines import MOST_TAIL_LINES, TailKeeper
 from workers.logs.reading import PodLogs
+from workers.pods.missing_programs import programs_in
 from workers.pods.status import PodView
 
 _READS_AT_ONCE = 16
@@ -91,6 +92,17 @@ class Scribe:
             async with asyncio.timeout(_OPENING_SECONDS):
                 for opened in opening:
                     await opened.wait()
+
+    async def missing_programs(self, author: Author, pod: PodView) -> list[str]:
+        """Those that its log says were not found. A shell may have taken a secret for one."""
+        if pod.logging and self._reachable(pod):
+            with suppress(KubeError):
+                async with self._slots:
+                    tail = await _Recording(self._logs, author, pod, follow=False).finish()
+                mask = await self._confidences.mask(author)
+                named = programs_in([text for _, text in tail.lines])
+                return [each for each in named if not mask.is_part(each.encode())]
+        return []
 
     async def save(self, author: Author, pod: PodView) -> None:
         if not pod.logging:

@@ -79,7 +79,7 @@ def simulate(pod: Manifest) -> Simulation:
     except ValueError:
         seconds, exit_code = -1, -1
     if not (0 <= seconds < math.inf and 0 <= exit_code <= 255):
-        raise StartError(f"{SECONDS} takes a number of seconds, and {EXIT_CODE} 0 to 255")
+        raise StartError(f"invalid environment: {SECONDS} takes seconds, and {EXIT_CODE} 0 to 255")
     return Simulation(seconds, exit_code)
 
 
@@ -88,7 +88,7 @@ async def start_process(
 ) -> LocalProcess:
     argv = command_line(container, variables)
     if not argv:
-        raise StartError("The pod has no command, and the sandbox ignores images")
+        raise StartError("no command specified, and the sandbox ignores images")
     env = {
         **plain_environment(),
         "HOME": str(files.home),
@@ -104,6 +104,9 @@ async def start_process(
         os.write(pipe, _notice(container))
         streams = (subprocess.DEVNULL, pipe, pipe)
         process = await asyncio.to_thread(surroundings.start, argv, streams)
+    except StartError as error:
+        # In runc's words, by which a worker tells the job's fault from the node's.
+        raise StartError(f'exec: "{argv[0]}": {str(error).rpartition(": ")[2]}') from None
     finally:
         os.close(pipe)
     return LocalProcess(process, surroundings, output)
