@@ -1,6 +1,10 @@
 """Jobs that must behave as in a terminal: as processes, in the sandbox and under a kubelet."""
 
+import time
 from typing import NamedTuple
+
+from tests.logs.stories import texts
+from tests.support.waiting import eventually
 
 # It never flushes. It is slow, so that whatever would cut it short has the time to.
 SAVER = """
@@ -76,3 +80,60 @@ USE = 'conda activate e; echo "$(tool) $ACTIVE $ODD $# $(basename "$PWD")"'
 def said(lines):
     """Without a shell's remark that a command was stopped."""
     return tuple(line for line in lines if "Terminated" not in line)
+
+
+def send_endings(client, job, image, folder):
+    """Sends jobs that end by themselves. Returns the function that checks how they did."""
+    client.create_secret("phrase", {"PHRASE": "hunter2 and more"})
+    (folder / "shard").write_text("sent")
+    write = "import json, os; json.dump({}, open(os.environ['BROKER_RESULT'], 'w'))".format
+    jobs = {
+        "bashrc": job(USE) | {"setup": f'printf %s "$GUARD" >~/.bashrc\n{INSTALL}'},
+        "run": job("sudo-x true; no-conda activate"),
+        "setup": job("true") | {"setup": "echo 'no-git clone' >s; sh s"},
+        "secret": job("$PHRASE"),
+        "command": job(None) | {"command": ["no-python", "train.py"]},
+        "diverged": job(f'''python3 -c "{write("[float('nan'), 0.5]")}"; exit 3'''),
+        "cut": job(f'''python3 -c "{write("[0] * 1200")}"; cat ~/in-$RANK/$BROKER_JOB_ID''')
+        | {"num_nodes": 2, "file_mounts": {"~/in-$RANK/$BROKER_JOB_ID": str(folder / "shard")}},
+    }
+    jobs["bashrc"]["envs"] = {"GUARD": DEBIAN_GUARD}
+    sent = client.submit_many(jobs.values())
+
+    def check():
+        ended = dict(zip(jobs, client.wait_many([each.id for each in sent], 120), strict=True))
+        lack = f"not found in the image {image}"
+        assert {name: (each.reason, each.message) for name, each in ended.items()} == {
+            "bashrc": (None, None),
+            "run": ("Error", f"exited with code 127: sudo-x and no-conda were {lack}"),
+            "setup": ("SetupFailed", f"setup exited with code 127: no-git was {lack}"),
+            "secret": ("Error", f"exited with code 127: a program was {lack}"),
+            "command": ("StartError", f"no-python was {lack}"),
+            "diverged": (
+                "Error",
+                "exited with code 3; NaN or Infinity in $BROKER_RESULT became null",
+            ),
+            "cut": (
+                None,
+                "$BROKER_RESULT was dropped: Kubernetes cut it to 2457 bytes, "
+                "which is the limit in a pod of 5 containers",
+            ),
+        }
+        assert ended["diverged"].result == [None, 0.5]
+        assert texts(client, ended["bashrc"])[0].startswith("tool e a$-b 0")
+        assert texts(client, ended["cut"]) == ["sent", "sent"]
+
+    return check
+
+
+def stop_all(client, jobs):
+    """Cancels each once it is ready. Returns their logs."""
+    sent = dict(zip(jobs, client.submit_many(jobs.values()), strict=True))
+    for each in sent.values():
+        eventually(lambda each=each: "ready" in texts(client, each), 120)
+    began = time.time()
+    client.cancel_many([each.id for each in sent.values()])
+    ended = client.wait_many([each.id for each in sent.values()], 60)
+    slow = [name for name, each in zip(sent, ended, strict=True) if each.ended_at - began > 25]
+    assert not slow, [(name, texts(client, sent[name])) for name in slow]
+    return {name: said(texts(client, each)) for name, each in sent.items()}

@@ -16,6 +16,7 @@ from tests.support.waiting import eventually
 CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
 KEYS = {"AWS_ACCESS_KEY_ID": "ada", "AWS_SECRET_ACCESS_KEY": PASSWORD}
 AS_USER = {"kubernetes": {"pod_config": {"spec": {"securityContext": {"runAsUser": 1000}}}}}
+BLIND_WRITER = 'BEGIN { system("grep -l rclon[e] /proc/*/comm | wc -l >/b/seen; sleep 600") }'
 ODD = "it's $(HOME) a"
 
 
@@ -94,7 +95,7 @@ def test_claims_and_scratch_space(installation, real_node, tmp_path):
         only={
             "volumes": {
                 "/all": "shared",
-                "/part": {"name": "shared", "sub_path": "runs/1"},
+                "/part": {"name": "shared", "sub_path": "runs/$BROKER_JOB_ID"},
                 "/scratch": {"size": "100Mi", "labels": {"team": "vision"}},
             },
             "file_mounts": {"/bucket": {"source": "s3://mapped/set"}},
@@ -106,7 +107,7 @@ def test_claims_and_scratch_space(installation, real_node, tmp_path):
     assert len(real_node.get(CLAIMS, labelSelector="team=vision")["items"]) == 1
     (tmp_path / "shared" / "go").touch()
     result_of(endings(installation.client, sent)["only"])
-    assert (tmp_path / "shared/runs/1/out").read_text() == "given"
+    assert (tmp_path / "shared/runs" / sent["only"].id / "out").read_text() == "given"
     assert (tmp_path / "spare/x").exists()
     eventually(lambda: not real_node.get(CLAIMS, labelSelector="team=vision")["items"])
 
@@ -129,9 +130,11 @@ def test_buckets_are_copied_and_mounted(installation, real_node, store):
         client,
         broken=mounted("s3://data") | {"run": "while ls /b; do sleep 1; done; sleep 600"},
         unsaved=mounted("s3://data") | {"secrets": ["reader"], "run": "echo > /b/x"},
-        mount=mounted("s3://data/out") | {"run": write, "config": AS_USER},
+        mount=mounted("s3://data/out$BROKER_ATTEMPT") | {"run": write, "config": AS_USER},
         gang=mounted("s3://data/set", "MOUNT_CACHED")
         | {"num_nodes": 2, "run": "cp /b/a/b /b/by$RANK"},
+        # It has no handler, and the grace period of a job with a mount is five minutes.
+        stopped=mounted("s3://data") | {"command": ["awk", BLIND_WRITER], "timeout": 3},
         no_bucket=mounted("s3://absent") | {"run": "true"},
         copy={
             "file_mounts": copies,
@@ -159,10 +162,12 @@ def test_buckets_are_copied_and_mounted(installation, real_node, store):
     assert "InvalidAccessKeyId" in jobs["denied"].message
 
     result_of(jobs["mount"])
-    assert store.rclone("lsf", ":s3:data/out").split() == ["empty", "log", "rank0"]
-    assert store.read("data/out/log") == "one\ntwo\n"
+    assert store.rclone("lsf", ":s3:data/out1").split() == ["empty", "log", "rank0"]
+    assert store.read("data/out1/log") == "one\ntwo\n"
     result_of(jobs["gang"])
     assert store.read("data/set/by0") == store.read("data/set/by1") == "deep"
+    assert failure_of(jobs["stopped"]).startswith("DeadlineExceeded")
+    assert store.read("data/seen") == "0\n"
     assert failure_of(jobs["no_bucket"]).startswith("MountFailed s3://absent: there is no such")
     assert failure_of(jobs["broken"]).startswith("MountFailed s3://data: rclone's mount ended")
     assert failure_of(jobs["unsaved"]).startswith("MountFailed s3://data: not all that the job")

@@ -70,4 +70,5 @@ make_images() (
         sshd:x:100:65534::/run/sshd:/bin/false >"$tools/etc/passwd"
     printf '%s\n' root:x:0: user:x:1000: >"$tools/etc/group"
     import_image "$TOOLS_IMAGE" "$tools" '["/bin/sh"]'
+    ctr --address "$socket" --namespace k8s.io images tag "$TOOLS_IMAGE" "${TOOLS_IMAGE%:*}:alias" >/dev/null
 )
