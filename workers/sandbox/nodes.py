@@ -1,14 +1,19 @@
 """Node objects that advertise hardware this machine does not have."""
 
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from workers.sandbox.ports import LOOPBACK
+from workers.sandbox.rest import Rest
 
 # The node agent runs the pods of the nodes that carry this annotation.
 AGENT_ANNOTATION = "broker/sandbox"
 # The one type of address at which the API server looks for a node's kubelet.
 AGENT_ADDRESS = {"type": "Sandbox", "address": LOOPBACK}
+_READY = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
+_NOT_READY = {"type": "Ready", "status": "False", "reason": "KubeletNotReady"}
 
 
 def node_manifest(
@@ -41,7 +46,7 @@ def node_manifest(
         "status": {
             "capacity": resources,
             "allocatable": dict(resources),
-            "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
+            "conditions": [dict(_READY)],
             "addresses": [{"type": "InternalIP", "address": LOOPBACK}],
         },
     }
@@ -56,3 +61,14 @@ def with_agent(node: Mapping[str, Any]) -> dict[str, Any]:
     status["addresses"] = [*others, dict(AGENT_ADDRESS)]
     status.pop("daemonEndpoints", None)  # its port would count for more than the agent's
     return {**node, "metadata": metadata, "status": status}
+
+
+@contextmanager
+def rebooting(rest: Rest, name: str) -> Iterator[None]:
+    """The node's containers end at once. Its agent says so after the block, when it is ready."""
+    path, boot = f"/api/v1/nodes/{name}/status", {"bootID": str(uuid.uuid4())}
+    rest.patch(path, {"status": {"conditions": [_NOT_READY], "nodeInfo": boot}})
+    try:
+        yield
+    finally:
+        rest.patch(path, {"status": {"conditions": [_READY]}})

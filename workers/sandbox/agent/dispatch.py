@@ -48,6 +48,8 @@ class _Dispatcher:
         self._root = root
         self._tasks = tasks
         self._served: dict[str, str] = {}  # node name to uid
+        self._boots: dict[str, str] = {}  # by the node's uid
+        self._down: set[str] = set()  # the nodes that are rebooting
         self._bound: defaultdict[str, dict[str, Manifest]] = defaultdict(dict)  # by node, then uid
         self._lifecycles: dict[str, PodLifecycle] = {}
         self._uids: dict[tuple[str, str], str] = {}  # by namespace and name
@@ -59,7 +61,9 @@ class _Dispatcher:
         metadata = node["metadata"]
         if AGENT_ANNOTATION not in metadata.get("annotations", {}):
             self._abandon(metadata["name"])
-        elif self._served.get(metadata["name"]) != metadata["uid"]:
+            return
+        self._follow_reboots(node)
+        if self._served.get(metadata["name"]) != metadata["uid"]:
             self._served[metadata["name"]] = metadata["uid"]
             for pod in list(self._bound[metadata["name"]].values()):
                 self.put_pod(pod)
@@ -76,6 +80,8 @@ class _Dispatcher:
             self._lifecycles[uid].update(pod)
         elif node in self._served:
             self._lifecycles[uid] = PodLifecycle(pod, PodCalls(self._api, pod), self._root)
+            if node in self._down:
+                self._lifecycles[uid].power_off()
             self._tasks.create_task(self._lifecycles[uid].run())
 
     def remove_pod(self, pod: Manifest) -> None:
@@ -83,6 +89,21 @@ class _Dispatcher:
         if self._uids.get(_full_name(pod)) == pod["metadata"]["uid"]:
             del self._uids[_full_name(pod)]
         self._forget(pod["metadata"]["uid"])
+
+    def _follow_reboots(self, node: Manifest) -> None:
+        name, uid, status = node["metadata"]["name"], node["metadata"]["uid"], node["status"]
+        pods = [self._lifecycles[each] for each in self._bound[name] if each in self._lifecycles]
+        boot = status.get("nodeInfo", {}).get("bootID", "")
+        if self._boots.setdefault(uid, boot) != boot:
+            self._boots[uid] = boot
+            self._down.add(name)
+            for pod in pods:
+                pod.power_off()
+        conditions = {each["type"]: each["status"] for each in status.get("conditions", ())}
+        if conditions.get("Ready") == "True":
+            self._down.discard(name)
+            for pod in pods:
+                pod.power_on()
 
     def _abandon(self, node: str) -> None:
         """As when a machine is switched off: its processes end, and nobody reports it."""

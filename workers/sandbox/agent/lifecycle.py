@@ -36,6 +36,9 @@ class PodLifecycle:
         self._sidecars: dict[str, containers.Container] = {}
         self._changed = asyncio.Event()
         self._gone = False
+        self._powered = asyncio.Event()
+        self._powered.set()
+        self._rebooted: set[containers.Container] = set()
         self._admitted = time.monotonic()
         self._start_time = pod["status"].get("startTime") or statuses.timestamp()
 
@@ -51,6 +54,18 @@ class PodLifecycle:
         """The pod object no longer exists."""
         self._gone = True
         self._changed.set()
+        self.power_on()
+
+    def power_off(self) -> None:
+        """Its node reboots. Nothing is started or reported until `power_on`."""
+        self._powered.clear()
+        for container in self.started.values():
+            if not container.exit_code.done():
+                self._rebooted.add(container)
+                container.send_signal(signal.SIGKILL)
+
+    def power_on(self) -> None:
+        self._powered.set()
 
     def is_init(self, container: str) -> bool:
         return any(
@@ -86,6 +101,7 @@ class PodLifecycle:
 
     async def _run_containers(self) -> Manifest:
         """Returns the pod's last status."""
+        await self._powered.wait()
         # An earlier agent may have started it, whether or not that was reported.
         if self._must_stop or self._pod["status"].get("phase") == "Running":
             return statuses.container_lost(self._pod)
@@ -141,8 +157,11 @@ class PodLifecycle:
         return statuses.with_others(ended, "containerStatuses", self._ended_sidecars())
 
     def _ended_sidecars(self) -> dict[str, int]:
-        exits = {name: each.exit_code for name, each in self._sidecars.items()}
-        return {name: code.result() for name, code in exits.items() if code.done()}
+        sidecars = self._sidecars.items()
+        return {name: self._exit_code(each) for name, each in sidecars if each.exit_code.done()}
+
+    def _exit_code(self, container: containers.Container) -> int:
+        return statuses.REBOOTED if container in self._rebooted else container.exit_code.result()
 
     async def _start(self, container: Manifest, files: PodFiles) -> containers.Container:
         reported = None
@@ -158,6 +177,7 @@ class PodLifecycle:
                     await self._report_waiting(error)
                 await self._next_change(_CONFIG_RETRY_SECONDS)
             else:
+                await self._powered.wait()
                 if not self._must_stop:
                     process = await containers.start_process(self._pod, container, variables, files)
                     self.started[container["name"]] = process
@@ -181,7 +201,9 @@ class PodLifecycle:
             while not container.exit_code.done() and time.monotonic() < asked + self._grace:
                 await self._next_change(asked + self._grace - time.monotonic())
             container.send_signal(signal.SIGKILL)
-        return await container.exit_code
+        await container.exit_code
+        await self._powered.wait()
+        return self._exit_code(container)
 
     async def _report_waiting(self, error: ConfigError) -> None:
         if isinstance(error, MountError):
@@ -192,6 +214,7 @@ class PodLifecycle:
             await self._report(statuses.waiting(self._pod, reason, str(error)))
 
     async def _report(self, status: Manifest) -> None:
+        await self._powered.wait()
         if not self._gone:
             await self._calls.report(status | {"startTime": self._start_time})
 

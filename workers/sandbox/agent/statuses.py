@@ -5,6 +5,9 @@ import time
 from workers.sandbox.agent.environment import Manifest, main_container
 from workers.sandbox.ports import LOOPBACK
 
+REBOOTED = -1
+"""In place of the exit code of a container that was running when its node rebooted."""
+
 
 def timestamp() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
@@ -23,11 +26,10 @@ def ended(
     pod: Manifest, started: str | None, exit_code: int, message: str = "", reason: str | None = None
 ) -> Manifest:
     terminated = {
-        "exitCode": exit_code,
         "reason": reason or ("Error" if exit_code else "Completed"),
         "message": message,
         "startedAt": started,
-        "finishedAt": timestamp(),
+        **_end(exit_code),
     }
     if exit_code:
         return _status(pod, "Failed", {"terminated": terminated}, "PodFailed")
@@ -36,10 +38,7 @@ def ended(
 
 def with_others(status: Manifest, kind: str, exit_codes: dict[str, int]) -> Manifest:
     """Adds other containers that have ended, under `containerStatuses` or its like."""
-    ended = [
-        _other(name, {"terminated": {"exitCode": code, "finishedAt": timestamp()}})
-        for name, code in exit_codes.items()
-    ]
+    ended = [_other(name, {"terminated": _end(code)}) for name, code in exit_codes.items()]
     return status | {kind: [*status.get(kind, ()), *ended]}
 
 
@@ -64,6 +63,12 @@ def container_lost(pod: Manifest) -> Manifest:
 def past_deadline(status: Manifest) -> Manifest:
     message = "Pod was active on the node longer than the specified deadline"
     return status | {"phase": "Failed", "reason": "DeadlineExceeded", "message": message}
+
+
+def _end(exit_code: int) -> Manifest:
+    # As containerd reports a container whose process it no longer finds.
+    lost = {"exitCode": 255, "reason": "Unknown"} if exit_code == REBOOTED else {}
+    return {"exitCode": exit_code, "finishedAt": timestamp(), **lost}
 
 
 def _other(name: str, state: Manifest) -> Manifest:
