@@ -40,6 +40,7 @@ class Run:
     began: float
     stopped: float = math.inf
     exit_code: int | None = None
+    """None if a reboot ended it."""
     done: bool = False
     """A rank whose work succeeded, and that lingered for the others."""
 
@@ -59,6 +60,8 @@ class Pod:
     node: str | None = None
     disturbed: bool = False
     """A fault deleted or evicted it."""
+    rebooted: bool = False
+    """Its node rebooted under one of its containers."""
 
 
 @dataclass
@@ -106,6 +109,8 @@ def _note_report(pod: Pod, report: dict[str, Any], at: float) -> None:
     uid = report["metadata"]["uid"]
     states = {each["name"]: each["state"] for each in report["status"]["containerStatuses"]}
     ended = states["main"].get("terminated")
+    inits = [each["state"] for each in report["status"].get("initContainerStatuses", ())]
+    pod.rebooted |= any(map(_is_reboot, (states["main"], *inits)))
     if "running" in states["main"] or (ended and ended["reason"] not in _NEVER_RAN):
         pod.runs.setdefault(uid, Run(at))
     if run := pod.runs.get(uid):
@@ -114,7 +119,11 @@ def _note_report(pod: Pod, report: dict[str, Any], at: float) -> None:
             # The node's own time is in whole seconds, so it serves only for a report that is late.
             finished = _time(ended["finishedAt"])
             run.stopped = at if at - finished < 1 else finished
-            run.exit_code = ended["exitCode"]
+            run.exit_code = None if _is_reboot(states["main"]) else ended["exitCode"]
+
+
+def _is_reboot(state: dict[str, Any]) -> bool:
+    return bool(state.get("terminated", {}).get("reason") == "Unknown")
 
 
 def _time(text: str) -> float:

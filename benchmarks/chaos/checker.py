@@ -32,6 +32,7 @@ def check(evidence: Evidence) -> list[Breach]:
 
     breaches = [Breach("left behind", each, "it is still there") for each in evidence.leftovers]
     breaches += [Breach("crash", "a process", each) for each in evidence.crashes]
+    breaches += [Breach("leak", each, "it holds a secret's value") for each in evidence.leaks]
     for stranger in (evidence.ledger.keys() | events.keys()).difference(*evidence.ids.values()):
         breaches.append(Breach("one end", stranger, "nobody submitted it"))
     for key, spec in evidence.specs.items():
@@ -45,6 +46,7 @@ def check(evidence: Evidence) -> list[Breach]:
             *_check_pods(record, pods[key], evidence.history),
             *_check_attempts(spec, record, pods[key], evidence.history, cancelled),
             *_check_end(spec, record, cancelled),
+            *_check_delivery(spec, evidence.given.get(key, {}), record, events[job_id]),
         ]
         breaches += [Breach(rule, key, detail) for rule, detail in findings]
     return breaches
@@ -93,10 +95,15 @@ def _check_attempts(
         codes = [0 if run.done else run.exit_code for run in runs]
         succeeded = codes.count(0) >= spec["num_nodes"]
         lost = any(_lost_node(pod, attempt, history) for pod in pods)
+        disturbed, rebooted = any(p.disturbed for p in pods), any(p.rebooted for p in pods)
+        if attempt["reason"] == "NodeRebooted":
+            interrupted = rebooted and not succeeded
+        else:
+            interrupted = lost or (disturbed and not succeeded)
         borne_out = {
             "succeeded": succeeded,
             "failed": attempt["exit_code"] in set(codes) - {0, None, 137, 143},
-            "interrupted": lost or (any(pod.disturbed for pod in pods) and not succeeded),
+            "interrupted": interrupted,
             "withdrawn": not runs,
             "cancelled": cancelled,
         }
@@ -122,6 +129,17 @@ def _check_end(spec: Json, record: Json, cancelled: bool) -> _Findings:
         yield "outcome", f"it is {record['state']} after the attempts {outcomes}"
     elif record["state"] == "succeeded" and record["exit_code"] != 0:
         yield "outcome", f"it succeeded with the exit code {record['exit_code']}"
+
+
+def _check_delivery(
+    spec: Json, given: dict[str, set[str]], record: Json, events: list[Json]
+) -> _Findings:
+    """A job that ran to its end has said what it got. A gang can lose its result with rank 0."""
+    result = (events[-1].get("result") if events else None) or {}
+    if result or (record["state"] == "succeeded" and spec["num_nodes"] == 1):
+        for field, allowed in given.items():
+            if result.get(field) not in allowed:
+                yield "delivery", f"it got other content for `{field}` than was sent"
 
 
 def _lost_node(pod: Pod, attempt: Json, history: History) -> bool:

@@ -24,6 +24,12 @@ class Evidence:
     history: History
     leftovers: list[str] = field(default_factory=list)
     crashes: list[str] = field(default_factory=list)
+    given: dict[str, dict[str, set[str]]] = field(default_factory=dict)
+    """By key, the digests that each field of a job's result may be."""
+    leaks: list[str] = field(default_factory=list)
+    """The places that hold a secret's value."""
+    masked: int = 0
+    """The saved logs in which a value was masked."""
 
 
 def read_ledger(redis: Redis) -> dict[str, Json]:

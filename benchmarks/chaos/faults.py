@@ -11,6 +11,7 @@ from http.client import HTTPException
 from benchmarks.chaos.proxies import Switch
 from benchmarks.chaos.stage import CONTEXTS, FENCE, LEASE, PODS, Seat, Stage
 from benchmarks.chaos.workload import Submitter
+from workers.sandbox.nodes import rebooting
 from workers.sandbox.rest import RestError
 
 _LONGEST_PAUSE = 25
@@ -152,6 +153,19 @@ def remove_node(scene: Scene) -> bool:
     return True
 
 
+def reboot_node(scene: Scene) -> bool:
+    """One that has a pod running."""
+    rest = scene.stage.clusters[scene.context].plane.rest
+    if running := rest.get(PODS, fieldSelector="status.phase=Running")["items"]:
+        with rebooting(rest, scene.dice.choice(running)["spec"]["nodeName"]):
+            scene.linger(0.2, 2)
+    return bool(running)
+
+
+def replace_secret(scene: Scene) -> bool:
+    return scene.submitter.replace_secret(scene.dice)
+
+
 def cancel_launches(scene: Scene) -> bool:
     """Of jobs that are starting, and of those next in line."""
     return scene.submitter.cancel_some(scene.dice)
@@ -187,6 +201,8 @@ KINDS = {
         (delete_pods, "cluster", 4),
         (evict_pods, "cluster", 4),
         (remove_node, "cluster", 3),
+        (reboot_node, "cluster", 4),
+        (replace_secret, "secret", 2),
         (cancel_launches, "client", 6),
     ]
 }

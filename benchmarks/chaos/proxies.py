@@ -16,6 +16,7 @@ from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.ports import LOOPBACK
 
 _T = TypeVar("_T")
+_Socket = aiohttp.ClientWebSocketResponse | web.WebSocketResponse
 
 
 class Switch:
@@ -155,6 +156,8 @@ class ApiProxy:
         creates = creates and "dryRun" not in request.query
         if self.fail.strikes():
             return web.Response(status=503)
+        if "Sec-WebSocket-Protocol" in request.headers:
+            return await self._relay_exec(request)
         if creates:
             self.last_create = time.monotonic()
             if self.throttle.strikes():
@@ -181,3 +184,26 @@ class ApiProxy:
         if request.method != "GET" and self.fail_late.strikes():
             return web.Response(status=500)
         return web.Response(status=answer.status, body=content, headers=headers)
+
+    async def _relay_exec(self, request: web.BaseRequest) -> web.StreamResponse:
+        """Uploads reach a pod this way."""
+        offered = [each.strip() for each in request.headers["Sec-WebSocket-Protocol"].split(",")]
+        try:
+            node = await self._session.ws_connect(
+                self._plane.server + request.raw_path, protocols=offered
+            )
+        except aiohttp.WSServerHandshakeError as refusal:
+            return web.Response(status=refusal.status)
+        async with node:
+            worker = web.WebSocketResponse(protocols=[node.protocol or ""])
+            await worker.prepare(request)
+            await asyncio.gather(_pass_on(node, worker), _pass_on(worker, node))
+        return worker
+
+
+async def _pass_on(source: _Socket, sink: _Socket) -> None:
+    with suppress(aiohttp.ClientError, OSError):
+        async for message in source:
+            if message.type == aiohttp.WSMsgType.BINARY:
+                await sink.send_bytes(message.data)
+    await sink.close()

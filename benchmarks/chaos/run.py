@@ -16,11 +16,13 @@ from redis import Redis, RedisError
 from benchmarks.chaos.audit import History
 from benchmarks.chaos.evidence import Evidence, read_events, read_ledger
 from benchmarks.chaos.faults import KINDS, Scene, schedule
+from benchmarks.chaos.leaks import holds_a_secret, saved_logs
 from benchmarks.chaos.stage import CONTEXTS, FENCE, PODS, Stage, stage
 from benchmarks.chaos.workload import Submitter
 from broker import Client
 from workers.sandbox.rest import RestError
 
+_SECRETS = "/api/v1/namespaces/default/secrets"
 _BATCH = 20
 _BACKLOG = 120
 _TRIES = 5
@@ -57,7 +59,9 @@ def run(plan: Plan, say: Callable[[str], None] = print, logs: Path | None = None
             staged.all_seats()[0].process.wait_until(
                 lambda: sum(each.ready for each in client.contexts()) == len(CONTEXTS), "A worker"
             )
-            began, submitter = time.monotonic(), Submitter(client, plan.seed)
+            submitter = Submitter(client, plan.seed, staged.folder / "uploads")
+            submitter.replace_secret(random.Random(plan.seed))
+            began = time.monotonic()
             storm = _Storm(plan, staged, submitter, redis, say)
             faults = storm.run()
             seconds = time.monotonic() - began
@@ -120,7 +124,7 @@ class _Storm:
 
     def _inject(self, number: int, name: str, context: str) -> str | None:
         kind, dice = KINDS[name], random.Random(f"{self._plan.seed}/fault/{number}")
-        target = (kind.target, "" if kind.target == "redis" else context)
+        target = (kind.target, "" if kind.target in ("redis", "secret") else context)
         with self._locks.setdefault(target, threading.Lock()):
             for _ in range(_TRIES):
                 try:
@@ -135,6 +139,7 @@ class _Storm:
 
 
 def _gather(staged: Stage, submitter: Submitter, redis: Redis) -> Evidence:
+    submitter.delete_secret()
     deadline = time.monotonic() + FENCE + _SWEEP_SECONDS
     while (leftovers := _leftovers(staged)) and time.monotonic() < deadline:
         staged.revive()
@@ -143,6 +148,11 @@ def _gather(staged: Stage, submitter: Submitter, redis: Redis) -> Evidence:
     for name, cluster in staged.clusters.items():
         with cluster.audit_log.open() as lines:
             history.read(name, lines)
+    tails = saved_logs(redis)
+    files = [seat.log for seat in staged.all_seats()]
+    files += [cluster.audit_log for cluster in staged.clusters.values()]
+    # The append-only file has all that was ever written, events included.
+    files += staged.redis.folder.rglob("*.aof")
     return Evidence(
         submitter.specs,
         submitter.ids,
@@ -152,14 +162,20 @@ def _gather(staged: Stage, submitter: Submitter, redis: Redis) -> Evidence:
         history,
         leftovers,
         [crash for seat in staged.all_seats() for crash in seat.crashes],
+        submitter.given,
+        [name for name, text in tails.items() if holds_a_secret(text)]
+        + [path.name for path in files if holds_a_secret(path.read_bytes())],
+        sum(b"***" in text for text in tails.values()),
     )
 
 
 def _leftovers(staged: Stage) -> list[str]:
     return [
-        f"{name}/{pod['metadata']['name']}"
+        f"{name}/{each['metadata']['name']}"
         for name, cluster in staged.clusters.items()
-        for pod in cluster.plane.rest.get(PODS)["items"]
+        for path in (PODS, _SECRETS)
+        for each in cluster.plane.rest.get(path)["items"]
+        if not each["metadata"]["name"].startswith("broker-identity.")
     ]
 
 

@@ -31,6 +31,7 @@ _SETTINGS = {
     "fence": FENCE,
     "kubernetes": {"allowed_contexts": CONTEXTS, "bad_nodes": {"avoid_for": 2}},
 }
+_NEVER_REWRITE = ("--auto-aof-rewrite-percentage", "0")  # its file is searched for secrets
 _UNREACHABLE = 3  # a worker that starts while Redis is away exits with this
 
 
@@ -113,7 +114,7 @@ class Seat:
 class Stage:
     def __init__(self, folder: Path, running: ExitStack, without: str | None) -> None:
         self.folder = folder
-        self.redis = running.enter_context(RedisServer(folder / "redis"))
+        self.redis = running.enter_context(RedisServer(folder / "redis", _NEVER_REWRITE))
         self.clusters = {name: Cluster(name, folder / name) for name in CONTEXTS}
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda cluster: cluster.start(running), self.clusters.values()))

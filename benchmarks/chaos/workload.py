@@ -1,16 +1,30 @@
 """The jobs, and a client that sends each until it is acknowledged, and some once more."""
 
+import hashlib
 import random
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
+from benchmarks.chaos.leaks import SECRET_MARK
 from broker import Client
 from broker.errors import Unreachable
 
 _T = TypeVar("_T")
 _MOST_SENDS = 10
+_SECRET = "standing"
+_ONE_PROCESS_IN = 40
+# It prints its secrets, for the worker to mask. Its result is the digests of all that it was given.
+_PROCESS = """
+echo "$OWN $STANDING"
+digest() { sha256sum | cut -c 1-16; }
+printf '{"own": "%s", "standing": "%s", "files": "%s"}' > "$BROKER_RESULT" \\
+  "$(printf %s "$OWN" | digest)" "$(printf %s "$STANDING" | digest)" "$(cat a ~/b | digest)"
+sleep "$PAUSE"
+test "$BROKER_ATTEMPT" -ge "$FIRST_SUCCESS"
+"""
 
 
 def job(seed: int, number: int) -> dict[str, Any]:
@@ -23,21 +37,27 @@ def job(seed: int, number: int) -> dict[str, Any]:
         "retries": dice.choice([0, 1, 1]),
         "infra_retries": dice.choices([3, 0], [9, 1])[0],
     }
-    if dice.random() < 0.01:
-        return spec | {"run": 'test "$BROKER_ATTEMPT" -gt 1'}
+    if number % _ONE_PROCESS_IN == 0:
+        envs = {"PAUSE": str(dice.choice([0, 1])), "FIRST_SUCCESS": str(dice.choice([1, 1, 2]))}
+        own = {"OWN": f"{SECRET_MARK}{dice.getrandbits(64)}"}
+        return spec | {"run": _PROCESS, "envs": envs, "secret_envs": own}
     envs = {
         "BROKER_SANDBOX_SECONDS": str(dice.choices([0, 0.2, 1, 3], [3, 4, 2, 1])[0]),
-        "BROKER_SANDBOX_EXIT_CODE": str(dice.choices([0, 7], [94, 6])[0]),
+        "BROKER_SANDBOX_EXIT_CODE": str(dice.choices([0, 7, 255], [94, 5, 1])[0]),
     }
     return spec | {"run": "true", "envs": envs}
 
 
 class Submitter:
-    def __init__(self, client: Client, seed: int) -> None:
+    def __init__(self, client: Client, seed: int, folder: Path) -> None:
         self.specs: dict[str, dict[str, Any]] = {}
         self.ids: defaultdict[str, set[str]] = defaultdict(set)
         """Every id that was acknowledged for a key."""
         self.cancelled: set[str] = set()
+        self.given: dict[str, dict[str, set[str]]] = {}
+        """By key, the digests that each field of a job's result may be."""
+        self._standing: set[str] = set()
+        self._folder = folder
         self._client = client
         self._seed = seed
         self._dice = random.Random(seed)
@@ -45,11 +65,37 @@ class Submitter:
     def submit(self, count: int) -> None:
         sent = len(self.specs)
         again = self._dice.sample(range(sent), min(sent, 2))
-        batch = [job(self._seed, number) for number in [*range(sent, sent + count), *again]]
+        batch = [self._job(number) for number in [*range(sent, sent + count), *again]]
         for _ in range(self._dice.choices([1, 2], [4, 1])[0]):
             for each in _insist(lambda: self._client.submit_many(batch)):
                 self.ids[str(each.key)].add(each.id)
         self.specs |= {spec["key"]: spec for spec in batch}
+
+    def replace_secret(self, dice: random.Random) -> bool:
+        """Every job gets it, in one of the values that it has had."""
+        value = f"{SECRET_MARK}{dice.getrandbits(64)}"
+        self._standing.add(_digest(value.encode()))
+        return bool(_insist(lambda: self._client.create_secret(_SECRET, {"STANDING": value})))
+
+    def delete_secret(self) -> None:
+        _insist(lambda: self._client.delete_secret(_SECRET))
+
+    def _job(self, number: int) -> dict[str, Any]:
+        """A process has files of its own, some in several parts, and a file that all share."""
+        spec = job(self._seed, number)
+        if "secret_envs" not in spec:
+            return spec
+        dice, workdir = random.Random(f"{self._seed}/files/{number}"), self._folder / spec["key"]
+        own, shared = dice.randbytes(dice.choices([100, 600_000], [4, 1])[0]), b"shared"
+        workdir.mkdir(parents=True, exist_ok=True)
+        (workdir / "a").write_bytes(own)
+        (self._folder / "b").write_bytes(shared)
+        self.given[spec["key"]] = {
+            "own": {_digest(spec["secret_envs"]["OWN"].encode())},
+            "standing": self._standing,
+            "files": {_digest(own + shared)},
+        }
+        return spec | {"workdir": str(workdir), "file_mounts": {"~/b": str(self._folder / "b")}}
 
     def cancel_some(self, dice: random.Random) -> bool:
         ids = [
@@ -60,6 +106,10 @@ class Submitter:
         ]
         self.cancelled.update(ids)
         return bool(ids and _insist(lambda: self._client.cancel_many(ids)))
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _insist(call: Callable[[], _T]) -> _T:

@@ -1,12 +1,14 @@
 """The checker passes a clean history, and names each way of spoiling it."""
 
 import math
+from base64 import b64encode
 
 import pytest
 
 from benchmarks.chaos.audit import History, Pod, Run
 from benchmarks.chaos.checker import check
 from benchmarks.chaos.evidence import Evidence
+from benchmarks.chaos.leaks import SECRET_MARK, holds_a_secret
 
 
 @pytest.fixture
@@ -22,12 +24,15 @@ def evidence():
             | {"outcome": outcome, "reason": None, "exit_code": code}
         )
     states = ["queued", "starting", "running", "queued", "starting", "running", "succeeded"]
+    events = [{"job_id": "id", "seq": n, "type": f"job.{s}"} for n, s in enumerate(states, 1)]
+    events[-1]["result"] = {"files": "digest"}
     return Evidence(
         specs={"j0": {"num_nodes": 1, "retries": 1, "infra_retries": 3}},
         ids={"j0": {"id"}},
         cancelled=set(),
         ledger={"id": {"state": "succeeded", "exit_code": 0, "attempts": attempts}},
-        events=[{"job_id": "id", "seq": n, "type": f"job.{s}"} for n, s in enumerate(states, 1)],
+        events=events,
+        given={"j0": {"files": {"digest"}}},
         history=history,
     )
 
@@ -44,11 +49,24 @@ def never_stop(evidence):
     first_pod(evidence).runs["uid-1"].stopped = math.inf
 
 
+def reboot(evidence):
+    first_pod(evidence).rebooted, first_pod(evidence).runs["uid-1"].exit_code = True, None
+    first_attempt(evidence).update(exit_code=255)
+
+
 SPOILERS = {
+    "blamed for a reboot": ("outcome", reboot),
+    "no reboot": (
+        "outcome",
+        lambda e: first_attempt(e).update(outcome="interrupted", reason="NodeRebooted"),
+    ),
+    "other files": ("delivery", lambda e: e.events[-1].update(result={"files": "other"})),
+    "no result": ("delivery", lambda e: e.events[-1].pop("result")),
+    "a secret in a log": ("leak", lambda e: e.leaks.append("worker.log")),
     "lost": ("one end", lambda e: e.ledger.clear()),
     "two ids": ("one end", lambda e: e.ids["j0"].add("other")),
     "a stranger": ("one end", lambda e: e.ledger.update(other={})),
-    "no end": ("one end", lambda e: e.events.pop()),
+    "no end": ("one end", lambda e: e.events[-1].update(type="job.progress")),
     "two ends": ("one end", lambda e: e.events.append(e.events[-1] | {"seq": 8})),
     "a gap": ("seq", lambda e: e.events.pop(2)),
     "a repeat": ("seq", lambda e: e.events.insert(2, e.events[2])),
@@ -83,3 +101,17 @@ def test_only_a_node_lost_at_the_time_excuses_an_overlap(evidence, absence, excu
     never_stop(evidence)
     evidence.history.absences["n"].append(absence)
     assert (check(evidence) == []) == excused
+
+
+def test_a_reboot_is_an_interruption(evidence):
+    reboot(evidence)
+    first_attempt(evidence).update(outcome="interrupted", reason="NodeRebooted")
+    assert check(evidence) == []
+
+
+@pytest.mark.parametrize("before", [b"", b"a", b"ab"])
+def test_a_secret_is_found_also_in_base64(before):
+    text = before + f"{SECRET_MARK}123".encode()
+    assert holds_a_secret(text)
+    assert holds_a_secret(b64encode(text))
+    assert not holds_a_secret(b64encode(before + b"something else"))
