@@ -11,7 +11,7 @@ MANUAL = (Path(__file__).parents[2] / "docs/job-file.md").read_text()
 
 def test_the_examples_are_valid(read):
     examples = re.findall(r"```(yaml|jsonl)\n(.*?)```", MANUAL, re.DOTALL)
-    assert [len(read(text, f"job.{form}")) for form, text in examples] == [1, 2, 2, 2]
+    assert [len(read(text, f"job.{form}")) for form, text in examples] == [1, 1, 2, 2, 2]
 
 
 def test_every_field_and_limit_is_stated():
