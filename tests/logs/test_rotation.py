@@ -24,7 +24,7 @@ def test_no_part_of_a_long_line_comes_twice(installation, client, cluster, worke
         ("numbers", "\\n", "true"),
         ("same", "", "true"),
         ("numbers", "", end.script),  # Through a restart of the worker.
-        ("numbers", "", "sleep 600"),  # Cancelled, so its end is in the saved tail.
+        ("numbers", "", "exec sleep 600"),  # Cancelled, so its end is in the saved tail.
     ]
     sent = client.submit_many([writer(*each) for each in stories])
     followers = [Following(client, each) for each in sent]
