@@ -33,10 +33,10 @@ bench: .venv/.sandbox
 	$(BIN)/python -m benchmarks.speed $(PARTS)
 
 schemas: .venv/.dev
-	$(BIN)/python -m workers.schemas
+	$(BIN)/python -m workers.admin.schemas
 
 permissions: .venv/.dev
-	$(BIN)/python -m workers.accounts.chart >deploy/chart/permissions.yaml
+	$(BIN)/python -m workers.admin.accounts.chart >deploy/chart/permissions.yaml
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

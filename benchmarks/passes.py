@@ -7,7 +7,7 @@ import time
 from statistics import median
 
 from benchmarks.simulator import Context, Job, Simulation, Terms, demand_for
-from workers.placement.scheduler import Rules
+from workers.queueing.cycle import Rules
 from workers.sandbox.nodes import node_manifest
 
 _ENDS = 100

@@ -11,11 +11,11 @@ from typing import Any
 from broker.model.accelerator import parse_accelerator
 from workers.ledger.lines import DEPTH
 from workers.placement.capacity import Capacity
-from workers.placement.demand import Demand, demand_of
-from workers.placement.order import Front, Ticket
-from workers.placement.scheduler import Moment, Rules, Scheduler
-from workers.placement.shares import Meter, Usage
-from workers.placement.strategy import Candidate, Ground, Plan
+from workers.placement.placing import Candidate, Ground, Plan
+from workers.placement.requirements import Demand, demand_of
+from workers.queueing.cycle import Moment, Rules, Scheduler
+from workers.queueing.fair_queue import Front, Ticket
+from workers.queueing.shares import Meter, Usage
 
 _RUNS_AVERAGED = 20  # as in lib/usage.lua
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from broker.jobfiles.dialect import translate
-from broker.jobfiles.drafts import SECRET_FIELDS, Draft, Flaw
 from broker.jobfiles.formats import drafts_in
-from broker.jobfiles.judging import judge
+from broker.jobfiles.raw_jobs import SECRET_FIELDS, Draft, Flaw
+from broker.jobfiles.validate import judge
 from broker.model.job import JobSpec
 from broker.model.mounts import Bucket
 

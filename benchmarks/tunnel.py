@@ -14,7 +14,7 @@ from statistics import median
 
 from benchmarks.speed.figures import Figure, wait_for
 from broker import Client
-from workers.pods.naming import pod_name
+from workers.manifests.naming import pod_name
 from workers.sandbox import programs
 from workers.sandbox.folders import private_folder, write_private
 from workers.sandbox.processes import Process

@@ -11,9 +11,9 @@ from statistics import mean
 
 from benchmarks.alibaba import Task, read_tasks
 from benchmarks.simulator import Context, Job, Simulation, Terms, demand_for
-from workers.placement.scheduler import Rules
+from workers.config.scheduling import Scheduling
+from workers.queueing.cycle import Rules
 from workers.sandbox.nodes import node_manifest
-from workers.settings.scheduling import Scheduling
 
 _NODES, _GPUS = 16, 128
 _LONGEST_RUN = 4 * 3600

@@ -36,21 +36,21 @@ from broker.model.records import (
     Usage,
 )
 from broker.paging import Paged
+from broker.query.consuming import ConsumerGroup
+from broker.query.events import read_events
+from broker.query.following import Follower
+from broker.query.jobs import JobReader
+from broker.query.listing import Listing, Selector
+from broker.query.usage import read_usage
 from broker.store.address import Address, owner_of
 from broker.store.connection import Connection
-from broker.store.consuming import ConsumerGroup
 from broker.store.contexts import read_contexts, read_nodes
-from broker.store.events import read_events
-from broker.store.following import Follower
-from broker.store.jobs import JobReader
-from broker.store.listing import Listing, Selector
-from broker.store.usage import read_usage
 
 if TYPE_CHECKING:
-    from broker.access.entrance import Entrance
     from broker.model.commands import Function
-    from broker.store.sending import Sender
-    from broker.store.submission import JobLike, Submission
+    from broker.remote.access import Entrance
+    from broker.submit.sender import Sender
+    from broker.submit.submission import JobLike, Submission
 
 
 class AsyncClient:
@@ -303,13 +303,13 @@ class AsyncClient:
 
     @cached_property
     def _sender(self) -> Sender:
-        from broker.store.sending import Sender
+        from broker.submit.sender import Sender
 
         return Sender(self._connection, self._reader, self.owner, self._signing_key, self._timeout)
 
     @cached_property
     def _entrance(self) -> Entrance:
-        from broker.access.entrance import Entrance
+        from broker.remote.access import Entrance
 
         readers = self._connection, self._reader, self._follower
         return Entrance(*readers, self.owner, self._signing_key, self._timeout)

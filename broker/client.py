@@ -19,7 +19,7 @@ from broker.model.records import SubmittedJob
 from broker.paging import Paged
 
 if TYPE_CHECKING:
-    from broker.store.submission import JobLike
+    from broker.submit.submission import JobLike
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from broker.jobfiles import read_jobs
-from broker.store.submission import check_submission
+from broker.submit.submission import check_submission
 from tests.support.requirements import require_programs
+from workers.admin.config_file import read_settings
 from workers.sandbox.programs import SERVERS
-from workers.settings.reading import read_settings
 
 ROOT = Path(__file__).parents[1]
 

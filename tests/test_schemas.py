@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from broker.model.commands import Function
 from broker.store.keys import ARQ_PAYLOAD
 from tests.ledger.bench import Bench
-from workers.schemas import BODIES, schema_files
+from workers.admin.schemas import BODIES, schema_files
 
 ROOT = Path(__file__).parents[1]
 

@@ -7,8 +7,8 @@ from workers.cluster.pod_calls import PodCalls
 from workers.kube.api import Json
 from workers.kube.errors import ApiError
 from workers.ledger.lease import Lease
-from workers.pods.outcome import Outcome
-from workers.pods.status import PodView
+from workers.outcomes.outcome import Outcome
+from workers.outcomes.pod_status import PodView
 
 
 def without_lease_check() -> None:

@@ -25,7 +25,7 @@ from benchmarks.speed.scenery import (
 )
 from broker import AsyncClient
 from workers.kube.errors import ApiError
-from workers.pods.naming import pod_name
+from workers.manifests.naming import pod_name
 from workers.sandbox import programs
 from workers.sandbox.nodes import node_manifest
 

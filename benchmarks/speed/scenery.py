@@ -11,13 +11,13 @@ import redis
 from benchmarks.rig import Rig
 from broker import JobSpec
 from broker.model.options import options_of
+from workers.accelerators.offers import Device
+from workers.config.settings import ContextSettings
 from workers.kube.api import Api
 from workers.kube.watch import Watch
-from workers.placement.accelerators import Device
-from workers.pods.manifest import final_pod
-from workers.pods.order import PodOrder, Site
+from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.pod import final_pod
 from workers.sandbox.processes import Process
-from workers.settings.model import ContextSettings
 
 Json = dict[str, Any]
 

@@ -13,7 +13,7 @@ from broker.cli.output import say, show
 from broker.cli.selecting import id_argument
 
 if TYPE_CHECKING:
-    from broker.access.dialing import Dialer
+    from broker.remote.dialer import Dialer
 
 _IN_A_JOB = re.compile(r"([0-9a-fA-F]{3,24}):(.*)", re.DOTALL)
 
@@ -45,8 +45,8 @@ def exec_(
       broker exec 3f9c -- nvidia-smi
       broker exec 3f9c -it --rank 1 -- bash
     """
-    from broker.access import remote
     from broker.cli import streams
+    from broker.remote import session
 
     at_terminal = sys.stdin is not None and sys.stdin.isatty()
     reads = (tty or not at_terminal) if stdin is None else stdin
@@ -56,7 +56,7 @@ def exec_(
 
     async def run(dialer: "Dialer") -> int:
         size = streams.window_size() if tty else None
-        async with remote.start(
+        async with session.start(
             dialer, job_id, command=command, rank=rank, stdin=reads, terminal=size
         ) as running:
             with streams.terminal_lent(running) if tty and reads else nullcontext():
@@ -81,8 +81,8 @@ def cp(source: str, target: str, rank: int, redis_url: str | None) -> None:
       broker cp config.yaml 3f9c:/tmp/
       broker cp 3f9c:checkpoints ./saved
     """
-    from broker.access.copying import Copier
     from broker.cli.streams import dialing
+    from broker.remote.copying import Copier
 
     there, into = _IN_A_JOB.fullmatch(source), _IN_A_JOB.fullmatch(target)
     if there and not into and target:
@@ -127,8 +127,8 @@ def port_forward(
     """
     import asyncio
 
-    from broker.access.forwarding import forwarding
     from broker.async_client import AsyncClient
+    from broker.remote.forwarding import forwarding
 
     if not address.strip():
         raise click.BadParameter("it is empty", param_hint="--address")

@@ -9,7 +9,7 @@ from tempfile import SpooledTemporaryFile
 from broker.cli.output import json_line
 from broker.jobfiles import as_yaml_item
 from broker.model.job import JobSpec
-from broker.store.submission import check_submission
+from broker.submit.submission import check_submission
 
 _IN_MEMORY_BYTES = 8 * 1024 * 1024
 _FLOW = json.JSONEncoder(ensure_ascii=False)

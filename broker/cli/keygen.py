@@ -26,7 +26,7 @@ def keygen(file: str | None, show: bool, as_json: bool) -> None:
     """
     from broker.model.signing import public_key_of
     from broker.store.address import owner_of
-    from broker.store.key_file import KeyFile
+    from broker.store.signing_key import KeyFile
 
     owner, key_file = owner_of(None), KeyFile(file)
     key = key_file.read() if show else key_file.create()

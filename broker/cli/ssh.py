@@ -14,7 +14,7 @@ from broker.cli.options import not_empty, rank_option, redis_url_option
 from broker.cli.output import say, show
 
 if TYPE_CHECKING:
-    from broker.access.dialing import Dialer
+    from broker.remote.dialer import Dialer
 
 
 @click.command()
@@ -55,9 +55,9 @@ def ssh(
       broker ssh 3f9c --rank 1 -- nvidia-smi
       broker ssh --config
     """
-    from broker.access import openssh
-    from broker.access.ssh import EVERY_HOST, login_of
     from broker.cli.streams import dialing
+    from broker.remote import openssh
+    from broker.remote.ssh import EVERY_HOST, login_of
 
     if proxy is not None:
         if job_id or config or rank:
@@ -84,9 +84,9 @@ def ssh(
 
 def _print_entry(host: str, user: str, key: Path, redis_url: str | None) -> None:
     """It names this shell's settings, because an editor is often started without them."""
-    from broker.access import openssh
+    from broker.remote import openssh
     from broker.store.address import Address
-    from broker.store.key_file import KeyFile
+    from broker.store.signing_key import KeyFile
 
     variables = {n: os.environ[n] for n in ("BROKER_PREFIX", "BROKER_USER") if os.environ.get(n)}
     if signing_key := os.environ.get("BROKER_SIGNING_KEY"):
@@ -105,8 +105,8 @@ def _print_entry(host: str, user: str, key: Path, redis_url: str | None) -> None
 def _be_proxy(login: str, public_key: str, redis_url: str | None) -> NoReturn:
     import asyncio
 
-    from broker.access.ssh import connection
     from broker.cli.streams import attach, dialing
+    from broker.remote.ssh import connection
 
     user, _, host = login.rpartition("@")
 

@@ -9,10 +9,10 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from broker.access.dialing import Dialer
-from broker.access.remote import Remote, Sink
 from broker.async_client import AsyncClient
 from broker.model.access import WindowSize
+from broker.remote.dialer import Dialer
+from broker.remote.session import Remote, Sink
 from broker.tunnel.stream import CHUNK
 
 _T = TypeVar("_T")

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from broker.errors import InvalidInput
 from broker.model.identity import SHORTEST_ID_PREFIX
 from broker.model.records import STATES, Job
+from broker.query.jobs import JobReader
+from broker.query.listing import Listing, Selector
 from broker.store.connection import Connection
-from broker.store.jobs import JobReader
-from broker.store.listing import Listing, Selector
 
 ROWS = 25
 MOST_SEARCHED = 5000

@@ -4,13 +4,13 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from broker.access.entrance import Entrance
 from broker.dashboard.gate import TOKEN_VARIABLE
 from broker.errors import BrokerError, Refused, Unreachable
+from broker.query.following import Follower
+from broker.query.jobs import JobReader
+from broker.remote.access import Entrance
 from broker.store.connection import Connection
-from broker.store.following import Follower
-from broker.store.jobs import JobReader
-from broker.store.key_file import KeyFile
+from broker.store.signing_key import KeyFile
 
 _TAIL = 1000
 _WORKER_SECONDS = 10.0

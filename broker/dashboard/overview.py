@@ -3,9 +3,9 @@
 from typing import Any
 
 from broker.model.records import STATES
+from broker.query.jobs import JobReader
 from broker.store.connection import Connection
 from broker.store.contexts import read_contexts, read_nodes
-from broker.store.jobs import JobReader
 
 Json = dict[str, Any]
 

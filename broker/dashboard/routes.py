@@ -13,9 +13,9 @@ from broker.dashboard.log_feed import LogFeed
 from broker.dashboard.overview import read_map, read_overview
 from broker.errors import InvalidInput
 from broker.jobfiles import as_yaml
+from broker.query.jobs import JobReader
+from broker.query.listing import Selector
 from broker.store.connection import Connection
-from broker.store.jobs import JobReader
-from broker.store.listing import Selector
 
 
 class Routes:

@@ -15,9 +15,9 @@ from broker.dashboard.gate import TOKEN_VARIABLE, carries, names_loopback
 from broker.dashboard.log_feed import LogFeed
 from broker.dashboard.routes import Routes
 from broker.errors import BrokerError, InvalidInput, NotFound, Unreachable
+from broker.query.jobs import JobReader
 from broker.store.address import Address, owner_of
 from broker.store.connection import Connection
-from broker.store.jobs import JobReader
 
 # Short, so that the page soon says that Redis is away. The page does the retrying.
 _PATIENCE = 3.0

@@ -5,8 +5,8 @@ import io
 from dotenv.parser import Binding, parse_stream
 
 from broker.errors import InvalidInput
-from broker.jobfiles.drafts import Flaw
 from broker.jobfiles.limits import MOST_JOB_CHARACTERS, MOST_PROBLEMS
+from broker.jobfiles.raw_jobs import Flaw
 from broker.jobfiles.text import open_text, require_text
 from broker.model.base import NOT_A_VARIABLE, is_variable
 

@@ -6,11 +6,11 @@ from itertools import chain
 from pathlib import PurePath
 from typing import TextIO
 
-from broker.jobfiles.drafts import Draft, Flaw
 from broker.jobfiles.from_json import is_json_line, json_drafts, json_lines_drafts
 from broker.jobfiles.from_yaml import yaml_drafts
 from broker.jobfiles.limits import MOST_DOCUMENT_CHARACTERS, MOST_JOB_CHARACTERS
 from broker.jobfiles.pipelines import chained
+from broker.jobfiles.raw_jobs import Draft, Flaw
 from broker.jobfiles.text import STDIN, open_text, require_text
 
 _LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')

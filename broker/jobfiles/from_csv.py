@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from broker.jobfiles.drafts import Flaw
+from broker.jobfiles.raw_jobs import Flaw
 from broker.model.base import NOT_A_VARIABLE, is_variable
 
 _SEPARATORS = ",;\t|"

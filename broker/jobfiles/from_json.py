@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from broker.jobfiles.drafts import Draft, Flaw, duplicate
 from broker.jobfiles.limits import (
     MOST_DEPTH,
     MOST_JOB_CHARACTERS,
@@ -19,6 +18,7 @@ from broker.jobfiles.limits import (
     TOO_DEEP,
     TOO_LONG,
 )
+from broker.jobfiles.raw_jobs import Draft, Flaw, duplicate
 from broker.jobfiles.text import require_size, require_text
 from broker.model.base import Unquoted
 from broker.model.problems import Path

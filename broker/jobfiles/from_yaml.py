@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import yaml
 from yaml.reader import ReaderError
 
-from broker.jobfiles.drafts import Draft, Flaw, duplicate, is_secret
 from broker.jobfiles.limits import (
     MOST_DEPTH,
     MOST_JOB_CHARACTERS,
@@ -18,6 +17,7 @@ from broker.jobfiles.limits import (
     TOO_DEEP,
     TOO_LONG,
 )
+from broker.jobfiles.raw_jobs import Draft, Flaw, duplicate, is_secret
 from broker.model.base import Unquoted
 from broker.model.problems import Path
 

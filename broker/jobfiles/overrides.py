@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from broker.errors import InvalidInput
-from broker.jobfiles.drafts import Draft
 from broker.jobfiles.env_files import read_env_file
+from broker.jobfiles.raw_jobs import Draft
 from broker.model.base import NOT_A_VARIABLE, is_variable
 from broker.model.job import to_spec
 

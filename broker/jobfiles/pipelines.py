@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from broker.jobfiles.dialect.verdicts import NO_GROUPS
-from broker.jobfiles.drafts import Draft, Flaw
+from broker.jobfiles.dialect.unsupported import NO_GROUPS
 from broker.jobfiles.limits import MOST_DOCUMENTS
+from broker.jobfiles.raw_jobs import Draft, Flaw
 
 _OF_GROUPS = ("execution", "primary_tasks", "termination_delay", "inter_connection")
 _LONGEST_STEM = 240

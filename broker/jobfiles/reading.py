@@ -6,14 +6,14 @@ from pathlib import Path
 
 from broker.errors import InvalidInput
 from broker.jobfiles.dialect import translate
-from broker.jobfiles.drafts import Draft, Flaw
 from broker.jobfiles.formats import drafts_in
-from broker.jobfiles.judging import judge
 from broker.jobfiles.limits import MOST_PROBLEMS
 from broker.jobfiles.overrides import Overrides
+from broker.jobfiles.raw_jobs import Draft, Flaw
 from broker.jobfiles.rows import Rows
 from broker.jobfiles.substitution import SweptPaths
 from broker.jobfiles.text import STDIN
+from broker.jobfiles.validate import judge
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
 from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from broker.errors import InvalidInput
-from broker.jobfiles.drafts import SECRET_FIELDS, Flaw
 from broker.jobfiles.limits import MOST_JOB_CHARACTERS, TOO_LONG
+from broker.jobfiles.raw_jobs import SECRET_FIELDS, Flaw
 from broker.model.base import as_text
 from broker.model.job import JobSpec, to_spec
 from broker.model.problems import Path

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from broker.jobfiles.drafts import Flaw
 from broker.jobfiles.limits import MOST_FILE_BYTES
+from broker.jobfiles.raw_jobs import Flaw
 
 STDIN = "-"
 

@@ -1,1 +1,1 @@
-"""Redis as a client sees it: the key layout, pushing commands, and reading state."""
+"""What clients and workers share: the connection to Redis, its keys and its records."""

@@ -13,8 +13,8 @@ from broker import Refused
 from broker.store.address import Address
 from broker.tunnel import stream
 from broker.tunnel.cipher import Offer, answer_offer
+from broker.tunnel.mux import Switchboard
 from broker.tunnel.stream import CHUNK, WINDOW, Broken, Kind, Tunnel
-from broker.tunnel.switchboard import Switchboard
 from tests.support.waiting import eventually_async
 
 

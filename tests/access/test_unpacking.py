@@ -9,7 +9,7 @@ from tarfile import DIRTYPE, FIFOTYPE, LNKTYPE, REGTYPE, SYMTYPE
 import pytest
 
 from broker import Refused
-from broker.access.unpacking import unpack
+from broker.remote.unpacking import unpack
 
 
 def archive(*members):

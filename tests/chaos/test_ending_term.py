@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from workers.attempts.sweeper import Sweeper
+from workers.attempts.cleanup import Sweeper
 from workers.ledger.scripts import LeaseLost
-from workers.pods.status import PodView
+from workers.outcomes.pod_status import PodView
 
 
 async def test_a_pod_found_as_the_term_ends_does_not_take_the_worker_down():

@@ -5,11 +5,11 @@ from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import AsyncMock, Mock
 
-from workers.attempts.attempt import Attempt
+from workers.attempts.runner import Attempt
+from workers.config.settings import ContextSettings
 from workers.ledger.attempts import Placement
-from workers.pods.outcome import Outcome
-from workers.pods.status import LOST, PodView
-from workers.settings.model import ContextSettings
+from workers.outcomes.outcome import Outcome
+from workers.outcomes.pod_status import LOST, PodView
 
 
 def gang_of_two(delete):

@@ -6,11 +6,11 @@ import pytest
 from fakeredis import FakeAsyncRedis, FakeServer
 
 from broker import CursorExpired, InvalidInput, NotFound
+from broker.query.events import START, event_pages
+from broker.query.jobs import JobReader
+from broker.query.listing import Listing, Selector
 from broker.store.address import Address
 from broker.store.connection import Connection
-from broker.store.events import START, event_pages
-from broker.store.jobs import JobReader
-from broker.store.listing import Listing, Selector
 
 A, B, C = "abcd" + "0" * 20, "abcd" + "1" * 20, "f" * 24
 

@@ -50,7 +50,7 @@ async def test_the_stages_of_a_pipeline_are_retried_in_their_order(bench):
     for job, outcome in ((fetch, "succeeded"), (prepare, "failed")):
         await east.claim()
         await east.end(job, outcome)
-        await bench.scripts.run("tick")
+        await bench.scripts.run("timers_run")
 
     first, second = await bench.ada.retry_many([prepare, train])
     await bench.drain()

@@ -30,7 +30,7 @@ class Pipelines:
     async def end(self, job_id, outcome):
         await self.start(job_id)
         await self.east.end(job_id, outcome)
-        await self.bench.scripts.run("tick")
+        await self.bench.scripts.run("timers_run")
 
     async def retry(self, *ids):
         retries = await self.bench.ada.retry_many(ids)

@@ -5,9 +5,9 @@ import tarfile
 from contextlib import closing
 from pathlib import Path
 
+from broker.archive.builder import Packer
 from broker.model.job import JobSpec, uploads_of
 from broker.model.uploads import open_part
-from broker.packing.packer import Packer
 
 
 def make(root: Path, files: dict) -> Path:

@@ -7,7 +7,7 @@ import subprocess
 import redis
 
 from broker.model.signing import public_key_of
-from broker.store.key_file import KeyFile
+from broker.store.signing_key import KeyFile
 from tests.code.folders import make
 from tests.identity.test_redis import PREFIX, guarded, site  # noqa: F401
 from tests.jobs.stories import Gate, job, no_pod_is_left

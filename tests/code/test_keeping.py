@@ -13,12 +13,12 @@ from tests.code.folders import make
 from tests.ledger.bench import Context, command, payload
 from tests.ledger.test_retention import kinds_of_keys, trim
 from workers.cluster.selection import site_of
-from workers.kube.contexts import KubeContext
+from workers.config.settings import Settings
+from workers.kube.auth.contexts import KubeContext
 from workers.ledger.lines import LineLedger
 from workers.ledger.uploads import UploadLedger
-from workers.placement.secrets import OwnersSecrets
-from workers.settings.model import Settings
-from workers.waiting.lines import Line
+from workers.scheduler.lines import Line
+from workers.secrets.selection import OwnersSecrets
 
 KEY = new_private_key()
 NOISE = random.Random(1).randbytes(PART_BYTES)
@@ -111,7 +111,7 @@ async def test_a_job_whose_contexts_are_forgotten_is_rejected(bench, job):
     west = await serve(bench, "west")
     [late] = await bench.queued(job)
     await east.lease.release()
-    assert await bench.scripts.run("forget", context="east", owner="ada") == "forgotten"
+    assert await bench.scripts.run("context_forget", context="east", owner="ada") == "forgotten"
 
     site = site_of(bench.settings, KubeContext("west", "", "default", ""), bench.prefix)
     for name, about in (await bench.redis.hgetall(bench.keys.lines)).items():

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from broker import InvalidInput
+from broker.archive import listing
 from broker.jobfiles import read_jobs
 from broker.model.uploads import MOST_UPLOAD_BYTES
-from broker.packing import listing
-from broker.store.submission import check_submission
+from broker.submit.submission import check_submission
 from tests.code.folders import files_in, make, pack
 
 NAMES = ["a", "b", "a.log", "c d", "éa"]

@@ -5,7 +5,7 @@ import tomllib
 
 from tests.compat import versions
 from tests.compat.installs import ROOT
-from workers.checking.redis import MIN_VERSIONS
+from workers.admin.check_redis import MIN_VERSIONS
 
 
 def number_of(text):

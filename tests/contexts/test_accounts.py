@@ -17,8 +17,8 @@ from tests.kube.kubeconfigs import Kubeconfigs
 from tests.support.waiting import eventually
 from workers.cluster.permissions import permissions_for
 from workers.cluster.selection import site_of
-from workers.kube.contexts import KubeContext
-from workers.settings.model import Settings
+from workers.config.settings import Settings
+from workers.kube.auth.contexts import KubeContext
 
 # `broker worker`, but for where the service account is mounted.
 WORKER_IN_A_POD = """

@@ -14,11 +14,11 @@ from tests.contexts.access import (
     way_to,
     write_kubeconfig,
 )
+from workers.admin.config_file import read_settings
 from workers.cluster.permissions import Permission, permissions_for
 from workers.cluster.selection import site_of
-from workers.kube.contexts import KubeContext
+from workers.kube.auth.contexts import KubeContext
 from workers.sandbox.redis_server import RedisServer
-from workers.settings.reading import read_settings
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "contexts.md").read_text()
 

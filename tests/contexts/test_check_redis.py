@@ -6,7 +6,7 @@ import redis
 from broker.store.address import Address
 from tests.faults.checks import is_refused
 from tests.support.waiting import eventually
-from workers.checking.redis import check_redis
+from workers.admin.check_redis import check_redis
 from workers.sandbox.ports import ReservedPort
 from workers.sandbox.redis_server import RedisServer
 

@@ -13,7 +13,7 @@ from tests.contexts.access import (
     write_kubeconfig,
 )
 from tests.support.waiting import eventually
-from workers.kube.contexts import SERVICE_ACCOUNT_DIR
+from workers.kube.auth.contexts import SERVICE_ACCOUNT_DIR
 from workers.sandbox.redis_server import RedisServer
 
 

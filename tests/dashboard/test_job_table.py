@@ -4,10 +4,10 @@ import pytest
 
 from broker.dashboard import job_table
 from broker.dashboard.job_table import ROWS, JobTable
+from broker.query.jobs import JobReader
+from broker.query.listing import Selector
 from broker.store.address import Address
 from broker.store.connection import Connection
-from broker.store.jobs import JobReader
-from broker.store.listing import Selector
 from tests.jobs.stories import job
 from tests.support.waiting import eventually
 

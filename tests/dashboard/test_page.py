@@ -9,7 +9,7 @@ import redis
 from selenium.webdriver import Keys
 
 from broker.model.signing import public_key_of
-from broker.store.key_file import KeyFile
+from broker.store.signing_key import KeyFile
 from tests.identity.test_redis import PREFIX, Guarded
 from tests.jobs.stories import FOR_EVER, Gate, job
 from tests.support.browser import chromium

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from workers.pods.outcome import Outcome
-from workers.pods.patience import Patience
-from workers.pods.status import LOST, view_of
-from workers.pods.verdict import in_hindsight, verdict_of
-from workers.settings.model import ContextSettings
+from workers.config.settings import ContextSettings
+from workers.outcomes.attempt_outcome import in_hindsight, verdict_of
+from workers.outcomes.outcome import Outcome
+from workers.outcomes.pod_status import LOST, view_of
+from workers.outcomes.timeouts import Patience
 
 RUNNING, WAITING = {"running": {}}, {"waiting": {"reason": "PodInitializing"}}
 

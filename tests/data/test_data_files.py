@@ -8,9 +8,9 @@ from broker import JobSpec
 from broker.errors import InvalidInput
 from broker.jobfiles import read_jobs
 from broker.model.job import buckets_of, shape_fields
-from broker.store.submission import check_submission
+from broker.submit.submission import check_submission
 from tests.test_readme import blocks
-from workers.settings.reading import read_settings
+from workers.admin.config_file import read_settings
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from workers.pods.manifest import final_pod
-from workers.pods.policing import PodRefused
+from workers.manifests.pod import final_pod
+from workers.manifests.policy import PodRefused
 
 JOB = "ab" * 12
 

@@ -6,11 +6,11 @@ import subprocess
 import pytest
 
 from broker.model.job import shape_fields
-from broker.store.holdings import Holding
+from broker.store.secret_refs import Holding
 from tests.policy.texts import main, spec
-from workers.pods import templating
-from workers.pods.policing import PodRefused, vetted_draft
-from workers.waiting.lines import shape_of
+from workers.manifests import templating
+from workers.manifests.policy import PodRefused, vetted_draft
+from workers.scheduler.lines import shape_of
 
 MOUNT = "file_mounts: {/b: {source: 's3://b/x'}}\n"
 FUSE = "policy: {fuse: true}"

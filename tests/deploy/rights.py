@@ -7,9 +7,9 @@ from itertools import product
 import yaml
 
 from workers.cluster.permissions import permissions_for
-from workers.pods.order import Site
+from workers.config.settings import ContextSettings
+from workers.manifests.inputs import Site
 from workers.sandbox.rest import Rest
-from workers.settings.model import ContextSettings
 
 REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
 EVERYONES = {"selfsubjectaccessreviews", "selfsubjectrulesreviews", "selfsubjectreviews"}

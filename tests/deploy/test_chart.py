@@ -8,8 +8,8 @@ from tests.deploy.helm import CHART, Helm
 from tests.deploy.rights import listed, rest_as, rights
 from tests.kube.kubeconfigs import RBAC
 from tests.support.waiting import eventually
-from workers.accounts.chart import chart_permissions
-from workers.settings.reading import read_settings
+from workers.admin.accounts.chart import chart_permissions
+from workers.admin.config_file import read_settings
 
 IMAGE = {"image": {"repository": "registry.example/kube-broker"}}
 

@@ -11,10 +11,10 @@ from tests.contexts.access import new_namespace, token_with, way_to, write_kubec
 from tests.deploy.rights import listed, rest_of, rights
 from tests.kube.kubeconfigs import RBAC
 from tests.support.waiting import eventually
-from workers.accounts.manifests import collection_of
+from workers.admin.accounts.manifests import collection_of
 from workers.cluster.permissions import ALWAYS, Permission
-from workers.kube.contexts import load_contexts
-from workers.pods.naming import is_brokers_secret
+from workers.kube.auth.contexts import load_contexts
+from workers.manifests.naming import is_brokers_secret
 from workers.sandbox.rest import RestError
 
 OURS = "broker/account"
@@ -22,7 +22,7 @@ OURS = "broker/account"
 
 @pytest.fixture
 def command(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("workers.accounts.granting._CONTROLLER_SECONDS", 0)
+    monkeypatch.setattr("workers.admin.accounts.granting._CONTROLLER_SECONDS", 0)
 
     def run(*arguments, ways=None, code=0, **settings):
         (config := tmp_path / "workers.yaml").write_text(json.dumps({"kubernetes": settings}))

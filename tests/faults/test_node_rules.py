@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from workers.config.bad_nodes import BadNodes
+from workers.config.settings import ContextSettings
+from workers.outcomes.timeouts import Patience
 from workers.placement.node_health import Strikes, gpu_fault
-from workers.pods.patience import Patience
-from workers.settings.bad_nodes import BadNodes
-from workers.settings.model import ContextSettings
 
 
 @pytest.mark.parametrize(

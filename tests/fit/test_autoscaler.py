@@ -7,7 +7,7 @@ import yaml
 from tests.jobs.stories import job, no_pod_is_left, pod_of, pods_of
 from tests.placement.builders import GPU, PRODUCT, node
 from tests.support.waiting import eventually
-from workers.settings.model import Settings
+from workers.config.settings import Settings
 
 GKE = "cloud.google.com/gke-accelerator"
 # For each request, a node that will do and one that only looks as if it would.

@@ -15,14 +15,14 @@ import redis
 
 from broker.model.logs import Tail
 from broker.model.sealing import public_key_of
-from broker.store.holdings import Holding
 from broker.store.keys import FORMAT
+from broker.store.secret_refs import Holding
 from tests.code.folders import make
 from tests.ledger.bench import Bench, Context
+from workers.accelerators.offers import Device
 from workers.ledger.attempts import Placement
 from workers.ledger.logs import LogLedger
-from workers.placement.accelerators import Device
-from workers.pods.outcome import Outcome, Settlement
+from workers.outcomes.outcome import Outcome, Settlement
 from workers.sandbox.folders import private_folder
 from workers.sandbox.redis_server import RedisServer
 

@@ -9,19 +9,19 @@ from broker import InvalidInput, JobSpec
 from broker.jobfiles import read_jobs
 from broker.model.options import options_of
 from broker.model.uploads import local_path
-from broker.store.submission import check_submission
+from broker.submit.submission import check_submission
 from tests.fuzzing.mutations import JOB, ROUNDS, generator, reshaped, scrambled
 from tests.ledger.bench import Bench
-from workers.commands.queue import Postponed, delivery_of
+from workers.config.settings import ContextSettings, Settings
+from workers.intake.arq_queue import Postponed, delivery_of
+from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.pod import final_pod
+from workers.manifests.policy import PodRefused
 from workers.placement.capacity import Capacity
-from workers.placement.strategy import Ground, plan_for
-from workers.pods.manifest import final_pod
-from workers.pods.order import PodOrder, Site
-from workers.pods.policing import PodRefused
+from workers.placement.placing import Ground, plan_for
+from workers.runtime.shared_tasks import shared_intake
 from workers.sandbox.nodes import node_manifest
-from workers.settings.model import ContextSettings, Settings
-from workers.upkeep import shared_intake
-from workers.waiting.lines import shape_of
+from workers.scheduler.lines import shape_of
 
 SITE = Site("ours", "east", "default", "busybox", ContextSettings())
 CAPACITY = Capacity()

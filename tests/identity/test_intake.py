@@ -9,10 +9,10 @@ from broker import AsyncClient
 from broker.errors import Refused
 from broker.model.commands import Command
 from broker.model.signing import Route, public_key_of
-from broker.store.key_file import KeyFile
+from broker.store.signing_key import KeyFile
 from tests.ledger.bench import Bench, payload
-from workers.settings.model import Settings
-from workers.upkeep import shared_intake
+from workers.config.settings import Settings
+from workers.runtime.shared_tasks import shared_intake
 
 
 class Site(Bench):

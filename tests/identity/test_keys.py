@@ -12,8 +12,8 @@ from broker.cli.keygen import keygen
 from broker.errors import InvalidInput
 from broker.model.commands import Command
 from broker.model.signing import Route, public_key_of
-from broker.store.key_file import KeyFile
-from workers.settings.model import Settings
+from broker.store.signing_key import KeyFile
+from workers.config.settings import Settings
 
 PROTOCOL = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
 VECTOR = dict(re.findall(r"^\| (\w+)[^|]* \| `([^`]+)` \|$", PROTOCOL, re.MULTILINE))

@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from benchmarks.task_files import outcome_of
 from broker import JobSpec
 from broker.jobfiles import as_yaml_item
-from broker.jobfiles.dialect import verdicts
+from broker.jobfiles.dialect import unsupported
 from broker.model.options import contexts_of
 
 ROOT = Path(__file__).parents[2]
@@ -167,5 +167,5 @@ def test_the_guide_is_true_and_names_every_field(outcome):
     assert theirs.ignored == ["resources.disk_tier"]
     tables = [v for name, v in vars(verdicts).items() if name.isupper() and isinstance(v, dict)]
     for table in tables:
-        for field in table.keys() - verdicts.CLOUDS:
+        for field in table.keys() - unsupported.CLOUDS:
             assert re.search(rf"[`.]{field}`", GUIDE), field

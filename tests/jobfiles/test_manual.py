@@ -4,7 +4,7 @@ from pathlib import Path
 from broker import JobSpec, Resources
 from broker.jobfiles import limits
 from broker.model.job import MOST_JOB_BYTES
-from broker.store.submission import MOST_JOBS
+from broker.submit.submission import MOST_JOBS
 
 MANUAL = (Path(__file__).parents[2] / "docs/job-file.md").read_text()
 

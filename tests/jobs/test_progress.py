@@ -1,7 +1,7 @@
 """What Kubernetes says on the way becomes `job.progress`."""
 
 from tests.support.waiting import eventually
-from workers.pods.narration import Narration
+from workers.outcomes.progress import Narration
 
 
 def test_a_kubelets_events_reach_the_job_without_a_flood(installation, cluster):

@@ -7,9 +7,9 @@ from aiohttp import web
 from tests.kube.authority import Authority
 from tests.kube.kubeconfigs import encoded, whoami
 from tests.kube.network import Relay, mock_server
+from workers.config.settings import Settings
+from workers.kube.auth.proxies import choose_proxy
 from workers.kube.errors import CredentialError, KubeError, NoAnswer
-from workers.kube.proxies import choose_proxy
-from workers.settings.model import Settings
 
 
 async def test_tls_server_name_is_what_the_certificate_must_hold(configs, cluster):

@@ -8,7 +8,7 @@ import pytest
 from tests.kube.authority import Authority
 from tests.kube.kubeconfigs import encoded, entry, new_account, user_info, whoami
 from tests.support.waiting import eventually_async
-from workers.kube.credentials import Credentials
+from workers.kube.auth.credentials import Credentials
 from workers.kube.errors import ApiError, CredentialError, KubeError
 
 NOWHERE = {"server": "https://127.0.0.1:1"}

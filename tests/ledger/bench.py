@@ -10,17 +10,17 @@ from broker.model.commands import new_command_id
 from broker.store.address import Address
 from broker.store.keys import ARQ_PAYLOAD, Keys
 from tests.support.waiting import eventually_async
-from workers.commands.queue import QueueWorker
+from workers.config.settings import Settings
+from workers.intake.arq_queue import QueueWorker
 from workers.ledger.attempts import AttemptLedger, Placement
-from workers.ledger.commands import CommandLedger
 from workers.ledger.contexts import ContextLedger
+from workers.ledger.jobs import CommandLedger
 from workers.ledger.lease import Lease
 from workers.ledger.lines import LineLedger
 from workers.ledger.scripts import Scripts
-from workers.pods.outcome import Outcome, settlement_of
-from workers.settings.model import Settings
-from workers.signals import Bell
-from workers.upkeep import shared_intake
+from workers.outcomes.outcome import Outcome, settlement_of
+from workers.runtime.shared_tasks import shared_intake
+from workers.wakeups import Bell
 
 ANYWHERE = Placement(0, ["node-1"], [None])
 

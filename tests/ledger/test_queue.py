@@ -10,8 +10,8 @@ from broker.model.commands import MOST_COMMAND_BYTES
 from broker.store.keys import ARQ_PAYLOAD
 from tests.ledger.bench import command, payload
 from tests.support.waiting import eventually_async
-from workers.commands.intake import Intake
-from workers.ledger.receipts import Receipts
+from workers.intake.dispatch import Intake
+from workers.ledger.command_log import Receipts
 
 ONE_JOB = {"jobs": [{"run": "true"}]}
 JUNK = {

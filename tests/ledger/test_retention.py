@@ -6,8 +6,8 @@ import pytest
 
 from broker import CursorExpired, NotFound, Refused
 from tests.ledger.bench import command, payload
+from workers.config.retention import Retention
 from workers.ledger.lease import register
-from workers.settings.retention import Retention
 
 FOR_EVER = 10**8
 
@@ -15,7 +15,7 @@ FOR_EVER = 10**8
 async def trim(bench, **periods):
     kept = dict.fromkeys([*Retention.model_fields, "commands"], FOR_EVER) | periods
     steps = 1
-    while await bench.scripts.run("trim", **kept):
+    while await bench.scripts.run("retention_trim", **kept):
         steps += 1
     return steps
 
@@ -60,7 +60,7 @@ async def test_nothing_that_a_live_job_needs_is_trimmed(bench):
     await trim(bench, jobs=0, keys=0, events=0)
     states = await bench.states(first, silent, running, waiting, dependent)
     assert states == ["succeeded", "succeeded", "starting", "queued", "queued"]
-    await bench.scripts.run("tick")
+    await bench.scripts.run("timers_run")
     assert await east.claim(2) == [waiting, dependent]
 
 

@@ -66,7 +66,7 @@ async def test_an_interrupted_job_keeps_its_place_and_old_reports_do_nothing(ben
     await east.claim()
     await east.end(job, "interrupted", reason="Evicted")
     assert (await bench.ada.status(job)).reason == "Backoff"
-    while await bench.scripts.run("tick") is not None:
+    while await bench.scripts.run("timers_run") is not None:
         await asyncio.sleep(0.05)
     assert await west.claim() == [job]
     await east.end(job, attempt=2)
@@ -120,8 +120,8 @@ async def test_a_lost_lease_can_change_nothing(bench):
         old.lines.judge(line, *NEVER),
         old.record.describe(ready=False, message="", gpus=None),
         old.record.note("context.warning", message="x"),
-        old.lease.scripts.run("secret", owner="a", changes=[{"name": "n", "record": "{}"}]),
-        old.lease.scripts.run("renew", millis=1),
+        old.lease.scripts.run("secrets_record", owner="a", changes=[{"name": "n", "record": "{}"}]),
+        old.lease.scripts.run("lease_renew", millis=1),
     ):
         with pytest.raises(LeaseLost):
             await attempt

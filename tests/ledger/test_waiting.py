@@ -4,11 +4,11 @@ import pytest
 
 from broker import InvalidInput, Refused
 from tests.ledger.bench import command, payload
-from workers.settings.model import Settings
+from workers.config.settings import Settings
 
 
 async def tick(bench):
-    while await bench.scripts.run("tick") == "0":
+    while await bench.scripts.run("timers_run") == "0":
         pass
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from tests.jobs.stories import no_pod_is_left
 from tests.support.waiting import eventually
-from workers.pods.outcome import Outcome
-from workers.pods.status import LOST, PodView
-from workers.pods.verdict import in_hindsight, verdict_of
+from workers.outcomes.attempt_outcome import in_hindsight, verdict_of
+from workers.outcomes.outcome import Outcome
+from workers.outcomes.pod_status import LOST, PodView
 
 
 def gang(run, nodes=2, gpus=2, **fields):

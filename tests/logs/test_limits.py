@@ -13,8 +13,8 @@ from tests.jobs.stories import job, no_pod_is_left
 from tests.ledger.bench import Bench
 from tests.logs.stories import texts
 from tests.support.waiting import eventually
+from workers.config.retention import Retention
 from workers.ledger.logs import LogLedger
-from workers.settings.retention import Retention
 
 TRIMMED = ["--- The log is no longer kept: retention has removed it."]
 
@@ -83,10 +83,12 @@ async def test_tails_go_with_age_or_with_their_job(redis_url, prefix, store, per
         ledger = LogLedger(east.lease.scripts, 10**6)
         for _ in range(2):
             await ledger.save(job_id, 1, 0, "x" * 600)
-        await bench.scripts.run("trim", **Retention().model_dump(), commands=10**6)
+        await bench.scripts.run("retention_trim", **Retention().model_dump(), commands=10**6)
         assert store.hget(f"{prefix}:meta", "log_bytes") == "1000"
 
-        await bench.scripts.run("trim", **Retention(**{period: 0}).model_dump(), commands=10**6)
+        await bench.scripts.run(
+            "retention_trim", **Retention(**{period: 0}).model_dump(), commands=10**6
+        )
         if period == "jobs":
             await ledger.save(job_id, 1, 1, "too late")
         assert store.keys(f"{prefix}:log*") == []

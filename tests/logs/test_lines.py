@@ -12,7 +12,7 @@ from broker.errors import Refused
 from broker.model.logs import Cursor, Overlap, Resumption, Tail
 from broker.model.signing import public_key_of
 from workers.logs.lines import LONGEST_LINE, LineSplitter, TailKeeper
-from workers.logs.masking import MOST_FILE_NEEDLES, Mask
+from workers.secrets.masking import MOST_FILE_NEEDLES, Mask
 
 SEEDS = range(30)
 

@@ -9,7 +9,7 @@ import redis
 from broker import Refused
 from broker.model.logs import Tail
 from broker.model.signing import public_key_of
-from broker.store.key_file import KeyFile
+from broker.store.signing_key import KeyFile
 from tests.identity.test_redis import PREFIX, Guarded
 from tests.jobs.stories import FOR_EVER, Gate, job, no_pod_is_left, pod_of
 from tests.logs.stories import Following, once_it_says, texts

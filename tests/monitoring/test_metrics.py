@@ -6,7 +6,7 @@ import yaml
 from broker.store.connection import Connection
 from tests.monitoring.port import Port
 from tests.support.waiting import eventually
-from workers.kube.tally import Tally
+from workers.kube.request_counts import Tally
 from workers.monitoring.metrics import Scrape
 from workers.monitoring.readings import take_readings
 

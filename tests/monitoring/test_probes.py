@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.faults.proxies import RedisProxy
 from tests.monitoring.port import Port
 from tests.support.waiting import eventually
-from workers.monitoring.vitals import Informant
+from workers.monitoring.health import Informant
 
 
 def test_processes_share_one_port_and_only_a_stuck_one_fails_liveness(

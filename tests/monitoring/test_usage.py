@@ -9,18 +9,18 @@ from click.testing import CliRunner
 
 from broker import AsyncClient, InvalidInput
 from broker.cli import main
-from broker.store.usage import TIERS
+from broker.query.usage import TIERS
 from tests.identity.test_redis import PREFIX, Guarded
 from tests.ledger.bench import Bench
 from tests.ledger.test_retention import trim
 from tests.monitoring.test_metrics import scrape
 from tests.support.waiting import eventually, eventually_async
+from workers.accelerators.offers import Device
 from workers.ledger import scripts
 from workers.ledger.attempts import Placement
-from workers.placement.accelerators import Device
-from workers.pods.outcome import Outcome, Settlement
-from workers.pods.status import PodView
-from workers.pods.tenure import tenure_of
+from workers.outcomes.node_time import tenure_of
+from workers.outcomes.outcome import Outcome, Settlement
+from workers.outcomes.pod_status import PodView
 from workers.sandbox.folders import private_folder
 
 DAY = 86_400

@@ -2,7 +2,7 @@
 
 from broker.model.accelerator import parse_accelerator
 from workers.placement.capacity import Capacity
-from workers.placement.demand import demand_of
+from workers.placement.requirements import demand_of
 
 GPU = "nvidia.com/gpu"
 PRODUCT = "nvidia.com/gpu.product"

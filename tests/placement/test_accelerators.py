@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.placement.builders import GPU, PRODUCT, ask, chosen, node, picture, pod, taint
-from workers.placement.accelerators import Device
-from workers.placement.demand import tolerations_for
+from workers.accelerators.names import canonical
+from workers.accelerators.offers import Device
 from workers.placement.fit import device_for, judge
 from workers.placement.inventory import inventory
-from workers.placement.names import canonical
+from workers.placement.requirements import tolerations_for
 
 GKE = "cloud.google.com/gke-accelerator"
 TPU = "cloud.google.com/gke-tpu-accelerator"

@@ -5,8 +5,8 @@ import random
 from broker.model.accelerator import parse_accelerator
 from tests.placement.builders import GPU, PRODUCT, affinity, container, node, picture, pod, taint
 from tests.support.waiting import eventually
-from workers.placement.demand import demand_of, tolerations_for
 from workers.placement.fit import device_for
+from workers.placement.requirements import demand_of, tolerations_for
 
 PODS = "/api/v1/namespaces/default/pods"
 

@@ -5,10 +5,10 @@ import json
 from broker.model.accelerator import parse_accelerator
 from tests.placement.builders import GPU, PRODUCT, node
 from workers.placement.capacity import Capacity
-from workers.placement.demand import demand_of
 from workers.placement.fit import judge
 from workers.placement.node_history import REMEMBERED_SECONDS, START_UP_SECONDS, NodeHistory
 from workers.placement.nodes import Machine
+from workers.placement.requirements import demand_of
 
 LONG_AGO = -10_000
 H100 = {PRODUCT: "NVIDIA-H100-80GB-HBM3"}

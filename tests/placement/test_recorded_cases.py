@@ -5,8 +5,8 @@ from pathlib import Path
 
 from broker.model.accelerator import Accelerator
 from workers.placement.capacity import Capacity
-from workers.placement.demand import demand_of
 from workers.placement.fit import judge
+from workers.placement.requirements import demand_of
 
 LINES = Path(__file__).with_name("fit-cases.jsonl").read_text().splitlines()
 CASES = [json.loads(line) for line in LINES]

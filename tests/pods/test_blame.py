@@ -2,12 +2,12 @@
 
 import pytest
 
-from workers.pods.narration import Remark
-from workers.pods.outcome import Outcome
-from workers.pods.patience import Patience
-from workers.pods.status import view_of
-from workers.pods.verdict import in_hindsight, verdict_of
-from workers.settings.model import ContextSettings
+from workers.config.settings import ContextSettings
+from workers.outcomes.attempt_outcome import in_hindsight, verdict_of
+from workers.outcomes.outcome import Outcome
+from workers.outcomes.pod_status import view_of
+from workers.outcomes.progress import Remark
+from workers.outcomes.timeouts import Patience
 
 SCRIPT, COMMAND = ["/bin/sh", "-c", "...", "broker", "", "train"], ["python", "train.py"]
 RUNNING = {"running": {}}

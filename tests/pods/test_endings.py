@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from workers.pods.outcome import Outcome
-from workers.pods.patience import Patience
-from workers.pods.refusals import outcome_of_refusal
-from workers.pods.status import view_of
-from workers.pods.verdict import in_hindsight
-from workers.settings.model import ContextSettings
-from workers.waiting.setbacks import Setbacks
+from workers.config.settings import ContextSettings
+from workers.outcomes.attempt_outcome import in_hindsight
+from workers.outcomes.outcome import Outcome
+from workers.outcomes.pod_status import view_of
+from workers.outcomes.refusals import outcome_of_refusal
+from workers.outcomes.timeouts import Patience
+from workers.scheduler.backoff import Setbacks
 
 SCRIPT, COMMAND = ["/bin/sh", "-c", "...", "broker", "", "train"], ["python", "train.py"]
 RUNNING, DONE = {"running": {}}, {"terminated": {"exitCode": 0, "message": "1"}}

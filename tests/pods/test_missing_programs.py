@@ -2,8 +2,8 @@
 
 import pytest
 
-from workers.pods.missing_programs import programs_in, with_programs_named
-from workers.pods.outcome import Outcome
+from workers.outcomes.missing_programs import programs_in, with_programs_named
+from workers.outcomes.outcome import Outcome
 
 
 @pytest.mark.parametrize(

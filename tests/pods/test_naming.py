@@ -3,7 +3,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workers.pods.naming import install_of, pod_name, secret_name
+from workers.manifests.naming import install_of, pod_name, secret_name
 
 LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 

@@ -23,11 +23,11 @@ from tests.jobs.programs import (
 )
 from tests.support.requirements import unavailable
 from tests.support.waiting import eventually
-from workers.pods.manifest import final_pod
-from workers.pods.order import PodOrder, Site
+from workers.config.settings import ContextSettings
+from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.pod import final_pod
 from workers.sandbox.agent.environment import command_line
 from workers.sandbox.processes import Process
-from workers.settings.model import ContextSettings
 
 SITE = Site("broker", "east", "default", "image", ContextSettings())
 TOOLS = "cat sed sleep env tee grep head yes timeout mkdir chmod basename"

@@ -1,6 +1,6 @@
 import pytest
 
-from workers.pods.refusals import outcome_of_refusal
+from workers.outcomes.refusals import outcome_of_refusal
 
 
 @pytest.mark.parametrize(

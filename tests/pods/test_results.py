@@ -7,7 +7,7 @@ import random
 import orjson
 import pytest
 
-from workers.pods.results import result_of
+from workers.outcomes.results import result_of
 
 ODD = [math.nan, math.inf, -math.inf]
 PLAIN = [0.1, -1e300, 10**30, None, True, "NaN", 'a "Infinity', "\\", "inf\n", "é"]

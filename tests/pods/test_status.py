@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from broker import JobSpec
-from workers.pods.outcome import Outcome, settlement_of
-from workers.pods.patience import Patience
-from workers.pods.status import view_of
-from workers.settings.model import ContextSettings
+from workers.config.settings import ContextSettings
+from workers.outcomes.outcome import Outcome, settlement_of
+from workers.outcomes.pod_status import view_of
+from workers.outcomes.timeouts import Patience
 
 STATUSES = Path(__file__).with_name("statuses")
 LABELS = {"broker/install": "ours", "broker/job": "j", "broker/attempt": "1"}

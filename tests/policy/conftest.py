@@ -2,10 +2,10 @@ import pytest
 
 from broker.jobfiles import read_jobs
 from broker.model.options import options_of
+from workers.admin.config_file import read_settings
 from workers.cluster.selection import site_of
-from workers.kube.contexts import KubeContext
-from workers.pods.order import PodOrder
-from workers.settings.reading import read_settings
+from workers.kube.auth.contexts import KubeContext
+from workers.manifests.inputs import PodOrder
 
 
 @pytest.fixture

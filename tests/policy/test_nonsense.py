@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from broker.model.job import JobSpec
 from broker.model.options import options_of
 from tests.placement.builders import node, picture
-from workers.placement.demand import demand_of
+from workers.config.policy import Policy
+from workers.config.settings import ContextSettings
+from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.pod import final_pod
+from workers.manifests.policy import PodRefused, vetted_draft
 from workers.placement.fit import judge
-from workers.pods.manifest import final_pod
-from workers.pods.order import PodOrder, Site
-from workers.pods.policing import PodRefused, vetted_draft
-from workers.settings.model import ContextSettings
-from workers.settings.policy import Policy
+from workers.placement.requirements import demand_of
 
 POD = yaml.safe_load("""
 metadata: {labels: {a: b}, annotations: {a: b}, finalizers: [a]}

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from broker.errors import InvalidInput
-from broker.store.holdings import Holding
+from broker.store.secret_refs import Holding
 from tests.placement.builders import node, picture
 from tests.policy.texts import admin, main, own
-from workers.placement.strategy import Ground, plan_for
-from workers.pods.manifest import final_pod
-from workers.pods.policing import PodRefused, vetted_draft
-from workers.waiting.lines import shape_of
+from workers.manifests.pod import final_pod
+from workers.manifests.policy import PodRefused, vetted_draft
+from workers.placement.placing import Ground, plan_for
+from workers.scheduler.lines import shape_of
 
 FILE = """
 policy: {secrets: true}

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.policy.texts import admin, main, own, spec
-from workers.pods import naming
-from workers.pods.policing import PodRefused, vetted_draft
+from workers.manifests import naming
+from workers.manifests.policy import PodRefused, vetted_draft
 
 IN_A_CONTAINER = [
     ("privileged", "securityContext: {privileged: true}"),

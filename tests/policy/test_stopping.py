@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.policy.texts import spec
-from workers.pods.manifest import final_pod
+from workers.manifests.pod import final_pod
 
 OWN_IMAGE = "resources: {image_id: bare}\n"
 MOUNT = "file_mounts: {/b: {source: 's3://b'}}\n"

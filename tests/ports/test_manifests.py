@@ -6,11 +6,11 @@ import yaml
 from broker import InvalidInput, JobSpec
 from broker.model.options import options_of
 from tests.test_readme import blocks
-from workers.pods.manifest import final_pod
-from workers.pods.order import PodOrder, Site
-from workers.pods.policing import PodRefused
-from workers.pods.ports import endpoints_of, exposing
-from workers.settings.reading import read_settings
+from workers.admin.config_file import read_settings
+from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.pod import final_pod
+from workers.manifests.policy import PodRefused
+from workers.manifests.ports import endpoints_of, exposing
 
 PORTS_JOB, WORKERS_FILE = blocks("docs/ports.md", "yaml")
 

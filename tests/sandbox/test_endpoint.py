@@ -14,7 +14,7 @@ import pytest
 from tests.support.clusters import PODS
 from tests.support.waiting import eventually
 from workers.kube.api import Api
-from workers.kube.contexts import load_contexts
+from workers.kube.auth.contexts import load_contexts
 from workers.kube.remote import RemoteFailure, execute, forward
 from workers.sandbox.agent.output import FILE_BYTES
 from workers.sandbox.nodes import node_manifest

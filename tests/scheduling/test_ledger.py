@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from broker.query.obstacles import place_in_line
 from broker.store.connection import Connection
-from broker.store.obstacles import place_in_line
+from workers.accelerators.offers import Device
 from workers.ledger.attempts import Placement
-from workers.placement.accelerators import Device
 
 TWO_GPUS = Placement(0, ["node-1"], [Device("nvidia.com/gpu", "L4", "nvidia", 2)])
 

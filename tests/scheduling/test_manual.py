@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from workers.settings.reading import read_settings
+from workers.admin.config_file import read_settings
 
 MANUAL = (Path(__file__).parents[2] / "docs/scheduling.md").read_text()
 

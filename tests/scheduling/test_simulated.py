@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.simulator import Context, Job, Simulation, Terms, demand_for
 from tests.placement.builders import ask, node
-from workers.placement.scheduler import Rules
+from workers.queueing.cycle import Rules
 
 ONE, FOUR, EIGHT, PLAIN = (demand_for(gpus) for gpus in (1, 4, 8, 0))
 

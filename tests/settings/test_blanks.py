@@ -4,11 +4,11 @@ import pytest
 
 from broker import JobSpec
 from broker.model.options import options_of
+from workers.admin.config_file import read_settings
 from workers.cluster.selection import site_of
-from workers.kube.contexts import KubeContext
-from workers.pods.manifest import final_pod
-from workers.pods.order import PodOrder
-from workers.settings.reading import read_settings
+from workers.kube.auth.contexts import KubeContext
+from workers.manifests.inputs import PodOrder
+from workers.manifests.pod import final_pod
 
 IN_EITHER_PLACE = ["kubernetes: %s", "kubernetes: {context_configs: {east: %s}}"]
 

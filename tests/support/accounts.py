@@ -7,12 +7,12 @@ import hashlib
 from functools import cache
 
 from broker.errors import InvalidInput
-from workers.accounts import manifests
-from workers.accounts.choosing import account_in
-from workers.accounts.kubeconfig import Entry, kubeconfig_of
-from workers.kube.contexts import load_contexts
+from workers.admin.accounts import manifests
+from workers.admin.accounts.choosing import account_in
+from workers.admin.accounts.kubeconfig import Entry, kubeconfig_of
+from workers.config.settings import Settings
+from workers.kube.auth.contexts import load_contexts
 from workers.sandbox.folders import write_private
-from workers.settings.model import Settings
 
 _DECIDING = ("namespace", "ports", "remote_identity", "context_configs")
 

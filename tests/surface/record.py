@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 import broker
 from broker.cli import main
-from workers.schemas import schema_files
+from workers.admin.schemas import schema_files
 
 RECORD = Path(__file__).with_name("surface.txt")
 

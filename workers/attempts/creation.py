@@ -3,17 +3,17 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
-from workers.attempts.bench import Workbench
+from workers.attempts.deps import Workbench
 from workers.backoff import Backoff
 from workers.kube.api import Json
 from workers.kube.errors import KubeError
 from workers.ledger.attempts import Placement
-from workers.pods.avoidance import Avoidance, prefer_other_nodes
-from workers.pods.manifest import final_pod, placeholder_pod
-from workers.pods.order import PodOrder
-from workers.pods.outcome import CANCELLED, Outcome
-from workers.pods.policing import PodRefused
-from workers.pods.status import PodView
+from workers.manifests.inputs import PodOrder
+from workers.manifests.pod import final_pod, placeholder_pod
+from workers.manifests.policy import PodRefused
+from workers.outcomes.avoidance import Avoidance, prefer_other_nodes
+from workers.outcomes.outcome import CANCELLED, Outcome
+from workers.outcomes.pod_status import PodView
 
 
 class Creating(Protocol):

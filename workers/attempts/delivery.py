@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 from broker.model.job import uploads_of
-from workers.attempts.courier import Courier, NotYetStored, Undeliverable
+from workers.attempts.upload_copy import Courier, NotYetStored, Undeliverable
 from workers.backoff import Backoff
 from workers.kube.errors import ApiError, KubeError
-from workers.pods.code import parcels_of
-from workers.pods.narration import Remark
-from workers.pods.order import PodOrder
-from workers.pods.outcome import Outcome
-from workers.pods.paths import with_paths_expanded
-from workers.pods.status import PodView
+from workers.manifests.code import parcels_of
+from workers.manifests.inputs import PodOrder
+from workers.manifests.paths import with_paths_expanded
+from workers.outcomes.outcome import Outcome
+from workers.outcomes.pod_status import PodView
+from workers.outcomes.progress import Remark
 
 # tar also fails when its pod is stopped or its connection cut, which is not the job's fault.
 _TRIES = 3

@@ -11,7 +11,7 @@ from broker.cli.output import json_line, show
 from workers.cli.options import config_option, contexts_option, require_worker_extra
 
 if TYPE_CHECKING:
-    from workers.checking.report import Report
+    from workers.admin.report import Report
 
 
 @click.command()
@@ -38,10 +38,10 @@ def check(
     from dataclasses import asdict
 
     from broker.store.address import Address
-    from workers.checking.survey import check_all
+    from workers.admin.check import check_all
+    from workers.admin.config_file import read_settings
     from workers.cluster.selection import select_contexts
-    from workers.kube.contexts import load_contexts
-    from workers.settings.reading import read_settings
+    from workers.kube.auth.contexts import load_contexts
 
     settings = read_settings(config)
     selection = select_contexts(settings, load_contexts(os.environ), contexts)

@@ -12,7 +12,7 @@ from broker.cli.output import say, show
 from workers.cli.options import config_option, require_worker_extra
 
 if TYPE_CHECKING:
-    from workers.accounts.manifests import Reach
+    from workers.admin.accounts.manifests import Reach
 
 
 @click.command()
@@ -75,11 +75,11 @@ def kubeconfig(
 
     import yaml
 
-    from workers.accounts.choosing import account_in, chosen_contexts
-    from workers.accounts.issuing import issue
-    from workers.accounts.manifests import wanted
-    from workers.kube.contexts import load_contexts
-    from workers.settings.reading import read_settings
+    from workers.admin.accounts.choosing import account_in, chosen_contexts
+    from workers.admin.accounts.issuing import issue
+    from workers.admin.accounts.manifests import wanted
+    from workers.admin.config_file import read_settings
+    from workers.kube.auth.contexts import load_contexts
 
     settings = read_settings(config)
     selection = chosen_contexts(settings, load_contexts(os.environ), contexts)

@@ -12,8 +12,8 @@ from broker.errors import BrokerError
 from workers.cli.options import config_option, contexts_option, require_worker_extra
 
 if TYPE_CHECKING:
-    from workers.kube.contexts import KubeContext
-    from workers.pods.order import Site
+    from workers.kube.auth.contexts import KubeContext
+    from workers.manifests.inputs import Site
 
 
 @click.command("lift-finalizers")
@@ -39,10 +39,10 @@ def lift_finalizers(
     import asyncio
 
     from broker.store.address import Address
+    from workers.admin.config_file import read_settings
     from workers.cluster.selection import select_contexts, site_of
-    from workers.kube.contexts import load_contexts
+    from workers.kube.auth.contexts import load_contexts
     from workers.kube.errors import KubeError
-    from workers.settings.reading import read_settings
 
     settings, prefix = read_settings(config), Address.resolve().prefix
     failures = []
@@ -65,7 +65,7 @@ def lift_finalizers(
 
 
 async def _lift(context: "KubeContext", site: "Site", dry_run: bool) -> list[str]:
-    from workers.cluster.uninstalling import lift_finalizers
+    from workers.cluster.finalizers import lift_finalizers
     from workers.kube.api import Api
 
     async with Api(context, strict_tls=site.settings.strict_tls) as api:

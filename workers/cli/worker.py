@@ -14,7 +14,7 @@ from workers.cli.options import config_option, contexts_option, require_worker_e
 
 if TYPE_CHECKING:
     from broker.store.address import Address
-    from workers.processes import Watch
+    from workers.runtime.processes import Watch
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
@@ -61,12 +61,12 @@ def worker(
     require_worker_extra()
 
     from broker.store.address import Address
+    from workers.admin.config_file import read_settings
     from workers.cluster.selection import select_contexts
-    from workers.kube.contexts import load_contexts
-    from workers.log_format import configure_logging
-    from workers.processes import serve_apart, serve_here
-    from workers.service import serve
-    from workers.settings.reading import read_settings
+    from workers.kube.auth.contexts import load_contexts
+    from workers.runtime.log_format import configure_logging
+    from workers.runtime.processes import serve_apart, serve_here
+    from workers.runtime.service import serve
 
     configure_logging(log_level)
     address, settings = Address.resolve(redis_url), read_settings(config)

@@ -6,12 +6,12 @@ from typing import NoReturn
 from broker.model.records import Endpoint
 from workers.kube.api import Api, Json
 from workers.kube.watch import Watch
-from workers.ledger.companions import CompanionLedger
-from workers.pods import naming
-from workers.pods.companions import collection_of
-from workers.pods.order import Site
-from workers.pods.ports import ADDRESSED_BY, endpoints_of
-from workers.signals import Bell
+from workers.ledger.owned_objects import CompanionLedger
+from workers.manifests import naming
+from workers.manifests.inputs import Site
+from workers.manifests.owned_objects import collection_of
+from workers.manifests.ports import ADDRESSED_BY, endpoints_of
+from workers.wakeups import Bell
 
 
 class Addresses:

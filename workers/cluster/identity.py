@@ -7,8 +7,8 @@ from broker.model.sealing import new_private_key, public_key_of
 from workers.kube.api import Api
 from workers.kube.errors import ApiError
 from workers.ledger.lease import IdentityClash
-from workers.pods import naming
-from workers.pods.order import Site
+from workers.manifests import naming
+from workers.manifests.inputs import Site
 
 _FIELD = "private-key"
 

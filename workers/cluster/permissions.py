@@ -6,7 +6,7 @@ which `make permissions` writes.
 
 from typing import Any, NamedTuple
 
-from workers.pods.order import Site
+from workers.manifests.inputs import Site
 
 
 class Permission(NamedTuple):

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 import structlog
 
 from workers.backoff import Backoff
-from workers.cluster.uninstalling import LIFT
+from workers.cluster.finalizers import LIFT
 from workers.kube.api import Api, Json
 from workers.kube.errors import ApiError, KubeError
-from workers.pods.order import Site
-from workers.pods.outcome import Outcome
-from workers.pods.refusals import outcome_of_refusal
-from workers.pods.status import PodView, view_of
+from workers.manifests.inputs import Site
+from workers.outcomes.outcome import Outcome
+from workers.outcomes.pod_status import PodView, view_of
+from workers.outcomes.refusals import outcome_of_refusal
 
 _T = TypeVar("_T")
 _log = structlog.get_logger()

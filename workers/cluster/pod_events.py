@@ -5,9 +5,9 @@ from datetime import datetime
 
 from workers.kube.api import Api, Json
 from workers.kube.watch import Watch
-from workers.pods.bucket_status import MOUNTER
-from workers.pods.narration import Remark
-from workers.pods.order import Site
+from workers.manifests.inputs import Site
+from workers.outcomes.bucket_status import MOUNTER
+from workers.outcomes.progress import Remark
 
 # A pod's own status tells these.
 _ROUTINE = ("Scheduled", "FailedScheduling", "Created", "Started", "Killing")

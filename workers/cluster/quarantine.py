@@ -6,12 +6,12 @@ from typing import NoReturn
 
 import orjson
 
-from workers.cluster.picture import Picture
+from workers.cluster.cache import Picture
+from workers.config.bad_nodes import BadNodes
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.scripts import as_json
 from workers.placement.node_health import Avoidance, Strikes
-from workers.settings.bad_nodes import BadNodes
-from workers.signals import Bell
+from workers.wakeups import Bell
 
 
 class Quarantine:

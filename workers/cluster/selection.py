@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from broker.errors import InvalidInput
 from broker.model.problems import suggestion
-from workers.kube.contexts import Contexts, KubeContext
-from workers.pods.naming import install_of
-from workers.pods.order import Site
-from workers.settings.model import Settings
+from workers.config.settings import Settings
+from workers.kube.auth.contexts import Contexts, KubeContext
+from workers.manifests.inputs import Site
+from workers.manifests.naming import install_of
 
 _log = logging.getLogger(__name__)
 

@@ -14,11 +14,11 @@ from typing import Any, Literal, Self, TypeVar
 import aiohttp
 import orjson
 
-from workers.kube.contexts import KubeContext
-from workers.kube.credentials import Credentials, Identity
+from workers.kube.auth.contexts import KubeContext
+from workers.kube.auth.credentials import Credentials, Identity
 from workers.kube.errors import ApiError, CredentialError, NoAnswer
 from workers.kube.redaction import plain_words, without_echo
-from workers.kube.tally import Tally
+from workers.kube.request_counts import Tally
 from workers.kube.transport import NETWORK_ERRORS, Request, Socket, Transport, no_answer
 
 Json = dict[str, Any]

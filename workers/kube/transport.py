@@ -16,11 +16,11 @@ import aiohttp
 from kubernetes_asyncio.client import ApiClient, Configuration
 from multidict import CIMultiDict
 
-from workers.kube.contexts import KubeContext
-from workers.kube.credentials import Identity
+from workers.kube.auth.contexts import KubeContext
+from workers.kube.auth.credentials import Identity
+from workers.kube.auth.proxies import choose_proxy
+from workers.kube.auth.tls import TlsMaterial
 from workers.kube.errors import NoAnswer
-from workers.kube.proxies import choose_proxy
-from workers.kube.tls import TlsMaterial
 
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 Socket = aiohttp.ClientWebSocketResponse

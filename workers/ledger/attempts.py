@@ -11,12 +11,12 @@ from pydantic import TypeAdapter
 
 from broker.model.identity import digest
 from broker.model.job import JobSpec
-from broker.store.jobs import StoredJob
+from broker.query.jobs import StoredJob
+from workers.accelerators.offers import Device
 from workers.ledger.scripts import Scripts, as_json
-from workers.placement.accelerators import Device
-from workers.pods.avoidance import AVOIDANCES, Avoidances
-from workers.pods.outcome import Outcome, Settlement
-from workers.pods.tenure import Tenure
+from workers.outcomes.avoidance import AVOIDANCES, Avoidances
+from workers.outcomes.node_time import Tenure
+from workers.outcomes.outcome import Outcome, Settlement
 
 _MOST_CACHED_SPECS = 128
 # These ignore the keys that a later release adds.
@@ -101,7 +101,7 @@ class AttemptLedger:
         return JobSpec.model_validate(job.spec(await asyncio.shield(self._specs[name])))
 
     async def run(self, job_id: str, attempt: int) -> None:
-        await self._scripts.run("run", id=job_id, attempt=attempt)
+        await self._scripts.run("attempt_set_running", id=job_id, attempt=attempt)
 
     async def contexts(self) -> set[str]:
         return set(await self._scripts.read("SMEMBERS", self._keys.contexts))
@@ -111,19 +111,21 @@ class AttemptLedger:
         text = AVOIDANCES.dump_json(avoidances, exclude_defaults=True).decode()
         shape = await self._scripts.read("HGET", self._keys.shapes, job.plan["spec"])
         await self._scripts.run(
-            "avoid", id=job.id, attempt=attempt, avoid=text, line=digest([shape, text])
+            "attempt_avoid", id=job.id, attempt=attempt, avoid=text, line=digest([shape, text])
         )
 
     async def progress(self, job_id: str, attempt: int, reason: str | None, message: str) -> None:
         await self._scripts.run(
-            "progress", id=job_id, attempt=attempt, reason=reason, message=message
+            "attempt_progress", id=job_id, attempt=attempt, reason=reason, message=message
         )
 
     async def fence(self, job_id: str, attempt: int) -> None:
-        await self._scripts.run("fence", id=job_id, attempt=attempt)
+        await self._scripts.run("attempt_fence", id=job_id, attempt=attempt)
 
     async def decide(self, job_id: str, attempt: int, outcome: Outcome) -> None:
-        await self._scripts.run("decide", id=job_id, attempt=attempt, verdict=as_json(outcome))
+        await self._scripts.run(
+            "attempt_begin_stop", id=job_id, attempt=attempt, verdict=as_json(outcome)
+        )
 
     async def settle(
         self,
@@ -147,7 +149,7 @@ class AttemptLedger:
             "logged": logged,
         }
         fenced = await self._scripts.run(
-            "settle",
+            "attempt_finish",
             id=job_id,
             attempt=attempt,
             state=settlement.state,

@@ -7,9 +7,9 @@ from typing import Literal
 import orjson
 
 from broker.model.records import END_STATES
-from broker.store.holdings import Holding, read_holdings
+from broker.store.secret_refs import Holding, read_holdings
 from workers.ledger.scripts import Scripts, as_json
-from workers.placement.secrets import OwnersSecrets
+from workers.secrets.selection import OwnersSecrets
 
 _ENTRIES_AT_ONCE = 500
 # A secret is sent just before its launch command. By now, that is not coming.
@@ -27,7 +27,9 @@ class ContextLedger:
         self._awaited: dict[str, tuple[int, list[str]]] = {}
 
     async def describe(self, *, ready: bool, message: str, gpus: str | None) -> None:
-        await self._scripts.run("describe", ready="1" if ready else "", message=message, gpus=gpus)
+        await self._scripts.run(
+            "context_set_status", ready="1" if ready else "", message=message, gpus=gpus
+        )
 
     async def table(self, table: Table) -> dict[str, str]:
         key = getattr(self._keys, table)(self._scripts.context)
@@ -38,10 +40,10 @@ class ContextLedger:
         changes = {name: text for name, text in new.items() if old.get(name) != text}
         pending = iter((changes | dict.fromkeys(old.keys() - new.keys(), "")).items())
         while page := dict(islice(pending, _ENTRIES_AT_ONCE)):
-            await self._scripts.run("describe", **{str(table): page})
+            await self._scripts.run("context_set_status", **{str(table): page})
 
     async def note(self, event_type: str, **members: object) -> None:
-        await self._scripts.run("note", type=event_type, members=as_json(members))
+        await self._scripts.run("context_event", type=event_type, members=as_json(members))
 
     async def holdings(self, owner: str) -> list[Holding]:
         return read_holdings(await self._scripts.read("HGETALL", self._keys.secrets(owner)))
@@ -64,15 +66,15 @@ class ContextLedger:
             }
             for each in holdings
         ]
-        await self._scripts.run("secret", owner=owner, changes=changes)
+        await self._scripts.run("secrets_record", owner=owner, changes=changes)
 
     async def record_launch_secret(self, owner: str, holding: Holding, jobs: Sequence[str]) -> None:
         awaited = as_json([holding.revision, jobs])
         change = {"name": holding.name, "record": holding.as_json(), "jobs": awaited}
-        await self._scripts.run("secret", owner=owner, changes=[change])
+        await self._scripts.run("secrets_record", owner=owner, changes=[change])
 
     async def forget_secret(self, owner: str, name: str) -> None:
-        await self._scripts.run("secret", owner=owner, changes=[{"name": name}])
+        await self._scripts.run("secrets_record", owner=owner, changes=[{"name": name}])
 
     async def spent_secrets(self) -> list[tuple[str, Holding]]:
         """The launch commands' secrets here whose jobs have all ended, with their owners."""

@@ -46,7 +46,9 @@ class IdentityClash(Refused):
 
 
 async def register(redis: Redis, prefix: str, contexts: Sequence[str]) -> None:
-    check_format(await Scripts(redis, prefix).run("register", contexts=contexts, format=FORMAT))
+    check_format(
+        await Scripts(redis, prefix).run("contexts_register", contexts=contexts, format=FORMAT)
+    )
 
 
 class Lease:
@@ -67,7 +69,7 @@ class Lease:
         asked = time.monotonic()
         context = self._own.context
         answer, *other = await self._own.run(
-            "acquire",
+            "lease_acquire",
             identity=identity,
             namespace=namespace,
             worker=self._worker,
@@ -87,7 +89,7 @@ class Lease:
             asked = time.monotonic()
             try:
                 async with asyncio.timeout(self._seconds):
-                    await self._own.run("renew", millis=round(self._seconds * 1000))
+                    await self._own.run("lease_renew", millis=round(self._seconds * 1000))
             except TimeoutError:
                 raise LeaseLost from None
             self._trust_from(asked)
@@ -103,7 +105,7 @@ class Lease:
             async with asyncio.timeout(2):
                 # First, or for a moment it would seem that no worker is running.
                 await report_if_full(self._own.redis, self._own.keys, self._own.context)
-                await self._own.run("release")
+                await self._own.run("lease_release")
 
     def _trust_from(self, asked: float) -> None:
         # Redis counts from a later moment. The margin covers clocks that run at different rates.

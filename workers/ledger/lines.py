@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import orjson
 
-from broker.store.jobs import StoredJob
+from broker.query.jobs import StoredJob
 from workers.ledger.attempts import Placement
 from workers.ledger.scripts import Scripts, as_dict, as_json
-from workers.placement.order import Front, Ticket
-from workers.placement.shares import Meter, Usage
+from workers.queueing.fair_queue import Front, Ticket
+from workers.queueing.shares import Meter, Usage
 
 DEPTH = 32
 """How many jobs of each line a launcher sees, and so the most that it claims at once."""
@@ -45,7 +45,7 @@ class LineLedger:
 
     async def survey(self, since: int) -> Survey:
         lines, usage, secrets_version, here, elsewhere, now, drained = await self._scripts.run(
-            "survey", since=str(since), most=_LINES_AT_ONCE, depth=DEPTH
+            "lines_changed", since=str(since), most=_LINES_AT_ONCE, depth=DEPTH
         )
         return Survey(
             changed=[(line, orjson.loads(about), _front(flat)) for line, _, about, flat in lines],
@@ -67,7 +67,7 @@ class LineLedger:
     ) -> Claimed | None:
         """None if an urgent command has to go first, or the last survey is out of date."""
         answer = await self._scripts.run(
-            "claim",
+            "lines_claim",
             claims=[{"line": line, "placement": each.as_json()} for line, each in claims],
             secrets=secrets_version,
             max_gpus=max_gpus or {},
@@ -84,13 +84,13 @@ class LineLedger:
 
     async def reserve(self, lines: Iterable[str]) -> None:
         """Replaces this context's reservations. The next survey shows which it got."""
-        await self._scripts.run("reserve", lines=list(lines))
+        await self._scripts.run("lines_reserve", lines=list(lines))
 
     async def judge(
         self, line: str, fit: str, reason: str, message: str
     ) -> Literal["kept", "more", "gone"]:
         verdict = {"fit": fit, "reason": reason, "message": message, "lease": self._scripts.token}
-        return await self._scripts.run("judge", line=line, verdict=as_json(verdict))  # type: ignore[no-any-return]
+        return await self._scripts.run("line_set_verdict", line=line, verdict=as_json(verdict))  # type: ignore[no-any-return]
 
 
 def _front(answer: list[Any]) -> Front:

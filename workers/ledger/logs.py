@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from broker.store.jobs import StoredJob
+from broker.query.jobs import StoredJob
 from workers.ledger.scripts import Scripts
 
 
@@ -24,7 +24,11 @@ class LogLedger:
 
     async def save(self, job_id: str, attempt: int, rank: int, tail: str) -> None:
         await self._scripts.run(
-            "log", id=job_id, pod=f"{attempt}:{rank}", tail=tail, max_log_bytes=self._most_bytes
+            "log_save",
+            id=job_id,
+            pod=f"{attempt}:{rank}",
+            tail=tail,
+            max_log_bytes=self._most_bytes,
         )
 
     async def unsaved(self, job_id: str, attempt: int, rank: int) -> StoredJob | None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import orjson
 
-from broker.store.jobs import StoredJob
+from broker.query.jobs import StoredJob
 from workers.ledger.scripts import Scripts
 
 _JOBS_AT_ONCE = 200
@@ -17,7 +17,9 @@ class OperationsLedger:
 
     async def set_drained(self, owner: str, context: str, drained: bool) -> bool:
         """False if there is no such context."""
-        return bool(await self._scripts.run("drain", owner=owner, context=context, drained=drained))
+        return bool(
+            await self._scripts.run("context_drain", owner=owner, context=context, drained=drained)
+        )
 
     async def evacuate(self, owner: str, context: str) -> None:
         """Jobs with `infra_retries: 0` asked to run at most once, so they are left to finish."""
@@ -33,9 +35,9 @@ class OperationsLedger:
                 ids += [] if once[spec] else [job_id]
         for start in range(0, len(ids), _JOBS_AT_ONCE):
             page = ids[start : start + _JOBS_AT_ONCE]
-            await self._scripts.run("evacuate", owner=owner, context=context, ids=page)
+            await self._scripts.run("context_requeue_jobs", owner=owner, context=context, ids=page)
 
     async def forget(
         self, owner: str, context: str
     ) -> Literal["unknown", "served", "active", "forgotten"]:
-        return await self._scripts.run("forget", owner=owner, context=context)  # type: ignore[no-any-return]
+        return await self._scripts.run("context_forget", owner=owner, context=context)  # type: ignore[no-any-return]

@@ -13,12 +13,12 @@ class UploadLedger:
         self._keys = scripts.keys
 
     async def put_keys(self, owner: str, upload: str, sealed: Mapping[str, str]) -> None:
-        await self._scripts.run("upload", owner=owner, id=upload, keys=sealed)
+        await self._scripts.run("upload_store", owner=owner, id=upload, keys=sealed)
 
     async def put_part(self, owner: str, upload: str, number: int, data: bytes, limit: int) -> None:
         """Past the owner's `limit`, it is left out, and the upload has a `refusal`."""
         await self._scripts.run(
-            "upload", data, owner=owner, id=upload, part=str(number), limit=str(limit)
+            "upload_store", data, owner=owner, id=upload, part=str(number), limit=str(limit)
         )
 
     async def refusal(self, owner: str, uploads: Sequence[str]) -> tuple[str, str] | None:

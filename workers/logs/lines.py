@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from broker.model.logs import Line, Tail
-from workers.logs.masking import Mask
+from workers.secrets.masking import Mask
 
 LONGEST_LINE = 16 * 1024
 """A longer one is split."""

@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack
 from broker.model.logs import Cursor, Line, Resumption
 from workers.kube.api import Api
 from workers.kube.errors import NoAnswer
-from workers.logs.confidences import Author, Confidences
 from workers.logs.lines import LineSplitter, whole_second
-from workers.pods.order import Site
-from workers.pods.status import PodView
+from workers.manifests.inputs import Site
+from workers.outcomes.pod_status import PodView
+from workers.secrets.value_cache import Author, Confidences
 
 _CHUNK = 64 * 1024
 

@@ -16,8 +16,8 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from workers.monitoring import reasons
+from workers.monitoring.health import Role, Vitals
 from workers.monitoring.readings import ContextReadings, Readings
-from workers.monitoring.vitals import Role, Vitals
 
 # Histograms' buckets end at these powers of two: from an eighth of a second to three days.
 _POWERS = range(-3, 19)

@@ -38,7 +38,7 @@ async def take_readings(connection: Connection) -> Readings:
     keys = connection.keys
     records = await read_contexts(connection)
     nodes = await connection.many(("HVALS", keys.nodes(name)) for name in records)
-    counted = orjson.loads(await Scripts(connection.redis, keys.prefix).run("readings"))
+    counted = orjson.loads(await Scripts(connection.redis, keys.prefix).run("metrics_read"))
     contexts = {
         name: ContextReadings(
             record.ready,

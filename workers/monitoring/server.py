@@ -12,9 +12,9 @@ from redis.exceptions import RedisError
 from broker.errors import BrokerError, InvalidInput
 from broker.store.address import Address
 from broker.store.connection import Connection
+from workers.monitoring.health import Informant, Vitals
 from workers.monitoring.metrics import Scrape
 from workers.monitoring.readings import Readings, take_readings
-from workers.monitoring.vitals import Informant, Vitals
 
 _PATIENCE = 3.0
 

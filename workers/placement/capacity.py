@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from workers.placement.accelerators import Device
-from workers.placement.census import Census
+from workers.accelerators.offers import Device
 from workers.placement.constraints import pinned_node
-from workers.placement.demand import Demand
+from workers.placement.node_groups import Census
+from workers.placement.node_index import Choice, Models, Shelves, Usable
 from workers.placement.nodes import Machine, Node, tally
-from workers.placement.packing import Choice, Models, Shelves, Usable
 from workers.placement.requests import Manifest, Requests, requests_of
+from workers.placement.requirements import Demand
 
 _MOST_MISSES = 20_000
 # With more nodes than this to look at again, the index is quicker.

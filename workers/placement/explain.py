@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from broker.model.quantities import format_bytes
-from workers.placement.accelerators import Offer
+from workers.accelerators.offers import Offer
 from workers.placement.capacity import Capacity, Slot
-from workers.placement.demand import SPOT_RULE, Demand
+from workers.placement.node_index import Choice
 from workers.placement.nodes import Machine
-from workers.placement.packing import Choice
 from workers.placement.requests import CPU, MEMORY, PODS
+from workers.placement.requirements import SPOT_RULE, Demand
 
 _STORAGE = "ephemeral-storage"
 _BUSY = {CPU: "CpusBusy", MEMORY: "MemoryBusy", PODS: "PodLimitReached", _STORAGE: "StorageBusy"}

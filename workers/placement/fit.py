@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from workers.accelerators.offers import Device, preference, right_size
 from workers.placement import explain
-from workers.placement.accelerators import Device, preference, right_size
 from workers.placement.capacity import Capacity
-from workers.placement.demand import Demand
 from workers.placement.nodes import Machine
 from workers.placement.requests import Manifest
+from workers.placement.requirements import Demand
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from workers.placement.accelerators import Offer
+from workers.accelerators.offers import Offer
 from workers.placement.capacity import Capacity
 from workers.placement.nodes import Node
 from workers.placement.requests import CPU, MEMORY, PODS

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from broker.model.identity import digest
-from workers.placement import names
-from workers.placement.demand import Demand
+from workers.accelerators import names
 from workers.placement.nodes import Machine
 from workers.placement.requests import Manifest
+from workers.placement.requirements import Demand
 
 REMEMBERED_SECONDS = 24 * 3600.0
 START_UP_SECONDS = 600.0

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from workers.placement.accelerators import Offer, offers_of, preference, right_size
+from workers.accelerators.offers import Offer, offers_of, preference, right_size
 from workers.placement.constraints import NODE_NAME, Taint
-from workers.placement.demand import Demand
 from workers.placement.requests import CPU, PODS, Manifest, Requests, amounts_of
+from workers.placement.requirements import Demand
 
 _CORDONED = Taint.of({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})
 _NOT_READY = Taint.of({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from broker.jobfiles.dialect.resources import translate_resources
 from broker.jobfiles.dialect.sections import Rewrite, Section
 from broker.jobfiles.dialect.task import translate_task
-from broker.jobfiles.drafts import Draft, Flaw
+from broker.jobfiles.raw_jobs import Draft, Flaw
 
 __all__ = ["Translated", "translate"]
 

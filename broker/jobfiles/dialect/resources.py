@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from broker.jobfiles.dialect import verdicts
+from broker.jobfiles.dialect import unsupported
 from broker.jobfiles.dialect.sections import Section
 
 _KUBERNETES = ("k8s", "kubernetes")
@@ -25,11 +25,11 @@ def translate_resources(job: Section) -> None:
     shared = dict(resources.fields)
     for choice in (resources, *resources.items_of("any_of"), *resources.items_of("ordered")):
         if autostop := choice.enter("autostop"):
-            autostop.refuse("hook", verdicts.NO_HOOKS)
-        choice.screen(verdicts.RESOURCES)
+            autostop.refuse("hook", unsupported.NO_HOOKS)
+        choice.screen(unsupported.RESOURCES)
         choice.move("gpus", choice, "accelerators")
         choice.move("priority", job, "priority")
-        _image(choice, in_cloud=_cloud(choice.fields, shared) in verdicts.CLOUDS)
+        _image(choice, in_cloud=_cloud(choice.fields, shared) in unsupported.CLOUDS)
         _place(choice, shared)
         _job_recovery(choice, job)
         _job_config(choice, job)
@@ -55,14 +55,14 @@ def _place(choice: Section, shared: Mapping[str, Any]) -> None:
         if fields.get("infra") is None:
             choice.move("cloud", choice, "infra", infra)
         fields.pop("cloud", None)
-    elif cloud in verdicts.CLOUDS:
+    elif cloud in unsupported.CLOUDS:
         choice.ignore("cloud")
     else:
         choice.refuse("cloud", "must be kubernetes, or the name of a cloud")
     choice.ignore("region")
     if isinstance(infra := fields.get("infra", ""), str):
         cloud, _, region = infra.strip().lower().partition("/")
-        if cloud in verdicts.CLOUDS or (cloud == "*" and region.strip("*/")):
+        if cloud in unsupported.CLOUDS or (cloud == "*" and region.strip("*/")):
             choice.ignore("infra")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from broker.jobfiles.dialect import verdicts
+from broker.jobfiles.dialect import unsupported
 
 Schema = dict[str, Any]
 
@@ -14,13 +14,13 @@ def add_spellings(models: dict[str, Schema]) -> None:
     """`models` holds the schema of each model by its name, and is changed in place."""
     fields = {name: model.get("properties", {}) for name, model in models.items()}
     for name, table in {
-        "JobSpec": verdicts.TASK,
-        "Resources": verdicts.RESOURCES,
-        "Choice": verdicts.RESOURCES,
-        "Config": verdicts.CONFIG,
-        "KubernetesConfig": verdicts.KUBERNETES,
-        "Kueue": verdicts.KUEUE,
-        "Bucket": verdicts.BUCKET,
+        "JobSpec": unsupported.TASK,
+        "Resources": unsupported.RESOURCES,
+        "Choice": unsupported.RESOURCES,
+        "Config": unsupported.CONFIG,
+        "KubernetesConfig": unsupported.KUBERNETES,
+        "Kueue": unsupported.KUEUE,
+        "Bucket": unsupported.BUCKET,
     }.items():
         ignored = [field for field, why in table.items() if why is None]
         fields[name] |= {field: {"description": "Ignored, with a warning."} for field in ignored}

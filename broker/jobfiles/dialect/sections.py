@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from broker.jobfiles.drafts import Draft, Flaw
+from broker.jobfiles.raw_jobs import Draft, Flaw
 from broker.model.problems import Path, spell_path
 
 Verdicts = Mapping[str, str | None]

@@ -1,15 +1,15 @@
 """The spellings outside `resources`."""
 
-from broker.jobfiles.dialect import verdicts
+from broker.jobfiles.dialect import unsupported
 from broker.jobfiles.dialect.sections import Section
 
 _REFERENCE = "secrets:"
 
 
 def translate_task(job: Section) -> None:
-    job.screen(verdicts.TASK)
+    job.screen(unsupported.TASK)
     if job.fields.pop("execution", None) not in (None, "serial"):
-        job.flaw("execution", verdicts.NO_GROUPS)
+        job.flaw("execution", unsupported.NO_GROUPS)
     _config(job)
     _secrets(job)
     if mounts := job.enter("file_mounts"):
@@ -17,7 +17,7 @@ def translate_task(job: Section) -> None:
             _bucket(bucket)
     if volumes := job.enter("volumes"):
         for volume in volumes.maps():
-            volume.screen(verdicts.VOLUME)
+            volume.screen(unsupported.VOLUME)
             if volume.fields.pop("type", None) not in (None, "k8s-pvc"):
                 volume.flaw("type", "must be k8s-pvc. Add other kinds of volume in pod_config")
 
@@ -30,9 +30,9 @@ def _config(job: Section) -> None:
     job.drop_if_empty("experimental")
     if not (config := job.enter("config")):
         return
-    config.screen(verdicts.CONFIG)
+    config.screen(unsupported.CONFIG)
     if kubernetes := config.enter("kubernetes"):
-        kubernetes.screen(verdicts.KUBERNETES)
+        kubernetes.screen(unsupported.KUBERNETES)
         _queue(kubernetes)
     config.drop_if_empty("kubernetes")
     job.drop_if_empty("config")
@@ -47,7 +47,7 @@ def _queue(kubernetes: Section) -> None:
         quota.refuse_the_rest("queue")
         del kubernetes.fields["quota"]
     if kueue := kubernetes.enter("kueue"):
-        kueue.screen(verdicts.KUEUE)
+        kueue.screen(unsupported.KUEUE)
     kubernetes.drop_if_empty("kueue")
 
 
@@ -88,4 +88,4 @@ def _bucket(bucket: Section) -> None:
             options.flaw("read_only", "a bucket is not mounted read-only. Use mode: COPY")
     if str(bucket.fields.get("type")).upper().endswith("_RO"):
         bucket.refuse("type", "a bucket is not mounted read-only. Use mode: COPY")
-    bucket.screen(verdicts.BUCKET)
+    bucket.screen(unsupported.BUCKET)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from workers.kube.api import Api
-from workers.kube.contexts import load_contexts
+from workers.kube.auth.contexts import load_contexts
 from workers.sandbox.agent.dispatch import serve
 
 

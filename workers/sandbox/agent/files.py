@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from workers.pods.results import max_result_bytes
+from workers.outcomes.results import max_result_bytes
 from workers.sandbox import janitor
 from workers.sandbox.agent.environment import (
     ConfigError,

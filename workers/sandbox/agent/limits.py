@@ -1,6 +1,6 @@
 """Pods that the sandbox must not run, since they would run without their data."""
 
-from workers.pods.bucket_status import COPIER, MOUNTER
+from workers.outcomes.bucket_status import COPIER, MOUNTER
 from workers.sandbox.agent.environment import Manifest
 
 NO_MOUNTS = "volumes and buckets do not work in the sandbox, whose pods are plain processes"

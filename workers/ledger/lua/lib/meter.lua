@@ -1,4 +1,4 @@
--- GPU time by model and owner, for `broker usage`. broker/store/usage.py reads it, and says how.
+-- GPU time by model and owner, for `broker usage`. broker/query/usage.py reads it, and says how.
 -- Each tier is the seconds that one bucket covers, and how long its buckets are kept.
 local TIERS = {{1, 600}, {60, 6 * 3600}, {3600, 93 * 86400}, {86400, 1100 * 86400}}
 -- Kubernetes gives whole seconds, so within this the ledger's own times are the better ones.

@@ -1,1 +1,0 @@
-"""A client's way into a job: its log, commands, files and ports."""

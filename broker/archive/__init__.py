@@ -1,0 +1,1 @@
+"""Turning local files and folders into the tar archives that jobs upload."""

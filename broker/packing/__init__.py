@@ -1,1 +1,0 @@
-"""Local files to uploads."""

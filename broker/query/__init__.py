@@ -1,0 +1,1 @@
+"""Everything that a client reads: jobs, lists, events, saved logs and usage."""

@@ -1,0 +1,192 @@
+"""Reading jobs by id."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import orjson
+
+from broker.errors import BrokerError, InvalidInput, NotFound, Refused
+from broker.model.identity import ID_LENGTH, SHORTEST_ID_PREFIX
+from broker.model.records import Event, Job, JobDetails, Obstacle
+from broker.query.inbox import Inbox
+from broker.query.obstacles import obstacles_of, place_in_line, summary, while_full
+from broker.store.connection import Connection
+from broker.store.contexts import ContextRecord, read_contexts
+
+_PAGE = 500
+_ACTIVE = ("starting", "running")
+_PLAIN = ("state", "reason", "message", "context", "attempt", "exit_code", "priority")
+
+
+class StoredJob:
+    """A job's hash. `about` and `plan` are JSON, because each field of a hash costs memory."""
+
+    def __init__(self, job_id: str, fields: dict[str, str]) -> None:
+        self.id = job_id
+        self.fields = fields
+        self.state = fields["state"]
+        self.about: dict[str, Any] = orjson.loads(fields["about"])
+        self.plan: dict[str, Any] = orjson.loads(fields["plan"])
+        self.in_line = self.state == "queued" and "held" not in fields
+
+    def held_back(self) -> dict[str, str]:
+        """Why a queued job is in no line."""
+        if self.fields["held"] == "after":
+            count, names = int(self.fields["awaits"]), ", ".join(self.plan.get("after", ())[:5])
+            message = (
+                f"after {names}: {count} {'job has' if count == 1 else 'jobs have'} yet to succeed"
+            )
+            return {"reason": "DependencyPending", "message": message}
+        if self.fields["held"] != "backoff":
+            return {"message": f"it is held ({self.fields['held']}). A newer client can say why"}
+        last = self.attempts()[-1]
+        message = f"pausing before the next attempt. The last: {last['message'] or last['reason']}"
+        return {"reason": "Backoff", "message": message}
+
+    def values(self) -> dict[str, Any]:
+        get = self.fields.get
+        return {
+            "id": self.id,
+            **{name: self.about.get(name) for name in ("name", "owner", "key", "group")},
+            **{name: self.fields[name] for name in _PLAIN if name in self.fields},
+            "params": self.plan.get("params", {}),
+            "result": orjson.loads(get("result", "null")),
+            "queued_at": self.plan["queued_at"],
+            "started_at": get("started_at"),
+            "ended_at": get("ended_at"),
+        }
+
+    def spec(self, shared: str) -> dict[str, Any]:
+        from broker.model.batches import whole_job  # Slow to import, and lists do without.
+
+        return whole_job(orjson.loads(shared), self.about | self.plan)
+
+    def attempts(self) -> list[dict[str, Any]]:
+        attempts: list[dict[str, Any]] = orjson.loads(f"[{self.fields.get('attempts', '')}]")
+        if self.state in _ACTIVE:
+            placement = orjson.loads(self.fields["placement"])
+            attempts.append(placement | {"started_at": self.fields.get("started_at")})
+        return attempts
+
+
+class JobReader:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._keys = connection.keys
+        self.inbox = Inbox(connection)
+
+    async def read(self, ids: Sequence[str]) -> dict[str, Job]:
+        """Those of the jobs that exist."""
+        jobs = {job.id: job for job in await self.present(await self.stored(ids))}
+        if missing := [job_id for job_id in ids if job_id not in jobs]:
+            jobs |= {id: each.job() for id, each in (await self.inbox.find(missing)).items()}
+            # A worker may have moved a job from the inbox to the ledger between the two reads.
+            moved = await self.stored([job_id for job_id in missing if job_id not in jobs])
+            jobs |= {job.id: job for job in await self.present(moved)}
+        return jobs
+
+    async def require(self, ids: Sequence[str]) -> list[Job]:
+        jobs: dict[str, Job] = {}
+        for start in range(0, len(ids), _PAGE):
+            jobs |= await self.read(ids[start : start + _PAGE])
+        for job_id in ids:
+            if job_id not in jobs:
+                raise await self._absence(job_id)
+        return [jobs[job_id] for job_id in ids]
+
+    async def stored(self, ids: Sequence[str]) -> list[StoredJob]:
+        hashes = await self._connection.many(("HGETALL", self._keys.job(each)) for each in ids)
+        return [StoredJob(id, fields) for id, fields in zip(ids, hashes, strict=True) if fields]
+
+    async def present(self, stored: Sequence[StoredJob]) -> list[Job]:
+        """Adds what is worked out on reading: why a job waits, and whether it is stale."""
+        live = any(job.state == "queued" or job.state in _ACTIVE for job in stored)
+        contexts = await read_contexts(self._connection) if live else {}
+        lines = {job.plan["line"] for job in stored if job.in_line}
+        causes = {line: summary(found) for line, found in await self._obstacles(lines, contexts)}
+        jobs = []
+        for job in stored:
+            values = job.values()
+            if job.state == "queued":
+                values |= causes[job.plan["line"]] if job.in_line else job.held_back()
+            elif job.state in _ACTIVE:
+                context = contexts.get(values["context"])
+                values["stale"] = context is None or not context.ready
+                values |= while_full([context] if context else [])
+            jobs.append(Job.model_validate(values))
+        return jobs
+
+    async def details(self, job_id: str) -> JobDetails:
+        waiting = (await self.inbox.find([job_id])).get(job_id)
+        found = await self.stored([job_id])
+        if not found:
+            if waiting is None:
+                raise await self._absence(job_id)
+            cause = while_full((await read_contexts(self._connection)).values())
+            return JobDetails(**dict(waiting.job()) | cause, spec=waiting.entry.as_dict())
+        [stored], [job] = found, await self.present(found)
+        shared = await self._connection.one("HGET", self._keys.specs, stored.plan["spec"])
+        obstacles: list[Obstacle] = []
+        place = None
+        if stored.in_line:
+            contexts = await read_contexts(self._connection)
+            [(_, obstacles)] = await self._obstacles([stored.plan["line"]], contexts)
+            place = await place_in_line(
+                self._connection, job_id, stored.plan["line"], stored.plan["order"]
+            )
+        return JobDetails(
+            **dict(job),
+            spec=stored.spec(shared or "{}"),
+            attempts=stored.attempts(),
+            timeline=await self.timeline(stored),
+            obstacles=obstacles,
+            place=place,
+            endpoints=orjson.loads(stored.fields.get("endpoints", "[]")),
+        )
+
+    async def timeline(self, job: StoredJob) -> list[Event]:
+        """Those of its events that are retained."""
+        ids = job.fields["events"].split()
+        entries = await self._connection.many(("XRANGE", self._keys.events, id, id) for id in ids)
+        return [Event.model_validate_json(each[0][1]["event"]) for each in entries if each]
+
+    async def resolve(self, text: str) -> str:
+        """The id that starts with `text`."""
+        if not isinstance(text, str):
+            raise InvalidInput(f"A job's id is text, as in job.id, not {type(text).__name__}.")
+        start = text.strip().lower()
+        if not re.fullmatch(f"[0-9a-f]{{1,{ID_LENGTH}}}", start):
+            raise NotFound(f"Job {text[:80]!r} not found. An id is hexadecimal: see `broker jobs`.")
+        if len(start) == ID_LENGTH:
+            return start
+        if len(start) < SHORTEST_ID_PREFIX:
+            raise InvalidInput(f"Give at least {SHORTEST_ID_PREFIX} characters of a job's id.")
+        ids = await self.inbox.ids_starting(start)
+        bucket = await self._connection.one("SMEMBERS", self._keys.ids(start))
+        matches = sorted(ids | {each for each in bucket if each.startswith(start)})
+        if not matches:
+            raise NotFound(f"Job {start} not found.")
+        if len(matches) > 1:
+            raise InvalidInput(f"{start} starts several ids, such as {' and '.join(matches[:2])}.")
+        return str(matches[0])
+
+    async def _absence(self, job_id: str) -> BrokerError:
+        if refusal := await self.inbox.refusal(job_id):
+            return Refused(f"The command that carried job {job_id} was refused: {refusal}")
+        return NotFound(f"Job {job_id} not found.")
+
+    async def _obstacles(
+        self, lines: Iterable[str], contexts: dict[str, ContextRecord]
+    ) -> list[tuple[str, list[Obstacle]]]:
+        ids = list(lines)
+        if not ids:
+            return []
+        described, *verdicts = await self._connection.many(
+            [("HMGET", self._keys.lines, *ids)]
+            + [("HGETALL", self._keys.verdicts(id)) for id in ids]
+        )
+        return [
+            (line, obstacles_of(orjson.loads(about or "{}").get("contexts"), said, contexts))
+            for line, about, said in zip(ids, described, verdicts, strict=True)
+        ]

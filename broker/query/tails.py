@@ -1,0 +1,57 @@
+"""Reading the tails that workers save of ended pods' logs."""
+
+import asyncio
+from typing import Any
+
+from broker.errors import NotFound
+from broker.model.logs import Tail
+from broker.query.jobs import JobReader, StoredJob
+from broker.store.connection import Connection
+from broker.store.signing_key import KeyFile
+
+# An attempt's end is recorded first, so that a slow kubelet holds up no launch.
+_SAVING_SECONDS = 10.0
+
+
+class Tails:
+    def __init__(
+        self, connection: Connection, reader: JobReader, owner: str, key_file: KeyFile
+    ) -> None:
+        self._connection = connection
+        self._reader = reader
+        self._owner = owner
+        self._key_file = key_file
+
+    async def attempt(self, job_id: str, number: int) -> dict[str, Any]:
+        for job in await self._reader.stored([job_id]):
+            for record in job.attempts():
+                if record["attempt"] == number:
+                    return record
+        raise NotFound(f"Job {job_id} has no attempt {number}.")
+
+    async def read(self, job_id: str, attempt: dict[str, Any], rank: int) -> Tail:
+        """`attempt` is the record of one that has ended."""
+        if rank not in attempt.get("logged", ()):
+            why = "was given up" if attempt["outcome"] == "abandoned" else "ran nothing"
+            return Tail(problem=f"There is no log: the attempt {why}.")
+        read = ("HGET", self._connection.keys.logs(job_id), f"{attempt['attempt']}:{rank}")
+        pause = 0.01
+        counted = False
+        while True:
+            stored, (now, _) = await self._connection.many([read, ("TIME",)])
+            if stored:
+                return Tail.read(stored, self._owner, self._key_file.read())
+            if counted:
+                return Tail(problem="The log is no longer kept: retention has removed it.")
+            # It may have come just now, so it is looked for once more.
+            if counted := all(map(_has_saved_all, await self._reader.stored([job_id]))):
+                continue
+            if now > attempt["ended_at"] + _SAVING_SECONDS:
+                return Tail(problem="No worker has saved the log yet, or it is no longer kept.")
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 0.5)
+
+
+def _has_saved_all(job: StoredJob) -> bool:
+    due = sum(len(each.get("logged", ())) for each in job.attempts())
+    return int(job.fields.get("tails", 0)) >= due

@@ -1,0 +1,1 @@
+"""The client's end of logs, exec, cp, ssh and port-forward."""

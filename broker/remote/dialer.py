@@ -1,0 +1,85 @@
+"""Opening a tunnel to the worker that runs a job."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from broker.errors import InvalidInput, NotFound, Refused, Unreachable
+from broker.model.access import Knock, Request
+from broker.model.records import Job
+from broker.per_loop import PerLoop
+from broker.query.jobs import JobReader
+from broker.store.connection import Connection
+from broker.store.contexts import read_contexts
+from broker.submit.outbox import Outbox
+from broker.tunnel.cipher import Offer
+from broker.tunnel.mux import Switchboard
+from broker.tunnel.stream import CHUNK, Kind, Message, Tunnel
+
+_MOST_REQUEST_BYTES = 4 * CHUNK
+
+
+class AttemptOver(NotFound):
+    """The worker has no such attempt: it has just ended, or is just being claimed."""
+
+
+class Dialer:
+    def __init__(
+        self, connection: Connection, reader: JobReader, outbox: Outbox, timeout: float
+    ) -> None:
+        self._connection = connection
+        self._reader = reader
+        self._outbox = outbox
+        self._timeout = timeout
+        self._switchboards = PerLoop(lambda: Switchboard(connection.address), Switchboard.close)
+
+    async def close(self) -> None:
+        await self._switchboards.close()
+
+    async def running(self, job_id: str) -> Job:
+        [job] = await self._reader.require([await self._reader.resolve(job_id)])
+        if job.state != "running":
+            raise Refused(f"Job {job.id} is not running. Its state is {job.state}.")
+        return job
+
+    async def admitted(self, job_id: str, rank: int) -> Job:
+        """The running job, once its worker has shown that it would let this client in."""
+        job = await self.running(job_id)
+        async with self.tunnel(job, Knock(rank=rank)) as tunnel:
+            ending(await tunnel.receive())
+        return job
+
+    @asynccontextmanager
+    async def tunnel(self, job: Job, request: Request) -> AsyncIterator[Tunnel]:
+        """The command holds only a key. So one that is late or replayed does nothing in the pod."""
+        asked = request.model_dump_json(exclude_none=True).encode()
+        if len(asked) > _MOST_REQUEST_BYTES:
+            raise InvalidInput(f"The command is longer than {_MOST_REQUEST_BYTES:,} bytes.")
+        context = (await read_contexts(self._connection)).get(job.context or "")
+        if context and context.redis_full:
+            raise Unreachable(f"{context.message}.")
+        if context is None or not (context.lease and context.public_key):
+            raise Unreachable(f"No worker is serving the context {job.context}, where the job is.")
+        switchboard = self._switchboards.get()
+        offer, address = Offer(), await switchboard.new_address()
+        body = {"job": job.id, "attempt": job.attempt, "key": offer.public_key, "address": address}
+        ticket = await self._outbox.send("tunnel", body, context.name, urgent=False)
+        reply = await self._outbox.reply(ticket, self._timeout)
+        if reply is None:
+            raise Unreachable(f"The worker of the context {context.name} did not answer.")
+        if "address" not in reply:
+            raise AttemptOver(f"Job {job.id} is no longer running.")
+        cipher = offer.conclude(reply["key"], context.public_key)
+        tunnel = switchboard.connect(address, reply["address"], cipher)
+        try:
+            await tunnel.send(Kind.REQUEST, asked)
+            yield tunnel
+        finally:
+            tunnel.close()
+
+
+def ending(message: Message) -> dict[str, int]:
+    """What an END message says, unless it is a failure."""
+    said = message.json()
+    if "error" in said:
+        raise (Unreachable if said.get("passing") else Refused)(said["error"])
+    return dict(said)

@@ -1,0 +1,184 @@
+"""A job's log: through a tunnel while its pods last, and from the saved tail afterwards."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from broker.errors import InvalidInput, NotFound, Refused, Unreachable
+from broker.model.access import LogRequest
+from broker.model.logs import Cursor, Line, Overlap, Resumption, Tail
+from broker.model.records import Job, LogLine
+from broker.query.following import Follower
+from broker.query.jobs import JobReader
+from broker.query.tails import Tails
+from broker.remote.dialer import AttemptOver, Dialer, ending
+from broker.tunnel.stream import Kind
+
+_Pages = AsyncGenerator[list[LogLine], None]
+
+_LAST_LINES = 20
+_CLAIM_SECONDS = 5.0
+_LONGEST_PAUSE = 1.0
+_MAX_ENDINGS = 64  # so that a request stays small
+
+
+@dataclass
+class _Reading:
+    """One attempt's log, and how far each rank has been read."""
+
+    job_id: str
+    attempt: int
+    size: int
+    ranks: Sequence[int]
+    follow: bool
+    tail: int | None
+    cursors: dict[int, Cursor] = field(default_factory=dict)
+    """`tail` is for the ranks that have none yet."""
+    whole: set[int] = field(default_factory=set)
+    """The ranks that were read to their very end."""
+    sends_endings: bool = True
+
+    def request(self) -> LogRequest:
+        endings = [(rank, at.ending) for rank, at in self.cursors.items() if at.ending]
+        return LogRequest(
+            ranks=[rank for rank in self.ranks if rank not in self.whole],
+            follow=self.follow,
+            tail=self.tail,
+            after={rank: (at.time, at.count) for rank, at in self.cursors.items()},
+            endings=dict(endings[:_MAX_ENDINGS]) if endings and self.sends_endings else None,
+        )
+
+    def take(self, rank: int, lines: Sequence[Line]) -> list[LogLine]:
+        if lines:
+            self.cursors.setdefault(rank, Cursor()).advance(lines)
+        return [LogLine(text, at / 1e9, self.attempt, rank, self.size) for at, text in lines]
+
+    def notice(self, rank: int, text: str) -> list[LogLine]:
+        return [LogLine(text, None, self.attempt, rank, self.size, notice=True)]
+
+    def rest_of(self, rank: int, saved: Tail) -> list[LogLine]:
+        cursor = self.cursors.get(rank, Cursor())
+        overlap = Overlap(cursor)
+        overlap.search(saved.lines)
+        lines = overlap.unseen(Resumption(cursor).unseen(saved.lines))
+        gap = saved.cut and len(lines) == len(saved.lines) and not overlap.found
+        if self.tail is not None and rank not in self.cursors and self.tail <= len(lines):
+            lines, gap = lines[len(lines) - self.tail :], False
+        cut = f"The log is cut here: only its last {len(saved.lines):,} lines were saved."
+        return [
+            *(self.notice(rank, cut) if gap else ()),
+            *self.take(rank, lines),
+            *(self.notice(rank, saved.problem) if saved.problem else ()),
+        ]
+
+
+class LogReader:
+    def __init__(self, reader: JobReader, follower: Follower, dialer: Dialer, tails: Tails) -> None:
+        self._reader = reader
+        self._follower = follower
+        self._dialer = dialer
+        self._tails = tails
+
+    async def pages(
+        self, job_id: str, follow: bool, tail: int | None, rank: int | None, attempt: int | None
+    ) -> _Pages:
+        for name, given, least in (("tail", tail, 0), ("rank", rank, 0), ("attempt", attempt, 1)):
+            if given is not None and not least <= given < 2**53:
+                raise InvalidInput(f"{name}: must be {least} or more")
+        job = await self._job(await self._reader.resolve(job_id))
+        number = attempt or max(job.attempt, 1)
+        if number > job.attempt:
+            tail = None  # All that it writes is news.
+        while True:
+            job = await self._once_placed(job.id, number) if follow else job
+            if number > job.attempt:
+                break
+            reading = await self._reading(job.id, number, rank, follow, tail)
+            async with aclosing(self._attempt_pages(reading)) as pages:
+                async for page in pages:
+                    yield page
+            if attempt or not follow:
+                return
+            number, tail = number + 1, None
+        if attempt:
+            raise NotFound(f"Job {job.id} has no attempt {attempt}. It has had {job.attempt}.")
+        if not job.attempt:
+            text = f"There is no log: the job has not started, and its state is {job.state}."
+            yield [LogLine(text, None, 0, 0, 1, notice=True)]
+
+    async def last_lines(self, job: Job) -> list[str]:
+        """Of the rank that ended the last attempt. Nothing, for one who may not read them."""
+        record = await self._tails.attempt(job.id, job.attempt)
+        try:
+            saved = await self._tails.read(job.id, record, record.get("rank") or 0)
+        except (Refused, InvalidInput):
+            return []
+        return [text for _, text in saved.lines[-_LAST_LINES:]]
+
+    async def _job(self, job_id: str) -> Job:
+        return (await self._reader.require([job_id]))[0]
+
+    async def _once_placed(self, job_id: str, attempt: int) -> Job:
+        async with aclosing(self._follower.changes([job_id], None, ends_only=False)) as pages:
+            async for page in pages:
+                if page and page[0].attempt >= attempt:
+                    break
+        return await self._job(job_id)
+
+    async def _reading(
+        self, job_id: str, attempt: int, rank: int | None, follow: bool, tail: int | None
+    ) -> _Reading:
+        size = len((await self._tails.attempt(job_id, attempt))["devices"])
+        if rank is not None and rank >= size:
+            raise NotFound(f"Job {job_id} has no rank {rank}. Its last is {size - 1}.")
+        ranks = range(size) if rank is None else [rank]
+        return _Reading(job_id, attempt, size, ranks, follow, tail)
+
+    async def _attempt_pages(self, reading: _Reading) -> _Pages:
+        pause, began, told = 0.01, time.monotonic(), False
+        while _lasts(job := await self._job(reading.job_id), reading.attempt):
+            try:
+                async with aclosing(self._live_pages(job, reading)) as pages:
+                    async for page in pages:
+                        pause, told = 0.01, False
+                        yield page
+                if not reading.follow or reading.whole.issuperset(reading.ranks):
+                    return
+            except Refused:
+                if not reading.request().endings:
+                    raise
+                reading.sends_endings = False  # The worker may be of release 1.
+            except AttemptOver:
+                if not reading.follow and time.monotonic() - began > _CLAIM_SECONDS:
+                    raise
+            except Unreachable as error:
+                if not reading.follow and _lasts(await self._job(job.id), reading.attempt):
+                    raise
+                if pause == _LONGEST_PAUSE and not told:
+                    told = True
+                    yield reading.notice(reading.ranks[0], f"{error} Trying again.")
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE)
+        record = await self._tails.attempt(reading.job_id, reading.attempt)
+        for rank in reading.ranks:
+            if rank not in reading.whole:
+                yield reading.rest_of(rank, await self._tails.read(job.id, record, rank))
+
+    async def _live_pages(self, job: Job, reading: _Reading) -> _Pages:
+        async with self._dialer.tunnel(job, reading.request()) as tunnel:
+            while (message := await tunnel.receive()).kind != Kind.END:
+                said = message.json()
+                if said.get("whole"):
+                    reading.whole.add(said["rank"])
+                if "after" in said:
+                    reading.cursors[said["rank"]] = Cursor(*said["after"])
+                if "notice" in said:
+                    yield reading.notice(said["rank"], said["notice"])
+                yield reading.take(said["rank"], said.get("lines", ()))
+            ending(message)
+
+
+def _lasts(job: Job, attempt: int) -> bool:
+    return job.attempt == attempt and job.state in ("starting", "running")

@@ -1,0 +1,1 @@
+"""Everything that a client sends: jobs, secrets, uploads and other commands."""

@@ -1,0 +1,89 @@
+"""Turning a submission's `after` into ids, which can only be done once all its jobs are known."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from broker.errors import InvalidInput
+from broker.model.batches import Batch
+from broker.model.commands import MOST_COMMAND_BYTES
+from broker.model.dependencies import Named, Names, outside_ids
+from broker.query.jobs import JobReader
+from broker.submit.spool import Packed, Spool
+
+_NAMES_FOR_SUGGESTIONS = 1000
+
+_Resolve = Callable[[str, dict[str, Any]], Sequence[str]]
+"""From a job's id and its part of a command, to the ids of the jobs that it waits for."""
+
+
+class Links:
+    """`known` has each job's dependencies by its id, if the sender has worked them all out."""
+
+    def __init__(self, known: Mapping[str, Sequence[str]] | None = None) -> None:
+        self._known = known
+        self._after_by_name: defaultdict[str | None, set[str]] = defaultdict(set)
+        self._outside: set[str] = set()
+
+    def note(self, batch: Batch) -> None:
+        for entry in batch.entries:
+            if entry.after:
+                self._after_by_name[entry.name].update(entry.after)
+
+    def resolve(self, spool: Spool) -> Spool:
+        """The same commands with `after_ids`. A new spool takes the place of the old."""
+        if not self._after_by_name:
+            return spool
+        if (known := self._known) is not None:
+            return _relinked(spool, lambda job_id, _: known[job_id])
+        wanted = set().union(*self._after_by_name.values())
+        named = [job for job in _named_jobs(spool) if job.name in wanted]
+        some = islice(_named_jobs(spool), _NAMES_FOR_SUGGESTIONS)
+        self._outside = outside_ids(self._after_by_name, {job.name for job in (*named, *some)})
+        for packed in spool if self._outside else ():
+            self._outside.difference_update(packed.ids)
+        names = Names(named)
+        return _relinked(spool, lambda _, job: names.resolve(job["after"], job.get("params", {})))
+
+    async def require_outside_jobs(self, reader: JobReader) -> None:
+        ids = iter(self._outside)
+        while page := list(islice(ids, 500)):
+            if absent := sorted(set(page) - (await reader.read(page)).keys()):
+                raise InvalidInput([f"after: there is no job {each}" for each in absent[:20]])
+
+
+def _named_jobs(spool: Spool) -> Iterator[Named]:
+    for packed in spool:
+        for job_id, job in zip(packed.ids, orjson.loads(packed.body)["jobs"], strict=True):
+            if "name" in job:
+                yield Named(job_id, job["name"], job.get("params", {}))
+
+
+def _relinked(spool: Spool, resolve: _Resolve) -> Spool:
+    linked = Spool()
+    with closing(spool):
+        try:
+            for packed in spool:
+                linked.add(_linked(packed, resolve))
+        except BaseException:
+            linked.close()
+            raise
+    return linked
+
+
+def _linked(packed: Packed, resolve: _Resolve) -> Packed:
+    body = orjson.loads(packed.body)
+    # Each id takes 29 bytes once the body is quoted, and so may any other character take two.
+    room = (MOST_COMMAND_BYTES - 2 * len(packed.body) - 65_536) // 29
+    for job_id, job in zip(packed.ids, body["jobs"], strict=True):
+        if "after" in job:
+            job["after_ids"] = resolve(job_id, job)
+            if (room := room - len(job["after_ids"])) < 0:
+                raise InvalidInput(
+                    "after: many jobs each wait for many. Put one job between the two groups."
+                )
+    return packed._replace(body=orjson.dumps(body).decode())

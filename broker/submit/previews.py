@@ -1,0 +1,90 @@
+"""Asking each context's worker what would become of jobs."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from broker.errors import Unreachable
+from broker.model.commands import MOST_SPECS_PER_QUERY, Function
+from broker.model.identity import digest
+from broker.model.job import JobSpec, shape_fields
+from broker.model.options import contexts_of
+from broker.model.records import Fit, Rendering
+from broker.query.obstacles import unavailable, while_drained
+from broker.store.connection import Connection
+from broker.store.contexts import ContextRecord, read_contexts
+from broker.submit.outbox import Outbox
+
+_Answer = dict[str, Any]
+
+_NO_ANSWER = {"fit": "unknown", "reason": "WorkerDown", "message": "its worker did not answer"}
+
+
+class Previewer:
+    def __init__(self, connection: Connection, outbox: Outbox, timeout: float) -> None:
+        self._connection = connection
+        self._outbox = outbox
+        self._timeout = timeout
+
+    async def fit(self, specs: Sequence[JobSpec]) -> list[Fit]:
+        contexts = await read_contexts(self._connection)
+        answers = await self._ask_all("fit", specs, shape_fields, contexts)
+        for each in answers:
+            if (context := contexts.get(each["context"])) and context.ready:
+                each.update(while_drained(context, each) or {})
+        return [Fit(**each) for each in answers]
+
+    async def render(self, specs: Sequence[JobSpec]) -> list[Rendering]:
+        contexts = await read_contexts(self._connection)
+        answers = await self._ask_all("render", specs, JobSpec.as_dict, contexts)
+        return [Rendering(**each) for each in answers if each["usable"]]
+
+    async def _ask_all(
+        self,
+        function: Function,
+        specs: Sequence[JobSpec],
+        spell: Callable[[JobSpec], _Answer],
+        contexts: Mapping[str, ContextRecord],
+    ) -> list[_Answer]:
+        """One answer for each job and context. Jobs that `spell` alike are asked about once."""
+        if not contexts:
+            raise Unreachable("No context is registered. Start `broker worker` first.")
+        questions: dict[str, _Answer] = {}
+        ids = []
+        for spec in specs:
+            ids.append(digest(question := spell(spec)))
+            questions.setdefault(ids[-1], question)
+        ready = [name for name, each in contexts.items() if each.ready]
+        asked = [self._ask(function, name, list(questions.values())) for name in ready]
+        answers = {
+            name: dict(zip(questions, said, strict=True))
+            for name, said in zip(ready, await asyncio.gather(*asked), strict=True)
+        }
+        rows = []
+        for index, (spec, question_id) in enumerate(zip(specs, ids, strict=True)):
+            usable = contexts_of(spec.resources) or list(contexts)
+            said = {
+                name: answers[name][question_id]
+                if name in answers
+                else dict(unavailable(name, contexts))
+                for name in (*contexts, *usable)
+            }
+            about = {"index": index, "name": spec.name, "params": spec.params}
+            rows += [
+                about | answer | {"context": name, "usable": name in usable}
+                for name, answer in said.items()
+            ]
+        return rows
+
+    async def _ask(
+        self, function: Function, context: str, questions: list[_Answer]
+    ) -> list[_Answer]:
+        answers: list[_Answer] = []
+        while len(answers) < len(questions):
+            body = {"specs": questions[len(answers) : len(answers) + MOST_SPECS_PER_QUERY]}
+            ticket = await self._outbox.send(function, body, context, urgent=False)
+            reply = await self._outbox.reply(ticket, self._timeout)
+            if reply is None:
+                break
+            answers += reply["answers"]
+        return answers + [_NO_ANSWER] * (len(questions) - len(answers))

@@ -1,0 +1,155 @@
+"""The jobs that retry ended ones, and what each of them waits for."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from broker.errors import Refused
+from broker.model.batches import whole_job
+from broker.model.dependencies import MAX_AFTER_ENTRIES, MOST_DEPENDENCIES
+from broker.model.identity import keyed_id
+from broker.model.job import JobSpec
+from broker.model.records import END_STATES, Job
+from broker.query.jobs import JobReader, StoredJob
+from broker.store.connection import Connection
+from broker.submit.named_jobs import NamedJobs
+
+_Spec = dict[str, Any]
+
+_PAGE = 500
+
+
+def _retry_key(job_id: str) -> str:
+    """It names the original, so a job has one retry however often that is asked for."""
+    return f"retry:{job_id}"
+
+
+def _retry_id(owner: str, job_id: str, params: Mapping[str, str]) -> str:
+    return keyed_id(owner, _retry_key(job_id), params)
+
+
+class Retries:
+    """One request to retry jobs."""
+
+    def __init__(self, connection: Connection, reader: JobReader, owner: str) -> None:
+        self._connection = connection
+        self._reader = reader
+        self._owner = owner
+        # What a sweep shares is read, and held in memory, once.
+        self._shared: dict[str, _Spec] = {}
+        self._jobs: dict[str, Job | None] = {}
+
+    async def of(self, ids: Sequence[str]) -> tuple[list[_Spec], dict[str, list[str]]]:
+        """The retries' specs, and by each retry's id, the ids of the jobs that it waits for."""
+        specs: dict[str, _Spec] = {}
+        dependents: list[StoredJob] = []
+        for start in range(0, len(ids), _PAGE):
+            for job in await self._ended(ids[start : start + _PAGE]):
+                specs[job.id] = await self._spec(job)
+                if specs[job.id].pop("after", None):
+                    dependents.append(job)
+        retry_ids = {
+            job.id: _retry_id(self._owner, job.id, job.plan.get("params", {})) for job in dependents
+        }
+        await self._load(retry_ids.values())
+        fresh = [job for job in dependents if not self._jobs[retry_ids[job.id]]]
+        awaited = await self._awaited(fresh, specs.keys())
+        for job_id, retry_id in retry_ids.items():
+            if job_id not in awaited:
+                # The retry exists. Its key takes only the spec that it was made with.
+                awaited[job_id] = (await self._reader.details(retry_id)).spec.get("after", [])
+            specs[job_id]["after"] = awaited[job_id][:MAX_AFTER_ENTRIES]
+        after_ids = {retry_ids[job_id]: each for job_id, each in awaited.items()}
+        return [specs[job_id] for job_id in ids], after_ids
+
+    async def _awaited(
+        self, jobs: Sequence[StoredJob], asked: Collection[str]
+    ) -> dict[str, list[str]]:
+        """By each job's id, the ids of the jobs that its retry waits for."""
+        finder = NamedJobs(self._connection, self._reader, jobs, asked)
+        named = {job.id: await finder.of(job) for job in jobs}
+        every = {each for sure, possible in named.values() for each in (*sure, *possible)}
+        latest = await self._latest(every, asked)
+        # A job that may be of another submission is waited for, but its failure is not counted.
+        pending = {each for each, last in latest.items() if not self._has_ended(last)}
+        awaited = {}
+        for job_id, (sure, possible) in named.items():
+            ids = [*filter(latest.__contains__, sure), *filter(pending.__contains__, possible)]
+            awaited[job_id] = list(dict.fromkeys(map(latest.__getitem__, ids)))
+            if len(awaited[job_id]) > MOST_DEPENDENCIES:
+                raise Refused(
+                    f"The retry of job {job_id} would wait for more than {MOST_DEPENDENCIES:,} "
+                    "jobs. Nothing was retried."
+                )
+        return awaited
+
+    async def _latest(self, ids: Iterable[str], asked: Collection[str]) -> dict[str, str]:
+        """By each id, that of its latest try: the job, its retry, the retry of that, and so on.
+
+        The retries that are being asked for count too. A job is left out if it is not retained, or
+        if all its tries have ended and one succeeded.
+        """
+        latest = {each: each for each in ids}
+        succeeded = set()
+        unsettled = list(latest)
+        while unsettled:
+            await self._load(latest[each] for each in unsettled)
+            tries = {each: job for each in unsettled if (job := self._jobs[latest[each]])}
+            for each in set(unsettled) - tries.keys():
+                del latest[each]
+            retries = {each: self._retry_ids(job, asked) for each, job in tries.items()}
+            await self._load(retry_id for some in retries.values() for retry_id in some)
+            unsettled = []
+            for each, job in tries.items():
+                if job.state == "succeeded":
+                    succeeded.add(each)
+                if retry_id := next(filter(self._jobs.get, retries[each]), None):
+                    latest[each] = retry_id
+                    unsettled.append(each)
+                elif job.id in asked:
+                    latest[each] = retries[each][0]
+                elif job.ended and each in succeeded:
+                    del latest[each]
+        return latest
+
+    def _retry_ids(self, job: Job, asked: Collection[str]) -> list[str]:
+        """Those that its retry could have: ours, or one that its own owner asked for."""
+        owners = [self._owner] if job.id in asked else dict.fromkeys([self._owner, job.owner])
+        return [_retry_id(owner, job.id, job.params) for owner in owners] if job.ended else []
+
+    def _has_ended(self, job_id: str) -> bool:
+        return bool((job := self._jobs[job_id]) and job.ended)
+
+    async def _load(self, ids: Iterable[str]) -> None:
+        unread = [job_id for job_id in ids if job_id not in self._jobs]
+        for start in range(0, len(unread), _PAGE):
+            page = unread[start : start + _PAGE]
+            self._jobs |= dict.fromkeys(page) | await self._reader.read(page)
+
+    async def _ended(self, ids: Sequence[str]) -> Iterable[StoredJob]:
+        ended = {job.id: job for job in await self._reader.stored(ids) if job.state in END_STATES}
+        if others := [job_id for job_id in ids if job_id not in ended]:
+            [job] = await self._reader.require(others[:1])
+            raise Refused(f"Job {job.id} has not ended: it is {job.state}. Nothing was retried.")
+        return ended.values()
+
+    async def _spec(self, job: StoredJob) -> _Spec:
+        if (name := job.plan["spec"]) not in self._shared:
+            text = await self._connection.one("HGET", self._connection.keys.specs, name)
+            if text is None:
+                raise Refused("A job's spec is no longer retained. Nothing was retried.")
+            self._shared[name] = orjson.loads(text)
+        shared = self._shared[name]
+        if names := shared.get("secret_envs"):
+            options = " ".join(f"--secret {name}" for name in names)
+            raise Refused(
+                f"Job {job.id} had secret values for its submission only, and they are not "
+                f"kept. Submit it again with {options}. Nothing was retried."
+            )
+        if unknown := sorted(shared.keys() - JobSpec.model_fields.keys()):
+            raise Refused(
+                f"Job {job.id} uses {', '.join(unknown)}, which this client does not know. "
+                "Upgrade kube-broker. Nothing was retried."
+            )
+        return whole_job(shared, job.about | job.plan) | {"key": _retry_key(job.id)}

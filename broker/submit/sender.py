@@ -1,0 +1,96 @@
+"""All that a client sends. It is imported on first use, since a reader needs none of it."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+
+from broker.archive.builder import Packer
+from broker.errors import InvalidInput
+from broker.model.commands import MOST_JOBS_PER_COMMAND, Function
+from broker.model.job import JobSpec, to_spec
+from broker.model.matrix import expand
+from broker.model.packed import require_packed
+from broker.model.records import Fit, Rendering, SubmittedJob
+from broker.query.jobs import JobReader
+from broker.store.connection import Connection
+from broker.submit.dependencies import Links
+from broker.submit.operating import Operator
+from broker.submit.outbox import Outbox
+from broker.submit.previews import Previewer
+from broker.submit.retrying import Retries
+from broker.submit.secrets import SecretSender
+from broker.submit.submission import JobLike, Submission
+from broker.submit.uploading import Uploader
+
+
+class Sender:
+    def __init__(
+        self,
+        connection: Connection,
+        reader: JobReader,
+        owner: str,
+        signing_key: str | os.PathLike[str] | None,
+        timeout: float,
+    ) -> None:
+        self._connection = connection
+        self._reader = reader
+        self._owner = owner
+        self._outbox = Outbox(connection, owner, signing_key)
+        self._previewer = Previewer(connection, self._outbox, timeout)
+        self._uploader = Uploader(connection, self._outbox, owner)
+        self.operator = Operator(connection, self._outbox, timeout)
+        self.secrets = SecretSender(connection, self._outbox, owner, timeout)
+
+    def submission(self) -> Submission:
+        return Submission(self._owner)
+
+    def send(self, submission: Submission) -> AsyncGenerator[list[SubmittedJob], None]:
+        return submission.send(self._outbox, self._reader, self.secrets, self._uploader)
+
+    @staticmethod
+    def single(job: JobLike) -> JobSpec:
+        if (spec := to_spec(job)).matrix:
+            raise InvalidInput("matrix: makes several jobs. Use submit_many([job]).")
+        return spec
+
+    @staticmethod
+    def checked_priority(priority: int) -> int:
+        return to_spec({"priority": priority}).priority
+
+    async def fit(self, jobs: Iterable[JobLike]) -> list[Fit]:
+        return await self._previewer.fit(_expanded(jobs))
+
+    async def render(self, jobs: Iterable[JobLike]) -> list[Rendering]:
+        """Local paths are packed, to tell files from folders, but not sent."""
+        specs: list[JobSpec] = []
+
+        def pack(packer: Packer) -> Iterator[None]:
+            for spec in _expanded(jobs):
+                specs.append((yield from packer.packed(spec)))
+                require_packed(specs[-1])
+
+        with closing(Packer(self._owner)) as packer:
+            for _ in pack(packer):
+                await asyncio.sleep(0)
+        return await self._previewer.render(specs)
+
+    async def retries_of(self, ids: Sequence[str]) -> tuple[Submission, Sequence[JobLike]]:
+        """The jobs that retry these, and the submission that knows what each waits for."""
+        specs, after_ids = await Retries(self._connection, self._reader, self._owner).of(ids)
+        return Submission(self._owner, links=Links(after_ids)), specs
+
+    async def change(self, function: Function, ids: Sequence[str], **more: int) -> None:
+        await self.operator.urge(function, [{"ids": page, **more} for page in _pages(ids)])
+
+
+def _expanded(jobs: Iterable[JobLike]) -> list[JobSpec]:
+    specs = [to_spec(job, f"job {place}: ") for place, job in enumerate(jobs, 1)]
+    return [each for spec in specs for each in expand(spec)]
+
+
+def _pages(ids: Iterable[str]) -> Iterator[list[str]]:
+    rest = iter(ids)
+    while page := list(islice(rest, MOST_JOBS_PER_COMMAND // 2)):
+        yield page

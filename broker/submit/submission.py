@@ -1,0 +1,208 @@
+"""Sending many jobs: all are checked before the first is sent, and memory stays bounded."""
+
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import orjson
+
+from broker.archive.builder import Packer, Unpackable
+from broker.errors import InvalidInput, KeyConflict
+from broker.model.batches import Batch
+from broker.model.job import JobSpec, to_spec
+from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand
+from broker.model.options import contexts_of
+from broker.model.records import SubmittedJob
+from broker.model.secrets import content_of
+from broker.model.uploads import Upload
+from broker.query.jobs import JobReader
+from broker.submit.dependencies import Links
+from broker.submit.duplicate_keys import KeyRegister
+from broker.submit.outbox import Outbox
+from broker.submit.secrets import SecretSender
+from broker.submit.spool import Packed, Spool
+from broker.submit.uploading import Uploader
+
+JobLike = JobSpec | Mapping[str, Any]
+
+_MOST_PROBLEMS = 20
+
+
+class _Sealable(NamedTuple):
+    """The `secret_envs` of one command's jobs, and the contexts that those are kept to."""
+
+    values: Mapping[str, bytes]
+    contexts: frozenset[str]
+
+
+class Submission:
+    def __init__(self, owner: str, *, to_run: bool = True, links: Links | None = None) -> None:
+        self._owner = owner
+        self._to_run = to_run
+        self._spool = Spool()
+        self._links = links or Links()
+        # By command. Never in the spool, which may move to disk.
+        self._sealable: dict[str, _Sealable] = {}
+        self._repeated: set[str] = set()
+        self._packer = Packer(owner, dry_run=not to_run)
+        self._uploads: dict[str, list[Upload]] = {}
+        self._upload_contexts: set[frozenset[str]] = set()
+
+    def prepare(self, jobs: Iterable[JobLike]) -> Iterator[None]:
+        """Validates and packs. It yields now and then, so that an event loop can breathe."""
+        try:
+            with closing(KeyRegister()) as register:
+                for batch in self._batches(jobs):
+                    if batch is None:
+                        yield
+                        continue
+                    ids = [entry.id for entry in batch.entries]
+                    digests = [entry.digest() for entry in batch.entries]
+                    register.add(batch, digests)
+                    self._links.note(batch)
+                    self._note_uploads(batch)
+                    self._spool.add(Packed(batch.command_id, batch.body(), ids, digests))
+                    yield
+                self._repeated = register.repeated()
+            self._spool = self._links.resolve(self._spool)
+        except BaseException:
+            self.discard()
+            raise
+
+    def discard(self) -> None:
+        self._spool.close()
+        self._packer.close()
+
+    async def send(
+        self, outbox: Outbox, reader: JobReader, secrets: SecretSender, uploader: Uploader
+    ) -> AsyncGenerator[list[SubmittedJob], None]:
+        """Yields each command's jobs once Redis holds it."""
+        with closing(self._spool), closing(self._packer):
+            await self._links.require_outside_jobs(reader)
+            wanted = {each.contexts for each in self._sealable.values()}
+            keys = {contexts: await secrets.keys_of(contexts) for contexts in wanted}
+            public_keys = await uploader.public_keys(self._upload_contexts)
+            for packed in self._spool if len(self._spool) > 1 or self._uploads else ():
+                if any(packed.digests):
+                    letters = await outbox.check(packed.command_id, packed.ids, packed.digests)
+                    _refuse_conflicts(packed, letters, bool(self._uploads))
+                    if "n" not in letters:
+                        self._uploads.pop(packed.command_id, None)
+            seen: set[str] = set()
+            for packed in self._spool:
+                if own := self._sealable.get(packed.command_id):
+                    await secrets.put_for_launch(
+                        packed.command_id, packed.ids, own.values, keys[own.contexts]
+                    )
+                for upload in self._uploads.get(packed.command_id, ()):
+                    await uploader.send(upload, self._packer, public_keys)
+                letters = await outbox.launch(*packed)
+                _refuse_conflicts(packed, letters)
+                jobs = self._as_submitted(packed)
+                if "k" in letters or self._repeated:
+                    jobs = await self._as_they_stand(jobs, letters, seen, reader)
+                yield jobs
+
+    def _batches(self, jobs: Iterable[JobLike]) -> Iterator[Batch | None]:
+        """None is a pause while files are packed."""
+        if isinstance(jobs, JobSpec | Mapping | str):
+            raise InvalidInput("submit_many takes a list of jobs. For one job, use submit.")
+        problems: list[str] = []
+        batch = Batch(self._owner)
+        total = 0
+        for place, job in enumerate(jobs):
+            try:
+                spec = to_spec(job)
+                total += count_combinations(spec) if spec.matrix else 1
+                if total > MOST_JOBS:
+                    problems.append(TOO_MANY_JOBS)
+                    break
+                own = self._sealable_of(spec)
+                spec = yield from self._packer.packed(spec)
+                if own and self._sealable.get(batch.command_id, own) != own:
+                    # A command has one secret.
+                    yield batch
+                    batch = Batch(self._owner)
+                for each in expand(spec):
+                    batch.add(each)
+                    if own:
+                        self._sealable[batch.command_id] = own
+                    if batch.full:
+                        yield batch
+                        batch = Batch(self._owner)
+            except InvalidInput as error:
+                problems += [f"job {place + 1}: {problem}" for problem in error.problems]
+                if len(problems) >= _MOST_PROBLEMS or isinstance(error, Unpackable):
+                    break
+        if problems:
+            raise InvalidInput(problems)
+        if batch.entries:
+            yield batch
+
+    def _note_uploads(self, batch: Batch) -> None:
+        uploads: dict[Upload, None] = {}
+        for shared in batch.shared():
+            if packed_here := list(filter(self._packer.key, shared.uploads)):
+                uploads |= dict.fromkeys(packed_here)
+                self._upload_contexts.add(frozenset(contexts_of(shared.spec.resources) or ()))
+        if uploads:
+            self._uploads[batch.command_id] = list(uploads)
+
+    def _sealable_of(self, spec: JobSpec) -> _Sealable | None:
+        if not (spec.secret_envs and self._to_run):
+            return None
+        values = {}
+        for name, value in spec.secret_envs.items():
+            if value is None:
+                raise InvalidInput(f"secret_envs.{name}: has no value")
+            values[name] = value.get_secret_value().encode(errors="surrogatepass")
+        contexts = frozenset(contexts_of(spec.resources) or ())
+        return _Sealable(content_of("secret_envs", "env", values), contexts)
+
+    def _as_submitted(self, packed: Packed) -> list[SubmittedJob]:
+        body = orjson.loads(packed.body)
+        common = [
+            {
+                "owner": self._owner,
+                "state": "submitted",
+                "group": shared.get("group"),
+                "priority": shared.get("priority", 0),
+            }
+            for shared in body["shared"]
+        ]
+        validate = SubmittedJob.model_validate
+        return [
+            validate({"id": job_id, **part, **common[part["shared"]]})
+            for job_id, part in zip(packed.ids, body["jobs"], strict=True)
+        ]
+
+    async def _as_they_stand(
+        self, jobs: list[SubmittedJob], letters: str, seen: set[str], reader: JobReader
+    ) -> list[SubmittedJob]:
+        known = [job.id for job, letter in zip(jobs, letters, strict=True) if letter == "k"]
+        stored = await reader.read(known)
+        for place, job in enumerate(jobs):
+            if letters[place] == "k" or job.id in seen:
+                jobs[place] = SubmittedJob(**dict(stored.get(job.id, job)) | {"new": False})
+            if job.id in self._repeated:
+                seen.add(job.id)
+        return jobs
+
+
+def check_submission(jobs: Iterable[JobLike]) -> None:
+    """Raises what submitting would, as far as can be told without Redis."""
+    submission = Submission("", to_run=False)
+    for _ in submission.prepare(jobs):
+        pass
+    submission.discard()
+
+
+def _refuse_conflicts(packed: Packed, letters: str, has_files: bool = False) -> None:
+    if "c" in letters:
+        place = letters.index("c")
+        key = orjson.loads(packed.body)["jobs"][place]["key"]
+        or_files = " or other files" if has_files else ""
+        raise KeyConflict(
+            f"KeyConflict: the key {key!r} already belongs to job {packed.ids[place]}, which has "
+            f"another spec{or_files}. Use a new key, or send the job as it was."
+        )

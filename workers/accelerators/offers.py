@@ -1,0 +1,219 @@
+"""The accelerators that a node offers, and which of them answer a request."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from broker.model.accelerator import Accelerator
+from workers.accelerators import conventions, names
+
+RESOURCES = {
+    "nvidia": "nvidia.com/gpu",
+    "amd": "amd.com/gpu",
+    "google": "google.com/tpu",
+    "aws": "aws.amazon.com/neuron",
+}
+_VENDORS = {resource: vendor for vendor, resource in RESOURCES.items()}
+
+DECLARED_MODEL = "broker/model"
+"""Names the model of a node shape. No real node has it, so no pod asks for it."""
+
+
+# The labels that name a vendor's model, most trusted first.
+_MODEL_LABELS = {
+    "nvidia": (
+        conventions.SKYPILOT,
+        conventions.GKE,
+        conventions.NVIDIA_PRODUCT,
+        conventions.COREWEAVE,
+        conventions.KARPENTER,
+        conventions.NEBIUS,
+    ),
+    "amd": (conventions.SKYPILOT, conventions.AMD_PRODUCT, conventions.KARPENTER),
+    "google": (conventions.GKE_TPU, conventions.SKYPILOT),
+    "aws": (conventions.KARPENTER_NEURON, conventions.SKYPILOT),
+}
+_UNLABELLED = {"google": "tpu", "aws": names.ANY_NEURON}
+_MEMORY_LABELS = ("nvidia.com/gpu.memory", "karpenter.k8s.aws/instance-gpu-memory")  # MiB
+_COUNT_LABELS = (
+    "nvidia.com/gpu.count",
+    "cloud.google.com/gke-accelerator-count",
+    "karpenter.k8s.aws/instance-gpu-count",
+    "karpenter.k8s.aws/instance-accelerator-count",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """What a pod asks Kubernetes for, to get the accelerators that its job named."""
+
+    resource: str
+    model: str
+    vendor: str
+    count: int
+    selector: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+
+class Offer(NamedTuple):
+    """One kind of accelerator on a node."""
+
+    resource: str
+    model: str
+    vendor: str
+    installed: int  # withdrawn ones included
+    selector: tuple[tuple[str, str], ...]
+    memory_gb: int = 0  # 0 where unknown
+    multi_host: bool = False
+
+    def device(self, count: int) -> Device:
+        return Device(self.resource, self.model, self.vendor, count, dict(self.selector))
+
+
+def offers_of(labels: Mapping[str, str], capacity: Mapping[str, int]) -> tuple[Offer, ...]:
+    """Reads each node by its own labels, so that conventions mix freely within a cluster."""
+    offers = [
+        _offer(labels, resource, vendor, installed)
+        for resource, installed in sorted(capacity.items())
+        if installed > 0 and (vendor := _vendor_of(resource))
+    ]
+    return tuple(offers) or _not_yet_advertised(labels)
+
+
+def is_accelerator(resource: str) -> bool:
+    return _vendor_of(resource) is not None
+
+
+def _vendor_of(resource: str) -> str | None:
+    if resource.startswith(("nvidia.com/mig-", "nvidia.com/gpu.shared")):
+        return "nvidia"
+    return _VENDORS.get(resource)
+
+
+def _not_yet_advertised(labels: Mapping[str, str]) -> tuple[Offer, ...]:
+    """Cards that the labels count while the device plugin is down or still starting."""
+    if installed := _number(labels, _COUNT_LABELS):
+        for vendor, resource in RESOURCES.items():
+            offer = _offer(labels, resource, vendor, installed)
+            if offer.selector and names.known_vendor(offer.model) == vendor:
+                return (offer,)
+    return ()
+
+
+def _offer(labels: Mapping[str, str], resource: str, vendor: str, installed: int) -> Offer:
+    model, keys = _model(labels, vendor)
+    memory, multi_host = 0, False
+    if vendor == "google":
+        keys.append(conventions.GKE_TOPOLOGY)
+        sides = re.findall(r"\d+", labels.get(conventions.GKE_TOPOLOGY, ""))
+        multi_host = math.prod(map(int, sides)) > installed
+        model += "-multihost" if multi_host else ""
+    elif vendor != "aws":
+        labelled = round(_number(labels, _MEMORY_LABELS) / 1024)
+        # Karpenter calls both sizes `a100`, and both `v100`.
+        if (model, labelled) in (("A100", 80), ("V100", 32)):
+            model = f"{model}-{labelled}GB"
+            keys += _MEMORY_LABELS
+        if vendor == "nvidia":
+            model, keys = _sliced(labels, resource, model, keys)
+        memory = 0 if names.is_slice(model) else names.memory_gb(model) or labelled
+    selector = tuple((key, labels[key]) for key in keys if labels.get(key))
+    return Offer(resource, model, vendor, installed, selector, memory, multi_host)
+
+
+def _model(labels: Mapping[str, str], vendor: str) -> tuple[str, list[str]]:
+    """The model and its label. One that names a known model beats one that does not."""
+    readings = [
+        (names.canonical(labels[key]), key) for key in _MODEL_LABELS[vendor] if labels.get(key)
+    ]
+    for wanted in (vendor, None):
+        for model, key in readings:
+            if names.known_vendor(model) == wanted:
+                return model, [key]
+    return labels.get(DECLARED_MODEL) or _UNLABELLED.get(vendor, names.ANY_GPU), []
+
+
+def _sliced(
+    labels: Mapping[str, str], resource: str, model: str, keys: list[str]
+) -> tuple[str, list[str]]:
+    """Gives a slice a name of its own, even where another label names the whole card."""
+    product = names.canonical(labels.get(conventions.NVIDIA_PRODUCT, ""))
+    whole = resource == RESOURCES["nvidia"]
+    if whole and names.is_slice(product):
+        return product, [conventions.NVIDIA_PRODUCT]
+    card = model.removesuffix("-SHARED")
+    if resource.startswith("nvidia.com/mig-"):
+        own = resource.removesuffix(".shared") + ".product"
+        if labels.get(own):
+            card, keys = names.canonical(labels[own]), [own]
+        profile = resource.removeprefix("nvidia.com/mig-").replace(".shared", "-SHARED")
+        if card.endswith("-SHARED") and not profile.endswith("-SHARED"):
+            profile += "-SHARED"
+        return f"{card.partition('-MIG-')[0]}-MIG-{profile}", keys
+    if partition := labels.get(conventions.GKE_PARTITION):
+        card, keys = names.canonical(f"{card}-MIG-{partition}"), [*keys, conventions.GKE_PARTITION]
+    sharing = [
+        key
+        for key in (conventions.GKE_SHARING, conventions.NVIDIA_SHARING)
+        if labels.get(key, "") not in ("", "none")
+    ]
+    if sharing or not whole or model.endswith("-SHARED"):
+        return f"{card}-SHARED", keys + sharing
+    return card, keys
+
+
+def _number(labels: Mapping[str, str], keys: tuple[str, ...]) -> int:
+    return next((int(labels[key]) for key in keys if labels.get(key, "").isdecimal()), 0)
+
+
+class Wish(NamedTuple):
+    """A request for accelerators, in the names that offers use."""
+
+    model: str | None
+    units: int
+    vendor: str | None = None
+    memory_gb: int | None = None
+    at_least: bool = False
+
+    @classmethod
+    def of(cls, accelerator: Accelerator) -> "Wish":
+        model, units = None, accelerator.count
+        if accelerator.name:
+            model, units = names.model_and_units(accelerator.name, units)
+        vendor = accelerator.vendor.lower() if accelerator.vendor else None
+        return cls(model, units, vendor, accelerator.memory_gb, accelerator.at_least)
+
+    @property
+    def label(self) -> str:
+        size = f"{self.memory_gb}GB{'+' * self.at_least}" if self.memory_gb else names.ANY_GPU
+        return self.model or (f"{self.vendor}:{size}" if self.vendor else size)
+
+    def guess(self) -> Device:
+        """The device to ask for when no node shows how the cluster labels it."""
+        vendor = self.vendor or names.known_vendor(self.model or "") or "nvidia"
+        vendor = vendor if vendor in RESOURCES else "nvidia"
+        return Device(RESOURCES[vendor], self.label, vendor, self.units)
+
+
+@lru_cache(maxsize=16384)
+def preference(wish: Wish, offer: Offer) -> int | None:
+    """None if the offer is not what is wished for; otherwise lower is better."""
+    if offer.multi_host or wish.vendor not in (None, offer.vendor):
+        return None
+    if wish.memory_gb is not None:
+        spare = offer.memory_gb - wish.memory_gb
+        return spare if spare == 0 or (spare > 0 and wish.at_least) else None
+    if wish.model in (None, names.ANY_GPU):
+        return 0 if offer.vendor in ("nvidia", "amd") and not names.is_slice(offer.model) else None
+    if wish.model == offer.model or (wish.model == names.ANY_NEURON and offer.vendor == "aws"):
+        return 0
+    return 1 if names.stands_in_for(offer.model, wish.model or "") else None
+
+
+def right_size(wish: Wish, offer: Offer) -> bool:
+    """A pod takes all of a host's TPU chips or none."""
+    return wish.units == offer.installed or (
+        wish.units < offer.installed and offer.vendor != "google"
+    )

@@ -1,1 +1,0 @@
-"""The worker's end of the tunnels: logs, commands and ports, for a job's owner."""

@@ -1,0 +1,1 @@
+"""Administrators' tools: reading the worker config, checks, accounts and schemas."""

@@ -1,0 +1,1 @@
+"""The Kubernetes account that `broker kubeconfig` makes for a worker."""

@@ -1,0 +1,87 @@
+"""Accounts in several clusters, and one kubeconfig for them all."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from broker.errors import BrokerError
+from workers.admin.accounts.granting import Granting, Token
+from workers.admin.accounts.kubeconfig import Entry, kubeconfig_of
+from workers.admin.accounts.manifests import Account
+from workers.admin.check_context import remedy_for
+from workers.config.settings import Settings
+from workers.kube.api import Api
+from workers.kube.auth.contexts import KubeContext
+from workers.kube.auth.proxies import is_loopback
+from workers.kube.errors import ApiError, KubeError
+
+_T = TypeVar("_T")
+_TIMEOUT_SECONDS = 10
+
+
+async def issue(
+    accounts: Sequence[tuple[KubeContext, Account]], settings: Settings, say: Callable[[str], None]
+) -> str:
+    """No cluster is changed until all of them have accepted a dry run."""
+
+    def telling(context: KubeContext) -> Callable[[str], None]:
+        return lambda line: say(f"{context.name}: {line}")
+
+    async with AsyncExitStack() as cleanup:
+        work = {}
+        for context, account in accounts:
+            strict = settings.kubernetes.of(context.name).strict_tls
+            api = Api(context, timeout=_TIMEOUT_SECONDS, strict_tls=strict)
+            await cleanup.enter_async_context(api)
+            work[context] = Granting(api, account, telling(context))
+        await _in_each(work, Granting.rehearse, "Nothing was changed.")
+        tokens = await _in_each(work, Granting.grant, "Run the command again to finish.")
+    entries = []
+    for (context, account), token in zip(accounts, tokens, strict=True):
+        for note in _notes(context, account, token):
+            telling(context)(note)
+        entries.append(Entry(context, account.namespace, token.text))
+    return kubeconfig_of(entries)
+
+
+async def _in_each(
+    work: dict[KubeContext, Granting], step: Callable[[Granting], Awaitable[_T]], otherwise: str
+) -> list[_T]:
+    answers = await asyncio.gather(*map(step, work.values()), return_exceptions=True)
+    results, failures = [], []
+    for context, answer in zip(work, answers, strict=True):
+        if isinstance(answer, KubeError):
+            failures += [f"{context.name}: {answer}", f"  remedy: {_remedy(answer, context)}"]
+        elif isinstance(answer, BrokerError):
+            failures.append(f"{context.name}: {answer}")
+        elif isinstance(answer, BaseException):
+            raise answer
+        else:
+            results.append(answer)
+    if failures:
+        raise BrokerError("\n".join([*failures, otherwise]))
+    return results
+
+
+def _remedy(error: KubeError, context: KubeContext) -> str:
+    if isinstance(error, ApiError) and error.status == 403:
+        return (
+            "use an administrator's kubeconfig, add --namespace-only if you administer one "
+            "namespace, or hand the output of --dry-run to an administrator"
+        )
+    return remedy_for(error, context)
+
+
+def _notes(context: KubeContext, account: Account, token: Token) -> Iterator[str]:
+    yield f"the account is {account.name} in namespace {account.namespace}"
+    if account.reach == "super-user":
+        yield "warning: it may do anything in this cluster"
+    if token.expires:
+        yield (
+            "warning: the cluster gave no lasting token, so this one expires at "
+            f"{token.expires}. Run the command again before then"
+        )
+    if is_loopback(urlsplit(context.server).hostname or ""):
+        yield f"warning: {context.server} is reached only from this machine's own network"

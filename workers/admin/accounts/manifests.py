@@ -1,0 +1,93 @@
+"""The objects that make up a worker's account."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from workers.cluster.permissions import Permission
+from workers.manifests.naming import token_name
+
+Manifest = dict[str, Any]
+Reach = Literal["cluster", "namespace", "super-user", "existing"]
+"""An `existing` account keeps the rights that it has."""
+
+_RBAC = "rbac.authorization.k8s.io"
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    namespace: str
+    reach: Reach
+    permissions: Sequence[Permission]
+
+
+def wanted(account: Account) -> list[Manifest]:
+    """In the order in which they can be created."""
+    if account.reach == "existing":
+        return [token_secret(account)]
+    # No label: it may come to hold more than ours, and must outlive a deletion by label.
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": account.namespace}}
+    grants = [each for reaches, each in _grants(account) if account.reach in reaches]
+    return [namespace, service_account(account), *grants, token_secret(account)]
+
+
+def unwanted(account: Account) -> list[Manifest]:
+    """What an earlier run with another reach would have left."""
+    if account.reach == "existing":
+        return []
+    return [each for reaches, each in reversed(_grants(account)) if account.reach not in reaches]
+
+
+def service_account(account: Account) -> Manifest:
+    return _object(account, "v1", "ServiceAccount", account.name)
+
+
+def token_secret(account: Account) -> Manifest:
+    secret = _object(account, "v1", "Secret", token_name(account.name))
+    secret["metadata"]["annotations"] = {"kubernetes.io/service-account.name": account.name}
+    return secret | {"type": "kubernetes.io/service-account-token"}
+
+
+def collection_of(manifest: Manifest) -> str:
+    version, namespace = manifest["apiVersion"], manifest["metadata"].get("namespace")
+    root = "/api/v1" if version == "v1" else f"/apis/{version}"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}{scope}/{manifest['kind'].lower()}s"
+
+
+def path_of(manifest: Manifest) -> str:
+    return f"{collection_of(manifest)}/{manifest['metadata']['name']}"
+
+
+def _grants(account: Account) -> list[tuple[tuple[Reach, ...], Manifest]]:
+    # No account or namespace has a colon in its name, so no two accounts share a role.
+    name = f"kube-broker:{account.namespace}:{account.name}"
+
+    def role(kind: str) -> Manifest:
+        wide = kind == "ClusterRole"
+        rules = [each.rule for each in account.permissions if each.cluster_wide == wide]
+        return _object(account, f"{_RBAC}/v1", kind, name) | {"rules": rules}
+
+    def binding(kind: str, own_name: str, role_name: str) -> Manifest:
+        subject = {"kind": "ServiceAccount", "name": account.name, "namespace": account.namespace}
+        return _object(account, f"{_RBAC}/v1", f"{kind}Binding", own_name) | {
+            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": role_name},
+            "subjects": [subject],
+        }
+
+    return [
+        (("cluster", "namespace"), role("Role")),
+        (("cluster", "namespace"), binding("Role", name, name)),
+        (("cluster",), role("ClusterRole")),
+        (("cluster",), binding("ClusterRole", name, name)),
+        (("super-user",), binding("ClusterRole", f"{name}:super-user", "cluster-admin")),
+    ]
+
+
+def _object(account: Account, version: str, kind: str, name: str) -> Manifest:
+    scope = {} if kind.startswith("Cluster") else {"namespace": account.namespace}
+    # With the namespace, since accounts of one name have their cluster roles side by side.
+    labels = {"broker/account": account.name, "broker/namespace": account.namespace}
+    metadata = {"name": name, **scope, "labels": labels}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata}

@@ -1,0 +1,181 @@
+"""Whether a worker could serve a context. It changes nothing in the cluster."""
+
+import asyncio
+import shlex
+from collections.abc import Mapping
+
+from broker.errors import BrokerError
+from broker.model.job import JobSpec
+from broker.model.options import options_of
+from broker.model.sealing import public_key_of
+from workers.admin.report import Finding, Report
+from workers.cluster.identity import secret_of, stored_private_key
+from workers.cluster.permissions import Permission, permissions_for
+from workers.config.settings import OWN_ACCOUNT
+from workers.kube.api import Api
+from workers.kube.auth.contexts import KubeContext
+from workers.kube.errors import ApiError, CredentialError, KubeError, NoAnswer
+from workers.ledger.lease import IdentityClash
+from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.owned_objects import collection_of
+from workers.manifests.pod import final_pod
+from workers.manifests.ports import exposing
+from workers.placement.capacity import Capacity
+from workers.placement.inventory import inventory
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_TIMEOUT_SECONDS = 5
+
+
+async def check_context(context: KubeContext, site: Site, identities: Mapping[str, str]) -> Report:
+    report = Report("context", context.name)
+    report.facts = {
+        "server": context.server,
+        "authentication": context.authentication,
+        "namespace": site.namespace,
+        "missing_permissions": [],
+        "gpus": None,
+    }
+    try:
+        async with Api(
+            context, timeout=_TIMEOUT_SECONDS, strict_tls=site.settings.strict_tls
+        ) as api:
+            missing = await _permissions(api, site, report)
+            if not any(name.endswith(" nodes") for name in missing):
+                await _gpus(api, site, report)
+            if "create pods" not in missing:
+                await _trial_pod(api, site, report)
+            if not {"create services", "create ingresses"}.intersection(missing):
+                await _trial_ports(api, site, report)
+            if "get secrets" not in missing:
+                await _identity(api, site, identities)
+    except KubeError as error:
+        report.reachable = report.reachable or isinstance(error, ApiError)
+        report.findings.append(Finding(str(error), remedy_for(error, context)))
+    except BrokerError as error:
+        problem, _, remedy = str(error).partition(". ")
+        report.findings.append(Finding(problem, remedy))
+    return report
+
+
+async def _permissions(api: Api, site: Site, report: Report) -> list[str]:
+    """Returns those that are missing, such as `create pods`."""
+
+    async def allowed(permission: Permission, verb: str) -> bool:
+        resource, _, subresource = permission.resource.partition("/")
+        attributes = {
+            "verb": verb,
+            "group": permission.group,
+            "resource": resource,
+            "subresource": subresource,
+            "namespace": "" if permission.cluster_wide else site.namespace,
+        }
+        review = await api.create(_REVIEWS, {"spec": {"resourceAttributes": attributes}})
+        report.reachable = True
+        return bool(review["status"]["allowed"])
+
+    missing = []
+    for permission in permissions_for(site):
+        answers = await asyncio.gather(*(allowed(permission, verb) for verb in permission.verbs))
+        verbs = [verb for verb, yes in zip(permission.verbs, answers, strict=True) if not yes]
+        wide = (
+            " in all namespaces"
+            if permission.cluster_wide and permission.resource == "pods"
+            else ""
+        )
+        missing += [f"{verb} {permission.resource}{wide}" for verb in verbs]
+        if verbs:
+            report.findings.append(_lacking(permission, verbs, site.namespace))
+    report.facts["missing_permissions"] = missing
+    return missing
+
+
+def _lacking(permission: Permission, verbs: list[str], namespace: str) -> Finding:
+    where = "across the cluster" if permission.cluster_wide else f"in namespace {namespace}"
+    role = "a ClusterRole" if permission.cluster_wide else f"a Role in {namespace}"
+    problem = f"may not {', '.join(verbs)} {permission.resource} {where}"
+    rule = f'{{apiGroups: ["{permission.group}"], resources: [{permission.resource}], '
+    rule += f"verbs: [{', '.join(verbs)}]}}"
+    remedy = f"let `broker kubeconfig` or the chart grant it, or bind {role} with the rule {rule}"
+    if permission.without:
+        return Finding(f"{problem}, so {permission.without}", remedy, "warning")
+    return Finding(problem, remedy)
+
+
+async def _gpus(api: Api, site: Site, report: Report) -> None:
+    capacity = Capacity()
+    async for page in api.pages("/api/v1/nodes"):
+        for node in page["items"]:
+            capacity.put_node(node)
+    report.facts["gpus"] = found = {each.model: each.total for each in inventory(capacity)}
+    if not found and not site.settings.autoscaler:
+        remedy = "install the vendor's device plugin, or set `autoscaler` if nodes come on demand"
+        report.findings.append(Finding("no node offers a GPU", remedy, "warning"))
+    elif "GPU" in found:
+        problem = f"{found['GPU']} GPUs have no label that names their model"
+        remedy = "install GPU feature discovery, or label their nodes skypilot.co/accelerator=MODEL"
+        report.findings.append(Finding(problem, remedy, "warning"))
+
+
+async def _trial_pod(api: Api, site: Site, report: Report) -> None:
+    """A dry run meets what RBAC does not show: a missing namespace or account, or a webhook."""
+    spec = JobSpec(run="true")
+    pod = final_pod(PodOrder(site, "check", spec, options_of(spec.resources)[0]), None, None)
+    if pod["spec"].get("serviceAccountName") == OWN_ACCOUNT:
+        del pod["spec"]["serviceAccountName"]  # The worker has yet to make it.
+    try:
+        await api.create(site.path("pods"), pod, dryRun="All", fieldValidation="Strict")
+    except ApiError as error:
+        problem = f"a trial pod was refused: {error.message}"
+        if "exceeded quota" in error.message:
+            report.findings.append(Finding(problem, "jobs wait until it has room", "warning"))
+        elif error.status == 404:
+            report.findings.append(Finding(problem, f"kubectl create namespace {site.namespace}"))
+        elif "service account" in error.message:
+            report.findings.append(
+                Finding(problem, "create the account, or correct remote_identity")
+            )
+        else:
+            report.findings.append(Finding(problem, "set what the cluster demands in pod_config"))
+
+
+async def _trial_ports(api: Api, site: Site, report: Report) -> None:
+    spec = JobSpec(run="true", resources={"ports": 8080})
+    for manifest in exposing(PodOrder(site, "check", spec, options_of(spec.resources)[0])):
+        path = collection_of(site, manifest["kind"])
+        try:
+            await api.create(path, manifest, dryRun="All", fieldValidation="Strict")
+        except ApiError as error:
+            problem = f"a trial {manifest['kind']} was refused: {error.message}"
+            if "exceeded quota" in error.message:
+                finding = Finding(problem, "jobs with ports wait until it has room", "warning")
+            else:
+                finding = Finding(problem, "change `ports`, custom_metadata or the template")
+            report.findings.append(finding)
+
+
+async def _identity(api: Api, site: Site, identities: Mapping[str, str]) -> None:
+    key = await stored_private_key(api, site)
+    public = key and public_key_of(key)
+    if key is None and site.context in identities:
+        raise IdentityClash.no_key(site.context, secret_of(site))
+    if identities.get(site.context, public) != public:
+        raise IdentityClash.other_cluster(site.context)
+    for name, identity in identities.items():
+        if identity == public and name != site.context:
+            raise IdentityClash.other_name(site.context, name)
+
+
+def remedy_for(error: KubeError, context: KubeContext) -> str:
+    if isinstance(error, NoAnswer) and error.strict:
+        return "remove `strict_tls: true` from the workers' file"
+    if isinstance(error, NoAnswer) and error.tls:
+        return "check certificate-authority and tls-server-name in the kubeconfig"
+    if isinstance(error, NoAnswer):
+        return f"check that {context.server} is running, and any VPN or proxy on the way"
+    if isinstance(error, CredentialError) or (isinstance(error, ApiError) and error.status == 401):
+        if context.in_cluster:
+            return "mount a valid service account token in the worker's pod"
+        trial = f"kubectl --context {shlex.quote(context.name)} get pods"
+        return f"log in again or mend the kubeconfig, until `{trial}` works"
+    return "ask the cluster's administrator, quoting this message"

@@ -1,0 +1,59 @@
+"""Reading the workers' file."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from broker.errors import InvalidInput
+from broker.jobfiles.from_yaml import yaml_drafts
+from broker.jobfiles.raw_jobs import Draft, Flaw
+from broker.jobfiles.text import open_text, require_text
+from broker.model.problems import problems_of
+from workers.admin.config_check import first_problem
+from workers.config.settings import Settings
+
+
+def read_settings(path: str | None) -> Settings:
+    if not path:
+        return Settings()
+    try:
+        with open_text(path) as stream:
+            text = stream.read()
+        require_text(text)
+        draft = _only_draft(text)
+    except Flaw as flaw:
+        raise InvalidInput(flaw.describe(path)) from None
+    try:
+        fields = _without_blanks(draft.fields or {})
+        settings = Settings.model_validate(fields, context={"folder": Path(path).absolute().parent})
+    except ValidationError as error:
+        problems = list(problems_of(error, Settings))
+    else:
+        if (problem := first_problem(settings)) is None:
+            return settings
+        problems = [problem]
+    flaws = [Flaw(draft.line_of(each.path), each.message, each.path) for each in problems]
+    raise InvalidInput([flaw.describe(path) for flaw in flaws])
+
+
+def _only_draft(text: str) -> Draft:
+    drafts = []
+    for found in yaml_drafts(text):
+        if isinstance(found, Flaw):
+            raise found
+        drafts.append(found)
+    if len(drafts) > 1:
+        raise Flaw(1, "must be one map of settings")
+    return drafts[0] if drafts else Draft({}, lambda _: 1)
+
+
+def _without_blanks(value: Any) -> Any:
+    """A blank setting is as good as left out. Only within pod_config does a null mean more."""
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: each if key == "pod_config" else _without_blanks(each)
+        for key, each in value.items()
+        if each is not None
+    }

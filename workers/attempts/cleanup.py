@@ -1,0 +1,79 @@
+"""Removing the pods of attempts that are over."""
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+
+import structlog
+
+from workers.attempts.deps import Workbench
+from workers.ledger.contexts import ContextLedger
+from workers.outcomes.pod_status import PodView
+from workers.secrets.value_cache import Author
+
+_log = structlog.get_logger()
+
+
+class Sweeper:
+    def __init__(self, bench: Workbench, contexts: ContextLedger, tasks: asyncio.TaskGroup) -> None:
+        self._bench = bench
+        self._contexts = contexts
+        self._tasks = tasks
+        self._taken: set[str] = set()
+        self._unknown: set[str] = set()
+
+    def clear_up(self, author: Author, pods: Sequence[PodView], fence: float) -> None:
+        """After an attempt. Its pods' names stay taken for `fence` seconds."""
+        self._taken.update(pod.uid for pod in pods if not pod.gone)
+        self._start(self._clear_up(author, pods, fence))
+
+    def found(self, pod: PodView) -> None:
+        """A pod with no attempt here: left by a worker that died, or by a stale create."""
+        if pod.gone:
+            self._taken.discard(pod.uid)
+            self._unknown.discard(pod.uid)
+        elif pod.uid not in self._taken:
+            self._taken.add(pod.uid)
+            self._start(self._look_into(pod))
+        elif pod.uid in self._unknown and pod.deleting:
+            # Someone has deleted it, and there is no record to put its outcome in.
+            self._unknown.discard(pod.uid)
+            self._start(self._remove(pod, 0))
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        try:
+            self._tasks.create_task(work)
+        except RuntimeError:
+            # The term is ending, and the watch that calls us outlives it. The next term sweeps.
+            work.close()
+
+    async def _look_into(self, pod: PodView) -> None:
+        ledger = self._bench.ledger
+        standing = await ledger.standing(pod.job_id, pod.attempt)
+        if standing == "over":
+            await self._bench.scribe.save_left_over(pod)
+            await self._remove(pod, await ledger.fence_left(pod.job_id, pod.attempt))
+        elif standing == "unknown":
+            message = f"pod {pod.name} carries our labels, but Redis has no record of its attempt"
+            _log.warning("unknown pod left alone", pod=pod.name)
+            await self._contexts.note("context.unknown_pod", reason="UnknownPod", message=message)
+            self._unknown.add(pod.uid)
+            self.found(self._bench.picture.pods.get(pod.name) or pod.vanished())
+
+    async def _clear_up(self, author: Author, pods: Sequence[PodView], fence: float) -> None:
+        scribe = self._bench.scribe
+        await asyncio.gather(*(scribe.save(author, pod) for pod in pods))
+        scribe.dismiss(author)
+        for pod in pods:
+            if not pod.gone:
+                self._start(self._remove(pod, fence))
+
+    async def _remove(self, pod: PodView, fence: float) -> None:
+        """Deleting stops it. Its name stays taken until the finalizer goes."""
+        calls = self._bench.calls
+        # No kubelet is there to say that it has stopped.
+        orphaned = pod.node is not None and self._bench.picture.node_state(pod.node) != "ready"
+        if orphaned or not pod.deleting:
+            await calls.delete(pod, force=orphaned)
+        if pod.finalized:
+            await asyncio.sleep(fence)
+            await calls.lift_finalizer(pod)

@@ -1,0 +1,23 @@
+"""What all of a context's attempts work with."""
+
+from dataclasses import dataclass
+
+from workers.attempts.owned_objects import Companions
+from workers.attempts.upload_copy import Courier
+from workers.cluster.cache import Picture
+from workers.cluster.pod_calls import PodCalls
+from workers.ledger.attempts import AttemptLedger
+from workers.logs.saver import Scribe
+from workers.manifests.inputs import Site
+
+
+@dataclass(frozen=True)
+class Workbench:
+    site: Site
+    picture: Picture
+    calls: PodCalls
+    ledger: AttemptLedger
+    scribe: Scribe
+    companions: Companions
+    courier: Courier
+    nvidia_runtime: bool

@@ -1,0 +1,107 @@
+"""The life of what an attempt has beside its pods.
+
+Each is recorded, then created before any pod, so that a refusal runs nothing. The record goes
+last, so whichever worker finds it finishes the removal, with no garbage collector.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+from workers.backoff import Backoff
+from workers.cluster.owned_object_calls import CompanionCalls
+from workers.kube.api import Json
+from workers.kube.errors import KubeError
+from workers.ledger.attempts import AttemptLedger
+from workers.ledger.owned_objects import CompanionLedger
+from workers.manifests.inputs import PodOrder
+from workers.manifests.owned_objects import Kind
+from workers.manifests.policy import PodRefused, refusing_nonsense, vetted_draft
+from workers.manifests.ports import endpoints_at, exposing
+from workers.manifests.ssh import shared_key
+from workers.outcomes.outcome import CANCELLED, Outcome
+from workers.outcomes.pod_status import PodView
+
+Trouble = Callable[[str], Awaitable[bool]]
+"""Is told why a create is in doubt, and says whether to try again."""
+
+
+class Companions:
+    def __init__(
+        self,
+        calls: CompanionCalls,
+        ledger: CompanionLedger,
+        attempts: AttemptLedger,
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._calls = calls
+        self._ledger = ledger
+        self._attempts = attempts
+        self._tasks = tasks
+        self._kinds: dict[tuple[str, int], list[Kind]] = {}
+
+    async def recall(self) -> None:
+        """Before any attempt is inherited. It clears up after those that are over."""
+        self._kinds = await self._ledger.recorded()
+        for attempt in list(self._kinds):
+            if await self._attempts.standing(*attempt) != "live":
+                self.clear_up(*attempt, await self._attempts.fence_left(*attempt))
+
+    async def create(self, order: PodOrder, trouble: Trouble, *, in_doubt: bool) -> Outcome | None:
+        """The refusal, if there is one."""
+        try:
+            with refusing_nonsense():
+                manifests = [*exposing(order), *shared_key(order)]
+            if not manifests:
+                return None
+            vetted_draft(order)
+        except PodRefused as refusal:
+            return Outcome("failed", refusal.reason, str(refusal))
+        attempt = order.job_id, order.attempt
+        earlier = self._kinds.get(attempt, [])
+        await self._record(attempt, [*earlier, *(each["kind"] for each in manifests)])
+        for place, manifest in enumerate(manifests):
+            outcome, doubted = await self._create(manifest, trouble, in_doubt)
+            if outcome and not doubted:
+                # A worker that may not create a kind may not delete it either, and would never end.
+                await self._record(attempt, [*earlier, *(e["kind"] for e in manifests[:place])])
+            if outcome:
+                return outcome
+        return None
+
+    def tie_to(self, pod: PodView) -> None:
+        for kind in self._kinds.get((pod.job_id, pod.attempt), ()):
+            self._tasks.create_task(self._calls.tie(kind, pod))
+
+    async def announce(self, pod: PodView, ports: Sequence[int]) -> None:
+        """The pod's own address, unless a Service stands for it."""
+        if "Service" not in self._kinds.get((pod.job_id, pod.attempt), ()):
+            await self._ledger.publish(pod.job_id, pod.attempt, endpoints_at(pod.address, ports))
+
+    def clear_up(self, job_id: str, attempt: int, fence: float) -> None:
+        """After an attempt. A stale create may arrive for `fence` seconds more."""
+        if (kinds := self._kinds.pop((job_id, attempt), None)) is not None:
+            self._tasks.create_task(self._remove(job_id, attempt, kinds, fence))
+
+    async def _record(self, attempt: tuple[str, int], kinds: Sequence[Kind]) -> None:
+        self._kinds[attempt] = list(dict.fromkeys(kinds))
+        await self._ledger.record(*attempt, self._kinds[attempt])
+
+    async def _create(
+        self, manifest: Json, trouble: Trouble, in_doubt: bool
+    ) -> tuple[Outcome | None, bool]:
+        """Also returns whether this worker has sent a create whose fate it does not know."""
+        backoff, doubted = Backoff(), False
+        while True:
+            try:
+                return await self._calls.create(manifest, in_doubt=in_doubt or doubted), doubted
+            except KubeError as error:
+                doubted = True
+                if not await trouble(f"cannot create the {manifest['kind']} yet: {error}"):
+                    return CANCELLED, doubted
+            await backoff.sleep()
+
+    async def _remove(self, job_id: str, attempt: int, kinds: Sequence[Kind], fence: float) -> None:
+        for pause in (0, fence) if fence else (0,):
+            await asyncio.sleep(pause)
+            await asyncio.gather(*(self._calls.delete(kind, job_id, attempt) for kind in kinds))
+        await self._ledger.forget(job_id, attempt)

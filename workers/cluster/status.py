@@ -1,0 +1,84 @@
+"""Keeping Redis told of a context's health and hardware, which clients cannot see themselves."""
+
+import asyncio
+import time
+from dataclasses import asdict
+from typing import NoReturn
+
+import orjson
+
+from workers.cluster.cache import Picture
+from workers.ledger.contexts import ContextLedger
+from workers.ledger.scripts import as_json
+from workers.placement.inventory import inventory, node_stock
+from workers.wakeups import Bell
+
+_SHORTEST_PAUSE = 0.1
+_SIGHT = {
+    "all": "",
+    "nodes": "may not list pods in other namespaces, so free capacity is unknown",
+    "nothing": "may not list nodes, so capacity is unknown",
+}
+
+
+class Stocktaker:
+    """It also stores the nodes' history, so that a takeover forgets none of it."""
+
+    def __init__(self, picture: Picture, ledger: ContextLedger) -> None:
+        self.bell = Bell()
+        self._picture = picture
+        self._ledger = ledger
+        self._described: object = None
+        self._nodes: dict[str, str] = {}
+        self._hardware: dict[str, dict[str, str]] = {}
+
+    async def recall(self) -> None:
+        self._nodes = await self._ledger.table("nodes")
+        stored = await self._ledger.table("hardware")
+        for field, text in stored.items():
+            self._hardware.setdefault(field.partition("/")[0], {})[field] = text
+        records = {field: orjson.loads(text) for field, text in stored.items()}
+        self._picture.history.load(records, time.time())
+
+    async def run(self) -> NoReturn:
+        while True:
+            began = time.monotonic()
+            await self._publish()
+            await asyncio.sleep(min(max(_SHORTEST_PAUSE, 20 * (time.monotonic() - began)), 3.0))
+            await self.bell.wait(600)
+
+    async def _publish(self) -> None:
+        picture = self._picture
+        problem, sight = picture.problem, picture.sight
+        gpus = None
+        if not problem:
+            await self._store_history()
+            unknown = {} if sight == "all" else {"free": None, "largest": None}
+            gpus = as_json([asdict(each) | unknown for each in inventory(picture.capacity)])
+            old, self._nodes = self._nodes, self._node_rows()
+            await self._ledger.rewrite("nodes", old, self._nodes)
+        description = (not problem, problem or _SIGHT[sight], gpus)
+        if description != self._described:
+            self._described = description
+            await self._ledger.describe(ready=not problem, message=description[1], gpus=gpus)
+
+    def _node_rows(self) -> dict[str, str]:
+        by_node: dict[str, list[object]] = {}
+        unknown = dict.fromkeys(("free", "free_cpus", "free_memory"))
+        known = self._picture.sight == "all"
+        for row in node_stock(self._picture.capacity):
+            by_node.setdefault(row.node, []).append(row if known else asdict(row) | unknown)
+        return {name: as_json(rows) for name, rows in by_node.items()}
+
+    async def _store_history(self) -> None:
+        history = self._picture.history
+        history.expire(time.time())
+        old: dict[str, str] = {}
+        new: dict[str, str] = {}
+        while history.changed:
+            name = history.changed.pop()
+            old |= self._hardware.pop(name, {})
+            if records := {field: as_json(each) for field, each in history.records(name).items()}:
+                self._hardware[name] = records
+                new |= records
+        await self._ledger.rewrite("hardware", old, new)

@@ -1,1 +1,0 @@
-"""From the queues to the ledger: taking commands, and their handlers."""

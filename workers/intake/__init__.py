@@ -1,0 +1,1 @@
+"""Taking commands from the queues, authenticating them, and admitting jobs."""

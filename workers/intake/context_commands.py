@@ -1,0 +1,53 @@
+"""The shared queue's handlers for contexts, whose own workers may be gone."""
+
+from broker.errors import NotFound, Refused
+from broker.model.commands import Command, ContextChange, Drain
+from workers.config.settings import Settings
+from workers.intake.dispatch import Handler, Reply, body_of
+from workers.ledger.operations import OperationsLedger
+
+
+class ContextCommands:
+    def __init__(self, ledger: OperationsLedger, settings: Settings) -> None:
+        self.handlers: dict[str, Handler] = {
+            "drain": self._drain,
+            "resume": self._resume,
+            "forget": self._forget,
+        }
+        self._ledger = ledger
+        self._settings = settings
+
+    async def _drain(self, command: Command) -> Reply:
+        body = body_of(command, Drain)
+        await self._set_drained(command.owner, body.context, True)
+        if body.requeue:
+            await self._ledger.evacuate(command.owner, body.context)
+        return {}
+
+    async def _resume(self, command: Command) -> Reply:
+        await self._set_drained(command.owner, body_of(command, ContextChange).context, False)
+        return {}
+
+    async def _forget(self, command: Command) -> Reply:
+        name = body_of(command, ContextChange).context
+        self._require_admin(command.owner)
+        answer = await self._ledger.forget(command.owner, name)
+        if answer == "unknown":
+            raise NotFound(f"There is no context {name!r}.")
+        if answer == "served":
+            raise Refused(f"A worker is serving {name!r}. Stop it, or take {name!r} off its list.")
+        if answer == "active":
+            raise Refused(
+                f"{name!r} still has active jobs. Give them up first, with `broker requeue "
+                "--context NAME --owner OWNER`."
+            )
+        return {}
+
+    async def _set_drained(self, owner: str, name: str, drained: bool) -> None:
+        self._require_admin(owner)
+        if not await self._ledger.set_drained(owner, name, drained):
+            raise NotFound(f"There is no context {name!r}.")
+
+    def _require_admin(self, owner: str) -> None:
+        if not self._settings.may_operate(owner):
+            raise Refused(f"{owner} is not an admin in the workers' file.")

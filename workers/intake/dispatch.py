@@ -1,0 +1,119 @@
+"""From a queue's entry to a handler: every command is carried out, refused aloud, or kept."""
+
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
+
+import structlog
+from pydantic import BaseModel, ValidationError
+from redis.exceptions import RedisError
+
+from broker.errors import BrokerError, InvalidInput
+from broker.model.commands import VERSION, Command
+from broker.model.problems import problems_of
+from workers.config.owners import Owner
+from workers.intake.arq_queue import Delivery, Postponed
+from workers.intake.auth import Keyring
+from workers.ledger.command_log import Receipts
+from workers.ledger.scripts import LeaseLost
+
+Reply = Mapping[str, Any] | None
+Handler = Callable[[Command], Awaitable[Reply]]
+_Body = TypeVar("_Body", bound=BaseModel)
+
+_MOST_SECONDS_AHEAD = 24 * 3600
+
+_log = structlog.get_logger()
+
+
+def body_of(command: Command, model: type[_Body]) -> _Body:
+    try:
+        return model.model_validate_json(command.body)
+    except ValidationError as error:
+        raise InvalidInput([f"body: {each}" for each in problems_of(error, model)[:5]]) from None
+
+
+class Intake:
+    def __init__(
+        self, receipts: Receipts, handlers: Mapping[str, Handler], owners: Mapping[str, Owner]
+    ) -> None:
+        self._keyring = Keyring(owners)
+        self._receipts = receipts
+        self._handlers = handlers
+
+    async def take(self, delivery: Delivery) -> None:
+        try:
+            command = _envelope(delivery)
+        except InvalidInput as error:
+            await self._receipts.refuse_unreadable(*_refusal(error))
+            return
+        route = self._receipts.route(delivery.function)
+        ticket = route.ticket(command)
+        if objection := self._keyring.objection(command, route):
+            _log.warning("command refused", reason="Unauthenticated", message=objection)
+            await self._receipts.refuse(
+                command, ticket, "Unauthenticated", objection, genuine=False
+            )
+            return
+        handled, forgotten, now = await self._receipts.standing(command)
+        if handled:
+            return
+        # A context may be offline for any time, and its secrets have revisions against replays.
+        if untimely := _untimely(command, None if route.context else forgotten, now):
+            await self._receipts.refuse(command, ticket, *_refusal(untimely))
+        else:
+            await self._carry_out(delivery.function, command, ticket)
+
+    async def _carry_out(self, function: str, command: Command, ticket: str) -> None:
+        try:
+            if function not in self._handlers:
+                takes = ", ".join(self._handlers)
+                raise InvalidInput(f"no function {function[:80]!r}; this queue has {takes}")
+            reply = await self._handlers[function](command)
+        except BrokerError as error:
+            await self._receipts.refuse(command, ticket, *_refusal(error))
+        except (Postponed, LeaseLost, RedisError, OSError):
+            raise
+        except Exception as error:
+            # The exception's text may quote what the command holds, so only its place is told.
+            where = "".join(traceback.format_tb(error.__traceback__))
+            _log.error("command set aside", error=type(error).__name__, traceback=where)
+            message = f"its handler crashed with {type(error).__name__}, so it was set aside"
+            await self._receipts.refuse(command, ticket, "HandlerCrashed", message, set_aside=True)
+        else:
+            await self._receipts.finish(command, ticket, reply)
+
+
+def _refusal(error: BrokerError) -> tuple[str, str]:
+    """Its reason and its message, which are also logged."""
+    reason = "InvalidCommand" if isinstance(error, InvalidInput) else type(error).__name__
+    message = "; ".join(str(error).splitlines())[:2000]
+    _log.warning("command refused", reason=reason, message=message)
+    return reason, message
+
+
+def _untimely(command: Command, forgotten: float | None, now: int) -> InvalidInput | None:
+    if forgotten is not None and command.time <= forgotten:
+        return InvalidInput(
+            "command: time: is too old to tell it from a replay. Check the sender's clock."
+        )
+    if command.time > now + _MOST_SECONDS_AHEAD:
+        return InvalidInput(
+            "command: time: is more than a day ahead. Send Unix seconds, and check the clock."
+        )
+    return None
+
+
+def _envelope(delivery: Delivery) -> Command:
+    if delivery.problem:
+        raise InvalidInput(f"an entry of the queue was dropped: {delivery.problem}")
+    match delivery.command:
+        case {"version": int(version)} if version > VERSION:
+            _log.warning("a command waits for a newer worker", version=version)
+            raise Postponed
+    try:
+        return Command.model_validate(delivery.command)
+    except ValidationError as error:
+        raise InvalidInput(
+            [f"command: {each}" for each in problems_of(error, Command)[:5]]
+        ) from None

@@ -1,0 +1,1 @@
+"""Reading kubeconfigs, and keeping their credentials fresh."""

@@ -1,0 +1,158 @@
+"""What commands do to the ledger. Any worker may do this, with or without a lease."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from broker.model.batches import Entry, Shared
+from broker.model.commands import Command
+from broker.model.identity import digest
+from broker.model.job import shape_fields
+from broker.model.options import contexts_of
+from broker.model.secrets import launch_secret_name
+from broker.store.keys import ARQ_PAYLOAD, FORMAT
+from workers.ledger.command_log import mark_of
+from workers.ledger.scripts import Scripts, as_json
+from workers.ledger.uploads import UploadLedger
+
+# Few enough that one script holds Redis for some milliseconds only.
+_ADMITTED_AT_ONCE = 125
+_NO_UPLOAD = (
+    "UploadMissing",
+    "its files are another owner's, are no longer kept, or were not encrypted for any context "
+    "that it may use. Submit it again from the files",
+)
+
+Change = Literal["cancel", "reprioritize", "requeue"]
+
+
+class Arrival(NamedTuple):
+    """With a `refusal`, a reason and a message, the job is recorded as rejected."""
+
+    entry: Entry
+    digest: str
+    refusal: tuple[str, str] | None = None
+
+
+class CommandLedger:
+    def __init__(self, scripts: Scripts) -> None:
+        self._scripts = scripts
+        self._keys = scripts.keys
+        self._uploads = UploadLedger(scripts)
+
+    async def admit(
+        self, command: Command, arrivals: Sequence[Arrival], max_queued: int | None = None
+    ) -> list[str]:
+        """Returns the ids that were left out because their key belongs to another spec."""
+        conflicts: list[str] = []
+        able, refusals = await self._look_at_uploads(command.owner, arrivals)
+        if refusals:
+            arrivals = [
+                each._replace(refusal=each.refusal or refusals.get(each.entry.shared))
+                for each in arrivals
+            ]
+        for step in _in_steps(arrivals):
+            shared: dict[Shared, int] = {}
+            jobs = [
+                _job(command.owner, each, shared.setdefault(each.entry.shared, len(shared)))
+                for each in step
+            ]
+            conflicts += await self._scripts.run(
+                "jobs_admit",
+                command=mark_of(command),
+                owner=command.owner,
+                format=FORMAT,
+                max_queued=max_queued,
+                shared=[_shared(command, each, able.get(each)) for each in shared],
+                jobs=jobs,
+            )
+        return conflicts
+
+    async def _look_at_uploads(
+        self, owner: str, arrivals: Sequence[Arrival]
+    ) -> tuple[dict[Shared, list[str]], dict[Shared, tuple[str, str]]]:
+        """For each spec with uploads: its contexts that can decrypt them, and any refusal."""
+        able, refusals = {}, {}
+        for shared in {each.entry.shared for each in arrivals if each.entry.shared.uploads}:
+            uploads = [each.upload for each in shared.uploads]
+            holders = await self._uploads.contexts_for(owner, uploads)
+            able[shared] = sorted(
+                holders.intersection(contexts_of(shared.spec.resources) or holders)
+            )
+            if refusal := await self._uploads.refusal(owner, uploads):
+                refusals[shared] = refusal
+            elif not able[shared]:
+                refusals[shared] = _NO_UPLOAD
+        return able, refusals
+
+    async def change(
+        self,
+        change: Change,
+        owner: str,
+        ids: Sequence[str],
+        *,
+        admin: bool,
+        priority: int = 0,
+    ) -> tuple[list[str], list[str]]:
+        """Returns the ids that do not exist, and those of other owners' jobs."""
+        missing, foreign = await self._scripts.run(
+            change, owner=owner, ids=list(dict.fromkeys(ids)), admin=admin, priority=str(priority)
+        )
+        return missing, foreign
+
+    async def launches_of(self, ids: Sequence[str]) -> list[bytes]:
+        """The waiting commands that carry these jobs, as arq stores them."""
+        entries = await self._scripts.read("HMGET", self._keys.inbox, *ids)
+        arq_ids = sorted({entry.partition(" ")[0] for entry in entries if entry})
+        # Unlike GET, MGET does not fail on a key of another type, which would block the queue.
+        payloads = [(await self._scripts.read("MGET", ARQ_PAYLOAD + id))[0] for id in arq_ids]
+        return [payload.encode() for payload in payloads if payload]
+
+
+def _in_steps(arrivals: Sequence[Arrival]) -> Iterator[Sequence[Arrival]]:
+    start, work = 0, 0.0
+    for end, arrival in enumerate(arrivals, 1):
+        work += 1 + (len(arrival.entry.after_ids) + len(arrival.entry.shared.uploads)) / 10
+        if work >= _ADMITTED_AT_ONCE or end == len(arrivals):
+            yield arrivals[start:end]
+            start, work = end, 0
+
+
+def _job(owner: str, arrival: Arrival, shared: int) -> tuple[object, ...]:
+    entry = arrival.entry
+    about = {"name": entry.name, "owner": owner, "key": entry.key, "group": entry.shared.spec.group}
+    fields = (("params", entry.params), ("envs", entry.envs), ("after", entry.after))
+    own = {name: value for name, value in fields if value}
+    job = (entry.id, as_json(about), as_json(own), shared, arrival.digest)
+    more: dict[str, object] = {}
+    if arrival.refusal:
+        more["reason"], more["message"] = arrival.refusal
+    if entry.after_ids:
+        more["after"] = entry.after_ids
+        more["named"] = set(entry.after_ids) != set(entry.after)
+    return (*job, more) if more else job
+
+
+def _shared(command: Command, shared: Shared, able: list[str] | None) -> dict[str, object]:
+    owner, spec = command.owner, shared.spec
+    secret = [launch_secret_name(command.id)] if spec.secret_envs else []
+    shape: dict[str, object] = {
+        "owner": owner,
+        "spec": shape_fields(spec),
+    }
+    if contexts := contexts_of(spec.resources):
+        shape["contexts"] = contexts
+    if able:
+        shape["files_for"] = able
+    if secret:
+        shape["launch_secret"] = secret[0]
+    described = {
+        "spec": digest([owner, *secret, shared.fields, *(able or ())]),
+        "json": shared.json.decode(),
+        "line": digest(shape),
+        "shape": as_json(shape),
+        "group": spec.group,
+        "priority": spec.priority or None,
+        "queue_timeout": spec.queue_timeout,
+        "uploads": [each.upload for each in shared.uploads] or None,
+    }
+    return {name: value for name, value in described.items() if value is not None}

@@ -1,0 +1,140 @@
+"""Saving the tail of each pod's log, after its attempt is settled and before it is removed."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import aclosing, suppress
+
+from broker.model.logs import Tail
+from broker.query.jobs import StoredJob
+from workers.intake.auth import Keyring
+from workers.kube.errors import KubeError
+from workers.ledger.contexts import ContextLedger
+from workers.ledger.logs import LogLedger
+from workers.logs.lines import MOST_TAIL_LINES, TailKeeper
+from workers.logs.reading import PodLogs
+from workers.outcomes.missing_programs import programs_in
+from workers.outcomes.pod_status import PodView
+from workers.secrets.value_cache import Author, Confidences
+
+_READS_AT_ONCE = 16
+_READ_SECONDS = 5.0
+_OPENING_SECONDS = 1.0
+
+
+class _Recording:
+    def __init__(self, logs: PodLogs, author: Author, pod: PodView, *, follow: bool) -> None:
+        self.opened = asyncio.Event()
+        self.keeper = TailKeeper(author.ranks)
+        self.task = asyncio.create_task(self._record(logs, author, pod, follow))
+
+    async def _record(self, logs: PodLogs, author: Author, pod: PodView, follow: bool) -> str:
+        """Returns what went wrong, if anything."""
+        # One more than is kept, to learn whether there were more.
+        tail, opened = MOST_TAIL_LINES + 1, self.opened.set
+        try:
+            async with aclosing(
+                logs.read(author, pod, final=True, follow=follow, tail=tail, opened=opened)
+            ) as pages:
+                async for lines in pages:
+                    self.keeper.add(lines)
+        except KubeError as error:
+            return str(error)
+        finally:
+            self.opened.set()
+        return ""
+
+    async def finish(self) -> Tail:
+        try:
+            problem = await asyncio.wait_for(self.task, _READ_SECONDS)
+        except TimeoutError:
+            problem = "its node did not send it in time"
+        return self.keeper.tail(problem and f"The end of the log was not saved: {problem}")
+
+
+class Scribe:
+    """`reachable` says whether a pod's node is there to be asked."""
+
+    def __init__(
+        self,
+        logs: PodLogs,
+        confidences: Confidences,
+        ledger: LogLedger,
+        contexts: ContextLedger,
+        keyring: Keyring,
+        reachable: Callable[[PodView], bool],
+    ) -> None:
+        self._logs = logs
+        self._confidences = confidences
+        self._ledger = ledger
+        self._contexts = contexts
+        self._keyring = keyring
+        self._reachable = reachable
+        self._slots = asyncio.Semaphore(_READS_AT_ONCE)
+        self._recordings: dict[str, _Recording] = {}
+
+    def enrol(self, author: Author) -> None:
+        self._confidences.enrol(author)
+
+    def dismiss(self, author: Author) -> None:
+        self._confidences.dismiss(author)
+
+    def record(self, author: Author, pod: PodView) -> None:
+        """A kubelet drops a deleted pod's log as soon as it stops, whatever its finalizers."""
+        if pod.logging and pod.uid not in self._recordings and self._reachable(pod):
+            self._recordings[pod.uid] = _Recording(self._logs, author, pod, follow=True)
+
+    async def before_deleting(self, author: Author, pods: Iterable[PodView]) -> None:
+        opening = []
+        for pod in pods:
+            self.record(author, pod)
+            opening += [self._recordings[pod.uid].opened] if pod.uid in self._recordings else []
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_OPENING_SECONDS):
+                for opened in opening:
+                    await opened.wait()
+
+    async def missing_programs(self, author: Author, pod: PodView) -> list[str]:
+        """Those that its log says were not found. A shell may have taken a secret for one."""
+        if pod.logging and self._reachable(pod):
+            with suppress(KubeError):
+                async with self._slots:
+                    tail = await _Recording(self._logs, author, pod, follow=False).finish()
+                mask = await self._confidences.mask(author)
+                named = programs_in([text for _, text in tail.lines])
+                return [each for each in named if not mask.is_part(each.encode())]
+        return []
+
+    async def save(self, author: Author, pod: PodView) -> None:
+        if not pod.logging:
+            return
+        tail = Tail(problem="The log was not saved: its pod or its node was gone.")
+        if recording := self._recordings.pop(pod.uid, None):
+            tail = await recording.finish()
+        if tail.problem and not pod.gone and self._reachable(pod):
+            async with self._slots:
+                again = await _Recording(self._logs, author, pod, follow=False).finish()
+            tail = tail if again.problem and tail.lines else again
+        stored = tail.stored(*self._keyring.readers(author.owner))
+        await self._ledger.save(author.job_id, author.attempt, pod.rank, stored)
+
+    async def save_left_over(self, pod: PodView) -> None:
+        """Of an attempt that an earlier lease settled."""
+        job = await self._ledger.unsaved(pod.job_id, pod.attempt, pod.rank)
+        if job and (author := await self._author_of(job, pod)):
+            self.enrol(author)
+            await self.save(author, pod)
+            self.dismiss(author)
+
+    def close(self) -> None:
+        for recording in self._recordings.values():
+            recording.task.cancel()
+
+    async def _author_of(self, job: StoredJob, pod: PodView) -> Author | None:
+        for record in job.attempts():
+            if record["attempt"] == pod.attempt and pod.rank in record.get("logged", ()):
+                secrets, lacking = await self._contexts.secrets_for(job.plan["spec"])
+                ranks, owner = len(record["devices"]), job.about["owner"]
+                return Author(
+                    job.id, pod.attempt, owner, ranks, record["placed_at"], secrets, lacking
+                )
+        return None

@@ -1,0 +1,61 @@
+"""What the pods of a multi-node job need beyond a single pod. It takes no DNS and no CRD.
+
+Once every rank has an address, the worker writes them all into each pod's annotations. An init
+container waits to see that, and only then does the kubelet fill in `main`'s variables.
+"""
+
+from collections.abc import Sequence
+from copy import deepcopy
+
+from workers.manifests import naming, variables
+from workers.manifests.base_pod import Manifest, main_container
+from workers.manifests.helpers import amounts_like, helper_like
+from workers.manifests.inputs import PodOrder
+
+_PEERS_FOLDER = "/var/run/broker/peers"
+_SIGNALS_FOLDER = "/var/run/broker/signals"
+_KUEUE = "kueue.x-k8s.io/"
+
+
+def introduction(addresses: Sequence[str]) -> dict[str, str]:
+    """The annotations that let the ranks start."""
+    return {
+        naming.PEER_LINES: "\n".join(addresses),
+        naming.PEER_LIST: ",".join(addresses),
+        naming.FIRST_PEER: addresses[0],
+    }
+
+
+def join_gang(pod: Manifest, order: PodOrder) -> None:
+    spec, main = pod["spec"], main_container(pod)
+    field = {"fieldPath": f"metadata.annotations['{naming.PEER_LINES}']"}
+    peers = {"downwardAPI": {"items": [{"path": "addresses", "fieldRef": field}]}}
+    volumes = [{"name": "broker-peers", **peers}]
+
+    # An image that is run by `command` may have no shell.
+    image = order.site.default_image if order.spec.command else main["image"]
+    waiter = helper_like(main, "await-peers", image, "BROKER_PEERS", "broker-peers", _PEERS_FOLDER)
+    waiter["resources"] = amounts_like(main, None)
+    # The kubelet can see the waiter end while it still works from its older copy of the pod, and
+    # would then leave `main`'s addresses empty. One more step makes it take up the new copy.
+    again = deepcopy(waiter) | {"name": "confirm-peers"}
+    spec["initContainers"] = [*(spec.get("initContainers") or ()), waiter, again]
+
+    if not order.spec.command:
+        volumes.append({"name": "broker-signals", "emptyDir": {}})
+        done = helper_like(
+            main, naming.DONE, image, "BROKER_SIGNALS", "broker-signals", _SIGNALS_FOLDER
+        )
+        done["resources"] = amounts_like(main, {"cpu": "100m", "memory": "64Mi"})
+        spec["containers"].append(done)
+        main["env"] = variables.merged(main["env"], done["env"])
+        main["volumeMounts"] = [*(main.get("volumeMounts") or ()), *done["volumeMounts"]]
+    spec["volumes"] = [*(spec.get("volumes") or ()), *volumes]
+
+    metadata = pod["metadata"]
+    annotations = metadata.setdefault("annotations", {})
+    annotations["kubectl.kubernetes.io/default-container"] = naming.MAIN
+    if f"{_KUEUE}queue-name" in metadata["labels"]:
+        metadata["labels"][f"{_KUEUE}pod-group-name"] = f"{order.job_id}-{order.attempt}"
+        annotations[f"{_KUEUE}pod-group-total-count"] = str(order.spec.num_nodes)
+        annotations[f"{_KUEUE}retriable-in-group"] = "false"

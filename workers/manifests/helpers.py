@@ -1,0 +1,36 @@
+"""The containers that the broker runs beside `main`, each for one of its scripts."""
+
+from workers.manifests import templating, variables
+from workers.manifests.base_pod import Manifest
+
+
+def helper_like(
+    main: Manifest, name: str, image: str, variable: str, volume: str, folder: str
+) -> Manifest:
+    """As restricted as `main`, so that it passes the same admission rules."""
+    security = {k: v for k, v in (main.get("securityContext") or {}).items() if k != "privileged"}
+    pulling = {"imagePullPolicy": main["imagePullPolicy"]} if "imagePullPolicy" in main else {}
+    return {
+        "name": name,
+        "image": image,
+        "command": ["/bin/sh", "-c", variables.literal(templating.script(f"{name}.sh"))],
+        "env": [{"name": variable, "value": folder}],
+        "volumeMounts": [{"name": volume, "mountPath": folder}],
+        "securityContext": security,
+        **pulling,
+    }
+
+
+def amounts_like(main: Manifest, small: dict[str, str] | None) -> Manifest:
+    """Adds nothing to the pod's requests, yet names all that a ResourceQuota may insist on."""
+    amounts = {
+        bound: {name: each for name, each in (given or {}).items() if name in ("cpu", "memory")}
+        for bound, given in (main.get("resources") or {}).items()
+        if bound in ("requests", "limits")
+    }
+    if small is None:
+        return amounts
+    return {
+        "requests": dict.fromkeys(small, "0"),
+        "limits": {name: small[name] for name in amounts.get("limits", ())},
+    }

@@ -1,0 +1,119 @@
+"""The pod that is sent: a vetted draft, given its name, its accelerator and its place."""
+
+import math
+from dataclasses import replace
+
+from workers.accelerators.offers import Device, Wish
+from workers.accelerators.spellings import Labels, rules_against_slices, spellings_of
+from workers.manifests import naming
+from workers.manifests.base_pod import Manifest, main_container
+from workers.manifests.code import bring_code
+from workers.manifests.gang import join_gang
+from workers.manifests.inputs import PodOrder
+from workers.manifests.paths import with_paths_expanded
+from workers.manifests.policy import refusing_nonsense, vetted_draft
+from workers.manifests.ports import declare_ports
+from workers.manifests.secret_mounts import let_the_job_read_its_key
+from workers.manifests.ssh import equip_for_ssh
+from workers.manifests.stopping import make_stoppable
+from workers.placement.requirements import SPOT_LABELS, tolerations_for
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def final_pod(
+    order: PodOrder, device: Device | None, node: str | None, *, nvidia_runtime: bool = False
+) -> Manifest:
+    """Pinned to `node` by affinity, so that kube-scheduler still has the last word."""
+    with refusing_nonsense():
+        order = replace(order, spec=with_paths_expanded(order))
+    pod = vetted_draft(order)
+    with refusing_nonsense():
+        return _completed(pod, order, device, node, nvidia_runtime)
+
+
+def _completed(
+    pod: Manifest, order: PodOrder, device: Device | None, node: str | None, nvidia_runtime: bool
+) -> Manifest:
+    _identify(pod, order)
+    let_the_job_read_its_key(pod)
+    make_stoppable(pod, order)
+    declare_ports(main_container(pod), order)
+    equip_for_ssh(pod, main_container(pod), order)
+    bring_code(pod, order.spec)
+    if order.spec.num_nodes > 1:
+        join_gang(pod, order)
+    spec = pod["spec"]
+    if timeout := order.spec.timeout:
+        # For when no worker is up. Kubernetes counts the time to start as well.
+        allowed = timeout + order.site.settings.start_timeout
+        spec.setdefault("activeDeadlineSeconds", math.ceil(allowed))
+    spec["tolerations"] = [
+        *(spec.get("tolerations") or ()),
+        *tolerations_for(device, order.option.spot),
+    ]
+    if device:
+        resources = main_container(pod).setdefault("resources", {})
+        for bound in ("requests", "limits"):
+            resources.setdefault(bound, {})[device.resource] = str(device.count)
+        spec["nodeSelector"] = {**device.selector, **(spec.get("nodeSelector") or {})}
+        if nvidia_runtime and device.vendor == "nvidia":
+            spec.setdefault("runtimeClassName", "nvidia")
+    if spec.get("runtimeClassName") == "":
+        del spec["runtimeClassName"]
+    if node:
+        _require_one_of(spec, [{"metadata.name": [node]}], "matchFields")
+        return pod
+    if order.option.accelerator and not (device and device.selector):
+        wish = Wish.of(order.option.accelerator)
+        _require_one_of(spec, spellings_of(wish, order.site.settings.autoscaler))
+    if order.option.spot:
+        _require_one_of(spec, [{key: [value]} for key, value in SPOT_LABELS])
+    if device and (rules := rules_against_slices(device)):
+        _join_terms(spec, [rules], "matchExpressions")
+    return pod
+
+
+def placeholder_pod(order: PodOrder) -> Manifest:
+    """Takes the pod's name and can never run, so that a create still on its way must fail."""
+    # Otherwise like the real one, so that it passes whatever admission rules that would.
+    pod = final_pod(order, None, None)
+    pod["spec"].pop("nodeName", None)
+    pod["spec"]["schedulingGates"] = [{"name": "broker/fence"}]
+    return pod
+
+
+def _identify(pod: Manifest, order: PodOrder) -> None:
+    site, metadata = order.site, pod.setdefault("metadata", {})
+    metadata["name"] = order.pod_name
+    metadata["namespace"] = site.namespace
+    metadata["finalizers"] = [*(metadata.get("finalizers") or ()), naming.FINALIZER]
+    metadata["labels"] = (metadata.get("labels") or {}) | {
+        naming.JOB: order.job_id,
+        naming.ATTEMPT: str(order.attempt),
+        naming.RANK: str(order.rank),
+        naming.INSTALL: site.install,
+    }
+    # A restarted container would be a second run of the same attempt.
+    pod["spec"]["restartPolicy"] = "Never"
+
+
+def _require_one_of(spec: Manifest, choices: list[Labels], kind: str = "matchExpressions") -> None:
+    if not choices:
+        return
+    rules = [
+        [{"key": key, "operator": "In", "values": values} for key, values in choice.items()]
+        for choice in choices
+    ]
+    _join_terms(spec, rules, kind)
+
+
+def _join_terms(spec: Manifest, rules: list[list[Manifest]], kind: str) -> None:
+    """Terms are alternatives, so a new requirement has to join each of those already there."""
+    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    required = affinity.setdefault(_REQUIRED, {})
+    required["nodeSelectorTerms"] = [
+        term | {kind: [*(term.get(kind) or ()), *rule]}
+        for term in required.get("nodeSelectorTerms") or [{}]
+        for rule in rules
+    ]

@@ -1,0 +1,78 @@
+"""Holding a job's pod to `policy`. The pod is judged as it comes out, so no route goes round."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from broker.model.job import overrides_of
+from workers.manifests import naming
+from workers.manifests.base_pod import Manifest, draft_pod, main_container
+from workers.manifests.buckets import data_refusal, mount_buckets
+from workers.manifests.inputs import PodOrder
+from workers.manifests.ports import privileges_of_ports
+from workers.manifests.privileges import Privilege, privileges_of, removals
+from workers.manifests.secret_mounts import object_name
+from workers.manifests.templating import BrokenTemplate
+from workers.placement.requirements import demand_of
+
+
+class PodRefused(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@contextmanager
+def refusing_nonsense() -> Iterator[None]:
+    """pod_config is free-form, and one job's nonsense must not stop a worker."""
+    try:
+        yield
+    except BrokenTemplate as error:
+        raise PodRefused("InvalidPod", str(error)[:1000]) from None
+    except Exception as error:
+        cause = str(error) if isinstance(error, ValueError) else "a field has the wrong type"
+        raise PodRefused("InvalidPod", f"the pod is not valid: {cause}"[:500]) from None
+
+
+def vetted_draft(order: PodOrder) -> Manifest:
+    if refusal := data_refusal(order):
+        raise PodRefused(*refusal)
+    with refusing_nonsense():
+        pod = draft_pod(order)
+        demand_of(pod["spec"], None)  # The fit check must be able to read it.
+        denied = {each for each in privileges_of(pod) if not _granted(each, order)}
+        if denied or overrides_of(order.spec).pod_config:
+            given = draft_pod(_as_the_administrator_made_it(order))
+            denied -= privileges_of(given)
+            denied |= {each for each in removals(given, pod) if not _granted(each, order)}
+        denied |= {each for each in privileges_of_ports(order) if not _granted(each, order)}
+    if denied:
+        rules = sorted({f"policy.{each.rule} does not allow {each.what[:200]}" for each in denied})
+        raise PodRefused("PolicyRefused", "; ".join(rules[:5]))
+    with refusing_nonsense():
+        mount_buckets(pod, main_container(pod), order)
+    return pod
+
+
+def _granted(privilege: Privilege, order: PodOrder) -> bool:
+    rule, what, holder = privilege
+    if rule == "secrets":
+        install = order.site.install
+        if what in {object_name(install, order.owner, each) for each in order.secrets}:
+            return True
+        # No pattern opens another owner's secrets, or the key that unseals them all.
+        if naming.is_brokers_secret(what):
+            return False
+    if rule == "claims" and naming.is_scratch_claim(what):
+        return False
+    if rule == "broker_labels":
+        spec = order.spec
+        ours = {"broker/owner": order.owner, "broker/name": spec.name, "broker/group": spec.group}
+        if ours.get(what) and holder == f"annotations={ours[what]}":
+            return True
+    return order.site.policy.grants(rule, what)
+
+
+def _as_the_administrator_made_it(order: PodOrder) -> PodOrder:
+    spec = order.spec.model_copy(update={"config": None, "volumes": {}})
+    return replace(order, spec=spec, option=replace(order.option, labels={}, image=None))

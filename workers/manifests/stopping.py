@@ -1,0 +1,51 @@
+"""How SIGTERM comes to stop a `command`, which as process 1 would ignore it without a handler."""
+
+import posixpath
+
+from broker.model.job import uploads_of
+from workers.manifests import naming, templating, variables
+from workers.manifests.base_pod import Manifest, main_container
+from workers.manifests.inputs import PodOrder
+from workers.outcomes.bucket_status import COPIER
+
+_SHELLS = ("sh", "bash", "dash", "ash")
+
+
+def make_stoppable(pod: Manifest, order: PodOrder) -> None:
+    """Before the broker's helpers are added, which have nothing that `main` has not."""
+    spec, main = pod["spec"], main_container(pod)
+    command = main.get("command") or []
+    if naming.is_entry(command):
+        return
+    if command and posixpath.basename(command[0]) in _SHELLS:
+        # A shell would die at once, and take with it the programs that could have saved.
+        main["command"] = _supervised(command, shell=command[0])
+    elif spec.get("hostPID") or spec.get("shareProcessNamespace"):
+        return
+    elif "shareProcessNamespace" not in spec and _is_alone(spec, main):
+        spec["shareProcessNamespace"] = True  # The pod's pause container is then process 1.
+    elif command and _has_shell(main, order):
+        main["command"] = _supervised(command, shell="/bin/sh")
+    else:
+        # In an image with no shell this fails, and does no harm.
+        hook = ["/bin/sh", "-c", templating.script("interrupt.sh")]
+        main.setdefault("lifecycle", {}).setdefault("preStop", {"exec": {"command": hook}})
+
+
+def _supervised(command: list[str], shell: str) -> list[str]:
+    script = templating.script("process-1.sh", "command.sh")
+    return [shell, "-c", variables.literal(script), "sh", *command]
+
+
+def _is_alone(spec: Manifest, main: Manifest) -> bool:
+    """Sharing would open another container's processes, variables and files to the job."""
+    return all(
+        each is main or (each["name"].startswith(COPIER) and "restartPolicy" not in each)
+        for each in (*spec["containers"], *(spec.get("initContainers") or ()))
+    )
+
+
+def _has_shell(main: Manifest, order: PodOrder) -> bool:
+    """`run` needs one in the default image, and a workdir or an upload needs one in any."""
+    job = order.spec
+    return main["image"] == order.site.default_image or bool(job.workdir or uploads_of(job))

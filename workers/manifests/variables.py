@@ -1,0 +1,83 @@
+"""A job's environment variables."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from workers.manifests import naming
+from workers.manifests.inputs import PodOrder
+
+Variable = dict[str, Any]
+
+RESULT_PATH = "/dev/termination-log"
+
+_MASTER_PORT = 29500  # torchrun's default
+_OWN_ADDRESS = "status.podIP"
+_PEERS = {
+    "MASTER_ADDR": naming.FIRST_PEER,
+    "NODE_HOST_IPS": naming.PEER_LIST,
+    "SKYPILOT_NODE_IPS": naming.PEER_LINES,
+    "SKYPILOT_SETUP_NODE_IPS": naming.PEER_LINES,
+}
+
+
+def literal(text: str) -> str:
+    """Kubernetes would replace `$(NAME)`, with a secret's value if there is one of that name."""
+    return text.replace("$", "$$")
+
+
+def built_in(order: PodOrder) -> list[Variable]:
+    """Ours, SkyPilot's and Konduktor's."""
+    addresses = {"LOCAL_ADDR": _OWN_ADDRESS} | {
+        name: f"metadata.annotations['{annotation}']" if order.spec.num_nodes > 1 else _OWN_ADDRESS
+        for name, annotation in _PEERS.items()
+    }
+    return plain(built_in_values(order)) + [
+        {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+        for name, path in addresses.items()
+    ]
+
+
+def built_in_values(order: PodOrder) -> dict[str, object]:
+    """Those that are known before the pod exists."""
+    site, accelerator = order.site, order.option.accelerator
+    return {
+        "BROKER_JOB_ID": order.job_id,
+        "BROKER_ATTEMPT": order.attempt,
+        "BROKER_CONTEXT": site.context,
+        "BROKER_RESULT": RESULT_PATH,
+        "BROKER_IN_CLUSTER_CONTEXT_NAME": site.context,
+        "SKYPILOT_IN_CLUSTER_CONTEXT_NAME": site.context,
+        "SKYPILOT_TASK_ID": order.job_id,
+        "SKYPILOT_USER": order.owner,
+        "PYTHONUNBUFFERED": 1,
+        "MASTER_PORT": _MASTER_PORT,
+        "RESTART_ATTEMPT": order.attempt - 1,
+        "RDZV_CONF": f"is_host={'false' if order.rank else 'true'}",
+        **dict.fromkeys(("RANK", "SKYPILOT_NODE_RANK", "SKYPILOT_SETUP_NODE_RANK"), order.rank),
+        **dict.fromkeys(("NUM_NODES", "SKYPILOT_NUM_NODES"), order.spec.num_nodes),
+        **dict.fromkeys(
+            (
+                "NUM_GPUS_PER_NODE",
+                "SKYPILOT_NUM_GPUS_PER_NODE",
+                "SKYPILOT_SETUP_NUM_GPUS_PER_NODE",
+            ),
+            accelerator.count if accelerator else 0,
+        ),
+    }
+
+
+def own(order: PodOrder) -> list[Variable]:
+    """The job's variables, the strongest last."""
+    variables = plain(order.spec.envs | order.spec.params)
+    if order.option.accelerator is None:
+        # CUDA images set this to `all`, which shows a pod the GPUs that others were given.
+        variables += plain({"NVIDIA_VISIBLE_DEVICES": "void"})
+    return variables
+
+
+def merged(*layers: Iterable[Variable]) -> list[Variable]:
+    return list({each["name"]: each for layer in layers for each in layer}.values())
+
+
+def plain(values: Mapping[str, object]) -> list[Variable]:
+    return [{"name": name, "value": literal(str(value))} for name, value in values.items()]

@@ -1,1 +1,0 @@
-"""Pure: a job to its pods' manifests, and a pod's status to an outcome."""

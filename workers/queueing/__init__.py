@@ -1,0 +1,1 @@
+"""Pure: which job goes next, by fair share, limits and reservations."""

@@ -1,0 +1,1 @@
+"""The worker's end of logs, exec, cp, ssh and port-forward."""

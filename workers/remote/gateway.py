@@ -1,0 +1,126 @@
+"""Who may open a tunnel, and how each one ends. No tunnel's failure goes further than this."""
+
+import asyncio
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+from pydantic import TypeAdapter, ValidationError
+
+from broker.errors import BrokerError, Refused
+from broker.model.access import ExecRequest, LogRequest, PortRequest, Request
+from broker.model.commands import Command, OpenTunnel
+from broker.store.address import Address
+from broker.tunnel.cipher import answer_offer
+from broker.tunnel.mux import Switchboard
+from broker.tunnel.stream import Broken, Kind, Tunnel
+from workers.attempts.runner import Attempt
+from workers.config.settings import Settings
+from workers.intake.dispatch import Handler, Reply, body_of
+from workers.kube.api import Api, Json
+from workers.kube.errors import KubeError, NoAnswer
+from workers.logs.reading import PodLogs
+from workers.manifests.inputs import Site
+from workers.remote.log_relay import LogRelay
+from workers.remote.sessions import relay_command, relay_port
+
+MOST_TUNNELS, MOST_TUNNELS_PER_OWNER = 512, 128
+
+_REQUEST: TypeAdapter[Request] = TypeAdapter(Request)
+_log = structlog.get_logger()
+
+
+class Gateway:
+    def __init__(
+        self,
+        address: Address,
+        settings: Settings,
+        api: Api,
+        site: Site,
+        logs: PodLogs,
+        private_key: str,
+        find: Callable[[str, int], Attempt | None],
+    ) -> None:
+        self.handlers: dict[str, Handler] = {"tunnel": self._open}
+        self._switchboard = Switchboard(address)
+        self._settings = settings
+        self._api = api
+        self._site = site
+        self._logs = logs
+        self._private_key = private_key
+        self._find = find
+        self._sessions: dict[asyncio.Task[None], str] = {}
+
+    async def close(self) -> None:
+        for session in self._sessions:
+            session.cancel()
+        await self._switchboard.close()
+
+    async def _open(self, command: Command) -> Reply:
+        body, owner = body_of(command, OpenTunnel), command.owner
+        if (attempt := self._find(body.job, body.attempt)) is None:
+            return {}
+        if attempt.owner != owner and not self._settings.owner(owner).admin:
+            raise Refused(f"Job {body.job} does not belong to {owner}.")
+        held = Counter(self._sessions.values())
+        if held.total() >= MOST_TUNNELS or held[owner] >= MOST_TUNNELS_PER_OWNER:
+            raise Refused(
+                f"Too many tunnels are open. A context allows {MOST_TUNNELS}, and "
+                f"{MOST_TUNNELS_PER_OWNER} for one owner."
+            )
+        key, cipher = answer_offer(body.key, self._private_key)
+        address = await self._switchboard.new_address()
+        tunnel = self._switchboard.connect(address, body.address, cipher)
+        session = asyncio.create_task(self._see_through(tunnel, attempt, owner))
+        self._sessions[session] = owner
+        session.add_done_callback(self._sessions.pop)
+        tunnel.closed.add_done_callback(lambda _: session.cancel())
+        return {"key": key, "address": address}
+
+    async def _see_through(self, tunnel: Tunnel, attempt: Attempt, owner: str) -> None:
+        end: Json
+        try:
+            try:
+                end = await self._serve(tunnel, attempt, owner)
+            except* Exception as errors:
+                end = _failure(errors)
+            with suppress(Broken):
+                await tunnel.send_json(Kind.END, end)
+        finally:
+            tunnel.close()
+
+    async def _serve(self, tunnel: Tunnel, attempt: Attempt, owner: str) -> Json:
+        request = _REQUEST.validate_json((await tunnel.receive()).payload)
+        _log.info("tunnel opened", job=attempt.job_id, owner=owner, purpose=request.purpose)
+        ranks = request.ranks if isinstance(request, LogRequest) else [request.rank]
+        if (beyond := max(ranks, default=0)) >= len(attempt.names):
+            raise Refused(f"The job has no rank {beyond}. Its last is {len(attempt.names) - 1}.")
+        if isinstance(request, LogRequest):
+            await LogRelay(tunnel, self._logs, attempt, request).run()
+            return {}
+        path = self._site.path("pods", attempt.names[request.rank])
+        if isinstance(request, ExecRequest):
+            has_shell = any(pod.scripted for pod in attempt.pods.values())
+            code = await relay_command(tunnel, self._api, path, request, has_shell=has_shell)
+            return {"exit_code": code}
+        if isinstance(request, PortRequest):
+            await relay_port(tunnel, self._api, path, request.port)
+        return {}
+
+
+def _failure(error: BaseException) -> Json:
+    """`passing` says that it is worth asking again."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, KubeError):
+        return {"error": f"Kubernetes: {error}", "passing": isinstance(error, NoAnswer)}
+    if isinstance(error, BrokerError):
+        return {"error": str(error)}
+    if isinstance(error, ValidationError):
+        return {"error": "The worker does not understand the request. Is it an older release?"}
+    # The exception's text may quote what was sent, so only its place is told.
+    where = "".join(traceback.format_tb(error.__traceback__))
+    _log.error("a tunnel failed", error=type(error).__name__, traceback=where)
+    return {"error": f"The worker failed with {type(error).__name__}."}

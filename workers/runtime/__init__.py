@@ -1,0 +1,1 @@
+"""A worker process: starting and stopping, leader election, and wiring its parts together."""

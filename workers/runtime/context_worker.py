@@ -1,0 +1,236 @@
+"""One context's life: reach the cluster, wait for the lease, serve a term, and start over."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NoReturn
+
+import structlog
+from redis.asyncio import Redis
+from redis.exceptions import RedisError
+
+from broker.errors import BrokerError, InvalidInput
+from broker.model.sealing import public_key_of
+from broker.store.address import Address
+from broker.store.connection import explained
+from broker.store.keys import Keys
+from workers.admin.check_context import remedy_for
+from workers.backoff import Backoff
+from workers.cluster.bootstrap import Prepared, prepare
+from workers.cluster.cache import Picture
+from workers.cluster.selection import site_of
+from workers.config.settings import Settings
+from workers.kube.api import Api
+from workers.kube.auth.contexts import Contexts, KubeContext
+from workers.kube.errors import KubeError
+from workers.kube.request_counts import Tally
+from workers.ledger.lease import IdentityClash, Lease, register
+from workers.ledger.memory import watch_memory
+from workers.ledger.scripts import LeaseLost, Scripts
+from workers.monitoring.health import Role, Vitals
+from workers.runtime.leader import Term
+from workers.runtime.shared_tasks import Upkeep
+from workers.wakeups import Doorbells
+
+_STANDBY_POLL_SECONDS = 0.5
+_TROUBLE_SECONDS = 60
+_IDENTITY_POLLS = 6
+
+_log = structlog.get_logger()
+
+
+class _EntryChangedError(Exception):
+    """The kubeconfig now says something else of a context that could not be reached."""
+
+
+class ContextWorker:
+    """Outages of Redis and of the cluster are outlived. Any other error is raised.
+
+    `allowed` is shared by the workers of one process. `load` reads the kubeconfig again.
+    """
+
+    def __init__(
+        self,
+        address: Address,
+        settings: Settings,
+        context: KubeContext,
+        allowed: list[str],
+        load: Callable[[], Contexts],
+    ) -> None:
+        self._address = address
+        self._keys = Keys(address.prefix)
+        self._settings = settings
+        self._context = context
+        self._site = site_of(settings, context, address.prefix)
+        self._load = load
+        self._allowed = allowed
+        self._id = secrets.token_hex(8)
+        self._bells = Doorbells()
+        self._redis: Redis = address.connect(timeout=30)
+        self._upkeep = Upkeep(address, self._redis, settings, self._bells)
+        self._role: Role = "connecting"
+        self._picture: Picture | None = None
+        self._tally = Tally()
+        self._identity_trouble = ""
+
+    async def run(self) -> None:
+        structlog.contextvars.bind_contextvars(context=self._site.context)
+        async with self._redis:
+            while True:
+                try:
+                    await self._work()
+                except* _EntryChangedError:
+                    _log.info("the kubeconfig entry has changed", server=self._context.server)
+                except* BrokerError:
+                    self._role, self._picture = "refused", None
+                    raise
+
+    def vitals(self) -> Vitals:
+        picture = self._picture
+        return Vitals(
+            self._site.context,
+            self._role,
+            current=picture is not None and not picture.problem,
+            watch_ages=picture.watch_ages() if picture else {},
+            api_requests=self._tally.requests,
+            api_errors=self._tally.errors,
+        )
+
+    async def _work(self) -> None:
+        own = self._site.settings
+        api = Api(
+            self._context,
+            concurrency=own.api_concurrency,
+            strict_tls=own.strict_tls,
+            tally=self._tally,
+        )
+        picture = self._picture = Picture(api, self._site)
+        async with api, asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._persist(lambda: self._bells.listen(self._redis, self._keys)))
+            memory = partial(watch_memory, self._redis, self._keys, self._site.context)
+            for duty in (*self._upkeep.duties, memory):
+                tasks.create_task(self._persist(duty))
+            tasks.create_task(picture.run())
+            tasks.create_task(self._persist(lambda: self._serve(api, picture)))
+
+    async def _serve(self, api: Api, picture: Picture) -> NoReturn:
+        site = self._site
+        await register(self._redis, self._keys.prefix, self._allowed)
+        prepared = await self._reach(api)
+        lease = Lease(self._redis, self._keys.prefix, site.context, self._id, self._settings.lease)
+        identity = public_key_of(prepared.private_key)
+        try:
+            if not await lease.acquire(identity, site.namespace):
+                self._role = "standby"
+                _log.info("standing by: another worker has this context")
+                while not await lease.acquire(identity, site.namespace):
+                    await self._bells[f"lease:{site.context}"].wait(_STANDBY_POLL_SECONDS)
+            self._role = "active"
+            _log.info("serving", server=self._context.server, namespace=site.namespace)
+            term = Term(self._address, self._settings, site, api, picture, prepared, lease)
+            await term.run(self._bells)
+        except IdentityClash:
+            await self._unregister_if_unbound()
+            raise
+        finally:
+            self._role = "connecting"
+            await lease.release()
+
+    async def _reach(self, api: Api) -> Prepared:
+        backoff, said = Backoff(0.5, 10), ""
+        await self._report(f"waiting for an answer from {self._context.server}")
+        while True:
+            bound = await self._bound_identity()
+            try:
+                prepared = await prepare(api, self._site, bound)
+            except IdentityClash as clash:
+                await self._await_identity(clash, bound)
+                continue
+            except KubeError as error:
+                if str(error) != said:
+                    said, remedy = str(error), remedy_for(error, self._context)
+                    _log.warning("cannot use the cluster yet", error=said, remedy=remedy)
+                await self._report(said)
+            else:
+                await self._redis.delete(self._keys.trouble(self._site.context))
+                return prepared
+            await backoff.sleep()
+            self._follow_kubeconfig()
+
+    async def _await_identity(self, clash: IdentityClash, bound: str | None) -> None:
+        """The worker stays up, since it may be the only one that can obey a `forget`.
+
+        It returns when it is worth looking at the cluster again.
+        """
+        scripts = Scripts(self._redis, self._keys.prefix, self._site.context)
+        left, active = await scripts.run("context_await_identity")
+        trouble = str(clash)
+        if active:
+            trouble += (
+                f" Before `forget`, give up its {active} active jobs with `broker requeue "
+                f"--context {self._site.context} --owner OWNER`."
+            )
+        while left > 0:
+            await asyncio.sleep(_STANDBY_POLL_SECONDS)
+            before, (left, _) = left, await scripts.run("context_await_identity")
+            if left > before:
+                raise clash  # Another worker is serving the name, so this is the wrong cluster.
+        if trouble != self._identity_trouble:
+            self._identity_trouble = trouble
+            _log.error("cannot serve the context yet", error=trouble)
+        await self._report(trouble)
+        for _ in range(_IDENTITY_POLLS):
+            if await self._bound_identity() == bound:
+                await asyncio.sleep(_STANDBY_POLL_SECONDS)
+
+    def _follow_kubeconfig(self) -> None:
+        """Even a new server is safe to follow: the identity check comes before any job."""
+        old = self._context
+        try:
+            new = self._load().by_name.get(old.name, old)
+        except InvalidInput:
+            return  # Someone may be half way through editing it.
+        if (new, new.cluster) != (old, old.cluster):
+            self._context, self._site = new, site_of(self._settings, new, self._keys.prefix)
+            raise _EntryChangedError
+
+    async def _report(self, trouble: str) -> None:
+        """`broker contexts` shows it for as long as no worker holds the lease."""
+        await self._redis.set(self._keys.trouble(self._site.context), trouble, ex=_TROUBLE_SECONDS)
+
+    async def _bound_identity(self) -> str | None:
+        record = self._keys.context(self._site.context)
+        bound: str | None = await Scripts(self._redis, self._keys.prefix).read(
+            "HGET", record, "identity"
+        )
+        return bound
+
+    async def _unregister_if_unbound(self) -> None:
+        """A refused name never has its say, so a job that fits nowhere would wait for ever."""
+        if not await self._bound_identity():
+            scripts = Scripts(self._redis, self._keys.prefix)
+            await scripts.read("SREM", self._keys.contexts, self._site.context)
+            self._allowed.remove(self._site.context)
+
+    async def _persist(self, work: Callable[[], Awaitable[object]]) -> NoReturn:
+        backoff, clock = Backoff(0.1, 2), asyncio.get_running_loop().time
+        while True:
+            began = clock()
+            try:
+                await asyncio.ensure_future(work())
+            except* LeaseLost:
+                _log.warning("the lease was lost")
+            except* (RedisError, OSError) as errors:
+                _log.warning("trying again", error=str(explained(first(errors), self._address)))
+            # A task group that fails while it is being cancelled reports only the failure.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
+            if clock() - began > 10:
+                backoff.reset()
+            await backoff.sleep()
+
+
+def first(error: Exception) -> Exception:
+    """Out of the groups that tasks wrap it in."""
+    return first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error

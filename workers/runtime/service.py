@@ -1,0 +1,107 @@
+"""A worker process: every served context side by side, until a signal or a fault in our code."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import structlog
+from redis.exceptions import BusyLoadingError, OutOfMemoryError, RedisError
+
+from broker.errors import BrokerError
+from broker.store.address import Address
+from broker.store.connection import explained
+from broker.store.keys import Keys
+from workers.admin.check_redis import durability_risks, require_supported
+from workers.cluster.selection import Selection, select_contexts
+from workers.config.settings import Settings
+from workers.kube.auth.contexts import Contexts
+from workers.ledger.lease import register
+from workers.monitoring.health import answer
+from workers.runtime.context_worker import ContextWorker, first
+
+_log = structlog.get_logger()
+
+
+def serve(
+    address: Address,
+    settings: Settings,
+    only: Sequence[str],
+    load: Callable[[], Contexts],
+    monitor: socket.socket | None = None,
+) -> None:
+    """Stopping never touches pods: the next worker reports how they ended.
+
+    `monitor` is the line on which a monitor asks for the contexts' vitals.
+    """
+    selection = select_contexts(settings, load(), only)
+    for name in selection.lacking:
+        _log.warning("skipping an allowed context that this worker lacks", context=name)
+    with suppress(asyncio.CancelledError):
+        asyncio.run(_serve(address, settings, selection, load, monitor))
+    _log.info("stopped")
+
+
+async def _serve(
+    address: Address,
+    settings: Settings,
+    selection: Selection,
+    load: Callable[[], Contexts],
+    monitor: socket.socket | None,
+) -> None:
+    allowed = list(selection.allowed)
+    workers = {
+        name: ContextWorker(address, settings, each, allowed, load)
+        for name, each in selection.served.items()
+    }
+    _cancel_on_signals()
+    remaining = set(workers)
+
+    async def run(name: str) -> None:
+        try:
+            await workers[name].run()
+        except* BrokerError as errors:
+            # One context's refusal is no reason to stop serving the others.
+            remaining.remove(name)
+            if not remaining:
+                raise
+            _log.error("not serving this context", error=str(first(errors)))
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            if monitor:
+                tasks.create_task(answer(monitor, lambda: [w.vitals() for w in workers.values()]))
+            await _greet(address, allowed)
+            for name in workers:
+                tasks.create_task(run(name))
+    except* BrokerError as errors:
+        raise first(errors) from None
+
+
+async def _greet(address: Address, allowed: list[str]) -> None:
+    """A Redis that is absent from the start is more likely a wrong URL than an outage."""
+    async with address.connect(timeout=10) as redis:
+        try:
+            await require_supported(redis)
+            with suppress(OutOfMemoryError):  # Each context reports that, and waits for room.
+                await register(redis, address.prefix, allowed)
+            for risk in await durability_risks(redis, Keys(address.prefix)):
+                _log.warning("Redis may lose jobs", problem=risk.problem, remedy=risk.remedy)
+        except BusyLoadingError:
+            _log.info("Redis is still loading its data")
+        except (RedisError, OSError) as error:
+            raise explained(error, address) from None
+
+
+def _cancel_on_signals() -> None:
+    main = asyncio.current_task()
+    assert main is not None
+
+    def stop() -> None:
+        # A second signal must not cut short the handing back of the lease.
+        if not main.cancelling():
+            main.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop)

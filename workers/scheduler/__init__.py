@@ -1,0 +1,1 @@
+"""The scheduling loop, which claims waiting jobs and says why the others wait."""

@@ -1,0 +1,102 @@
+"""What a launcher remembers of pods that the cluster would not take, by line."""
+
+from dataclasses import dataclass
+
+from workers.outcomes.outcome import Outcome
+from workers.outcomes.refusals import BLOCKING
+from workers.placement.placing import Answer
+from workers.queueing.cycle import Leave
+
+_REHEARSAL_SECONDS = 2.0
+_LONGEST_PAUSE = 300.0
+# Long enough for another context to take the job.
+_STAND_ASIDE_SECONDS = 15.0
+_MOST_REFUSED_PINS = 2
+_REMEMBERED_SECONDS = 3600.0
+_USUAL = {grow: Leave(grow=grow) for grow in (False, True)}
+
+
+@dataclass
+class _Setback:
+    answer: Answer
+    until: float
+    """Until then no job of the line starts here."""
+    rehearse: bool = False
+    """After that, each needs a successful dry run first."""
+    cleared: bool = False
+    tried: bool = False
+    refused_pins: int = 0
+    misled: int = 0
+    """Claims in a row that a dry run cleared in vain, as when only part of a gang fits a quota."""
+
+
+class Setbacks:
+    """Pure: times are passed in. It outlasts the lines, which vanish while their one job is out."""
+
+    def __init__(self) -> None:
+        self._by_line: dict[str, _Setback] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_line)
+
+    def ended(self, line: str, outcome: Outcome, now: float) -> None:
+        earlier = self._by_line.get(line)
+        answer = Answer("later", outcome.reason or "", outcome.message or "")
+        if outcome.kind != "withdrawn":
+            # An ended pod gives its quota back.
+            if earlier:
+                earlier.misled = 0
+            for each in self._by_line.values():
+                if each.rehearse and not each.misled:
+                    each.until = min(each.until, now)
+            return
+        if outcome.reason in BLOCKING:
+            misled = earlier.misled + earlier.tried if earlier else 0
+            pause = min(_REHEARSAL_SECONDS * 2 ** min(misled, 10), _LONGEST_PAUSE)
+            self._by_line[line] = _Setback(answer, now + pause, rehearse=True, misled=misled)
+        elif outcome.reason == "Unschedulable":
+            refused = (earlier.refused_pins if earlier else 0) + 1
+            self._by_line[line] = _Setback(answer, now, refused_pins=refused)
+        else:
+            refused = earlier.refused_pins if earlier else 0
+            self._by_line[line] = _Setback(answer, now + _STAND_ASIDE_SECONDS, refused_pins=refused)
+
+    def holding(self, line: str, now: float) -> Answer | None:
+        setback = self._by_line.get(line)
+        held = setback and (now < setback.until or (setback.rehearse and not setback.cleared))
+        return setback.answer if setback and held else None
+
+    def leave(self, line: str, now: float, *, grow: bool) -> Leave | None:
+        if (setback := self._by_line.get(line)) is None:
+            return _USUAL[grow]
+        if self.holding(line, now):
+            return None
+        # A scheduler that keeps refusing our choice knows something that the picture does not.
+        return Leave(setback.refused_pins < _MOST_REFUSED_PINS, grow, several=not setback.rehearse)
+
+    def to_rehearse(self, now: float) -> list[str]:
+        return [
+            line
+            for line, each in self._by_line.items()
+            if each.rehearse and not each.cleared and each.until <= now
+        ]
+
+    def rehearsed(self, line: str, refusal: Outcome | None, now: float) -> None:
+        if refusal and refusal.reason in BLOCKING:
+            # The last claim was not in vain: it is what fills the quota now.
+            self._by_line.pop(line, None)
+            self.ended(line, refusal, now)
+        elif setback := self._by_line.get(line):
+            setback.cleared = True
+
+    def claimed(self, line: str) -> None:
+        if setback := self._by_line.get(line):
+            setback.cleared, setback.tried = False, setback.cleared
+
+    def next_change(self, now: float) -> float | None:
+        """Also forgets what is long past."""
+        for line in [n for n, s in self._by_line.items() if s.until < now - _REMEMBERED_SECONDS]:
+            del self._by_line[line]
+        return min(
+            (each.until for each in self._by_line.values() if each.until > now), default=None
+        )

@@ -1,0 +1,81 @@
+"""A launcher's copy of the waiting lines, of usage and of reservations, kept in step with Redis."""
+
+import time
+from collections.abc import Mapping
+
+from workers.ledger.contexts import ContextLedger
+from workers.ledger.lines import LineLedger
+from workers.manifests.inputs import Site
+from workers.queueing.fair_queue import Front
+from workers.queueing.shares import Usage
+from workers.scheduler.lines import Line
+from workers.secrets.selection import OwnersSecrets
+
+
+class Board:
+    def __init__(self, site: Site, ledger: LineLedger, contexts: ContextLedger) -> None:
+        self.lines: dict[str, Line] = {}
+        self.usage = Usage()
+        self.reserved_here: set[str] = set()
+        self.reserved_elsewhere: set[str] = set()
+        self.secrets_version = ""
+        self.newest = 0.0
+        """When the latest line was first seen."""
+        self.outdated = True
+        self.drained = False
+        self._site = site
+        self._ledger = ledger
+        self._contexts = contexts
+        self._surveyed = 0
+        self._secrets: dict[str, OwnersSecrets] = {}
+        self._clock_offset = 0.0
+
+    @property
+    def owners(self) -> list[str]:
+        """Those who had a line at the last survey."""
+        return list(self._secrets)
+
+    def redis_time(self, monotonic: float) -> float:
+        return monotonic + self._clock_offset
+
+    async def survey(self) -> None:
+        self.outdated = False
+        while True:
+            survey = await self._ledger.survey(self._surveyed)
+            self._clock_offset = survey.now - time.monotonic()
+            # First, so that no line is ever judged without its secrets.
+            arriving = {about["owner"] for _, about, _ in survey.changed}
+            await self._read_secrets(arriving, survey.secrets_version)
+            now = time.monotonic()
+            for line_id, about, front in survey.changed:
+                if line := self.lines.get(line_id) or Line.of(
+                    line_id, about, self._site, self._secrets[about["owner"]], now
+                ):
+                    line.front, line.told = front, None
+                    self.lines[line_id] = line
+                    self.newest = max(self.newest, line.since)
+            self._surveyed, self.drained = survey.reached, survey.drained
+            self.update(survey.reserved_here, survey.usage)
+            self.reserved_here = set(survey.reserved_here)
+            self.reserved_elsewhere = survey.reserved_elsewhere
+            if survey.complete:
+                break
+
+    def update(self, fronts: Mapping[str, Front], usage: Usage) -> None:
+        self.usage = usage
+        for line_id, front in fronts.items():
+            if not front.tickets:
+                self.lines.pop(line_id, None)
+            elif line_id in self.lines:
+                self.lines[line_id].front = front
+
+    async def _read_secrets(self, arriving: set[str], version: str) -> None:
+        known = self._secrets if version == self.secrets_version else {}
+        self._secrets = {
+            owner: known[owner] if owner in known else await self._contexts.secrets_of(owner)
+            for owner in arriving | {line.owner for line in self.lines.values()}
+        }
+        if version != self.secrets_version:
+            for line in self.lines.values():
+                line.review_secrets(self._site, self._secrets[line.owner])
+        self.secrets_version = version

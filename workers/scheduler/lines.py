@@ -1,0 +1,139 @@
+"""A launcher's copy of the waiting lines, and what this context has learnt about each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from broker.model.job import JobSpec
+from broker.model.options import options_of
+from broker.model.pod_config import KUEUE_LABEL
+from broker.model.secrets import is_launch_secret
+from broker.store.secret_refs import Holding
+from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.policy import PodRefused, vetted_draft
+from workers.outcomes.avoidance import AVOIDANCES, Avoidance
+from workers.placement.placing import Answer, Candidate, Ground, answer_for, keeping_off
+from workers.placement.requirements import demand_of
+from workers.queueing.fair_queue import Front
+from workers.queueing.limits import fewest_gpus, over_limit, within
+from workers.secrets.selection import OwnersSecrets
+
+_NO_KEY = Answer(
+    "never", "UploadMissing", "the job's files were not encrypted for this context. Submit it again"
+)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a spec comes to in one context. With no candidates, `refusal` says why."""
+
+    spec: JobSpec
+    candidates: Sequence[Candidate]
+    refusal: Answer | None = None
+
+    def answer(
+        self, ground: Ground, missing_secrets: Sequence[str], max_gpus: int | None
+    ) -> Answer:
+        count = self.spec.num_nodes
+        allowed = within(self.candidates, count, max_gpus)
+        if max_gpus is not None and self.candidates and not allowed:
+            return over_limit(fewest_gpus(self.candidates, count), max_gpus)
+        answer = self.refusal or answer_for(ground, allowed, count)
+        if missing_secrets and answer.fit != "never":
+            names = ", ".join(name for name in missing_secrets if not is_launch_secret(name))
+            message = (
+                f"lacks the secret {names}. Create it to send it here"
+                if names
+                else "has not received the secret values that were submitted with the job"
+            )
+            return Answer("later", "SecretMissing", message)
+        return answer
+
+
+def shape_of(site: Site, owner: str, spec: JobSpec, secrets: Sequence[Holding] = ()) -> Shape:
+    candidates = []
+    refusal = Answer("never", "NeverFits", "the job is kept to other contexts")
+    for place, option in enumerate(options_of(spec.resources)):
+        if not option.allows(site.context):
+            continue
+        if option.image and not option.image_in(site.context):
+            refusal = Answer("never", "NeverFits", "image_id has no entry for this context")
+            continue
+        try:
+            pod = vetted_draft(PodOrder(site, owner, spec, option, secrets))
+        except PodRefused as error:
+            refusal = Answer("never", error.reason, str(error))
+            continue
+        demand = demand_of(pod["spec"], option.accelerator, spot=option.spot)
+        candidates.append(
+            Candidate(place, demand, KUEUE_LABEL in pod["metadata"].get("labels", ()))
+        )
+    return Shape(spec, candidates, None if candidates else refusal)
+
+
+@dataclass(eq=False)
+class Line:
+    id: str
+    owner: str
+    shape: Shape
+    since: float
+    launch_secret: str | None = None
+    secrets: Sequence[Holding] = ()
+    missing_secrets: Sequence[str] = ()
+    front: Front = field(default_factory=Front)
+    told: Answer | None = None
+    """What Redis holds as this context's verdict."""
+    avoidance: Avoidance = field(default_factory=Avoidance)
+    may_return: bool = False
+    """Whether its jobs may now go back to the nodes that they avoid, if no other has room."""
+
+    @property
+    def candidates(self) -> Sequence[Candidate]:
+        usual = self.shape.candidates
+        if not self.avoidance.nodes:
+            return usual
+        elsewhere = [keeping_off(each, self.avoidance.nodes) for each in usual]
+        return [*elsewhere, *usual] if self.may_return else elsewhere
+
+    @property
+    def count(self) -> int:
+        return self.shape.spec.num_nodes
+
+    @classmethod
+    def of(
+        cls,
+        line_id: str,
+        about: Mapping[str, Any],
+        site: Site,
+        secrets: OwnersSecrets,
+        now: float,
+    ) -> "Line | None":
+        """None if its jobs are for other contexts, or for a later release."""
+        if site.context not in about.get("contexts", [site.context]):
+            return None
+        try:
+            owner, spec = about["owner"], JobSpec.model_validate(about["spec"])
+        except ValidationError:
+            return None  # A newer worker admitted it, and will run it.
+        own = about.get("launch_secret")
+        present, missing = secrets.for_job(spec.secrets, own)
+        avoidance = AVOIDANCES.validate_python(about.get("avoid", {})).get(
+            site.context, Avoidance()
+        )
+        if avoidance.refusal:
+            shape = Shape(spec, (), Answer("never", *avoidance.refusal))
+        elif site.context in about.get("files_for", [site.context]):
+            shape = shape_of(site, owner, spec, present)
+        else:
+            shape = Shape(spec, (), _NO_KEY)
+        return cls(line_id, owner, shape, now, own, present, missing, avoidance=avoidance)
+
+    def review_secrets(self, site: Site, secrets: OwnersSecrets) -> None:
+        """What policy allows a pod depends on the secrets that it gets."""
+        spec = self.shape.spec
+        present, self.missing_secrets = secrets.for_job(spec.secrets, self.launch_secret)
+        settled = self.shape.refusal is _NO_KEY or self.avoidance.refusal
+        if present != self.secrets and not settled:
+            self.secrets, self.shape = present, shape_of(site, self.owner, spec, present)

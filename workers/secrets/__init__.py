@@ -1,0 +1,1 @@
+"""Owners' secrets: their records, their copies in Kubernetes, and masking their values."""

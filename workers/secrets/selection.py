@@ -1,0 +1,28 @@
+"""Whether a context has the secrets that a job needs."""
+
+from collections.abc import Sequence
+
+from broker.model.secrets import is_launch_secret
+from broker.store.secret_refs import Holding
+
+
+class OwnersSecrets:
+    """One owner's, as one context sees them. Thousands of lines may each have one of their own."""
+
+    def __init__(self, holdings: Sequence[Holding], context: str) -> None:
+        self._here = {h.name: h for h in holdings if h.context == context and not h.deleted}
+        lasting = [each for each in holdings if not is_launch_secret(each.name)]
+        latest = {each.name: each for each in sorted(lasting, key=lambda each: each.revision)}
+        self._all = [name for name, each in latest.items() if not each.deleted]
+
+    def for_job(
+        self, named: Sequence[str] | None = None, launch_secret: str | None = None
+    ) -> tuple[list[Holding], list[str]]:
+        """Of a job's secrets, those that the context holds and the names of those that it lacks.
+
+        A job that has `named` none gets all, bar any whose latest revision is a deletion. The
+        secret of its own launch command comes last, so its variables win.
+        """
+        here, wanted = self._here, sorted(set(self._all if named is None else named))
+        wanted += [launch_secret] if launch_secret else []
+        return [here[n] for n in wanted if n in here], [n for n in wanted if n not in here]

@@ -1,0 +1,142 @@
+"""The secret values that running pods know, so that their logs can be masked.
+
+A pod keeps a variable's old value after its secret has changed. So a replaced value stays in
+Redis, sealed for this context, until the attempts that began before the change have gone.
+"""
+
+import asyncio
+from base64 import b64decode
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from broker.errors import InvalidInput
+from broker.model.sealing import Address, public_key_of, seal, unseal
+from broker.model.secrets import is_launch_secret
+from broker.store.secret_refs import Holding
+from workers.kube.api import Api
+from workers.kube.errors import ApiError, KubeError
+from workers.ledger.logs import LogLedger, Retired
+from workers.manifests.inputs import Site
+from workers.manifests.secret_mounts import object_name
+from workers.secrets.masking import Mask
+
+_MOST_CACHED = 64
+_SWEEP_SECONDS = 30.0
+
+
+class Unmaskable(KubeError):
+    """A value that the pod knew is gone."""
+
+    def __str__(self) -> str:
+        return "its secrets are gone, so they could not be masked"
+
+
+@dataclass(eq=False)
+class Author:
+    """An attempt, as far as its log goes. `lacking` names secrets that it had, and are gone."""
+
+    job_id: str
+    attempt: int
+    owner: str
+    ranks: int
+    placed_at: float
+    secrets: Sequence[Holding]
+    lacking: Sequence[str] = ()
+
+
+class Confidences:
+    def __init__(self, api: Api, site: Site, ledger: LogLedger, private_key: str) -> None:
+        self._api = api
+        self._site = site
+        self._ledger = ledger
+        self._private_key = private_key
+        self._authors: Counter[Author] = Counter()
+        self._retired: dict[Retired, Sequence[bytes]] = {}
+        self._masks: dict[object, Mask] = {}
+        self._changes = 0
+
+    def enrol(self, author: Author) -> None:
+        """Its values stay at hand until it has been dismissed as often."""
+        self._authors[author] += 1
+
+    def dismiss(self, author: Author) -> None:
+        self._authors[author] -= 1
+        if not self._authors[author]:
+            del self._authors[author]
+
+    def in_use(self, owner: str, name: str) -> bool:
+        return any(
+            author.owner == owner and any(each.name == name for each in author.secrets)
+            for author in self._authors
+        )
+
+    async def mask(self, author: Author) -> Mask:
+        if any(map(is_launch_secret, author.lacking)):
+            raise Unmaskable
+        names = tuple(object_name(self._site.install, author.owner, s) for s in author.secrets)
+        while True:
+            retired = tuple(each for each in self._retired if _predates(author, each))
+            if mask := self._masks.get((names, retired)):
+                return mask
+            changes = self._changes
+            values = [value for each in retired for value in self._retired[each]]
+            for name, secret in zip(names, author.secrets, strict=True):
+                values += await self._values(name, author, secret)
+            if changes == self._changes:
+                if len(self._masks) >= _MOST_CACHED:
+                    self._masks.clear()
+                self._masks[names, retired] = Mask(values)
+
+    async def retire(self, owner: str, name: str, data: Mapping[str, str]) -> None:
+        """Just before a Secret is replaced or deleted. `data` is as Kubernetes has it."""
+        if is_launch_secret(name) or not any(each.owner == owner for each in self._authors):
+            return
+        # With a margin for attempts that are claimed while the change is on its way.
+        retired = Retired(owner, int((await self._ledger.now() + _SWEEP_SECONDS) * 1e6))
+        values = {key: b64decode(text) for key, text in data.items()}
+        sealed = seal(values, self._address(retired), public_key_of(self._private_key))
+        await self._ledger.retire(retired, sealed)
+        self._retired[retired] = list(values.values())
+
+    def changed(self) -> None:
+        self._changes += 1
+        self._masks.clear()
+
+    async def recall(self) -> None:
+        for retired, sealed in (await self._ledger.retired()).items():
+            try:
+                values = unseal(sealed, self._address(retired), self._private_key)
+            except InvalidInput:  # The context has a new key.
+                await self._ledger.forget(retired)
+            else:
+                self._retired[retired] = list(values.values())
+
+    async def sweep(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            for retired in list(self._retired):
+                if not any(_predates(author, retired) for author in self._authors):
+                    del self._retired[retired]
+                    self.changed()
+                    await self._ledger.forget(retired)
+
+    async def _values(self, name: str, author: Author, holding: Holding) -> list[bytes]:
+        try:
+            secret = await self._api.get(self._site.path("secrets", name))
+        except ApiError as error:
+            if error.reason != "NotFound":
+                raise
+            retired = any(_predates(author, each) for each in self._retired)
+            if is_launch_secret(holding.name) or not retired:
+                raise Unmaskable from None
+            return []
+        return [b64decode(text) for text in (secret.get("data") or {}).values()]
+
+    def _address(self, retired: Retired) -> Address:
+        return Address(retired.owner, "", "retired", self._site.context, retired.microseconds)
+
+
+def _predates(author: Author, retired: Retired) -> bool:
+    return author.owner == retired.owner and author.placed_at * 1e6 <= retired.microseconds

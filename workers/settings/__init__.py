@@ -1,1 +1,0 @@
-"""The workers' file: its models, and reading it."""

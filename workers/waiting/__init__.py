@@ -1,1 +1,0 @@
-"""The waiting lines as one context sees them."""
