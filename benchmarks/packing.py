@@ -9,23 +9,21 @@ import random
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from benchmarks.alibaba import Task, read_nodes, read_tasks
 from benchmarks.rig import Rig, rig
+from broker.types import Json
 
 _GPU = "nvidia.com/gpu"
 _PODS = "/api/v1/namespaces/default/pods"
 _QUIET_SECONDS = 8
 
-Manifest = dict[str, Any]
 
-
-def gpus_in(nodes: list[Manifest]) -> int:
+def gpus_in(nodes: list[Json]) -> int:
     return sum(int(node["status"]["allocatable"][_GPU]) for node in nodes)
 
 
-def sample(folder: Path, seed: int) -> tuple[list[Manifest], list[Task]]:
+def sample(folder: Path, seed: int) -> tuple[list[Json], list[Task]]:
     """Nodes, and shuffled tasks until they ask for all of their GPUs."""
     rng, nodes = random.Random(seed), read_nodes(folder)
     nodes = rng.sample(nodes, len(nodes) // 4)
@@ -44,7 +42,7 @@ def through_broker(servers: Rig, tasks: list[Task]) -> None:
 
 
 def through_kube_scheduler(servers: Rig, tasks: list[Task]) -> None:
-    def pod(place: int, task: Task) -> Manifest:
+    def pod(place: int, task: Task) -> Json:
         asked = task.resources()
         limits = {"cpu": asked["cpus"], "memory": asked["memory"], _GPU: str(task.gpus)}
         container = {"name": "main", "image": "none", "resources": {"limits": limits}}
@@ -55,7 +53,7 @@ def through_kube_scheduler(servers: Rig, tasks: list[Task]) -> None:
 
 async def bound_sizes(servers: Rig) -> list[int]:
     """The GPUs of each pod that kube-scheduler has bound, once it has stopped binding."""
-    pods: list[Manifest] = []
+    pods: list[Json] = []
     async with servers.api() as api, asyncio.timeout(600):
         while True:
             await asyncio.sleep(_QUIET_SECONDS)
@@ -66,7 +64,7 @@ async def bound_sizes(servers: Rig) -> list[int]:
 
 
 def measure(
-    nodes: list[Manifest], tasks: list[Task], send: Callable[[Rig, list[Task]], None]
+    nodes: list[Json], tasks: list[Task], send: Callable[[Rig, list[Task]], None]
 ) -> tuple[float, float]:
     with rig() as servers:
         servers.create_all("/api/v1/nodes", nodes)

@@ -11,7 +11,7 @@ from statistics import mean
 
 from benchmarks.alibaba import Task, read_tasks
 from benchmarks.simulator import Context, Job, Simulation, Terms, demand_for
-from workers.config.scheduling import Scheduling
+from workers.config.settings import Scheduling
 from workers.queueing.cycle import Rules
 from workers.sandbox.nodes import node_manifest
 

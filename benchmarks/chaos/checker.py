@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from benchmarks.chaos.audit import History, Pod
-from benchmarks.chaos.evidence import Evidence, Json
+from benchmarks.chaos.evidence import Evidence
+from broker.types import Json
 
 _ENDS = ("succeeded", "failed", "cancelled", "rejected")
 # A worker whose watch is hung learns this much later, at most, that a node had left.

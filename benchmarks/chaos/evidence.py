@@ -2,13 +2,11 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
 
 from redis import Redis
 
 from benchmarks.chaos.audit import History
-
-Json = dict[str, Any]
+from broker.types import Json
 
 
 @dataclass

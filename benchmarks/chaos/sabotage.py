@@ -3,8 +3,8 @@
 import sys
 
 from broker.cli import main
+from broker.types import Json
 from workers.cluster.pod_calls import PodCalls
-from workers.kube.api import Json
 from workers.kube.errors import ApiError
 from workers.ledger.lease import Lease
 from workers.outcomes.outcome import Outcome

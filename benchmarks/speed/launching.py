@@ -14,7 +14,6 @@ from benchmarks.rig import Rig, cpu_seconds, rig
 from benchmarks.speed.figures import Figure, percentile, wait_for
 from benchmarks.speed.scenery import (
     JOB,
-    Json,
     add_namespace,
     arrivals,
     like_ours,
@@ -24,6 +23,7 @@ from benchmarks.speed.scenery import (
     sweep,
 )
 from broker import AsyncClient
+from broker.types import Json
 from workers.kube.errors import ApiError
 from workers.manifests.naming import pod_name
 from workers.sandbox import programs

@@ -11,7 +11,6 @@ from benchmarks.rig import Rig, megabytes, rig
 from benchmarks.speed.figures import Figure, wait_for
 from benchmarks.speed.scenery import (
     JOB,
-    Json,
     add_namespace,
     arrivals,
     plain_redis,
@@ -19,6 +18,7 @@ from benchmarks.speed.scenery import (
     start_installation,
     sweep,
 )
+from broker.types import Json
 from workers.sandbox.nodes import node_manifest
 
 _SAMPLES = 100

@@ -11,15 +11,14 @@ import redis
 from benchmarks.rig import Rig
 from broker import JobSpec
 from broker.model.options import options_of
+from broker.types import Json
 from workers.accelerators.offers import Device
-from workers.config.settings import ContextSettings
+from workers.config.context import ContextSettings, Site
 from workers.kube.api import Api
 from workers.kube.watch import Watch
-from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.inputs import PodOrder
 from workers.manifests.pod import final_pod
 from workers.sandbox.processes import Process
-
-Json = dict[str, Any]
 
 JOB: Json = {
     "resources": {"accelerators": "L4:1", "cpus": 1, "memory": 1},

@@ -1,13 +1,10 @@
 """Contexts, nodes and owners' queues, at a cost that does not grow with the number of jobs."""
 
-from typing import Any
-
 from broker.model.records import STATES
 from broker.query.jobs import JobReader
 from broker.store.connection import Connection
 from broker.store.contexts import read_contexts, read_nodes
-
-Json = dict[str, Any]
+from broker.types import Json
 
 _INDEXED = [state for state in STATES if state != "submitted"]
 

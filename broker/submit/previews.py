@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from broker.errors import Unreachable
 from broker.model.commands import MOST_SPECS_PER_QUERY, Function
@@ -14,8 +13,7 @@ from broker.query.obstacles import unavailable, while_drained
 from broker.store.connection import Connection
 from broker.store.contexts import ContextRecord, read_contexts
 from broker.submit.outbox import Outbox
-
-_Answer = dict[str, Any]
+from broker.types import Json
 
 _NO_ANSWER = {"fit": "unknown", "reason": "WorkerDown", "message": "its worker did not answer"}
 
@@ -43,13 +41,13 @@ class Previewer:
         self,
         function: Function,
         specs: Sequence[JobSpec],
-        spell: Callable[[JobSpec], _Answer],
+        spell: Callable[[JobSpec], Json],
         contexts: Mapping[str, ContextRecord],
-    ) -> list[_Answer]:
+    ) -> list[Json]:
         """One answer for each job and context. Jobs that `spell` alike are asked about once."""
         if not contexts:
             raise Unreachable("No context is registered. Start `broker worker` first.")
-        questions: dict[str, _Answer] = {}
+        questions: dict[str, Json] = {}
         ids = []
         for spec in specs:
             ids.append(digest(question := spell(spec)))
@@ -76,10 +74,8 @@ class Previewer:
             ]
         return rows
 
-    async def _ask(
-        self, function: Function, context: str, questions: list[_Answer]
-    ) -> list[_Answer]:
-        answers: list[_Answer] = []
+    async def _ask(self, function: Function, context: str, questions: list[Json]) -> list[Json]:
+        answers: list[Json] = []
         while len(answers) < len(questions):
             body = {"specs": questions[len(answers) : len(answers) + MOST_SPECS_PER_QUERY]}
             ticket = await self._outbox.send(function, body, context, urgent=False)

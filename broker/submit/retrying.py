@@ -1,7 +1,6 @@
 """The jobs that retry ended ones, and what each of them waits for."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
 
 import orjson
 
@@ -14,8 +13,7 @@ from broker.model.records import END_STATES, Job
 from broker.query.jobs import JobReader, StoredJob
 from broker.store.connection import Connection
 from broker.submit.named_jobs import NamedJobs
-
-_Spec = dict[str, Any]
+from broker.types import Json
 
 _PAGE = 500
 
@@ -37,12 +35,12 @@ class Retries:
         self._reader = reader
         self._owner = owner
         # What a sweep shares is read, and held in memory, once.
-        self._shared: dict[str, _Spec] = {}
+        self._shared: dict[str, Json] = {}
         self._jobs: dict[str, Job | None] = {}
 
-    async def of(self, ids: Sequence[str]) -> tuple[list[_Spec], dict[str, list[str]]]:
+    async def of(self, ids: Sequence[str]) -> tuple[list[Json], dict[str, list[str]]]:
         """The retries' specs, and by each retry's id, the ids of the jobs that it waits for."""
-        specs: dict[str, _Spec] = {}
+        specs: dict[str, Json] = {}
         dependents: list[StoredJob] = []
         for start in range(0, len(ids), _PAGE):
             for job in await self._ended(ids[start : start + _PAGE]):
@@ -134,7 +132,7 @@ class Retries:
             raise Refused(f"Job {job.id} has not ended: it is {job.state}. Nothing was retried.")
         return ended.values()
 
-    async def _spec(self, job: StoredJob) -> _Spec:
+    async def _spec(self, job: StoredJob) -> Json:
         if (name := job.plan["spec"]) not in self._shared:
             text = await self._connection.one("HGET", self._connection.keys.specs, name)
             if text is None:

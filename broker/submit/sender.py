@@ -2,12 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
+from typing import Any
 
 from broker.archive.builder import Packer
-from broker.errors import InvalidInput
+from broker.errors import InvalidInput, Unreachable
 from broker.model.commands import MOST_JOBS_PER_COMMAND, Function
 from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import expand
@@ -15,14 +16,39 @@ from broker.model.packed import require_packed
 from broker.model.records import Fit, Rendering, SubmittedJob
 from broker.query.jobs import JobReader
 from broker.store.connection import Connection
+from broker.store.contexts import read_contexts, require_context
 from broker.submit.dependencies import Links
-from broker.submit.operating import Operator
 from broker.submit.outbox import Outbox
 from broker.submit.previews import Previewer
 from broker.submit.retrying import Retries
 from broker.submit.secrets import SecretSender
 from broker.submit.submission import JobLike, Submission
 from broker.submit.uploading import Uploader
+
+
+class Operator:
+    def __init__(self, connection: Connection, outbox: Outbox, timeout: float) -> None:
+        self._connection = connection
+        self._outbox = outbox
+        self._timeout = timeout
+
+    async def urge(self, function: Function, bodies: Sequence[Mapping[str, Any]]) -> bool:
+        """False if the commands still wait for a worker. A refusal is raised."""
+        tickets = [await self._outbox.send(function, body) for body in bodies]
+        contexts = await read_contexts(self._connection)
+        if not any(context.lease or context.trouble for context in contexts.values()):
+            return False
+        for ticket in tickets:
+            if await self._outbox.reply(ticket, self._timeout) is None:
+                return False
+        return True
+
+    async def change_context(self, function: Function, name: str, **more: bool) -> None:
+        require_context(name, await read_contexts(self._connection))
+        if not await self.urge(function, [{"context": name, **more}]):
+            raise Unreachable(
+                "No worker answered. The request waits, and the first to start obeys it."
+            )
 
 
 class Sender:

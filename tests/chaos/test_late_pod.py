@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from unittest.mock import AsyncMock, Mock
 
 from workers.attempts.runner import Attempt
-from workers.config.settings import ContextSettings
+from workers.config.context import ContextSettings
 from workers.ledger.attempts import Placement
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import LOST, PodView

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from workers.config.settings import ContextSettings
+from workers.config.context import ContextSettings
 from workers.outcomes.attempt_outcome import in_hindsight, verdict_of
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import LOST, view_of

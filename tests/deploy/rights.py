@@ -7,8 +7,7 @@ from itertools import product
 import yaml
 
 from workers.cluster.permissions import permissions_for
-from workers.config.settings import ContextSettings
-from workers.manifests.inputs import Site
+from workers.config.context import ContextSettings, Site
 from workers.sandbox.rest import Rest
 
 REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"

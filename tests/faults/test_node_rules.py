@@ -5,8 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from workers.config.bad_nodes import BadNodes
-from workers.config.settings import ContextSettings
+from workers.config.context import BadNodes, ContextSettings
 from workers.outcomes.timeouts import Patience
 from workers.placement.node_health import Strikes, gpu_fault
 

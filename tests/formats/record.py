@@ -22,7 +22,8 @@ from tests.ledger.bench import Bench, Context
 from workers.accelerators.offers import Device
 from workers.ledger.attempts import Placement
 from workers.ledger.logs import LogLedger
-from workers.outcomes.outcome import Outcome, Settlement
+from workers.outcomes.next_state import Settlement
+from workers.outcomes.outcome import Outcome
 from workers.sandbox.folders import private_folder
 from workers.sandbox.redis_server import RedisServer
 

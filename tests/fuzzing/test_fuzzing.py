@@ -12,9 +12,10 @@ from broker.model.uploads import local_path
 from broker.submit.submission import check_submission
 from tests.fuzzing.mutations import JOB, ROUNDS, generator, reshaped, scrambled
 from tests.ledger.bench import Bench
-from workers.config.settings import ContextSettings, Settings
+from workers.config.context import ContextSettings, Site
+from workers.config.settings import Settings
 from workers.intake.arq_queue import Postponed, delivery_of
-from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.inputs import PodOrder
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused
 from workers.placement.capacity import Capacity

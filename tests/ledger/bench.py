@@ -18,7 +18,8 @@ from workers.ledger.jobs import CommandLedger
 from workers.ledger.lease import Lease
 from workers.ledger.lines import LineLedger
 from workers.ledger.scripts import Scripts
-from workers.outcomes.outcome import Outcome, settlement_of
+from workers.outcomes.next_state import settlement_of
+from workers.outcomes.outcome import Outcome
 from workers.runtime.shared_tasks import shared_intake
 from workers.wakeups import Bell
 

@@ -6,7 +6,7 @@ import pytest
 
 from broker import CursorExpired, NotFound, Refused
 from tests.ledger.bench import command, payload
-from workers.config.retention import Retention
+from workers.config.settings import Retention
 from workers.ledger.lease import register
 
 FOR_EVER = 10**8

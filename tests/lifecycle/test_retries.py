@@ -3,7 +3,8 @@
 from broker import JobSpec
 from tests.jobs.stories import Gate, no_pod_is_left, path_of, pod_of
 from tests.support.waiting import eventually
-from workers.outcomes.outcome import Outcome, settlement_of
+from workers.outcomes.next_state import settlement_of
+from workers.outcomes.outcome import Outcome
 
 
 def test_failures_and_interruptions_are_counted_apart(installation, cluster):

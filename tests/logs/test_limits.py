@@ -13,7 +13,7 @@ from tests.jobs.stories import job, no_pod_is_left
 from tests.ledger.bench import Bench
 from tests.logs.stories import texts
 from tests.support.waiting import eventually
-from workers.config.retention import Retention
+from workers.config.settings import Retention
 from workers.ledger.logs import LogLedger
 
 TRIMMED = ["--- The log is no longer kept: retention has removed it."]

@@ -18,8 +18,9 @@ from tests.support.waiting import eventually, eventually_async
 from workers.accelerators.offers import Device
 from workers.ledger import scripts
 from workers.ledger.attempts import Placement
+from workers.outcomes.next_state import Settlement
 from workers.outcomes.node_time import tenure_of
-from workers.outcomes.outcome import Outcome, Settlement
+from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import PodView
 from workers.sandbox.folders import private_folder
 

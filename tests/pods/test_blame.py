@@ -2,7 +2,7 @@
 
 import pytest
 
-from workers.config.settings import ContextSettings
+from workers.config.context import ContextSettings
 from workers.outcomes.attempt_outcome import in_hindsight, verdict_of
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import view_of

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from workers.config.settings import ContextSettings
+from workers.config.context import ContextSettings
 from workers.outcomes.attempt_outcome import in_hindsight
-from workers.outcomes.outcome import Outcome
+from workers.outcomes.outcome import Outcome, outcome_of_refusal
 from workers.outcomes.pod_status import view_of
-from workers.outcomes.refusals import outcome_of_refusal
 from workers.outcomes.timeouts import Patience
 from workers.scheduler.backoff import Setbacks
 

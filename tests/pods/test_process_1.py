@@ -23,8 +23,8 @@ from tests.jobs.programs import (
 )
 from tests.support.requirements import unavailable
 from tests.support.waiting import eventually
-from workers.config.settings import ContextSettings
-from workers.manifests.inputs import PodOrder, Site
+from workers.config.context import ContextSettings, Site
+from workers.manifests.inputs import PodOrder
 from workers.manifests.pod import final_pod
 from workers.sandbox.agent.environment import command_line
 from workers.sandbox.processes import Process

@@ -1,6 +1,6 @@
 import pytest
 
-from workers.outcomes.refusals import outcome_of_refusal
+from workers.outcomes.outcome import outcome_of_refusal
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from broker import JobSpec
-from workers.config.settings import ContextSettings
-from workers.outcomes.outcome import Outcome, settlement_of
+from workers.config.context import ContextSettings
+from workers.outcomes.next_state import settlement_of
+from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import view_of
 from workers.outcomes.timeouts import Patience
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from broker.model.job import JobSpec
 from broker.model.options import options_of
 from tests.placement.builders import node, picture
+from workers.config.context import ContextSettings, Site
 from workers.config.policy import Policy
-from workers.config.settings import ContextSettings
-from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.inputs import PodOrder
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused, vetted_draft
 from workers.placement.fit import judge

@@ -7,7 +7,8 @@ from broker import InvalidInput, JobSpec
 from broker.model.options import options_of
 from tests.test_readme import blocks
 from workers.admin.config_file import read_settings
-from workers.manifests.inputs import PodOrder, Site
+from workers.config.context import Site
+from workers.manifests.inputs import PodOrder
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused
 from workers.manifests.ports import endpoints_of, exposing

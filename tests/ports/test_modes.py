@@ -10,8 +10,7 @@ from tests.jobs.stories import FOR_EVER, Gate, no_pod_is_left, pods_of
 from tests.ports.objects import INGRESSES, SERVICES, nothing_is_left, objects_of
 from tests.support.waiting import eventually
 from workers.cluster.permissions import permissions_for
-from workers.config.settings import ContextSettings
-from workers.manifests.inputs import Site
+from workers.config.context import ContextSettings, Site
 
 QUOTAS = "/api/v1/namespaces/default/resourcequotas"
 

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from broker.types import Json
 from tests.support.waiting import eventually
 from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.node_agent import NodeAgent
 from workers.sandbox.nodes import node_manifest, with_agent
 from workers.sandbox.rest import Rest, RestError
-
-Manifest = dict[str, Any]
 
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/namespaces/default/pods"
@@ -28,7 +26,7 @@ class ClusterView:
         self.patch = rest.patch
         self.delete = rest.delete
 
-    def pods(self, selector: str | None = None) -> list[Manifest]:
+    def pods(self, selector: str | None = None) -> list[Json]:
         """The pods of all namespaces, or those that match a label selector."""
         return list(self.get("/api/v1/pods", labelSelector=selector)["items"])
 
@@ -42,7 +40,7 @@ class ClusterView:
         self._delete_all("pods", pods)
         return not pods
 
-    def _delete_all(self, kind: str, objects: list[Manifest]) -> None:
+    def _delete_all(self, kind: str, objects: list[Json]) -> None:
         for namespace in {each["metadata"]["namespace"] for each in objects}:
             self.delete(f"/api/v1/namespaces/{namespace}/{kind}", gracePeriodSeconds=0)
 
@@ -64,7 +62,7 @@ class Cluster(ClusterView):
         self.plane = plane
         self.agent = agent
 
-    def log(self, pod: Manifest) -> str:
+    def log(self, pod: Json) -> str:
         """What the pod's `main` has printed so far."""
         with _ignoring(400, 404):
             return str(self.get(f"{_path('pods', pod)}/log", container="main"))
@@ -80,17 +78,17 @@ class Cluster(ClusterView):
         labels: Mapping[str, str] | None = None,
         taints: Sequence[Mapping[str, str]] | None = None,
         agent: bool = True,
-    ) -> Manifest:
+    ) -> Json:
         """With `gpu=None` it has no GPUs. With `agent=False` its pods are bound but never run."""
         node = node_manifest(
             name, gpu, gpus if gpu else 0, cpus, memory, labels=labels, taints=taints, agent=agent
         )
         return self.add_node_manifest(node)
 
-    def add_node_manifest(self, manifest: Manifest, agent: bool = False) -> Manifest:
+    def add_node_manifest(self, manifest: Json, agent: bool = False) -> Json:
         return dict(self.create(NODES, with_agent(manifest) if agent else manifest))
 
-    def add_pod_manifest(self, manifest: Manifest) -> Manifest:
+    def add_pod_manifest(self, manifest: Json) -> Json:
         """Creates the pod, with its status, and its namespace if that is new."""
         namespace = manifest["metadata"].get("namespace", "default")
         if namespace != "default":
@@ -118,7 +116,7 @@ class Cluster(ClusterView):
         self.agent.start()
 
 
-def _path(kind: str, manifest: Manifest) -> str:
+def _path(kind: str, manifest: Json) -> str:
     metadata = manifest["metadata"]
     return f"/api/v1/namespaces/{metadata['namespace']}/{kind}/{metadata['name']}"
 

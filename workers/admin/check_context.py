@@ -9,14 +9,14 @@ from broker.model.job import JobSpec
 from broker.model.options import options_of
 from broker.model.sealing import public_key_of
 from workers.admin.report import Finding, Report
-from workers.cluster.identity import secret_of, stored_private_key
+from workers.cluster.bootstrap import secret_of, stored_private_key
 from workers.cluster.permissions import Permission, permissions_for
-from workers.config.settings import OWN_ACCOUNT
+from workers.config.context import OWN_ACCOUNT, Site
 from workers.kube.api import Api
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.errors import ApiError, CredentialError, KubeError, NoAnswer
 from workers.ledger.lease import IdentityClash
-from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.inputs import PodOrder
 from workers.manifests.owned_objects import collection_of
 from workers.manifests.pod import final_pod
 from workers.manifests.ports import exposing

@@ -6,9 +6,10 @@ from broker.errors import InvalidInput
 from broker.model.job import JobSpec
 from broker.model.options import options_of
 from broker.model.problems import Path, Problem
+from workers.config.context import Site
 from workers.config.settings import Settings
 from workers.intake.hook import Hook
-from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.inputs import PodOrder
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused
 from workers.manifests.ports import exposing

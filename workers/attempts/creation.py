@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
+from broker.types import Json
 from workers.attempts.deps import Workbench
 from workers.backoff import Backoff
-from workers.kube.api import Json
 from workers.kube.errors import KubeError
 from workers.ledger.attempts import Placement
 from workers.manifests.inputs import PodOrder

@@ -6,9 +6,9 @@ from workers.attempts.owned_objects import Companions
 from workers.attempts.upload_copy import Courier
 from workers.cluster.cache import Picture
 from workers.cluster.pod_calls import PodCalls
+from workers.config.context import Site
 from workers.ledger.attempts import AttemptLedger
 from workers.logs.saver import Scribe
-from workers.manifests.inputs import Site
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ last, so whichever worker finds it finishes the removal, with no garbage collect
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
+from broker.types import Json
 from workers.backoff import Backoff
 from workers.cluster.owned_object_calls import CompanionCalls
-from workers.kube.api import Json
 from workers.kube.errors import KubeError
 from workers.ledger.attempts import AttemptLedger
 from workers.ledger.owned_objects import CompanionLedger

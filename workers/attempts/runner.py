@@ -15,8 +15,8 @@ from broker.model.quantities import format_duration
 from broker.query.jobs import StoredJob
 from broker.store.secret_refs import Holding
 from workers.attempts.creation import Creation
-from workers.attempts.delivery import Delivery
 from workers.attempts.deps import Workbench
+from workers.attempts.upload_copy import Delivery
 from workers.ledger.attempts import Placement, avoidances_of, decided_outcome
 from workers.manifests.gang import introduction
 from workers.manifests.inputs import PodOrder
@@ -24,8 +24,9 @@ from workers.manifests.naming import pod_name
 from workers.outcomes.attempt_outcome import in_hindsight, of_rank, verdict_of
 from workers.outcomes.avoidance import Avoidance
 from workers.outcomes.missing_programs import lacks_a_program, with_programs_named
+from workers.outcomes.next_state import settlement_of
 from workers.outcomes.node_time import tenure_of
-from workers.outcomes.outcome import CANCELLED, REFUSALS, Outcome, settlement_of
+from workers.outcomes.outcome import CANCELLED, REFUSALS, Outcome
 from workers.outcomes.pod_status import LOST, PodView
 from workers.outcomes.progress import Narration, Remark
 from workers.outcomes.timeouts import NodeState, Patience

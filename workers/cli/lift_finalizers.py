@@ -12,8 +12,8 @@ from broker.errors import BrokerError
 from workers.cli.options import config_option, contexts_option, require_worker_extra
 
 if TYPE_CHECKING:
+    from workers.config.context import Site
     from workers.kube.auth.contexts import KubeContext
-    from workers.manifests.inputs import Site
 
 
 @click.command("lift-finalizers")

@@ -4,11 +4,12 @@ import asyncio
 from typing import NoReturn
 
 from broker.model.records import Endpoint
-from workers.kube.api import Api, Json
+from broker.types import Json
+from workers.config.context import Site
+from workers.kube.api import Api
 from workers.kube.watch import Watch
 from workers.ledger.owned_objects import CompanionLedger
 from workers.manifests import naming
-from workers.manifests.inputs import Site
 from workers.manifests.owned_objects import collection_of
 from workers.manifests.ports import ADDRESSED_BY, endpoints_of
 from workers.wakeups import Bell

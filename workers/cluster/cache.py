@@ -6,9 +6,10 @@ from collections.abc import Callable, Set
 from datetime import datetime
 from typing import Protocol
 
-from workers.kube.api import Api, Json
+from broker.types import Json
+from workers.config.context import Site
+from workers.kube.api import Api
 from workers.kube.watch import Watch
-from workers.manifests.inputs import Site
 from workers.outcomes.pod_status import PodView, view_of
 from workers.outcomes.timeouts import NodeState
 from workers.placement.capacity import Capacity

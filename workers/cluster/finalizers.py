@@ -1,9 +1,9 @@
 """Lifting the broker's finalizers, for when no worker is coming back to do it."""
 
+from workers.config.context import Site
 from workers.kube.api import Api
 from workers.kube.errors import ApiError
 from workers.manifests import naming
-from workers.manifests.inputs import Site
 
 LIFT = {"metadata": {"$deleteFromPrimitiveList/finalizers": [naming.FINALIZER]}}
 

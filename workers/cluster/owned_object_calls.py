@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import structlog
 
+from broker.types import Json
 from workers.backoff import Backoff
-from workers.kube.api import Api, Json
+from workers.config.context import Site
+from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
-from workers.manifests.inputs import Site
 from workers.manifests.owned_objects import Kind, collection_of, path_of
-from workers.outcomes.outcome import Outcome
+from workers.outcomes.outcome import Outcome, outcome_of_refusal
 from workers.outcomes.pod_status import PodView
-from workers.outcomes.refusals import outcome_of_refusal
 
 _MOST_CONFLICTS = 5
 _log = structlog.get_logger()

@@ -6,7 +6,7 @@ which `make permissions` writes.
 
 from typing import Any, NamedTuple
 
-from workers.manifests.inputs import Site
+from workers.config.context import Site
 
 
 class Permission(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any, TypeVar
 
 import structlog
 
+from broker.types import Json
 from workers.backoff import Backoff
 from workers.cluster.finalizers import LIFT
-from workers.kube.api import Api, Json
+from workers.config.context import Site
+from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
-from workers.manifests.inputs import Site
-from workers.outcomes.outcome import Outcome
+from workers.outcomes.outcome import Outcome, outcome_of_refusal
 from workers.outcomes.pod_status import PodView, view_of
-from workers.outcomes.refusals import outcome_of_refusal
 
 _T = TypeVar("_T")
 _log = structlog.get_logger()

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from workers.kube.api import Api, Json
+from broker.types import Json
+from workers.config.context import Site
+from workers.kube.api import Api
 from workers.kube.watch import Watch
-from workers.manifests.inputs import Site
-from workers.outcomes.bucket_status import MOUNTER
+from workers.manifests.naming import MOUNTER
 from workers.outcomes.progress import Remark
 
 # A pod's own status tells these.

@@ -7,7 +7,7 @@ from typing import NoReturn
 import orjson
 
 from workers.cluster.cache import Picture
-from workers.config.bad_nodes import BadNodes
+from workers.config.context import BadNodes
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.scripts import as_json
 from workers.placement.node_health import Avoidance, Strikes

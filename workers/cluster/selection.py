@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from broker.errors import InvalidInput
 from broker.model.problems import suggestion
+from workers.config.context import Site
 from workers.config.settings import Settings
 from workers.kube.auth.contexts import Contexts, KubeContext
-from workers.manifests.inputs import Site
 from workers.manifests.naming import install_of
 
 _log = logging.getLogger(__name__)

@@ -1,122 +1,66 @@
-"""The workers' file. docs/workers.md explains each setting."""
+"""The top level of the worker config."""
 
-from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field
 
-from broker.errors import InvalidInput
-from broker.model.base import Input, Name, Seconds, matching
-from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdentity
+from broker.model.base import Input, Name, Seconds
 from broker.model.resources import Image
-from workers.config.bad_nodes import BadNodes
-from workers.config.data import DataSettings
-from workers.config.ingress import IngressSettings
-from workers.config.node_shapes import NodeShape
-from workers.config.owners import Owner
+from broker.model.signing import PublicKey
+from workers.config.context import KubernetesSettings
 from workers.config.policy import Policy
-from workers.config.retention import Retention
-from workers.config.scheduling import Scheduling
-
-OWN_ACCOUNT = "broker-job"
-
-_Namespace = Annotated[
-    str,
-    matching(
-        r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$",
-        "a namespace is up to 63 small letters, digits and -",
-    ),
-]
 
 
-class ContextSettings(PodOverrides):
-    """What can differ from one context to the next."""
-
-    namespace: _Namespace | None = Field(None, description="Default: the context's own.")
-    remote_identity: RemoteIdentity | dict[Name, RemoteIdentity] | None = Field(
-        None, description="The service account of jobs, or a map of them by context."
+class Owner(Input):
+    public_keys: tuple[PublicKey, ...] = Field(
+        (), description="From `broker keygen`. Once any owner has one, all commands are signed."
     )
-    provision_timeout: ProvisionTimeout = Field(
-        900, description="How long an unpinned pod may wait for a node. -1 is for ever."
+    admin: bool = Field(False, description="May cancel any job, and sign for any owner.")
+    weight: float = Field(
+        1, ge=0.001, le=1_000_000, description="Their share of GPU time, relative to others'."
     )
-    pod_template: Path | None = Field(None, description="A Jinja2 template in place of ours.")
-    ports: Literal["podip", "loadbalancer", "ingress"] = Field(
-        "podip", description="How jobs' resources.ports are exposed."
-    )
-    ingress: IngressSettings = Field(default_factory=IngressSettings)
-    service_template: Path | None = Field(None, description="Likewise, for a job's Service.")
-    ingress_template: Path | None = Field(None, description="Likewise, for a job's Ingress.")
-    start_grace: Annotated[Seconds, Field(ge=0)] = Field(
-        120, description="How long a pod may keep failing to pull its image or to be configured."
-    )
-    start_timeout: Annotated[Seconds, Field(gt=0)] = Field(
-        1800, description="How long a pod may take from being scheduled to running."
-    )
-    node_timeout: Annotated[Seconds, Field(ge=-1)] = Field(
-        600, description="How long a node may be silent before its pods count as lost. -1 is never."
-    )
-    data: DataSettings = Field(default_factory=DataSettings)
-    bad_nodes: BadNodes = Field(default_factory=BadNodes)
-    autoscaler: Literal["gke", "karpenter", "coreweave", "nebius", "generic"] | None = None
-    node_shapes: tuple[NodeShape, ...] = Field(
-        (), description="What the autoscaler can supply. Default: anything."
-    )
-    max_pending: int = Field(16, ge=1, description="Unpinned jobs that may await a node at once.")
-    api_concurrency: int = Field(32, ge=1, le=1024, description="Requests in flight at once.")
-    strict_tls: bool = Field(
-        False, description="On Python 3.13+, refuse certificates that lack optional extensions."
+    max_gpus: int | None = Field(None, ge=0, description="GPUs in use at once, in all contexts.")
+    max_queued: int | None = Field(None, ge=0, description="Waiting jobs. More are rejected.")
+    max_upload_bytes: int = Field(
+        500 * 10**6, ge=0, le=10**13, description="Of their uploads in Redis, as compressed."
     )
 
-    @field_validator("pod_template", "service_template", "ingress_template")
-    @classmethod
-    def _beside_the_file(cls, path: Path | None, info: ValidationInfo) -> Path | None:
-        return path and Path((info.context or {}).get("folder", ""), path)
 
-    def identity(self, context: str) -> str | None:
-        if not isinstance(self.remote_identity, dict):
-            return self.remote_identity
-        for pattern, identity in self.remote_identity.items():
-            if pattern == context or fnmatchcase(context, pattern):
-                return identity
-        raise InvalidInput(
-            f"kubernetes.remote_identity has no entry for the context {context!r}. "
-            'Add one, or "*" for all others.'
-        )
-
-    def service_account(self, context: str, chosen: str | None = None) -> str | None:
-        """None where jobs get no token. `chosen` is a job's own remote_identity."""
-        identity = chosen or self.identity(context)
-        if identity in ("LOCAL_CREDENTIALS", "NO_UPLOAD"):
-            return None
-        return OWN_ACCOUNT if identity == "SERVICE_ACCOUNT" else identity
+_DAY = 86_400
+_Period = Annotated[Seconds, Field(ge=0)]
 
 
-class KubernetesSettings(ContextSettings):
-    allowed_contexts: Annotated[list[Name], Field(min_length=1)] | Literal["all"] | None = Field(
-        None, description="Default: the current context, or else the in-cluster one."
+class Retention(Input):
+    """How long what has ended is kept."""
+
+    jobs: _Period = Field(7 * _DAY, description="Ended jobs that have no key.")
+    keys: _Period = Field(30 * _DAY, description="Ended jobs that have one, and so their keys.")
+    events: _Period = 7 * _DAY
+    max_events: int = Field(5_000_000, ge=1, le=10**12)
+    logs: _Period = Field(7 * _DAY, description="The saved tails of logs. They go with their job.")
+    max_log_bytes: int = Field(256 * 10**6, ge=0, le=10**13, description="Of all of them together.")
+    uploads: _Period = Field(3600, description="Uploads whose jobs never came.")
+
+    @property
+    def commands(self) -> float:
+        """Replays are recognised for as long as any job is kept, and never for under a week."""
+        return max(self.jobs, self.keys, 7 * _DAY)
+
+    @property
+    def interval(self) -> float:
+        shortest = min(self.jobs, self.keys, self.events, self.logs, self.uploads)
+        return min(max(shortest / 4, 0.5), 10)
+
+
+class Scheduling(Input):
+    reserve_after: Annotated[Seconds, Field(ge=-1)] = Field(
+        300, description="How long a job waits before it reserves nodes. -1 is never."
     )
-    context_configs: dict[Name, ContextSettings] = Field(default_factory=dict)
 
-    def overlays_of(self, context: str) -> list[dict[str, Any]]:
-        """A context's pod_config adds to the file's, where its other settings replace."""
-        own = self.context_configs.get(context)
-        return [*self.overlays(), *(own.overlays() if own else ())]
-
-    def metadata_of(self, context: str) -> list[dict[str, Any]]:
-        """And so does its custom_metadata."""
-        layers = (
-            each.custom_metadata for each in (self, self.context_configs.get(context)) if each
-        )
-        return [each.model_dump(exclude_defaults=True) for each in layers if each]
-
-    def of(self, context: str) -> ContextSettings:
-        fields: dict[str, Any] = {
-            name: getattr(self, name) for name in ContextSettings.model_fields
-        }
-        if own := self.context_configs.get(context):
-            fields |= {name: getattr(own, name) for name in own.model_fields_set}
-        return ContextSettings.model_construct(**fields)
+    @property
+    def patience(self) -> float | None:
+        """`reserve_after`, as the scheduler takes it."""
+        return None if self.reserve_after < 0 else self.reserve_after
 
 
 _ANYONE = Owner()

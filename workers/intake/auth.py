@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from broker.model.commands import Command
 from broker.model.signing import Route
-from workers.config.owners import Owner
+from workers.config.settings import Owner
 
 
 class Keyring:

@@ -4,7 +4,7 @@ from broker.errors import NotFound, Refused
 from broker.model.commands import Command, ContextChange, Drain
 from workers.config.settings import Settings
 from workers.intake.dispatch import Handler, Reply, body_of
-from workers.ledger.operations import OperationsLedger
+from workers.ledger.contexts import OperationsLedger
 
 
 class ContextCommands:

@@ -11,7 +11,7 @@ from redis.exceptions import RedisError
 from broker.errors import BrokerError, InvalidInput
 from broker.model.commands import VERSION, Command
 from broker.model.problems import problems_of
-from workers.config.owners import Owner
+from workers.config.settings import Owner
 from workers.intake.arq_queue import Delivery, Postponed
 from workers.intake.auth import Keyring
 from workers.ledger.command_log import Receipts

@@ -14,6 +14,7 @@ from typing import Any, Literal, Self, TypeVar
 import aiohttp
 import orjson
 
+from broker.types import Json
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.auth.credentials import Credentials, Identity
 from workers.kube.errors import ApiError, CredentialError, NoAnswer
@@ -21,7 +22,6 @@ from workers.kube.redaction import plain_words, without_echo
 from workers.kube.request_counts import Tally
 from workers.kube.transport import NETWORK_ERRORS, Request, Socket, Transport, no_answer
 
-Json = dict[str, Any]
 Guard = Callable[[], None]
 _T = TypeVar("_T")
 

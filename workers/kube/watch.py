@@ -14,8 +14,9 @@ from typing import Any, Protocol
 
 import orjson
 
+from broker.types import Json
 from workers.backoff import Backoff
-from workers.kube.api import Api, Json
+from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError, NoAnswer
 
 _Deliveries = AsyncGenerator[Callable[[], None], None]

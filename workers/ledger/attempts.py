@@ -15,8 +15,9 @@ from broker.query.jobs import StoredJob
 from workers.accelerators.offers import Device
 from workers.ledger.scripts import Scripts, as_json
 from workers.outcomes.avoidance import AVOIDANCES, Avoidances
+from workers.outcomes.next_state import Settlement
 from workers.outcomes.node_time import Tenure
-from workers.outcomes.outcome import Outcome, Settlement
+from workers.outcomes.outcome import Outcome
 
 _MOST_CACHED_SPECS = 128
 # These ignore the keys that a later release adds.

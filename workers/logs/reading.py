@@ -5,10 +5,10 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack
 
 from broker.model.logs import Cursor, Line, Resumption
+from workers.config.context import Site
 from workers.kube.api import Api
 from workers.kube.errors import NoAnswer
 from workers.logs.lines import LineSplitter, whole_second
-from workers.manifests.inputs import Site
 from workers.outcomes.pod_status import PodView
 from workers.secrets.value_cache import Author, Confidences
 

@@ -1,10 +1,10 @@
 """A job's pod before it has a place: the template, then each layer of pod_config, then the job."""
 
 import math
-from typing import Any
 
 from broker.model.job import overrides_of
 from broker.model.quantities import parse_quantity
+from broker.types import Json
 from workers.accelerators.offers import is_accelerator
 from workers.manifests import naming, templating, variables
 from workers.manifests.inputs import PodOrder
@@ -13,12 +13,10 @@ from workers.manifests.secret_mounts import mount_secrets
 from workers.manifests.structure import check_structure
 from workers.manifests.volumes import mount_volumes
 
-Manifest = dict[str, Any]
-
 _LEAST_DEFAULT_SHM = 2**30
 
 
-def draft_pod(order: PodOrder) -> Manifest:
+def draft_pod(order: PodOrder) -> Json:
     """Without the accelerator, whose resource and labels depend on the node."""
     site, spec, own = order.site, order.spec, overrides_of(order.spec)
     about = {"broker/owner": order.owner, "broker/name": spec.name, "broker/group": spec.group}
@@ -57,15 +55,15 @@ def draft_pod(order: PodOrder) -> Manifest:
     return pod
 
 
-def main_container(pod: Manifest) -> Manifest:
-    containers: list[Manifest] = pod.get("spec", {}).get("containers", [])
+def main_container(pod: Json) -> Json:
+    containers: list[Json] = pod.get("spec", {}).get("containers", [])
     for container in containers:
         if container.get("name") == naming.MAIN:
             return container
     raise ValueError(f"there is no container named {naming.MAIN}")
 
 
-def resources_of(order: PodOrder) -> Manifest:
+def resources_of(order: PodOrder) -> Json:
     option = order.option
     memory = str(option.memory)
     disk = {"ephemeral-storage": str(option.disk)} if option.disk else {}

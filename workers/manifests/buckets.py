@@ -9,20 +9,18 @@ one would turn into an empty folder that swallows writes.
 """
 
 import math
-from typing import Any
 
 from broker.model.buckets import BucketMount
 from broker.model.credentials import GCS_FILE, S3_FILES
 from broker.model.job import buckets_of
 from broker.model.quantities import parse_quantity
-from workers.config.data import DataSettings
+from broker.types import Json
+from workers.config.context import DataSettings
 from workers.manifests import templating, variables
 from workers.manifests.inputs import PodOrder
+from workers.manifests.naming import COPIER, MOUNTER
 from workers.manifests.secret_mounts import object_name
 from workers.manifests.volumes import add_volume, claim_volume, mount_at
-from workers.outcomes.bucket_status import COPIER, MOUNTER
-
-Manifest = dict[str, Any]
 
 _WORK, _KEYS = "/broker/rclone", "/broker/keys"
 _KEY_FILES = {"s3": ("s3", S3_FILES), "gs": ("gcs", (GCS_FILE,))}
@@ -56,7 +54,7 @@ def data_refusal(order: PodOrder) -> tuple[str, str] | None:
     return None
 
 
-def mount_buckets(pod: Manifest, main: Manifest, order: PodOrder) -> None:
+def mount_buckets(pod: Json, main: Json, order: PodOrder) -> None:
     spec, data = pod["spec"], order.site.settings.data
     for number, (path, bucket) in enumerate(buckets_of(order.spec).items()):
         bucket = _with_store(bucket, order)
@@ -87,7 +85,7 @@ def _with_store(bucket: BucketMount, order: PodOrder) -> BucketMount:
     return bucket._replace(store=mapped[0] if len(mapped) == 1 else by_secrets)
 
 
-def _require_unused(spec: Manifest, name: str) -> None:
+def _require_unused(spec: Json, name: str) -> None:
     for kind in ("containers", "initContainers", "ephemeralContainers"):
         for container in spec.get(kind) or ():
             mounts = [each.get("name") for each in container.get("volumeMounts") or ()]
@@ -95,7 +93,7 @@ def _require_unused(spec: Manifest, name: str) -> None:
                 raise ValueError(f"the name {name} is the broker's")
 
 
-def _rclone(name: str, bucket: BucketMount, main: Manifest, data: DataSettings) -> Manifest:
+def _rclone(name: str, bucket: BucketMount, main: Json, data: DataSettings) -> Json:
     task = "bucket-copy.sh" if bucket.mode == "COPY" else "bucket-mount.sh"
     script = templating.script("bucket-access.sh", task)
     ours = {"BROKER_WORK": _WORK, "BROKER_KEYS": _KEYS, "BROKER_BUCKET": bucket.url}
@@ -122,7 +120,7 @@ def _rclone(name: str, bucket: BucketMount, main: Manifest, data: DataSettings) 
     }
 
 
-def _as_restricted_as(main: Manifest, spec: Manifest) -> Manifest:
+def _as_restricted_as(main: Json, spec: Json) -> Json:
     """So that it passes the same admission rules."""
     own = {k: v for k, v in (main.get("securityContext") or {}).items() if k != "privileged"}
     whole = (spec.get("securityContext") or {}) | own
@@ -131,7 +129,7 @@ def _as_restricted_as(main: Manifest, spec: Manifest) -> Manifest:
     return own
 
 
-def _make_sidecar(container: Manifest, spec: Manifest) -> None:
+def _make_sidecar(container: Json, spec: Json) -> None:
     if spec.get("shareProcessNamespace"):
         raise ValueError("a bucket cannot be mounted by FUSE with shareProcessNamespace")
     container["restartPolicy"] = "Always"
@@ -158,7 +156,7 @@ def _key_files(bucket: BucketMount, order: PodOrder) -> dict[str, str]:
     }
 
 
-def _mount_keys(pod: Manifest, container: Manifest, holders: dict[str, str]) -> None:
+def _mount_keys(pod: Json, container: Json, holders: dict[str, str]) -> None:
     """Each as a subPath, which is never refreshed: rclone reads the file that was checked."""
     name = f"{container['name']}-keys"
     sources = [

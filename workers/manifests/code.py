@@ -11,8 +11,9 @@ from broker.model.job import JobSpec, mounted_places
 from broker.model.mounts import GitSource
 from broker.model.targets import WORKDIR, Target, target_of
 from broker.model.uploads import Upload
+from broker.types import Json
 from workers.manifests import naming, variables
-from workers.manifests.base_pod import Manifest, main_container
+from workers.manifests.base_pod import main_container
 from workers.manifests.helpers import amounts_like, helper_like
 from workers.manifests.mount_paths import is_inside, mount_path, settle_in_first
 from workers.manifests.volumes import add_volume
@@ -53,7 +54,7 @@ def _parcels(spec: JobSpec) -> Iterator[Parcel]:
             yield Parcel(f"file_mounts.{path}", source, target, place, apart)
 
 
-def bring_code(pod: Manifest, job: JobSpec) -> None:
+def bring_code(pod: Json, job: JobSpec) -> None:
     """After policy, since its containers have nothing that `main` has not."""
     parcels, mounted = parcels_of(job), mounted_places(job)
     if not (parcels or mounted or job.workdir):
@@ -65,7 +66,7 @@ def bring_code(pod: Manifest, job: JobSpec) -> None:
     if fillers:
         spec["initContainers"] = [*fillers, *(spec.get("initContainers") or ())]
 
-    mounts: list[Manifest] = [
+    mounts: list[Json] = [
         {"name": _VOLUME, "mountPath": mount_path(each.target), "subPath": each.place}
         for each in parcels
         if each.apart
@@ -91,7 +92,7 @@ def bring_code(pod: Manifest, job: JobSpec) -> None:
         settle_in_first(main, copies, links)
 
 
-def _filler(main: Manifest, name: str) -> Manifest:
+def _filler(main: Json, name: str) -> Json:
     """In the job's own image, so that the files belong to the job's user."""
     filler = helper_like(main, name, main["image"], "BROKER_FILES", _VOLUME, _FOLDER)
     filler["resources"] = amounts_like(main, None)
@@ -99,7 +100,7 @@ def _filler(main: Manifest, name: str) -> Manifest:
     return filler
 
 
-def _cloner(pod: Manifest, source: GitSource) -> Manifest:
+def _cloner(pod: Json, source: GitSource) -> Json:
     """With the job's variables and settings, where keys, tokens, proxies and certificates are."""
     main, volumes = main_container(pod), pod["spec"].get("volumes") or ()
     cloner = _filler(main, "git-clone")

@@ -7,8 +7,9 @@ container waits to see that, and only then does the kubelet fill in `main`'s var
 from collections.abc import Sequence
 from copy import deepcopy
 
+from broker.types import Json
 from workers.manifests import naming, variables
-from workers.manifests.base_pod import Manifest, main_container
+from workers.manifests.base_pod import main_container
 from workers.manifests.helpers import amounts_like, helper_like
 from workers.manifests.inputs import PodOrder
 
@@ -26,7 +27,7 @@ def introduction(addresses: Sequence[str]) -> dict[str, str]:
     }
 
 
-def join_gang(pod: Manifest, order: PodOrder) -> None:
+def join_gang(pod: Json, order: PodOrder) -> None:
     spec, main = pod["spec"], main_container(pod)
     field = {"fieldPath": f"metadata.annotations['{naming.PEER_LINES}']"}
     peers = {"downwardAPI": {"items": [{"path": "addresses", "fieldRef": field}]}}

@@ -1,12 +1,10 @@
 """The containers that the broker runs beside `main`, each for one of its scripts."""
 
+from broker.types import Json
 from workers.manifests import templating, variables
-from workers.manifests.base_pod import Manifest
 
 
-def helper_like(
-    main: Manifest, name: str, image: str, variable: str, volume: str, folder: str
-) -> Manifest:
+def helper_like(main: Json, name: str, image: str, variable: str, volume: str, folder: str) -> Json:
     """As restricted as `main`, so that it passes the same admission rules."""
     security = {k: v for k, v in (main.get("securityContext") or {}).items() if k != "privileged"}
     pulling = {"imagePullPolicy": main["imagePullPolicy"]} if "imagePullPolicy" in main else {}
@@ -21,7 +19,7 @@ def helper_like(
     }
 
 
-def amounts_like(main: Manifest, small: dict[str, str] | None) -> Manifest:
+def amounts_like(main: Json, small: dict[str, str] | None) -> Json:
     """Adds nothing to the pod's requests, yet names all that a ResourceQuota may insist on."""
     amounts = {
         bound: {name: each for name, each in (given or {}).items() if name in ("cpu", "memory")}

@@ -3,9 +3,8 @@
 from copy import deepcopy
 from typing import Any
 
+from broker.types import Json
 from workers.manifests import naming
-
-Manifest = dict[str, Any]
 
 # Lists whose entries are matched by a field. Those in neither table are appended to.
 _MATCHED_BY = {
@@ -21,7 +20,7 @@ _REPLACED = ("command", "args", "imagePullSecrets")
 _MAIN_ELSEWHERE = ("ray-node", "konduktor-container")
 
 
-def merge(base: Manifest, over: Manifest) -> None:
+def merge(base: Json, over: Json) -> None:
     """Changes `base`, which afterwards shares nothing with `over`. A null removes a field."""
     for field, value in over.items():
         present = base.get(field)

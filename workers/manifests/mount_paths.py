@@ -6,12 +6,10 @@ script copies or links it before the job starts.
 
 import posixpath
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from broker.model.targets import WORKDIR, Target
+from broker.types import Json
 from workers.manifests import naming, templating, variables
-
-Manifest = dict[str, Any]
 
 _BASES = {"root": "/", "workdir": WORKDIR, "home": "/broker/home-mounts"}
 
@@ -25,7 +23,7 @@ def is_inside(target: Target, others: Collection[Target]) -> bool:
     return any(Target(base, parts[:end]) in others for end in range(len(parts)))
 
 
-def settle_in_first(main: Manifest, copies: Sequence[Target], links: Sequence[Target]) -> None:
+def settle_in_first(main: Json, copies: Sequence[Target], links: Sequence[Target]) -> None:
     """Both are under ~."""
     steps = [["copy", "/".join((".", *each.parts))] for each in copies]
     steps += [["link", "/".join(each.parts), mount_path(each)] for each in links]

@@ -83,3 +83,7 @@ def _slug(text: str, longest: int) -> str:
 
 def _tag(length: int, *parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:length]
+
+
+COPIER, MOUNTER = "broker-copy-", "broker-mount-"
+"""How their names start."""

@@ -1,13 +1,14 @@
 """The objects that an attempt has beside its pods: a Service, an Ingress, its ranks' SSH key."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
+from broker.types import Json
+from workers.config.context import Site
 from workers.manifests import naming
-from workers.manifests.inputs import PodOrder, Site
+from workers.manifests.inputs import PodOrder
 from workers.manifests.merging import merge
 
-Manifest = dict[str, Any]
 Kind = Literal["Service", "Ingress", "Secret"]
 
 _COLLECTIONS: dict[Kind, str] = {
@@ -38,9 +39,7 @@ def labels_of(order: PodOrder) -> dict[str, str]:
     }
 
 
-def identified(
-    manifest: Manifest, kind: Kind, order: PodOrder, more: Sequence[Manifest] = ()
-) -> Manifest:
+def identified(manifest: Json, kind: Kind, order: PodOrder, more: Sequence[Json] = ()) -> Json:
     """With the administrator's custom_metadata, then `more`, then what it is found by."""
     site = order.site
     own = {

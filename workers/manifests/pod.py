@@ -3,10 +3,11 @@
 import math
 from dataclasses import replace
 
+from broker.types import Json
 from workers.accelerators.offers import Device, Wish
 from workers.accelerators.spellings import Labels, rules_against_slices, spellings_of
 from workers.manifests import naming
-from workers.manifests.base_pod import Manifest, main_container
+from workers.manifests.base_pod import main_container
 from workers.manifests.code import bring_code
 from workers.manifests.gang import join_gang
 from workers.manifests.inputs import PodOrder
@@ -23,7 +24,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 def final_pod(
     order: PodOrder, device: Device | None, node: str | None, *, nvidia_runtime: bool = False
-) -> Manifest:
+) -> Json:
     """Pinned to `node` by affinity, so that kube-scheduler still has the last word."""
     with refusing_nonsense():
         order = replace(order, spec=with_paths_expanded(order))
@@ -33,8 +34,8 @@ def final_pod(
 
 
 def _completed(
-    pod: Manifest, order: PodOrder, device: Device | None, node: str | None, nvidia_runtime: bool
-) -> Manifest:
+    pod: Json, order: PodOrder, device: Device | None, node: str | None, nvidia_runtime: bool
+) -> Json:
     _identify(pod, order)
     let_the_job_read_its_key(pod)
     make_stoppable(pod, order)
@@ -74,7 +75,7 @@ def _completed(
     return pod
 
 
-def placeholder_pod(order: PodOrder) -> Manifest:
+def placeholder_pod(order: PodOrder) -> Json:
     """Takes the pod's name and can never run, so that a create still on its way must fail."""
     # Otherwise like the real one, so that it passes whatever admission rules that would.
     pod = final_pod(order, None, None)
@@ -83,7 +84,7 @@ def placeholder_pod(order: PodOrder) -> Manifest:
     return pod
 
 
-def _identify(pod: Manifest, order: PodOrder) -> None:
+def _identify(pod: Json, order: PodOrder) -> None:
     site, metadata = order.site, pod.setdefault("metadata", {})
     metadata["name"] = order.pod_name
     metadata["namespace"] = site.namespace
@@ -98,7 +99,7 @@ def _identify(pod: Manifest, order: PodOrder) -> None:
     pod["spec"]["restartPolicy"] = "Never"
 
 
-def _require_one_of(spec: Manifest, choices: list[Labels], kind: str = "matchExpressions") -> None:
+def _require_one_of(spec: Json, choices: list[Labels], kind: str = "matchExpressions") -> None:
     if not choices:
         return
     rules = [
@@ -108,7 +109,7 @@ def _require_one_of(spec: Manifest, choices: list[Labels], kind: str = "matchExp
     _join_terms(spec, rules, kind)
 
 
-def _join_terms(spec: Manifest, rules: list[list[Manifest]], kind: str) -> None:
+def _join_terms(spec: Json, rules: list[list[Json]], kind: str) -> None:
     """Terms are alternatives, so a new requirement has to join each of those already there."""
     affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
     required = affinity.setdefault(_REQUIRED, {})

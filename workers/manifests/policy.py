@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from broker.model.job import overrides_of
+from broker.types import Json
 from workers.manifests import naming
-from workers.manifests.base_pod import Manifest, draft_pod, main_container
+from workers.manifests.base_pod import draft_pod, main_container
 from workers.manifests.buckets import data_refusal, mount_buckets
 from workers.manifests.inputs import PodOrder
 from workers.manifests.ports import privileges_of_ports
@@ -34,7 +35,7 @@ def refusing_nonsense() -> Iterator[None]:
         raise PodRefused("InvalidPod", f"the pod is not valid: {cause}"[:500]) from None
 
 
-def vetted_draft(order: PodOrder) -> Manifest:
+def vetted_draft(order: PodOrder) -> Json:
     if refusal := data_refusal(order):
         raise PodRefused(*refusal)
     with refusing_nonsense():

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from broker.model.job import overrides_of
 from broker.model.records import Endpoint
+from broker.types import Json
 from workers.manifests import naming, templating
 from workers.manifests.inputs import PodOrder
-from workers.manifests.owned_objects import Kind, Manifest, identified, labels_of, name_of
+from workers.manifests.owned_objects import Kind, identified, labels_of, name_of
 from workers.manifests.privileges import Privilege
 
 ADDRESSED_BY: dict[str, Kind] = {"loadbalancer": "Service", "ingress": "Ingress"}
@@ -16,14 +17,14 @@ _SERVICE = templating.FOLDER / "service.json.j2"
 _INGRESS = templating.FOLDER / "ingress.json.j2"
 
 
-def declare_ports(main: Manifest, order: PodOrder) -> None:
+def declare_ports(main: Json, order: PodOrder) -> None:
     declared = main.get("ports") or []
     known = {each.get("containerPort") for each in declared if each.get("protocol") != "UDP"}
     if more := [{"containerPort": port} for port in order.option.ports if port not in known]:
         main["ports"] = [*declared, *more]
 
 
-def exposing(order: PodOrder) -> list[Manifest]:
+def exposing(order: PodOrder) -> list[Json]:
     """The Service, and the Ingress, that the context's mode calls for."""
     if not _has_objects(order):
         return []
@@ -63,7 +64,7 @@ def endpoints_at(host: str | None, ports: Iterable[int]) -> list[Endpoint]:
     return [Endpoint(port=port, address=host and f"{_bracketed(host)}:{port}") for port in ports]
 
 
-def endpoints_of(kind: Kind, manifest: Manifest) -> list[Endpoint]:
+def endpoints_of(kind: Kind, manifest: Json) -> list[Endpoint]:
     """Read from the object, so that they hold for an administrator's own template too."""
     spec = manifest.get("spec") or {}
     balancers = ((manifest.get("status") or {}).get("loadBalancer") or {}).get("ingress") or [{}]
@@ -78,7 +79,7 @@ def endpoints_of(kind: Kind, manifest: Manifest) -> list[Endpoint]:
     return endpoints
 
 
-def _routes(spec: Manifest, controller: str | None) -> Iterator[Endpoint]:
+def _routes(spec: Json, controller: str | None) -> Iterator[Endpoint]:
     scheme = "https" if spec.get("tls") else "http"
     for rule in spec.get("rules") or ():
         host = rule.get("host") or controller

@@ -2,13 +2,12 @@
 
 import posixpath
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from broker.model.identity import digest
+from broker.types import Json
 from workers.accelerators.offers import is_accelerator
 from workers.manifests import naming
-
-Manifest = dict[str, Any]
 
 _HARMLESS_VOLUMES = {"name", "emptyDir", "downwardAPI", "configMap", "secret", "projected", "nfs"}
 _HARMLESS_VOLUMES |= {"hostPath", "persistentVolumeClaim", "ephemeral", "image"}  # judged apart
@@ -28,7 +27,7 @@ class Privilege(NamedTuple):
     holder: str = ""
 
 
-def privileges_of(pod: Manifest) -> set[Privilege]:
+def privileges_of(pod: Json) -> set[Privilege]:
     spec = pod["spec"]
     found = {*_of_metadata(pod.get("metadata") or {}), *_of_spec(spec)}
     volumes = {}
@@ -58,7 +57,7 @@ def privileges_of(pod: Manifest) -> set[Privilege]:
     return found
 
 
-def removals(given: Manifest, pod: Manifest) -> Iterator[Privilege]:
+def removals(given: Json, pod: Json) -> Iterator[Privilege]:
     """What a job may no more take out of the pod that it was `given` than put in."""
     if given["spec"].get("priorityClassName") and not pod["spec"].get("priorityClassName"):
         yield Privilege("priority_classes", "none")
@@ -68,11 +67,11 @@ def removals(given: Manifest, pod: Manifest) -> Iterator[Privilege]:
                 yield Privilege("broker_labels", key)
 
 
-def _account(spec: Manifest) -> str:
+def _account(spec: Json) -> str:
     return str(spec.get("serviceAccountName") or spec.get("serviceAccount") or "default")
 
 
-def _of_metadata(metadata: Manifest) -> Iterator[Privilege]:
+def _of_metadata(metadata: Json) -> Iterator[Privilege]:
     for part in ("labels", "annotations"):
         for key, value in (metadata.get(part) or {}).items():
             if key.startswith("broker/"):
@@ -84,7 +83,7 @@ def _of_metadata(metadata: Manifest) -> Iterator[Privilege]:
         yield Privilege("metadata", field, digest(metadata[field]))
 
 
-def _of_spec(spec: Manifest) -> Iterator[Privilege]:
+def _of_spec(spec: Json) -> Iterator[Privilege]:
     for field in ("hostNetwork", "hostPID", "hostIPC"):
         if spec.get(field):
             yield Privilege("host_namespaces", field)
@@ -106,7 +105,7 @@ def _of_spec(spec: Manifest) -> Iterator[Privilege]:
     yield from _of_security(spec.get("securityContext") or {})
 
 
-def _of_container(container: Manifest) -> Iterator[Privilege]:
+def _of_container(container: Json) -> Iterator[Privilege]:
     yield Privilege("images", str(container.get("image")))
     yield from _of_security(container.get("securityContext") or {})
     yield from _secrets_in([container.get("env"), container.get("envFrom")])
@@ -119,7 +118,7 @@ def _of_container(container: Manifest) -> Iterator[Privilege]:
             yield Privilege("raw_accelerators", name)
 
 
-def _of_security(context: Manifest) -> Iterator[Privilege]:
+def _of_security(context: Json) -> Iterator[Privilege]:
     for capability in (context.get("capabilities") or {}).get("add") or ():
         yield Privilege("capabilities", str(capability).upper().removeprefix("CAP_"))
     selinux = context.get("seLinuxOptions") or {}
@@ -136,7 +135,7 @@ def _of_security(context: Manifest) -> Iterator[Privilege]:
     yield from (Privilege("privileged", field) for field, asked in unconfined.items() if asked)
 
 
-def _of_volume(volume: Manifest, account: str) -> Iterator[Privilege]:
+def _of_volume(volume: Json, account: str) -> Iterator[Privilege]:
     for source in (volume.get("projected") or {}).get("sources") or ():
         if source.keys() & {"serviceAccountToken", "podCertificate"}:
             yield Privilege("service_accounts", account)

@@ -1,14 +1,12 @@
 """How each kind of secret reaches a pod. Always by reference: no value is ever in a manifest."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from broker.store.secret_refs import Holding
+from broker.types import Json
 from workers.manifests import naming, templating, variables
 from workers.manifests.inputs import PodOrder
 from workers.manifests.variables import Variable
-
-Manifest = dict[str, Any]
 
 _FILES = "/var/run/broker/secrets"
 _CREDENTIALS = "/var/run/broker/credentials"
@@ -36,7 +34,7 @@ def object_name(install: str, owner: str, secret: Holding) -> str:
     return naming.secret_name(install, owner, slots.get(secret.kind, secret.name))
 
 
-def mount_secrets(pod: Manifest, order: PodOrder) -> list[Variable]:
+def mount_secrets(pod: Json, order: PodOrder) -> list[Variable]:
     """Adds the volumes and pull secrets. Returns the variables, the strongest last."""
     spec = pod["spec"]
     files, credentials = [], []
@@ -77,7 +75,7 @@ def mount_secrets(pod: Manifest, order: PodOrder) -> list[Variable]:
     return [*variables.plain({"BROKER_SECRETS": _FILES}), *pointers, *references]
 
 
-def let_the_job_read_its_key(pod: Manifest) -> None:
+def let_the_job_read_its_key(pod: Json) -> None:
     """The key's file is root's, so a job that is not root needs a group that may read it."""
     spec = pod["spec"]
     volumes = spec.get("volumes") or ()
@@ -101,12 +99,12 @@ def _git_variables() -> dict[str, str]:
     }
 
 
-def _projection(object_name: str, folder: str, paths: Iterable[str]) -> Manifest:
+def _projection(object_name: str, folder: str, paths: Iterable[str]) -> Json:
     items = [{"key": naming.data_key(path), "path": f"{folder}/{path}"} for path in paths]
     return {"secret": {"name": object_name, "items": items}}
 
 
-def _mount(pod: Manifest, name: str, folder: str, source: Manifest) -> None:
+def _mount(pod: Json, name: str, folder: str, source: Json) -> None:
     spec = pod["spec"]
     main = next(each for each in spec["containers"] if each["name"] == naming.MAIN)
     spec["volumes"] = [*(spec.get("volumes") or ()), {"name": name, **source}]

@@ -3,16 +3,17 @@
 from base64 import b64encode
 
 from broker.model.access import SSH_FOLDER
+from broker.types import Json
 from workers.manifests import naming, templating, variables
 from workers.manifests.inputs import PodOrder
-from workers.manifests.owned_objects import Manifest, identified, name_of
+from workers.manifests.owned_objects import identified, name_of
 
 _STATE_FOLDER = f"{SSH_FOLDER}-state"
 # The sandbox moves the folder, and so no sshd is started on the user's own machine.
 _JOIN = f'[ "$BROKER_SSH" != {SSH_FOLDER} ] || . {SSH_FOLDER}/join; '
 
 
-def equip_for_ssh(pod: Manifest, main: Manifest, order: PodOrder) -> None:
+def equip_for_ssh(pod: Json, main: Json, order: PodOrder) -> None:
     """The scripts travel as annotations, which become files with no further object."""
     if not order.spec.ssh:
         return
@@ -22,7 +23,7 @@ def equip_for_ssh(pod: Manifest, main: Manifest, order: PodOrder) -> None:
         annotations[f"broker/ssh-{name}"] = templating.script(f"ssh-{name}.sh") + "\n"
         field = {"fieldPath": f"metadata.annotations['broker/ssh-{name}']"}
         files.append({"path": name, "fieldRef": field})
-    sources: list[Manifest] = [{"downwardAPI": {"items": files}}]
+    sources: list[Json] = [{"downwardAPI": {"items": files}}]
     if gang:
         sources.append(
             {"secret": {"name": name_of(order.site, "Secret", order.job_id, order.attempt)}}
@@ -44,7 +45,7 @@ def equip_for_ssh(pod: Manifest, main: Manifest, order: PodOrder) -> None:
     main["env"] = variables.merged(main["env"], variables.plain({"BROKER_SSH": SSH_FOLDER}))
 
 
-def shared_key(order: PodOrder) -> list[Manifest]:
+def shared_key(order: PodOrder) -> list[Json]:
     """The Secret of a new key, if the job has ranks to let in to each other."""
     if not (order.spec.ssh and order.spec.num_nodes > 1):
         return []

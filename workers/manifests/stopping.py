@@ -3,15 +3,16 @@
 import posixpath
 
 from broker.model.job import uploads_of
+from broker.types import Json
 from workers.manifests import naming, templating, variables
-from workers.manifests.base_pod import Manifest, main_container
+from workers.manifests.base_pod import main_container
 from workers.manifests.inputs import PodOrder
-from workers.outcomes.bucket_status import COPIER
+from workers.manifests.naming import COPIER
 
 _SHELLS = ("sh", "bash", "dash", "ash")
 
 
-def make_stoppable(pod: Manifest, order: PodOrder) -> None:
+def make_stoppable(pod: Json, order: PodOrder) -> None:
     """Before the broker's helpers are added, which have nothing that `main` has not."""
     spec, main = pod["spec"], main_container(pod)
     command = main.get("command") or []
@@ -37,7 +38,7 @@ def _supervised(command: list[str], shell: str) -> list[str]:
     return [shell, "-c", variables.literal(script), "sh", *command]
 
 
-def _is_alone(spec: Manifest, main: Manifest) -> bool:
+def _is_alone(spec: Json, main: Json) -> bool:
     """Sharing would open another container's processes, variables and files to the job."""
     return all(
         each is main or (each["name"].startswith(COPIER) and "restartPolicy" not in each)
@@ -45,7 +46,7 @@ def _is_alone(spec: Manifest, main: Manifest) -> bool:
     )
 
 
-def _has_shell(main: Manifest, order: PodOrder) -> bool:
+def _has_shell(main: Json, order: PodOrder) -> bool:
     """`run` needs one in the default image, and a workdir or an upload needs one in any."""
     job = order.spec
     return main["image"] == order.site.default_image or bool(job.workdir or uploads_of(job))

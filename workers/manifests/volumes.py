@@ -1,17 +1,14 @@
 """A job's `volumes` in its pod: existing claims, and scratch space that goes with the pod."""
 
-from typing import Any
-
 from broker.model.mounts import Volume
 from broker.model.targets import target_of
+from broker.types import Json
 from workers.manifests import naming
 from workers.manifests.inputs import PodOrder
 from workers.manifests.mount_paths import mount_path
 
-Manifest = dict[str, Any]
 
-
-def mount_volumes(pod: Manifest, main: Manifest, order: PodOrder) -> None:
+def mount_volumes(pod: Json, main: Json, order: PodOrder) -> None:
     for number, (path, given) in enumerate(order.spec.volumes.items()):
         volume = given if isinstance(given, Volume) else Volume(name=given)
         if volume.name:
@@ -22,7 +19,7 @@ def mount_volumes(pod: Manifest, main: Manifest, order: PodOrder) -> None:
         mount_at(main, path, name, volume.sub_path)
 
 
-def claim_volume(pod: Manifest, claim: str) -> str:
+def claim_volume(pod: Json, claim: str) -> str:
     """Its name. There is one for each claim: a pod that lists a claim twice can hang."""
     volumes = pod["spec"].get("volumes") or ()
     for volume in volumes:
@@ -33,14 +30,14 @@ def claim_volume(pod: Manifest, claim: str) -> str:
     return name
 
 
-def add_volume(pod: Manifest, name: str, source: Manifest) -> None:
+def add_volume(pod: Json, name: str, source: Json) -> None:
     volumes = pod["spec"].get("volumes") or ()
     if any(each["name"] == name for each in volumes):
         raise ValueError(f"the volume name {name} is the broker's")
     pod["spec"]["volumes"] = [*volumes, {"name": name, **source}]
 
 
-def mount_at(main: Manifest, path: str, volume: str, sub_path: str | None) -> None:
+def mount_at(main: Json, path: str, volume: str, sub_path: str | None) -> None:
     place = mount_path(target_of(path))
     mounts = main.get("volumeMounts") or ()
     if any(each.get("mountPath", "").rstrip("/") == place for each in mounts):
@@ -49,7 +46,7 @@ def mount_at(main: Manifest, path: str, volume: str, sub_path: str | None) -> No
     main["volumeMounts"] = [*mounts, {"name": volume, "mountPath": place, **within}]
 
 
-def _scratch(volume: Volume, storage_class: str | None) -> Manifest:
+def _scratch(volume: Volume, storage_class: str | None) -> Json:
     spec = {
         "accessModes": ["ReadWriteOnce"],
         "resources": {"requests": {"storage": volume.size}},

@@ -1,15 +1,12 @@
 """What a pod's status says about the containers that copy and mount its buckets."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from broker.types import Json
+from workers.manifests.naming import COPIER, MOUNTER
 from workers.outcomes.node_faults import runtime_failure
 from workers.outcomes.outcome import Outcome
 
-Json = dict[str, Any]
-
-COPIER, MOUNTER = "broker-copy-", "broker-mount-"
-"""How their names start."""
 COPYING, COPY_FAILED, MOUNT_FAILED = "Copying", "CopyFailed", "MountFailed"
 
 _UNFINISHED = (

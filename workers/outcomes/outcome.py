@@ -1,21 +1,13 @@
 """How an attempt ended, and what that means for its job."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from broker.model.job import JobSpec
-
 Kind = Literal["succeeded", "failed", "interrupted", "withdrawn", "cancelled"]
-Counter = Literal["failures", "interruptions", "recoveries"]
 
-_FIRST_DELAY = 1.0
-_LONGEST_DELAY = 300.0
-_MOST_RECOVERIES = 1000
 REFUSALS = {"PodRefused", "ServiceRefused", "IngressRefused", "SecretRefused"}
 REFUSALS |= {"InvalidPod", "PolicyRefused"}
 """Another attempt in the same context would meet these again."""
-_FINAL = REFUSALS | {"InvalidImageName", "QueueTimeout"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,31 +29,27 @@ class Outcome:
 CANCELLED = Outcome("cancelled", "Cancelled", "cancelled")
 
 
-@dataclass(frozen=True, slots=True)
-class Settlement:
-    """`counter` is the one to raise, and `delay` the seconds before the job may start again."""
+# Refusals that are the context's trouble and would meet any job.
+_CONTEXTS_OWN = (
+    "cannot create resource",
+    "because it is being terminated",
+    "error looking up service account",
+    "no API token found",
+)
+BLOCKING = ("QuotaExceeded", "Forbidden")
+"""The reasons for which like pods would be refused too, for now."""
 
-    state: Literal["queued", "succeeded", "failed", "cancelled"]
-    counter: Counter | None = None
-    delay: float = 0.0
 
-
-def settlement_of(outcome: Outcome, spec: JobSpec, counts: Mapping[str, str]) -> Settlement:
-    """`counts` holds the counters as earlier attempts left them."""
-    if outcome.kind == "withdrawn":
-        return Settlement("queued")
-    if outcome.kind == "succeeded" or outcome.kind == "cancelled":
-        return Settlement(outcome.kind)
-    if outcome.reason in _FINAL:
-        return Settlement("failed")
-    counter: Counter
-    if outcome.kind == "interrupted":
-        counter, allowed = "interruptions", spec.infra_retries
-    elif outcome.exit_code in spec.recover_on_exit_codes and outcome.reason != "DeadlineExceeded":
-        counter, allowed = "recoveries", _MOST_RECOVERIES
-    else:
-        counter, allowed = "failures", spec.retries
-    used = int(counts.get(counter, 0))
-    if used >= allowed:
-        return Settlement("failed", counter)
-    return Settlement("queued", counter, min(_FIRST_DELAY * 2 ** min(used, 20), _LONGEST_DELAY))
+def outcome_of_refusal(status: int, message: str, kind: str = "pod") -> Outcome | None:
+    """None if the same request is worth sending again."""
+    message = message.partition("is forbidden: ")[2] or message
+    if status == 403 and ("exceeded quota" in message or "status unknown for quota" in message):
+        return Outcome("withdrawn", "QuotaExceeded", message)
+    if status == 404 or (status == 403 and any(words in message for words in _CONTEXTS_OWN)):
+        return Outcome("withdrawn", "Forbidden", f"{message}. See `broker check`")
+    if status == 500 and "failed calling webhook" in message:
+        return Outcome("withdrawn", "Forbidden", message)
+    if status in (400, 403, 413, 422):
+        reason = f"{kind.capitalize()}Refused"
+        return Outcome("failed", reason, f"Kubernetes refused the {kind}: {message}"[:1000])
+    return None

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
+from broker.types import Json
 from workers.manifests import naming
 from workers.outcomes import bucket_status
 from workers.outcomes.node_faults import runtime_failure
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.results import containers_in, result_of
 
-Json = dict[str, Any]
 Stage = Literal["new", "gated", "unschedulable", "preparing", "stuck", "running", "ended"]
 
 LOST = Outcome("interrupted", "PodLost", "the pod was deleted before it ended")

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from workers.config.settings import ContextSettings
+from workers.config.context import ContextSettings
 from workers.outcomes.bucket_status import COPY_FAILED, COPYING, MOUNT_FAILED
 from workers.outcomes.node_faults import PULL_ERRORS, event_failure, start_failure
 from workers.outcomes.outcome import Outcome

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.placement.constraints import pinned_node
 from workers.placement.node_groups import Census
 from workers.placement.node_index import Choice, Models, Shelves, Usable
 from workers.placement.nodes import Machine, Node, tally
-from workers.placement.requests import Manifest, Requests, requests_of
+from workers.placement.requests import Requests, requests_of
 from workers.placement.requirements import Demand
 
 _MOST_MISSES = 20_000
@@ -55,7 +56,7 @@ class Capacity:
         self._misses: dict[tuple[Demand, int], int] = {}
         self.census = Census(self._nodes)
 
-    def put_node(self, obj: Manifest) -> bool:
+    def put_node(self, obj: Json) -> bool:
         machine = Machine.of(obj)
         known = self._nodes.get(machine.name)
         if known and known.machine == machine:
@@ -85,7 +86,7 @@ class Capacity:
             if found := self._nodes.get(node):
                 self._open(found)
 
-    def put_pod(self, obj: Manifest) -> bool:
+    def put_pod(self, obj: Json) -> bool:
         metadata = obj["metadata"]
         key = f"{metadata.get('namespace') or 'default'}/{metadata['name']}"
         # A key has a hold or a pod, never both.
@@ -238,7 +239,7 @@ class Capacity:
         self._gains[node] = self._gain
 
 
-def _charge_of(pod: Manifest) -> _Charge | None:
+def _charge_of(pod: Json) -> _Charge | None:
     spec, status = pod.get("spec") or {}, pod.get("status") or {}
     if status.get("phase") in ("Succeeded", "Failed"):
         return None

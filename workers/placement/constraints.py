@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from workers.placement.requests import Manifest
+from broker.types import Json
 
 # Stands for the field metadata.name among label keys. No label can have this key.
 NODE_NAME = "node name"
@@ -25,7 +25,7 @@ class Taint(NamedTuple):
     passing: bool
 
     @classmethod
-    def of(cls, taint: Manifest) -> "Taint":
+    def of(cls, taint: Json) -> "Taint":
         key = taint.get("key") or ""
         passing = _PASSING.fullmatch(key) is not None
         return cls(key, taint.get("value") or "", taint.get("effect") or "", passing)
@@ -45,7 +45,7 @@ class Toleration(NamedTuple):
     effect: str
 
     @classmethod
-    def of(cls, toleration: Manifest) -> "Toleration":
+    def of(cls, toleration: Json) -> "Toleration":
         return cls(*(str(toleration.get(name) or "") for name in cls._fields))
 
     def covers(self, taint: Taint) -> bool:
@@ -102,7 +102,7 @@ class Rule(NamedTuple):
         return either or "an empty node affinity"
 
 
-def rules_of(spec: Manifest) -> tuple[Rule, ...]:
+def rules_of(spec: Json) -> tuple[Rule, ...]:
     """All that a pod requires of its node's labels and name."""
     selector = dict(spec.get("nodeSelector") or {})
     if spec.get("nodeName"):
@@ -113,7 +113,7 @@ def rules_of(spec: Manifest) -> tuple[Rule, ...]:
     return tuple(rules)
 
 
-def pinned_node(spec: Manifest) -> str | None:
+def pinned_node(spec: Json) -> str | None:
     """The one node that the pod's required affinity leaves it, if it names one."""
     affinity = _required_affinity(spec)
     pins = {_pin(term) for term in affinity.terms} if affinity else set()
@@ -127,7 +127,7 @@ def _pin(term: tuple[Requirement, ...]) -> str | None:
     return None
 
 
-def _required_affinity(spec: Manifest) -> Rule | None:
+def _required_affinity(spec: Json) -> Rule | None:
     node_affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
     required = node_affinity.get("requiredDuringSchedulingIgnoredDuringExecution")
     if required is None:
@@ -136,7 +136,7 @@ def _required_affinity(spec: Manifest) -> Rule | None:
     return Rule(tuple(term for term in terms if term))  # an empty term matches no node
 
 
-def _term(term: Manifest) -> tuple[Requirement, ...]:
+def _term(term: Json) -> tuple[Requirement, ...]:
     return tuple(
         Requirement(
             NODE_NAME if kind == "matchFields" else each.get("key", ""),

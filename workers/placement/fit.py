@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from broker.types import Json
 from workers.accelerators.offers import Device, preference, right_size
 from workers.placement import explain
 from workers.placement.capacity import Capacity
 from workers.placement.nodes import Machine
-from workers.placement.requests import Manifest
 from workers.placement.requirements import Demand
 
 
@@ -21,7 +21,7 @@ class Verdict:
 
 
 def judge(
-    capacity: Capacity, demand: Demand, count: int = 1, *, also: Iterable[Manifest] = ()
+    capacity: Capacity, demand: Demand, count: int = 1, *, also: Iterable[Json] = ()
 ) -> Verdict:
     """`also` holds manifests of absent nodes, which count against `never`.
 
@@ -71,7 +71,7 @@ def _adds(capacity: Capacity, machine: Machine, demand: Demand, count: int) -> C
     return pods - present.pods_by_model(demand) if present else pods
 
 
-def device_for(capacity: Capacity, demand: Demand, also: Iterable[Manifest] = ()) -> Device:
+def device_for(capacity: Capacity, demand: Demand, also: Iterable[Json] = ()) -> Device:
     """The device for a pod that is not pinned to a node. The demand must name an accelerator."""
     wish = demand.wish
     if wish is None:
@@ -88,5 +88,5 @@ def device_for(capacity: Capacity, demand: Demand, also: Iterable[Manifest] = ()
     return min(ranked)[2].device(wish.units) if ranked else wish.guess()
 
 
-def _machines(capacity: Capacity, demand: Demand, also: Iterable[Manifest]) -> list[Machine]:
+def _machines(capacity: Capacity, demand: Demand, also: Iterable[Json]) -> list[Machine]:
     return [group[0] for group in capacity.census.groups(demand)] + capacity.census.read(also)

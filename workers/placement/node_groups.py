@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 
+from broker.types import Json
 from workers.placement.nodes import Machine, Node
-from workers.placement.requests import Manifest
 from workers.placement.requirements import Demand
 
 _MOST_GROUPINGS = 64
@@ -13,7 +13,7 @@ class Census:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self._nodes = nodes
         self._groupings: dict[tuple[str, ...], list[list[Machine]]] = {}
-        self._absent: dict[int, tuple[Manifest, Machine]] = {}
+        self._absent: dict[int, tuple[Json, Machine]] = {}
 
     def forget(self) -> None:
         """To be called when a machine comes, goes or changes."""
@@ -34,7 +34,7 @@ class Census:
             self._groupings[keys] = list(groups.values())
         return self._groupings[keys]
 
-    def read(self, manifests: Iterable[Manifest]) -> list[Machine]:
+    def read(self, manifests: Iterable[Json]) -> list[Machine]:
         """Machines from manifests, which are much the same from one call to the next."""
         last, self._absent = self._absent, {}
         machines = []

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from workers.config.bad_nodes import BadNodes
+from workers.config.context import BadNodes
 
 # Interruptions that say nothing of the node.
 _BLAMELESS = ("PodLost", "Preempted", "NodeLost", "NameTaken")

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from broker.model.identity import digest
+from broker.types import Json
 from workers.accelerators import names
 from workers.placement.nodes import Machine
-from workers.placement.requests import Manifest
 from workers.placement.requirements import Demand
 
 REMEMBERED_SECONDS = 24 * 3600.0
@@ -24,7 +24,7 @@ MAX_ABSENT_NODES = 1000
 
 @dataclass(frozen=True)
 class _Version:
-    manifest: Manifest
+    manifest: Json
     since: float
     left: float
 
@@ -38,7 +38,7 @@ class NodeHistory:
         self._present: dict[str, tuple[Machine, float]] = {}
         self._earlier: dict[str, list[_Version]] = {}
         self._joined: dict[str, float] = {}
-        self._manifests: list[Manifest] | None = None
+        self._manifests: list[Json] | None = None
 
     def put(self, machine: Machine, created: float, now: float) -> None:
         name = machine.name
@@ -54,7 +54,7 @@ class NodeHistory:
             version = _Version(present[0].manifest(), present[1], now)
             self._keep(name, [version, *self._earlier.get(name, ())], trim=False)
 
-    def earlier(self) -> list[Manifest]:
+    def earlier(self) -> list[Json]:
         """The versions that are no longer there. Several may have the same name."""
         if self._manifests is None:
             self._manifests = [each.manifest for node in self._earlier.values() for each in node]
@@ -128,7 +128,7 @@ class NodeHistory:
         self._manifests = None
 
 
-def _covers(new: Manifest, old: Manifest) -> bool:
+def _covers(new: Json, old: Json) -> bool:
     """Whether the new version has all that the old one had, and no further taint."""
     now, before = Machine.of(new), Machine.of(old)
     return (

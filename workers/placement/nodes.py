@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from broker.types import Json
 from workers.accelerators.offers import Offer, offers_of, preference, right_size
 from workers.placement.constraints import NODE_NAME, Taint
-from workers.placement.requests import CPU, PODS, Manifest, Requests, amounts_of
+from workers.placement.requests import CPU, PODS, Requests, amounts_of
 from workers.placement.requirements import Demand
 
 _CORDONED = Taint.of({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})
@@ -28,7 +29,7 @@ class Machine:
     size: Mapping[str, int]  # allocatable, with withdrawn accelerators back
 
     @classmethod
-    def of(cls, node: Manifest) -> "Machine":
+    def of(cls, node: Json) -> "Machine":
         metadata, spec, status = (node.get(part) or {} for part in ("metadata", "spec", "status"))
         name = sys.intern(metadata.get("name") or "")
         labels = {

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.placement.capacity import Capacity, Slot
 from workers.placement.constraints import NODE_NAME, Requirement, Rule
 from workers.placement.fit import device_for, judge
 from workers.placement.nodes import Machine
-from workers.placement.requests import Manifest
 from workers.placement.requirements import Demand
 
 Sight = Literal["all", "nodes", "nothing"]
@@ -37,11 +37,11 @@ class Ground:
     capacity: Capacity
     sight: Sight = "all"
     autoscaler: bool = False
-    node_shapes: Sequence[Manifest] = ()
-    seen_lately: Sequence[Manifest] = ()
+    node_shapes: Sequence[Json] = ()
+    seen_lately: Sequence[Json] = ()
 
     @property
-    def absent(self) -> list[Manifest]:
+    def absent(self) -> list[Json]:
         return [*self.node_shapes, *self.seen_lately]
 
     def could_run(self, demand: Demand, count: int) -> bool:

@@ -6,24 +6,23 @@ Amounts are whole numbers: thousandths for CPU, units for everything else.
 import math
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 from broker.model.quantities import parse_quantity
+from broker.types import Json
 
 CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
 
-Manifest = Mapping[str, Any]
 Requests = tuple[tuple[str, int], ...]
 
 
-def amounts_of(quantities: Manifest | None) -> dict[str, int]:
+def amounts_of(quantities: Json | None) -> dict[str, int]:
     """A node's `capacity` or `allocatable`."""
     return _rounded(_thousandths(quantities))
 
 
-def requests_of(spec: Manifest, status: Manifest | None = None) -> Requests:
+def requests_of(spec: Json, status: Json | None = None) -> Requests:
     """The pod's effective requests, its place in the node's pod count included."""
     granted = _granted(status or {})
     total: dict[str, int] = {}
@@ -56,7 +55,7 @@ def plus(requests: Requests, resource: str, amount: int) -> Requests:
     return _shared(total)
 
 
-def _container(container: Manifest, granted: Mapping[str, Manifest]) -> dict[str, int]:
+def _container(container: Json, granted: Mapping[str, Json]) -> dict[str, int]:
     resources = container.get("resources") or {}
     # The API server copies a limit to a missing request.
     asked = _thousandths(resources.get("limits")) | _thousandths(resources.get("requests"))
@@ -64,7 +63,7 @@ def _container(container: Manifest, granted: Mapping[str, Manifest]) -> dict[str
     return asked
 
 
-def _granted(status: Manifest) -> dict[str, Manifest]:
+def _granted(status: Json) -> dict[str, Json]:
     """What containers hold now, which is more than they ask for while they shrink in place."""
     return {
         container.get("name", ""): requests
@@ -74,7 +73,7 @@ def _granted(status: Manifest) -> dict[str, Manifest]:
     }
 
 
-def _thousandths(quantities: Manifest | None) -> dict[str, int]:
+def _thousandths(quantities: Json | None) -> dict[str, int]:
     return {name: _parse(str(text)) for name, text in quantities.items()} if quantities else {}
 
 

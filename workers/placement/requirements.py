@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from broker.model.accelerator import Accelerator
+from broker.types import Json
 from workers.accelerators.offers import RESOURCES, Device, Offer, Wish
 from workers.placement.constraints import Rule, Taint, Toleration, rules_of
-from workers.placement.requests import Manifest, Requests, plus, requests_of
+from workers.placement.requests import Requests, plus, requests_of
 
 SPOT_LABELS = (
     ("cloud.google.com/gke-spot", "true"),
@@ -67,7 +68,7 @@ class Demand:
 _needs = lru_cache(maxsize=8192)(plus)
 
 
-def demand_of(pod_spec: Manifest, accelerator: Accelerator | None, *, spot: bool = False) -> Demand:
+def demand_of(pod_spec: Json, accelerator: Accelerator | None, *, spot: bool = False) -> Demand:
     """`pod_spec` lacks the accelerator's request, toleration and labels."""
     return Demand(
         requests=requests_of(pod_spec),
@@ -93,7 +94,7 @@ def _granted_keys(device: Offer | Device | None, spot: bool) -> tuple[str, ...]:
     return keys + _SPOT_TAINTS if spot else keys
 
 
-def _predictable(spec: Manifest) -> bool:
+def _predictable(spec: Json) -> bool:
     affinity = spec.get("affinity") or {}
     spreads = spec.get("topologySpreadConstraints") or ()
     volumes = spec.get("volumes") or ()

@@ -8,8 +8,7 @@ from typing import Generic, NamedTuple, Protocol
 from workers.placement.placing import Answer, Ground, Plan, plan_for
 from workers.queueing.fair_queue import LineT, Turns, Waiting
 from workers.queueing.limits import at_limit, fewest_gpus, within
-from workers.queueing.reservations import Reservation
-from workers.queueing.reserving import Book, Reserver
+from workers.queueing.reservations import Book, Reservation, Reserver
 from workers.queueing.shares import Shares, Usage
 
 _FEWEST_TURNS = 32

@@ -16,13 +16,14 @@ from broker.store.address import Address
 from broker.tunnel.cipher import answer_offer
 from broker.tunnel.mux import Switchboard
 from broker.tunnel.stream import Broken, Kind, Tunnel
+from broker.types import Json
 from workers.attempts.runner import Attempt
+from workers.config.context import Site
 from workers.config.settings import Settings
 from workers.intake.dispatch import Handler, Reply, body_of
-from workers.kube.api import Api, Json
+from workers.kube.api import Api
 from workers.kube.errors import KubeError, NoAnswer
 from workers.logs.reading import PodLogs
-from workers.manifests.inputs import Site
 from workers.remote.log_relay import LogRelay
 from workers.remote.sessions import relay_command, relay_port
 

@@ -17,6 +17,7 @@ from workers.cluster.pod_calls import PodCalls
 from workers.cluster.pod_events import PodEvents
 from workers.cluster.quarantine import Quarantine
 from workers.cluster.status import Stocktaker
+from workers.config.context import Site
 from workers.config.settings import Settings
 from workers.intake.arq_queue import QueueWorker
 from workers.intake.auth import Keyring
@@ -32,7 +33,6 @@ from workers.ledger.owned_objects import CompanionLedger
 from workers.ledger.uploads import UploadLedger
 from workers.logs.reading import PodLogs
 from workers.logs.saver import Scribe
-from workers.manifests.inputs import Site
 from workers.manifests.ports import ADDRESSED_BY
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import PodView

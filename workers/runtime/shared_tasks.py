@@ -13,7 +13,7 @@ from workers.intake.dispatch import Intake
 from workers.intake.job_commands import JobCommands
 from workers.intake.upload_commands import UploadCommands
 from workers.ledger.command_log import Receipts
-from workers.ledger.operations import OperationsLedger
+from workers.ledger.contexts import OperationsLedger
 from workers.ledger.scripts import Scripts
 from workers.ledger.uploads import UploadLedger
 from workers.wakeups import Doorbells

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from workers.outcomes.outcome import Outcome
-from workers.outcomes.refusals import BLOCKING
+from workers.outcomes.outcome import BLOCKING, Outcome
 from workers.placement.placing import Answer
 from workers.queueing.cycle import Leave
 

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Mapping
 
+from workers.config.context import Site
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.lines import LineLedger
-from workers.manifests.inputs import Site
 from workers.queueing.fair_queue import Front
 from workers.queueing.shares import Usage
 from workers.scheduler.lines import Line

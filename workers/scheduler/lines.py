@@ -11,7 +11,8 @@ from broker.model.options import options_of
 from broker.model.pod_config import KUEUE_LABEL
 from broker.model.secrets import is_launch_secret
 from broker.store.secret_refs import Holding
-from workers.manifests.inputs import PodOrder, Site
+from workers.config.context import Site
+from workers.manifests.inputs import PodOrder
 from workers.manifests.policy import PodRefused, vetted_draft
 from workers.outcomes.avoidance import AVOIDANCES, Avoidance
 from workers.placement.placing import Answer, Candidate, Ground, answer_for, keeping_off

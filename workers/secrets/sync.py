@@ -13,14 +13,15 @@ from broker.model.commands import Command, SecretDelete, SecretPut
 from broker.model.sealing import Address, unseal
 from broker.model.secrets import content_of
 from broker.store.secret_refs import Holding
+from broker.types import Json
 from workers.backoff import Backoff
+from workers.config.context import Site
 from workers.intake.arq_queue import Postponed
 from workers.intake.dispatch import Handler, Reply, body_of
-from workers.kube.api import Api, Json
+from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
 from workers.ledger.contexts import ContextLedger
 from workers.manifests import naming
-from workers.manifests.inputs import Site
 from workers.manifests.merging import merge
 from workers.manifests.secret_mounts import object_name
 from workers.secrets.value_cache import Confidences

@@ -15,10 +15,10 @@ from broker.errors import InvalidInput
 from broker.model.sealing import Address, public_key_of, seal, unseal
 from broker.model.secrets import is_launch_secret
 from broker.store.secret_refs import Holding
+from workers.config.context import Site
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
 from workers.ledger.logs import LogLedger, Retired
-from workers.manifests.inputs import Site
 from workers.manifests.secret_mounts import object_name
 from workers.secrets.masking import Mask
 

@@ -7,7 +7,8 @@ from broker.errors import InvalidInput
 from workers.admin.accounts.manifests import Account, Reach
 from workers.cluster.permissions import permissions_for
 from workers.cluster.selection import Selection, select_contexts, site_of
-from workers.config.settings import OWN_ACCOUNT, Settings
+from workers.config.context import OWN_ACCOUNT
+from workers.config.settings import Settings
 from workers.kube.auth.contexts import Contexts, KubeContext
 
 

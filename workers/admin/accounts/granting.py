@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from broker.errors import NotFound
+from broker.types import Json
 from workers.admin.accounts import manifests
-from workers.admin.accounts.manifests import Account, Manifest, collection_of, path_of
-from workers.kube.api import Api, Json
+from workers.admin.accounts.manifests import Account, collection_of, path_of
+from workers.kube.api import Api
 from workers.kube.errors import ApiError
 
 _CONTROLLER_SECONDS = 3
@@ -53,7 +54,7 @@ class Granting:
         await self._revoke()
         return await self._token(secret, _CONTROLLER_SECONDS if is_new else 0)
 
-    async def _put(self, manifest: Manifest, dry_run: str | None = None) -> str | None:
+    async def _put(self, manifest: Json, dry_run: str | None = None) -> str | None:
         try:
             found = await self._find(manifest)
         except ApiError as error:
@@ -86,7 +87,7 @@ class Granting:
         if forbidden:
             self._tell("you may not delete wider roles, so any from an earlier run remain")
 
-    async def _token(self, secret: Manifest, patience: float) -> Token:
+    async def _token(self, secret: Json, patience: float) -> Token:
         """The one that the cluster's token controller puts in the Secret, which never expires."""
         clock = asyncio.get_running_loop().time
         deadline = clock() + patience
@@ -108,7 +109,7 @@ class Granting:
         )
         return Token(answer["status"]["token"], answer["status"]["expirationTimestamp"])
 
-    async def _find(self, manifest: Manifest) -> Json | None:
+    async def _find(self, manifest: Json) -> Json | None:
         try:
             return await self._api.get(path_of(manifest))
         except ApiError as error:
@@ -117,5 +118,5 @@ class Granting:
             return None
 
 
-def _title(manifest: Manifest) -> str:
+def _title(manifest: Json) -> str:
     return f"{manifest['kind']} {manifest['metadata']['name']}"

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
+from broker.types import Json
 from workers.cluster.permissions import Permission
 from workers.manifests.naming import token_name
 
-Manifest = dict[str, Any]
 Reach = Literal["cluster", "namespace", "super-user", "existing"]
 """An `existing` account keeps the rights that it has."""
 
@@ -22,7 +22,7 @@ class Account:
     permissions: Sequence[Permission]
 
 
-def wanted(account: Account) -> list[Manifest]:
+def wanted(account: Account) -> list[Json]:
     """In the order in which they can be created."""
     if account.reach == "existing":
         return [token_secret(account)]
@@ -32,44 +32,44 @@ def wanted(account: Account) -> list[Manifest]:
     return [namespace, service_account(account), *grants, token_secret(account)]
 
 
-def unwanted(account: Account) -> list[Manifest]:
+def unwanted(account: Account) -> list[Json]:
     """What an earlier run with another reach would have left."""
     if account.reach == "existing":
         return []
     return [each for reaches, each in reversed(_grants(account)) if account.reach not in reaches]
 
 
-def service_account(account: Account) -> Manifest:
+def service_account(account: Account) -> Json:
     return _object(account, "v1", "ServiceAccount", account.name)
 
 
-def token_secret(account: Account) -> Manifest:
+def token_secret(account: Account) -> Json:
     secret = _object(account, "v1", "Secret", token_name(account.name))
     secret["metadata"]["annotations"] = {"kubernetes.io/service-account.name": account.name}
     return secret | {"type": "kubernetes.io/service-account-token"}
 
 
-def collection_of(manifest: Manifest) -> str:
+def collection_of(manifest: Json) -> str:
     version, namespace = manifest["apiVersion"], manifest["metadata"].get("namespace")
     root = "/api/v1" if version == "v1" else f"/apis/{version}"
     scope = f"/namespaces/{namespace}" if namespace else ""
     return f"{root}{scope}/{manifest['kind'].lower()}s"
 
 
-def path_of(manifest: Manifest) -> str:
+def path_of(manifest: Json) -> str:
     return f"{collection_of(manifest)}/{manifest['metadata']['name']}"
 
 
-def _grants(account: Account) -> list[tuple[tuple[Reach, ...], Manifest]]:
+def _grants(account: Account) -> list[tuple[tuple[Reach, ...], Json]]:
     # No account or namespace has a colon in its name, so no two accounts share a role.
     name = f"kube-broker:{account.namespace}:{account.name}"
 
-    def role(kind: str) -> Manifest:
+    def role(kind: str) -> Json:
         wide = kind == "ClusterRole"
         rules = [each.rule for each in account.permissions if each.cluster_wide == wide]
         return _object(account, f"{_RBAC}/v1", kind, name) | {"rules": rules}
 
-    def binding(kind: str, own_name: str, role_name: str) -> Manifest:
+    def binding(kind: str, own_name: str, role_name: str) -> Json:
         subject = {"kind": "ServiceAccount", "name": account.name, "namespace": account.namespace}
         return _object(account, f"{_RBAC}/v1", f"{kind}Binding", own_name) | {
             "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": role_name},
@@ -85,7 +85,7 @@ def _grants(account: Account) -> list[tuple[tuple[Reach, ...], Manifest]]:
     ]
 
 
-def _object(account: Account, version: str, kind: str, name: str) -> Manifest:
+def _object(account: Account, version: str, kind: str, name: str) -> Json:
     scope = {} if kind.startswith("Cluster") else {"namespace": account.namespace}
     # With the namespace, since accounts of one name have their cluster roles side by side.
     labels = {"broker/account": account.name, "broker/namespace": account.namespace}

@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Awaitable, Callable, Iterable
 
+from broker.types import Json
 from workers.backoff import Backoff
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, NoAnswer
-from workers.sandbox.agent.environment import Manifest, Secrets
+from workers.sandbox.agent.environment import Secrets
 from workers.sandbox.agent.statuses import timestamp
 
 LONGEST_PAUSE = 0.5  # the server is on this machine
@@ -16,13 +17,13 @@ _FINAL = (400, 404, 409, 422)
 
 
 class PodCalls:
-    def __init__(self, api: Api, pod: Manifest) -> None:
+    def __init__(self, api: Api, pod: Json) -> None:
         self._api = api
         self._identity = {key: pod["metadata"][key] for key in ("namespace", "name", "uid")}
         self._namespace = f"/api/v1/namespaces/{self._identity['namespace']}"
         self._path = f"{self._namespace}/pods/{self._identity['name']}"
 
-    async def report(self, status: Manifest) -> None:
+    async def report(self, status: Json) -> None:
         # With the uid, so that a later pod of the same name never gets this one's status.
         body = {"metadata": {"uid": self._identity["uid"]}, "status": status}
         await _persist(lambda: self._api.patch(f"{self._path}/status", body))
@@ -48,11 +49,11 @@ class PodCalls:
     async def secrets(self, names: Iterable[str]) -> Secrets:
         return {name: await self._secret(name) for name in names}
 
-    async def _secret(self, name: str) -> Manifest | None:
+    async def _secret(self, name: str) -> Json | None:
         return await _persist(lambda: self._api.get(f"{self._namespace}/secrets/{name}"))
 
 
-async def _persist(call: Callable[[], Awaitable[Manifest]]) -> Manifest | None:
+async def _persist(call: Callable[[], Awaitable[Json]]) -> Json | None:
     """The answer, or None if the call is refused for good."""
     backoff = Backoff(most=LONGEST_PAUSE)
     while True:

@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 from aiohttp import WSMsgType, web
 
+from broker.types import Json
 from workers.sandbox.agent.containers import LocalProcess
-from workers.sandbox.agent.environment import Manifest
 from workers.sandbox.processes import StartError
 
 _PROTOCOLS = ("v5.channel.k8s.io", "v4.channel.k8s.io")
@@ -135,7 +135,7 @@ async def _accept(request: web.Request, otherwise: str) -> web.WebSocketResponse
     return socket
 
 
-async def _end(socket: web.WebSocketResponse, status: Manifest) -> web.StreamResponse:
+async def _end(socket: web.WebSocketResponse, status: Json) -> web.StreamResponse:
     with suppress(ConnectionError):
         await socket.send_bytes(bytes([_STATUS]) + json.dumps({"metadata": {}, **status}).encode())
     await socket.close()

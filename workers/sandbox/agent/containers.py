@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Protocol
 
 from broker.model.targets import WORKDIR
-from workers.sandbox.agent.environment import Manifest, command_line, main_container
+from broker.types import Json
+from workers.sandbox.agent.environment import command_line, main_container
 from workers.sandbox.agent.files import PodFiles
 from workers.sandbox.agent.output import Output
 from workers.sandbox.processes import Process, StartError, plain_environment
@@ -67,12 +68,12 @@ class Simulation:
             self.exit_code.set_result(128 + number)
 
 
-def is_simulated(pod: Manifest) -> bool:
+def is_simulated(pod: Json) -> bool:
     """It asks for a timer instead of a process."""
     return any(each["name"] == SECONDS for each in main_container(pod).get("env", ()))
 
 
-def simulate(pod: Manifest) -> Simulation:
+def simulate(pod: Json) -> Simulation:
     literals = {each["name"]: each.get("value", "") for each in main_container(pod).get("env", ())}
     try:
         seconds, exit_code = float(literals[SECONDS]), int(literals.get(EXIT_CODE, 0))
@@ -84,7 +85,7 @@ def simulate(pod: Manifest) -> Simulation:
 
 
 async def start_process(
-    pod: Manifest, container: Manifest, variables: dict[str, str], files: PodFiles
+    pod: Json, container: Json, variables: dict[str, str], files: PodFiles
 ) -> LocalProcess:
     argv = command_line(container, variables)
     if not argv:
@@ -112,7 +113,7 @@ async def start_process(
     return LocalProcess(process, surroundings, output)
 
 
-def _notice(container: Manifest) -> bytes:
+def _notice(container: Json) -> bytes:
     """Or a script would only fail to find its files, or find this machine's."""
     paths = [
         each["mountPath"]

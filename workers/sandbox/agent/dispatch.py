@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
+from broker.types import Json
 from workers.backoff import Backoff
 from workers.kube.api import Api
 from workers.kube.watch import Watch
 from workers.sandbox.agent.calls import LONGEST_PAUSE, PodCalls
 from workers.sandbox.agent.endpoint import listening
-from workers.sandbox.agent.environment import Manifest
 from workers.sandbox.agent.lifecycle import PodLifecycle
 from workers.sandbox.nodes import AGENT_ANNOTATION
 
@@ -50,14 +50,14 @@ class _Dispatcher:
         self._served: dict[str, str] = {}  # node name to uid
         self._boots: dict[str, str] = {}  # by the node's uid
         self._down: set[str] = set()  # the nodes that are rebooting
-        self._bound: defaultdict[str, dict[str, Manifest]] = defaultdict(dict)  # by node, then uid
+        self._bound: defaultdict[str, dict[str, Json]] = defaultdict(dict)  # by node, then uid
         self._lifecycles: dict[str, PodLifecycle] = {}
         self._uids: dict[tuple[str, str], str] = {}  # by namespace and name
 
     def find(self, namespace: str, name: str) -> PodLifecycle | None:
         return self._lifecycles.get(self._uids.get((namespace, name), ""))
 
-    def put_node(self, node: Manifest) -> None:
+    def put_node(self, node: Json) -> None:
         metadata = node["metadata"]
         if AGENT_ANNOTATION not in metadata.get("annotations", {}):
             self._abandon(metadata["name"])
@@ -68,11 +68,11 @@ class _Dispatcher:
             for pod in list(self._bound[metadata["name"]].values()):
                 self.put_pod(pod)
 
-    def remove_node(self, node: Manifest) -> None:
+    def remove_node(self, node: Json) -> None:
         if self._served.get(node["metadata"]["name"]) == node["metadata"]["uid"]:
             self._abandon(node["metadata"]["name"])
 
-    def put_pod(self, pod: Manifest) -> None:
+    def put_pod(self, pod: Json) -> None:
         uid, node = pod["metadata"]["uid"], pod["spec"]["nodeName"]
         self._bound[node][uid] = pod
         self._uids[_full_name(pod)] = uid
@@ -84,13 +84,13 @@ class _Dispatcher:
                 self._lifecycles[uid].power_off()
             self._tasks.create_task(self._lifecycles[uid].run())
 
-    def remove_pod(self, pod: Manifest) -> None:
+    def remove_pod(self, pod: Json) -> None:
         self._bound[pod["spec"]["nodeName"]].pop(pod["metadata"]["uid"], None)
         if self._uids.get(_full_name(pod)) == pod["metadata"]["uid"]:
             del self._uids[_full_name(pod)]
         self._forget(pod["metadata"]["uid"])
 
-    def _follow_reboots(self, node: Manifest) -> None:
+    def _follow_reboots(self, node: Json) -> None:
         name, uid, status = node["metadata"]["name"], node["metadata"]["uid"], node["status"]
         pods = [self._lifecycles[each] for each in self._bound[name] if each in self._lifecycles]
         boot = status.get("nodeInfo", {}).get("bootID", "")
@@ -116,25 +116,23 @@ class _Dispatcher:
             lifecycle.forget()
 
 
-def _full_name(pod: Manifest) -> tuple[str, str]:
+def _full_name(pod: Json) -> tuple[str, str]:
     return pod["metadata"]["namespace"], pod["metadata"]["name"]
 
 
 class _Mirror:
     """A watch's sink that also reports the removals which only a new list reveals."""
 
-    def __init__(
-        self, on_put: Callable[[Manifest], None], on_remove: Callable[[Manifest], None]
-    ) -> None:
+    def __init__(self, on_put: Callable[[Json], None], on_remove: Callable[[Json], None]) -> None:
         self._on_put = on_put
         self._on_remove = on_remove
-        self._known: dict[str, Manifest] = {}
+        self._known: dict[str, Json] = {}
         self._unlisted: set[str] = set()
 
     def begin_list(self) -> None:
         self._unlisted = set(self._known)
 
-    def put(self, obj: Manifest, /) -> None:
+    def put(self, obj: Json, /) -> None:
         obj["metadata"].pop("managedFields", None)  # half of its memory
         self._known[obj["metadata"]["uid"]] = obj
         self._unlisted.discard(obj["metadata"]["uid"])
@@ -144,6 +142,6 @@ class _Mirror:
         while self._unlisted:
             self.remove(self._known[self._unlisted.pop()])
 
-    def remove(self, obj: Manifest, /) -> None:
+    def remove(self, obj: Json, /) -> None:
         self._known.pop(obj["metadata"]["uid"], None)
         self._on_remove(obj)

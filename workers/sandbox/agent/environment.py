@@ -3,13 +3,12 @@
 import base64
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
 
+from broker.types import Json
 from workers.sandbox.ports import LOOPBACK
 
-Manifest = dict[str, Any]
 # Each Secret that a pod names, as the API server has it, or None where there is no such Secret.
-Secrets = Mapping[str, Manifest | None]
+Secrets = Mapping[str, Json | None]
 
 _REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
 _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
@@ -20,12 +19,12 @@ class ConfigError(Exception):
     """The container cannot be set up yet. The text is the kubelet's."""
 
 
-def main_container(pod: Manifest) -> Manifest:
-    containers: list[Manifest] = pod["spec"]["containers"]
+def main_container(pod: Json) -> Json:
+    containers: list[Json] = pod["spec"]["containers"]
     return next((each for each in containers if each["name"] == "main"), containers[0])
 
 
-def others(pod: Manifest, kind: str) -> list[Manifest]:
+def others(pod: Json, kind: str) -> list[Json]:
     """Of `containers` or `initContainers`, those besides `main` that need no image to be run."""
     return [
         each
@@ -36,7 +35,7 @@ def others(pod: Manifest, kind: str) -> list[Manifest]:
     ]
 
 
-def secret_sources(volume: Manifest) -> list[Manifest]:
+def secret_sources(volume: Json) -> list[Json]:
     """Each with the `name` of its Secret."""
     if "secret" in volume:
         return [volume["secret"] | {"name": volume["secret"]["secretName"]}]
@@ -50,12 +49,12 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
     return _REFERENCE.sub(lambda m: "$" if m[1] is None else variables.get(m[1], m[0]), text)
 
 
-def command_line(container: Manifest, variables: Mapping[str, str]) -> list[str]:
+def command_line(container: Json, variables: Mapping[str, str]) -> list[str]:
     words = [*container.get("command", ()), *container.get("args", ())]
     return [expand(word, variables) for word in words]
 
 
-def secret_names(pod: Manifest, container: Manifest) -> set[str]:
+def secret_names(pod: Json, container: Json) -> set[str]:
     references = [
         *(each.get("valueFrom", {}).get("secretKeyRef") for each in container.get("env", ())),
         *(each.get("secretRef") for each in container.get("envFrom", ())),
@@ -72,7 +71,7 @@ def secret_data(secrets: Secrets, name: str, optional: bool) -> dict[str, bytes]
 
 
 def variables(
-    pod: Manifest, container: Manifest, secrets: Secrets, localise: Callable[[str], str]
+    pod: Json, container: Json, secrets: Secrets, localise: Callable[[str], str]
 ) -> dict[str, str]:
     """`localise` turns a path inside the container into its place on this machine."""
     found: dict[str, str] = {}
@@ -95,7 +94,7 @@ def variables(
     return found
 
 
-def field(pod: Manifest, path: str) -> str:
+def field(pod: Json, path: str) -> str:
     """What the downward API gives for `path`."""
     if path in _ADDRESSES:
         return LOOPBACK
@@ -108,7 +107,7 @@ def field(pod: Manifest, path: str) -> str:
     return str(value)
 
 
-def _secret_key(pod: Manifest, secrets: Secrets, reference: Manifest) -> str | None:
+def _secret_key(pod: Json, secrets: Secrets, reference: Json) -> str | None:
     name, key, optional = reference["name"], reference["key"], reference.get("optional", False)
     data = secret_data(secrets, name, optional)
     if key in data:

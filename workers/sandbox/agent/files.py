@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
+from broker.types import Json
 from workers.outcomes.results import max_result_bytes
 from workers.sandbox import janitor
 from workers.sandbox.agent.environment import (
     ConfigError,
-    Manifest,
     Secrets,
     field,
     main_container,
@@ -26,7 +26,7 @@ class MountError(ConfigError):
 
 
 class PodFiles:
-    def __init__(self, root: Path, pod: Manifest) -> None:
+    def __init__(self, root: Path, pod: Json) -> None:
         self._folder = root / "pods" / str(pod["metadata"]["uid"])
         self._container = main_container(pod)
         self._message = self._folder / "termination-log"
@@ -52,7 +52,7 @@ class PodFiles:
     def output(self, container: str) -> Output:
         return self._outputs.setdefault(container, Output(self._logs / container))
 
-    def create(self, pod: Manifest, container: Manifest, secrets: Secrets) -> None:
+    def create(self, pod: Json, container: Json, secrets: Secrets) -> None:
         for folder in (self.home, self.temporary, *map(self._volume, self._volumes)):
             folder.mkdir(parents=True, exist_ok=True)
         self._message.touch()
@@ -69,7 +69,7 @@ class PodFiles:
                 place.mkdir(parents=True)
         self._link_nested(self._mounts(container))
 
-    def working_folder(self, container: Manifest) -> Path:
+    def working_folder(self, container: Json) -> Path:
         """A `workingDir` in no volume is part of the image, so the pod's home stands in for it."""
         wanted = container.get("workingDir", "")
         if (place := self.localise(container, wanted)) == wanted:
@@ -77,7 +77,7 @@ class PodFiles:
         Path(place).mkdir(parents=True, exist_ok=True)
         return Path(place)
 
-    def write_downward(self, pod: Manifest) -> None:
+    def write_downward(self, pod: Json) -> None:
         for name, volume in self._volumes.items():
             source = volume.get("downwardAPI", {})
             for item in source.get("items", ()):
@@ -85,7 +85,7 @@ class PodFiles:
                     text = field(pod, item["fieldRef"]["fieldPath"])
                     self._write(name, source, item, text.encode())
 
-    def localise(self, container: Manifest, value: str) -> str:
+    def localise(self, container: Json, value: str) -> str:
         """Where the path `value` is here. Any other text is returned as it is."""
         if value == self._container.get("terminationMessagePath"):
             return str(self._message)
@@ -116,7 +116,7 @@ class PodFiles:
                 Path(link).parent.mkdir(parents=True, exist_ok=True)
                 Path(link).symlink_to(place)
 
-    def _mounts(self, container: Manifest) -> dict[str, Path]:
+    def _mounts(self, container: Json) -> dict[str, Path]:
         return {
             mount["mountPath"].rstrip("/"): self._volume(mount["name"]) / mount.get("subPath", "")
             for mount in container.get("volumeMounts", ())
@@ -126,7 +126,7 @@ class PodFiles:
     def _volume(self, name: str) -> Path:
         return self._folder / "volumes" / name
 
-    def _write_secret(self, name: str, source: Manifest, secrets: Secrets) -> None:
+    def _write_secret(self, name: str, source: Json, secrets: Secrets) -> None:
         optional = source.get("optional", False)
         data = secret_data(secrets, source["name"], optional)
         for item in source.get("items") or [{"key": key, "path": key} for key in data]:
@@ -135,7 +135,7 @@ class PodFiles:
             elif not optional:
                 raise ConfigError(f"references non-existent secret key: {item['key']}")
 
-    def _write(self, name: str, source: Manifest, item: Manifest, content: bytes) -> None:
+    def _write(self, name: str, source: Json, item: Json, content: bytes) -> None:
         # Renamed into place, so that a running job never reads half a file.
         path = self._volume(name) / item["path"]
         path.parent.mkdir(parents=True, exist_ok=True)

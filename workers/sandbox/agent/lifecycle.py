@@ -9,9 +9,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
+from broker.types import Json
 from workers.sandbox.agent import containers, environment, statuses
 from workers.sandbox.agent.calls import PodCalls
-from workers.sandbox.agent.environment import ConfigError, Manifest
+from workers.sandbox.agent.environment import ConfigError
 from workers.sandbox.agent.files import MountError, PodFiles
 from workers.sandbox.agent.limits import NO_MOUNTS, needs_real_mounts
 from workers.sandbox.agent.output import Output
@@ -26,7 +27,7 @@ class _Stopped(Exception):
 
 
 class PodLifecycle:
-    def __init__(self, pod: Manifest, calls: PodCalls, root: Path) -> None:
+    def __init__(self, pod: Json, calls: PodCalls, root: Path) -> None:
         self._pod = pod
         self._calls = calls
         # A simulated pod never touches the disk.
@@ -42,7 +43,7 @@ class PodLifecycle:
         self._admitted = time.monotonic()
         self._start_time = pod["status"].get("startTime") or statuses.timestamp()
 
-    def update(self, pod: Manifest) -> None:
+    def update(self, pod: Json) -> None:
         before, self._pod = self._pod["metadata"], pod
         differs = any(before.get(k) != pod["metadata"].get(k) for k in ("annotations", "labels"))
         if differs and self._files and self.started and not self._over:
@@ -99,7 +100,7 @@ class PodLifecycle:
                 await self._next_change()
             await asyncio.to_thread(self._files.remove_logs)
 
-    async def _run_containers(self) -> Manifest:
+    async def _run_containers(self) -> Json:
         """Returns the pod's last status."""
         await self._powered.wait()
         # An earlier agent may have started it, whether or not that was reported.
@@ -120,7 +121,7 @@ class PodLifecycle:
             pass
         return statuses.container_lost(self._pod)
 
-    async def _run_processes(self, files: PodFiles) -> Manifest:
+    async def _run_processes(self, files: PodFiles) -> Json:
         exit_codes: dict[str, int] = {}
         for each in environment.others(self._pod, "initContainers"):
             container = await self._start(each, files)
@@ -139,7 +140,7 @@ class PodLifecycle:
             for sidecar in self._sidecars.values():
                 sidecar.send_signal(signal.SIGKILL)
 
-    async def _run_main(self, main: containers.Container) -> Manifest:
+    async def _run_main(self, main: containers.Container) -> Json:
         started = statuses.timestamp()
         reported = None
 
@@ -163,7 +164,7 @@ class PodLifecycle:
     def _exit_code(self, container: containers.Container) -> int:
         return statuses.REBOOTED if container in self._rebooted else container.exit_code.result()
 
-    async def _start(self, container: Manifest, files: PodFiles) -> containers.Container:
+    async def _start(self, container: Json, files: PodFiles) -> containers.Container:
         reported = None
         while not self._must_stop:
             secrets = await self._calls.secrets(environment.secret_names(self._pod, container))
@@ -213,7 +214,7 @@ class PodLifecycle:
             reason = "CreateContainerConfigError"
             await self._report(statuses.waiting(self._pod, reason, str(error)))
 
-    async def _report(self, status: Manifest) -> None:
+    async def _report(self, status: Json) -> None:
         await self._powered.wait()
         if not self._gone:
             await self._calls.report(status | {"startTime": self._start_time})

@@ -2,7 +2,8 @@
 
 import time
 
-from workers.sandbox.agent.environment import Manifest, main_container
+from broker.types import Json
+from workers.sandbox.agent.environment import main_container
 from workers.sandbox.ports import LOOPBACK
 
 REBOOTED = -1
@@ -13,18 +14,18 @@ def timestamp() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
-def waiting(pod: Manifest, reason: str, message: str | None = None) -> Manifest:
+def waiting(pod: Json, reason: str, message: str | None = None) -> Json:
     state = {"waiting": {"reason": reason, "message": message}}
     return _status(pod, "Pending", state, "ContainersNotReady")
 
 
-def running(pod: Manifest, started: str) -> Manifest:
+def running(pod: Json, started: str) -> Json:
     return _status(pod, "Running", {"running": {"startedAt": started}}, None)
 
 
 def ended(
-    pod: Manifest, started: str | None, exit_code: int, message: str = "", reason: str | None = None
-) -> Manifest:
+    pod: Json, started: str | None, exit_code: int, message: str = "", reason: str | None = None
+) -> Json:
     terminated = {
         "reason": reason or ("Error" if exit_code else "Completed"),
         "message": message,
@@ -36,13 +37,13 @@ def ended(
     return _status(pod, "Succeeded", {"terminated": terminated}, "PodCompleted")
 
 
-def with_others(status: Manifest, kind: str, exit_codes: dict[str, int]) -> Manifest:
+def with_others(status: Json, kind: str, exit_codes: dict[str, int]) -> Json:
     """Adds other containers that have ended, under `containerStatuses` or its like."""
     ended = [_other(name, {"terminated": _end(code)}) for name, code in exit_codes.items()]
     return status | {kind: [*status.get(kind, ()), *ended]}
 
 
-def initializing(pod: Manifest, exit_codes: dict[str, int], running: str | None = None) -> Manifest:
+def initializing(pod: Json, exit_codes: dict[str, int], running: str | None = None) -> Json:
     """`exit_codes` are those of the init containers that have ended."""
     status = with_others(waiting(pod, "PodInitializing"), "initContainerStatuses", exit_codes)
     if running:
@@ -51,32 +52,32 @@ def initializing(pod: Manifest, exit_codes: dict[str, int], running: str | None 
     return status | {"phase": "Failed"} if any(exit_codes.values()) else status
 
 
-def start_failed(pod: Manifest, message: str) -> Manifest:
+def start_failed(pod: Json, message: str) -> Json:
     return ended(pod, "1970-01-01T00:00:00Z", 128, message, "StartError")
 
 
-def container_lost(pod: Manifest) -> Manifest:
+def container_lost(pod: Json) -> Json:
     message = "The container could not be located when the pod was terminated"
     return ended(pod, None, 137, message, "ContainerStatusUnknown")
 
 
-def past_deadline(status: Manifest) -> Manifest:
+def past_deadline(status: Json) -> Json:
     message = "Pod was active on the node longer than the specified deadline"
     return status | {"phase": "Failed", "reason": "DeadlineExceeded", "message": message}
 
 
-def _end(exit_code: int) -> Manifest:
+def _end(exit_code: int) -> Json:
     # As containerd reports a container whose process it no longer finds.
     lost = {"exitCode": 255, "reason": "Unknown"} if exit_code == REBOOTED else {}
     return {"exitCode": exit_code, "finishedAt": timestamp(), **lost}
 
 
-def _other(name: str, state: Manifest) -> Manifest:
+def _other(name: str, state: Json) -> Json:
     fixed = {"image": "", "imageID": "", "ready": False, "restartCount": 0}
     return {"name": name, "state": state, **fixed}
 
 
-def _status(pod: Manifest, phase: str, state: Manifest, not_ready: str | None) -> Manifest:
+def _status(pod: Json, phase: str, state: Json, not_ready: str | None) -> Json:
     now, container, is_running = timestamp(), main_container(pod), phase == "Running"
     own = {
         "PodReadyToStartContainers": (is_running, None),
