@@ -6,8 +6,8 @@ python -m benchmarks.passes
 import time
 from statistics import median
 
-from benchmarks.simulator import Context, Job, Simulation, Terms, demand_for
-from workers.queueing.cycle import Rules
+from benchmarks.simulator import Context, Job, OwnerQuota, Simulation, demand_for
+from workers.queueing.cycle import SchedulerConfig
 from workers.sandbox.nodes import node_manifest
 
 _ENDS = 100
@@ -21,7 +21,9 @@ def milliseconds(nodes: int, lines: int, reserve_after: float | None) -> float:
     shapes = [demand_for(8, 2000 + n) for n in range(lines)]
     jobs += [Job(shapes[n % lines], 10, arrives=1) for n in range(1000)]
     moments: list[float] = []
-    simulation = Simulation(Context(manifests, Rules(lambda _: Terms(), reserve_after)))
+    simulation = Simulation(
+        Context(manifests, SchedulerConfig(lambda _: OwnerQuota(), reserve_after))
+    )
     simulation.run(jobs, until=10 + _ENDS, check=lambda: moments.append(time.process_time()))
     return 1000 * median(moments[n] - moments[n - 1] for n in range(-_ENDS, 0))
 

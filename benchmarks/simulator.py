@@ -11,37 +11,37 @@ from typing import Any
 from broker.model.accelerator import parse_accelerator
 from workers.ledger.lines import DEPTH
 from workers.placement.capacity import Capacity
-from workers.placement.placing import Candidate, Ground, Plan
-from workers.placement.requirements import Demand, demand_of
-from workers.queueing.cycle import Moment, Rules, Scheduler
-from workers.queueing.fair_queue import Front, Ticket
-from workers.queueing.shares import Meter, Usage
+from workers.placement.placing import Candidate, ClusterState, Placement
+from workers.placement.requirements import PodRequirements, requirements_of
+from workers.queueing.cycle import CycleInput, Scheduler, SchedulerConfig
+from workers.queueing.fair_queue import LineHead, SortKey
+from workers.queueing.shares import CurrentUsage, Meter
 
 _RUNS_AVERAGED = 20  # as in lib/usage.lua
 
 
 @dataclass(frozen=True)
-class Terms:
+class OwnerQuota:
     weight: float = 1
     max_gpus: int | None = None
 
 
-def demand_for(gpus: int, millicpus: int = 1000, mebibytes: int = 1024) -> Demand:
+def demand_for(gpus: int, millicpus: int = 1000, mebibytes: int = 1024) -> PodRequirements:
     requests = {"cpu": f"{millicpus}m", "memory": f"{max(mebibytes, 1)}Mi"}
     pod = {"containers": [{"resources": {"requests": requests}}]}
-    return demand_of(pod, parse_accelerator(f"GPU:{gpus}") if gpus else None)
+    return requirements_of(pod, parse_accelerator(f"GPU:{gpus}") if gpus else None)
 
 
 @dataclass(eq=False)
 class Job:
-    demand: Demand
+    demand: PodRequirements
     seconds: float
     arrives: float = 0.0
     owner: str = "ada"
     count: int = 1
     priority: int = 0
     started: float | None = None
-    plan: Plan | None = None
+    plan: Placement | None = None
 
     @property
     def gpus(self) -> int:
@@ -61,19 +61,21 @@ class Line:
     owner: str
     candidates: Sequence[Candidate]
     count: int
-    front: Front = field(default_factory=Front)
-    jobs: list[tuple[Ticket, Job]] = field(default_factory=list)
+    head: LineHead = field(default_factory=LineHead)
+    jobs: list[tuple[SortKey, Job]] = field(default_factory=list)
 
     def refresh(self) -> None:
-        self.front = Front([ticket for ticket, _ in self.jobs[:DEPTH]], self.jobs[0][1].arrives)
+        self.head = LineHead(
+            [sort_key for sort_key, _ in self.jobs[:DEPTH]], self.jobs[0][1].arrives
+        )
 
 
 class Context:
-    def __init__(self, nodes: Iterable[Any], rules: Rules) -> None:
-        self.ground = Ground(Capacity())
+    def __init__(self, nodes: Iterable[Any], rules: SchedulerConfig) -> None:
+        self.cluster = ClusterState(Capacity())
         self.scheduler = Scheduler(rules)
         for node in nodes:
-            self.ground.capacity.put_node(node)
+            self.cluster.capacity.put_node(node)
 
 
 class Simulation:
@@ -124,12 +126,12 @@ class Simulation:
         name = self._names.setdefault((job.owner, job.demand, job.count), str(len(self._names)))
         if name not in self.lines:
             self.lines[name] = Line(name, job.owner, [Candidate(0, job.demand)], job.count)
-        insort(self.lines[name].jobs, (Ticket(-job.priority, next(self._numbers)), job))
+        insort(self.lines[name].jobs, (SortKey(-job.priority, next(self._numbers)), job))
         self.lines[name].refresh()
 
     def _end(self, job: Job, context: Context, pods: list[str]) -> None:
         for pod in pods:
-            context.ground.capacity.release(pod)
+            context.cluster.capacity.release(pod)
         if self._lag:
             self._pass(context)
         self._held[job.gpus > 0][job.owner] -= job.gpus or 1
@@ -137,20 +139,20 @@ class Simulation:
         self._typical_run = typical + (job.seconds - typical) / _RUNS_AVERAGED
 
     def _pass(self, context: Context) -> bool:
-        lines, capacity = self.lines, context.ground.capacity
+        lines, capacity = self.lines, context.cluster.capacity
         if self._strict and lines:
-            oldest = min(lines.values(), key=lambda line: line.front.tickets[0])
+            oldest = min(lines.values(), key=lambda line: line.head.sort_keys[0])
             lines = {oldest.id: oldest}
         gpus, plain = (
             {owner: Meter(n, self._seconds[kind][owner]) for owner, n in held.items()}
             for kind, held in self._held.items()
         )
         others = [each.scheduler for each in self.contexts if each is not context]
-        moment = Moment(
+        moment = CycleInput(
             self.now,
-            context.ground,
-            Usage(gpus, plain, self._typical_run),
-            most_starts=1 if self._strict else DEPTH,
+            context.cluster,
+            CurrentUsage(gpus, plain, self._typical_run),
+            max_starts=1 if self._strict else DEPTH,
             reserved_elsewhere={line for each in others for line in each.reservations},
         )
         decision = context.scheduler.decide(lines, moment)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from broker.jobfiles.dialect import translate
 from broker.jobfiles.formats import drafts_in
-from broker.jobfiles.raw_jobs import SECRET_FIELDS, Draft, Flaw
+from broker.jobfiles.raw_jobs import SECRET_FIELDS, ParseError, RawJob
 from broker.jobfiles.validate import judge
 from broker.model.job import JobSpec
 from broker.model.mounts import Bucket
@@ -30,20 +30,20 @@ def outcome_of(path: Path) -> Outcome:
     outcome = Outcome()
     try:
         for found in drafts_in(str(path)):
-            if isinstance(found, Flaw):
+            if isinstance(found, ParseError):
                 outcome.errors.append(str(found))
                 continue
             translated = translate(found)
             judged = [*translated.flaws, *judge(_filled(translated.draft))]
             outcome.ignored += translated.ignored
             outcome.jobs += [each for each in judged if isinstance(each, JobSpec)]
-            outcome.errors += [str(each) for each in judged if isinstance(each, Flaw)]
-    except Flaw as flaw:
+            outcome.errors += [str(each) for each in judged if isinstance(each, ParseError)]
+    except ParseError as flaw:
         outcome.errors.append(str(flaw))
     return outcome
 
 
-def _filled(draft: Draft) -> Draft:
+def _filled(draft: RawJob) -> RawJob:
     if not isinstance(draft.fields, dict):
         return draft
     filled = {

@@ -18,7 +18,7 @@ from benchmarks.rig import Rig, cpu_seconds, megabytes, rig
 from broker.model.quantities import parse_quantity
 from workers.kube.watch import Watch
 
-_LONGEST_RUN_SECONDS = 30
+_MAX_RUN_SECONDS = 30
 
 
 class Audit:
@@ -69,7 +69,7 @@ class Audit:
 
 def job_of(task: Task) -> dict[str, Any]:
     """A minute of the trace lasts a second here."""
-    seconds = min(max((task.seconds or 0) / 60, 0.5), _LONGEST_RUN_SECONDS)
+    seconds = min(max((task.seconds or 0) / 60, 0.5), _MAX_RUN_SECONDS)
     return {
         "name": task.name,
         "resources": task.resources(),

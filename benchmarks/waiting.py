@@ -10,13 +10,13 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks.alibaba import Task, read_tasks
-from benchmarks.simulator import Context, Job, Simulation, Terms, demand_for
+from benchmarks.simulator import Context, Job, OwnerQuota, Simulation, demand_for
 from workers.config.settings import Scheduling
-from workers.queueing.cycle import Rules
+from workers.queueing.cycle import SchedulerConfig
 from workers.sandbox.nodes import node_manifest
 
 _NODES, _GPUS = 16, 128
-_LONGEST_RUN = 4 * 3600
+_MAX_RUN = 4 * 3600
 _WARM_UP, _END = 4 * 3600, 52 * 3600
 
 
@@ -31,7 +31,7 @@ def workload(sizes: list[Task], lengths: list[int], load: float, seed: int) -> l
     return jobs
 
 
-def measure(jobs: list[Job], rules: Rules, strict: bool = False) -> tuple[float, float]:
+def measure(jobs: list[Job], rules: SchedulerConfig, strict: bool = False) -> tuple[float, float]:
     """Utilisation in percent while jobs arrive, and the worst wait of an 8-GPU job in hours."""
     nodes = [node_manifest(f"n{n}", "A100", 8, 96, "768Gi") for n in range(_NODES)]
     Simulation(Context(nodes, rules), strict=strict).run(jobs)
@@ -42,7 +42,7 @@ def measure(jobs: list[Job], rules: Rules, strict: bool = False) -> tuple[float,
 
 def read(folder: Path) -> tuple[list[Task], list[int]]:
     sizes = [task for task in read_tasks(folder, "multigpu50") if task.gpus]
-    return sizes, [min(t.seconds, _LONGEST_RUN) for t in read_tasks(folder) if t.seconds and t.gpus]
+    return sizes, [min(t.seconds, _MAX_RUN) for t in read_tasks(folder) if t.seconds and t.gpus]
 
 
 def main() -> int:
@@ -53,8 +53,8 @@ def main() -> int:
     given = parser.parse_args()
     sizes, lengths = read(given.folder)
     never, usual = (
-        Rules(lambda _: Terms(), None),
-        Rules(lambda _: Terms(), Scheduling().reserve_after),
+        SchedulerConfig(lambda _: OwnerQuota(), None),
+        SchedulerConfig(lambda _: OwnerQuota(), Scheduling().reserve_after),
     )
     policies = {"in order": (never, True), "skipping": (never, False), "reserving": (usual, False)}
     met = True

@@ -48,7 +48,7 @@ from broker.store.contexts import read_contexts, read_nodes
 
 if TYPE_CHECKING:
     from broker.model.commands import Function
-    from broker.remote.access import Entrance
+    from broker.remote.access import RemoteAccess
     from broker.submit.sender import Sender
     from broker.submit.submission import JobLike, Submission
 
@@ -85,8 +85,8 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        if "_entrance" in vars(self):
-            await self._entrance.close()
+        if "_remote" in vars(self):
+            await self._remote.close()
         await self._follower.close()
         await self._connection.close()
 
@@ -121,7 +121,7 @@ class AsyncClient:
         """The job with its spec, attempts and timeline, and why it waits if it does."""
         job = await self._reader.details(await self._reader.resolve(job_id))
         if job.state == "failed" and job.attempts:
-            return job.model_copy(update={"last_lines": await self._entrance.logs.last_lines(job)})
+            return job.model_copy(update={"last_lines": await self._remote.logs.last_lines(job)})
         return job
 
     def logs(
@@ -137,13 +137,13 @@ class AsyncClient:
 
         `follow` waits for the job to start, and goes on through its retries until it ends.
         """
-        return Paged(self._entrance.logs.pages(job_id, follow, tail, rank, attempt))
+        return Paged(self._remote.logs.pages(job_id, follow, tail, rank, attempt))
 
     async def exec(
         self, job_id: str, command: Sequence[str], *, rank: int = 0, stdin: bytes | None = None
     ) -> ExecResult:
         """Runs a program in a running job's container, and holds all its output in memory."""
-        return await self._entrance.run(job_id, command, rank, stdin)
+        return await self._remote.run(job_id, command, rank, stdin)
 
     def jobs(
         self,
@@ -308,11 +308,11 @@ class AsyncClient:
         return Sender(self._connection, self._reader, self.owner, self._signing_key, self._timeout)
 
     @cached_property
-    def _entrance(self) -> Entrance:
-        from broker.remote.access import Entrance
+    def _remote(self) -> RemoteAccess:
+        from broker.remote.access import RemoteAccess
 
         readers = self._connection, self._reader, self._follower
-        return Entrance(*readers, self.owner, self._signing_key, self._timeout)
+        return RemoteAccess(*readers, self.owner, self._signing_key, self._timeout)
 
     async def _change(
         self,

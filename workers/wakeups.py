@@ -11,7 +11,7 @@ from broker.store.keys import Keys
 _QUIET_SECONDS = 10
 
 
-class Bell:
+class Wakeup:
     """Rings that come while nobody waits count as one."""
 
     __slots__ = ("_rung", "_waiter")
@@ -20,7 +20,7 @@ class Bell:
         self._rung = False
         self._waiter: asyncio.Future[None] | None = None
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         self._rung = True
         self._wake()
 
@@ -44,14 +44,14 @@ class Bell:
             self._waiter.set_result(None)
 
 
-class Doorbells:
+class WakeupListener:
     """Redis's wake-up messages, by their text. They can be lost, so waiters also use a timeout."""
 
     def __init__(self) -> None:
-        self._bells: defaultdict[str, Bell] = defaultdict(Bell)
+        self._wakeups: defaultdict[str, Wakeup] = defaultdict(Wakeup)
 
-    def __getitem__(self, message: str) -> Bell:
-        return self._bells[message]
+    def __getitem__(self, message: str) -> Wakeup:
+        return self._wakeups[message]
 
     async def listen(self, redis: Redis, keys: Keys) -> NoReturn:
         async with redis.pubsub() as subscription:
@@ -64,8 +64,8 @@ class Doorbells:
                         raise TimeoutError("Redis did not answer a ping")
                     await subscription.ping()
                 elif message["type"] == "subscribe":
-                    for bell in self._bells.values():
-                        bell.ring()
-                elif message["type"] == "message" and message["data"] in self._bells:
-                    self._bells[message["data"]].ring()
+                    for wakeup in self._wakeups.values():
+                        wakeup.notify()
+                elif message["type"] == "message" and message["data"] in self._wakeups:
+                    self._wakeups[message["data"]].notify()
                 silent = message is None

@@ -14,7 +14,7 @@ from benchmarks.chaos.faults import KINDS
 from benchmarks.chaos.run import Plan, Result, run
 from benchmarks.chaos.sabotage import SABOTAGES
 
-_MOST_SHOWN = 20
+_MAX_SHOWN = 20
 
 
 @click.command()
@@ -39,7 +39,7 @@ def main(
     breaches = check(result.evidence)
     _describe(result)
     click.echo(f"breaches: {_tally(each.rule for each in breaches)}")
-    for each in breaches[:_MOST_SHOWN]:
+    for each in breaches[:_MAX_SHOWN]:
         click.echo(f"  {each.rule}: {each.subject}: {each.detail}")
     if without:
         caught = any(each.rule in ("run twice", "overlap", "outcome") for each in breaches)

@@ -14,7 +14,7 @@ from benchmarks.chaos.workload import Submitter
 from workers.sandbox.nodes import rebooting
 from workers.sandbox.rest import RestError
 
-_LONGEST_PAUSE = 25
+_MAX_PAUSE = 25
 
 
 @dataclass(frozen=True)
@@ -226,7 +226,7 @@ def _live_pods(scene: Scene) -> list[str]:
 
 def _await_passing(scene: Scene, pod: str) -> None:
     rest = scene.stage.clusters[scene.context].plane.rest
-    seen, deadline = False, time.monotonic() + _LONGEST_PAUSE
+    seen, deadline = False, time.monotonic() + _MAX_PAUSE
     while time.monotonic() < deadline:
         with suppress(OSError, HTTPException, RestError):  # the server may be restarting
             there = bool(rest.get(PODS, fieldSelector=f"metadata.name={pod}")["items"])
@@ -245,7 +245,7 @@ def _hold(scene: Scene, switch: Switch, least: float, most: float) -> bool:
 
 @contextmanager
 def _struck(switch: Switch) -> Iterator[bool]:
-    """Turns it on, and waits a little for it to meet some traffic."""
+    """FairQueue it on, and waits a little for it to meet some traffic."""
     before, deadline = switch.hits, time.monotonic() + 2
     with switch:
         while switch.hits == before and time.monotonic() < deadline:

@@ -13,7 +13,7 @@ from broker import Client
 from broker.errors import Unreachable
 
 _T = TypeVar("_T")
-_MOST_SENDS = 10
+_MAX_SENDS = 10
 _SECRET = "standing"
 _ONE_PROCESS_IN = 40
 # It prints its secrets, for the worker to mask. Its result is the digests of all that it was given.
@@ -67,7 +67,7 @@ class Submitter:
         again = self._dice.sample(range(sent), min(sent, 2))
         batch = [self._job(number) for number in [*range(sent, sent + count), *again]]
         for _ in range(self._dice.choices([1, 2], [4, 1])[0]):
-            for each in _insist(lambda: self._client.submit_many(batch)):
+            for each in _retry(lambda: self._client.submit_many(batch)):
                 self.ids[str(each.key)].add(each.id)
         self.specs |= {spec["key"]: spec for spec in batch}
 
@@ -75,10 +75,10 @@ class Submitter:
         """Every job gets it, in one of the values that it has had."""
         value = f"{SECRET_MARK}{dice.getrandbits(64)}"
         self._standing.add(_digest(value.encode()))
-        return bool(_insist(lambda: self._client.create_secret(_SECRET, {"STANDING": value})))
+        return bool(_retry(lambda: self._client.create_secret(_SECRET, {"STANDING": value})))
 
     def delete_secret(self) -> None:
-        _insist(lambda: self._client.delete_secret(_SECRET))
+        _retry(lambda: self._client.delete_secret(_SECRET))
 
     def _job(self, number: int) -> dict[str, Any]:
         """A process has files of its own, some in several parts, and a file that all share."""
@@ -101,19 +101,19 @@ class Submitter:
         ids = [
             each.id
             for state in ("running", "starting", "queued", "submitted")
-            for each in _insist(lambda state=state: list(islice(self._client.jobs(state=state), 6)))
+            for each in _retry(lambda state=state: list(islice(self._client.jobs(state=state), 6)))
             if dice.random() < 0.5
         ]
         self.cancelled.update(ids)
-        return bool(ids and _insist(lambda: self._client.cancel_many(ids)))
+        return bool(ids and _retry(lambda: self._client.cancel_many(ids)))
 
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def _insist(call: Callable[[], _T]) -> _T:
-    for _ in range(_MOST_SENDS - 1):
+def _retry(call: Callable[[], _T]) -> _T:
+    for _ in range(_MAX_SENDS - 1):
         try:
             return call()
         except Unreachable:

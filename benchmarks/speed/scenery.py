@@ -13,10 +13,10 @@ from broker import JobSpec
 from broker.model.options import options_of
 from broker.types import Json
 from workers.accelerators.offers import Device
-from workers.config.context import ContextSettings, Site
+from workers.config.context import ContextConfig, ContextSettings
 from workers.kube.api import Api
 from workers.kube.watch import Watch
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 from workers.sandbox.processes import Process
 
@@ -36,9 +36,9 @@ def like_ours(namespace: str, number: int, node: str) -> Json:
     """The manifest that a worker would send."""
     spec, site = (
         JobSpec(**JOB),
-        Site("bare", "east", namespace, "python:3.12-slim", ContextSettings()),
+        ContextConfig("bare", "east", namespace, "python:3.12-slim", ContextSettings()),
     )
-    order = PodOrder(site, "bench", spec, options_of(spec.resources)[0], job_id=f"{number:024x}")
+    order = PodInputs(site, "bench", spec, options_of(spec.resources)[0], job_id=f"{number:024x}")
     return final_pod(order, _L4, node)
 
 

@@ -20,8 +20,8 @@ from broker.errors import InvalidInput
 from broker.model.job import JobSpec, to_spec
 from broker.model.targets import target_of
 from broker.model.uploads import (
-    MOST_PARTS,
-    MOST_UPLOAD_FILES,
+    MAX_PARTS,
+    MAX_UPLOAD_FILES,
     Upload,
     compress_part,
     encrypt_part,
@@ -31,7 +31,7 @@ from broker.model.uploads import (
 )
 
 _IN_MEMORY_BYTES = 8 * 1024 * 1024
-_MOST_WARNINGS = 10
+_MAX_WARNINGS = 10
 _LISTED_AT_ONCE = 200
 
 _log = logging.getLogger("broker")
@@ -121,7 +121,7 @@ class Packer:
         check_limits(members)
         content, offsets = hashlib.sha256(), [self._spool.seek(0, os.SEEK_END)]
         for part in parts_of(members):
-            if len(offsets) > MOST_PARTS:
+            if len(offsets) > MAX_PARTS:
                 raise InvalidInput("with the names of its files, it is too large for an upload")
             content.update(part)
             offsets.append(offsets[-1] + self._spool.write(compress_part(part)))
@@ -142,16 +142,16 @@ class Packer:
         # What a repository ignores is often the very data that file_mounts is there to bring.
         found = members_of(path, Ignores.above(path) if is_workdir else Ignores(), self._warn)
         members: list[Member] = []
-        while len(members) <= MOST_UPLOAD_FILES and (more := list(islice(found, _LISTED_AT_ONCE))):
+        while len(members) <= MAX_UPLOAD_FILES and (more := list(islice(found, _LISTED_AT_ONCE))):
             members += more
             yield
         return members
 
     def _warn(self, message: str) -> None:
         self._warnings += 1
-        if self._warnings <= _MOST_WARNINGS:
+        if self._warnings <= _MAX_WARNINGS:
             _log.warning("Warning: %s", message)
-        elif self._warnings == _MOST_WARNINGS + 1:
+        elif self._warnings == _MAX_WARNINGS + 1:
             _log.warning("Warning: there are more like these")
 
 

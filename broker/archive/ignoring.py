@@ -9,7 +9,7 @@ from typing import Self
 
 from broker.errors import InvalidInput
 
-_MOST_BYTES = 256 * 1024
+_MAX_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +66,9 @@ def _rules_in(folder: Path, name: str) -> tuple[_Rule, ...]:
     if not file.is_file():
         return ()
     with file.open("rb") as stream:
-        content = stream.read(_MOST_BYTES + 1)
-    if len(content) > _MOST_BYTES:
-        raise InvalidInput(f"{str(file)!r} is larger than the limit of {_MOST_BYTES:,} bytes")
+        content = stream.read(_MAX_BYTES + 1)
+    if len(content) > _MAX_BYTES:
+        raise InvalidInput(f"{str(file)!r} is larger than the limit of {_MAX_BYTES:,} bytes")
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = (
         content.decode("utf-16", "replace")

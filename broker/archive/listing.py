@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from broker.archive.ignoring import Ignores
 from broker.errors import InvalidInput
-from broker.model.uploads import MOST_UPLOAD_BYTES, MOST_UPLOAD_FILES
+from broker.model.uploads import MAX_UPLOAD_BYTES, MAX_UPLOAD_FILES
 
 _SHOWN = 5
 _ADVICE = "List what the job does not need in .skyignore, and keep data in a bucket or a volume"
@@ -54,20 +54,20 @@ def members_of(root: Path, ignores: Ignores, warn: Callable[[str], None]) -> Ite
 
 def check_limits(members: list[Member]) -> None:
     """There may be one more than the limit, where the listing was cut short."""
-    cut = len(members) > MOST_UPLOAD_FILES
+    cut = len(members) > MAX_UPLOAD_FILES
     size = sum(each.size for each in members)
-    if size > MOST_UPLOAD_BYTES:
+    if size > MAX_UPLOAD_BYTES:
         largest = heapq.nlargest(_SHOWN, members, key=lambda each: each.size)
         listed = ", ".join(f"{each.name!r} ({each.size:,} bytes)" for each in largest if each.size)
         raise InvalidInput(
-            f"holds {'over ' * cut}{size:,} bytes, and the limit is {MOST_UPLOAD_BYTES:,}. "
+            f"holds {'over ' * cut}{size:,} bytes, and the limit is {MAX_UPLOAD_BYTES:,}. "
             f"The largest files: {listed}. {_ADVICE}"
         )
     if cut:
         counts = Counter(each.name.split("/")[0] if "/" in each.name else "." for each in members)
         listed = ", ".join(f"{name!r} ({count:,})" for name, count in counts.most_common(_SHOWN))
         raise InvalidInput(
-            f"holds more than the limit of {MOST_UPLOAD_FILES:,} files and folders. "
+            f"holds more than the limit of {MAX_UPLOAD_FILES:,} files and folders. "
             f"The fullest folders so far: {listed}. {_ADVICE}"
         )
 

@@ -135,7 +135,7 @@ def port_forward(
 
     async def run() -> None:
         async with AsyncClient(redis_url) as client, AsyncExitStack() as listening:
-            dialer = client._entrance.dialer
+            dialer = client._remote.dialer
             job = await dialer.admitted(job_id, rank)
             for local, far in ports:
                 forward = forwarding(

@@ -10,7 +10,7 @@ from typing import TextIO
 from broker.cli.output import Row, printable
 from broker.errors import Refused
 
-MOST_COLUMNS = 16_384
+MAX_COLUMNS = 16_384
 """As many as a spreadsheet has."""
 
 _FIXED = (
@@ -29,9 +29,9 @@ def write_csv(jobs: Iterable[Row], output: TextIO) -> None:
         for job in jobs:
             row = _flat(job)
             found.update(dict.fromkeys(row))
-            if len(found) > MOST_COLUMNS:
+            if len(found) > MAX_COLUMNS:
                 raise Refused(
-                    f"These jobs' params and results need over {MOST_COLUMNS:,} columns. "
+                    f"These jobs' params and results need over {MAX_COLUMNS:,} columns. "
                     "Select fewer jobs, or use --json."
                 )
             spool.write(json.dumps(row) + "\n")

@@ -22,7 +22,7 @@ _STDIN, _STDOUT, _STDERR = 0, 1, 2
 def dialing(redis_url: str | None, work: Callable[[Dialer], Awaitable[_T]]) -> _T:
     async def run() -> _T:
         async with AsyncClient(redis_url) as client:
-            return await work(client._entrance.dialer)
+            return await work(client._remote.dialer)
 
     return asyncio.run(run())
 

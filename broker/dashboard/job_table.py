@@ -6,14 +6,14 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from broker.errors import InvalidInput
-from broker.model.identity import SHORTEST_ID_PREFIX
+from broker.model.identity import MIN_ID_PREFIX
 from broker.model.records import STATES, Job
 from broker.query.jobs import JobReader
 from broker.query.listing import Listing, Selector
 from broker.store.connection import Connection
 
 ROWS = 25
-MOST_SEARCHED = 5000
+MAX_SEARCHED = 5000
 """Names have no index, nor has every pair of filters. A search stops here, and can be resumed."""
 
 _BATCH = 500
@@ -55,7 +55,7 @@ class JobTable:
                         rows[job.id] = job
                     cursor = place or cursor
                 searched += len(batch)
-                if searched >= MOST_SEARCHED:
+                if searched >= MAX_SEARCHED:
                     return Page(list(rows.values()), cursor, searched)
         return Page(list(rows.values()), None)
 
@@ -124,5 +124,5 @@ class JobTable:
 
 def _matches(job: Job, text: str) -> bool:
     words = [job.name or "", *map("=".join, job.params.items())]
-    is_id = len(text) >= SHORTEST_ID_PREFIX and job.id.startswith(text)
+    is_id = len(text) >= MIN_ID_PREFIX and job.id.startswith(text)
     return is_id or any(text in each.casefold() for each in words)

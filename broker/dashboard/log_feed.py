@@ -8,14 +8,14 @@ from broker.dashboard.gate import TOKEN_VARIABLE
 from broker.errors import BrokerError, Refused, Unreachable
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
-from broker.remote.access import Entrance
+from broker.remote.access import RemoteAccess
 from broker.store.connection import Connection
 from broker.store.signing_key import KeyFile
 
 _TAIL = 1000
 _WORKER_SECONDS = 10.0
 # Opening one holds a Redis connection, and the rest of the page must not run out of them.
-_MOST_OPEN = 32
+_MAX_OPEN = 32
 _NO_TUNNEL = "Its Redis user may read saved logs only. A running job's log takes broker-client."
 
 
@@ -28,11 +28,13 @@ class LogFeed:
         # Loopback is open to every account on the machine, and the key's file is not.
         self.withheld = KeyFile().read() is not None and not guarded
         self._follower = Follower(connection, reader)
-        self._entrance = Entrance(connection, reader, self._follower, owner, None, _WORKER_SECONDS)
+        self._remote = RemoteAccess(
+            connection, reader, self._follower, owner, None, _WORKER_SECONDS
+        )
         self._open = 0
 
     async def close(self) -> None:
-        await self._entrance.close()
+        await self._remote.close()
         await self._follower.close()
 
     async def messages(
@@ -46,9 +48,9 @@ class LogFeed:
                     "It holds a signing key, and anyone on its machine can open it. "
                     f"Start it with {TOKEN_VARIABLE} to see logs."
                 )
-            if self._open > _MOST_OPEN:
-                raise Unreachable(f"The dashboard is already showing {_MOST_OPEN} logs.")
-            pages = self._entrance.logs.pages(job_id, True, _TAIL, rank, attempt)
+            if self._open > _MAX_OPEN:
+                raise Unreachable(f"The dashboard is already showing {_MAX_OPEN} logs.")
+            pages = self._remote.logs.pages(job_id, True, _TAIL, rank, attempt)
             async with aclosing(pages):
                 async for page in pages:
                     yield {"lines": [(line.rank, line.text, line.notice) for line in page]}

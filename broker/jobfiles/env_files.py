@@ -5,8 +5,8 @@ import io
 from dotenv.parser import Binding, parse_stream
 
 from broker.errors import InvalidInput
-from broker.jobfiles.limits import MOST_JOB_CHARACTERS, MOST_PROBLEMS
-from broker.jobfiles.raw_jobs import Flaw
+from broker.jobfiles.limits import MAX_JOB_CHARACTERS, MAX_PROBLEMS
+from broker.jobfiles.raw_jobs import ParseError
 from broker.jobfiles.text import open_text, require_text
 from broker.model.base import NOT_A_VARIABLE, is_variable
 
@@ -15,23 +15,25 @@ def read_env_file(path: str) -> dict[str, str]:
     """Values are literal: `$HOME` and `${HOME}` are not expanded."""
     values: dict[str, str] = {}
     lines: dict[str, int] = {}
-    flaws: list[Flaw] = []
+    flaws: list[ParseError] = []
     try:
         for binding in parse_stream(io.StringIO(_text(path))):
             name, line = binding.key, _line(binding)
             if name is None and not binding.error:
                 continue
             if name is None or binding.value is None:
-                flaws.append(Flaw(line, "write NAME=VALUE, and close any quote"))
+                flaws.append(ParseError(line, "write NAME=VALUE, and close any quote"))
             elif not is_variable(name):
-                flaws.append(Flaw(line, NOT_A_VARIABLE))
+                flaws.append(ParseError(line, NOT_A_VARIABLE))
             elif name in lines:
-                flaws.append(Flaw(line, f"duplicate variable, first given on line {lines[name]}"))
+                flaws.append(
+                    ParseError(line, f"duplicate variable, first given on line {lines[name]}")
+                )
             else:
                 values[name], lines[name] = binding.value, line
-            if len(flaws) > MOST_PROBLEMS:
+            if len(flaws) > MAX_PROBLEMS:
                 break
-    except Flaw as flaw:
+    except ParseError as flaw:
         flaws.append(flaw)
     if flaws:
         raise InvalidInput([flaw.describe(path) for flaw in flaws])
@@ -40,9 +42,9 @@ def read_env_file(path: str) -> dict[str, str]:
 
 def _text(path: str) -> str:
     with open_text(path) as stream:
-        text = stream.read(MOST_JOB_CHARACTERS + 1)
-    if len(text) > MOST_JOB_CHARACTERS:
-        raise Flaw(None, f"is longer than the limit of {MOST_JOB_CHARACTERS:,} characters")
+        text = stream.read(MAX_JOB_CHARACTERS + 1)
+    if len(text) > MAX_JOB_CHARACTERS:
+        raise ParseError(None, f"is longer than the limit of {MAX_JOB_CHARACTERS:,} characters")
     require_text(text)
     return text
 

@@ -8,16 +8,16 @@ from typing import TextIO
 
 from broker.jobfiles.from_json import is_json_line, json_drafts, json_lines_drafts
 from broker.jobfiles.from_yaml import yaml_drafts
-from broker.jobfiles.limits import MOST_DOCUMENT_CHARACTERS, MOST_JOB_CHARACTERS
+from broker.jobfiles.limits import MAX_DOCUMENT_CHARACTERS, MAX_JOB_CHARACTERS
 from broker.jobfiles.pipelines import chained
-from broker.jobfiles.raw_jobs import Draft, Flaw
+from broker.jobfiles.raw_jobs import ParseError, RawJob
 from broker.jobfiles.text import STDIN, open_text, require_text
 
 _LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
-_CHUNK = MOST_JOB_CHARACTERS + 1
+_CHUNK = MAX_JOB_CHARACTERS + 1
 
 
-def drafts_in(path: str) -> Iterator[Draft | Flaw]:
+def drafts_in(path: str) -> Iterator[RawJob | ParseError]:
     suffix = PurePath(path).suffix.lower()
     named_yaml = suffix in (".yaml", ".yml")
     with open_text(path) as stream:
@@ -38,11 +38,11 @@ def drafts_in(path: str) -> Iterator[Draft | Flaw]:
 
 def _whole(head: str, stream: TextIO) -> str:
     require_text(head)
-    text = head + stream.read(MOST_DOCUMENT_CHARACTERS + 1 - len(head))
-    if len(text) > MOST_DOCUMENT_CHARACTERS:
-        raise Flaw(
+    text = head + stream.read(MAX_DOCUMENT_CHARACTERS + 1 - len(head))
+    if len(text) > MAX_DOCUMENT_CHARACTERS:
+        raise ParseError(
             None,
-            f"is longer than the limit of {MOST_DOCUMENT_CHARACTERS:,} characters for YAML and "
+            f"is longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters for YAML and "
             "JSON. Split it, or use JSON Lines",
         )
     require_text(text)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from broker.jobfiles.raw_jobs import Flaw
+from broker.jobfiles.raw_jobs import ParseError
 from broker.model.base import NOT_A_VARIABLE, is_variable
 
 _SEPARATORS = ",;\t|"
@@ -19,7 +19,7 @@ class Row(NamedTuple):
     values: dict[str, str]
 
 
-def csv_rows(lines: Iterator[str], usual_separator: str) -> Iterator[Row | Flaw]:
+def csv_rows(lines: Iterator[str], usual_separator: str) -> Iterator[Row | ParseError]:
     head = list(islice(lines, _HEAD_LINES))
     separators = usual_separator + _SEPARATORS
     if head and (declared := _DECLARATION.fullmatch(head[0])) and declared[1] not in '"\n':
@@ -50,7 +50,7 @@ def _find_headings(head: list[str], separators: str) -> tuple[int, str]:
                 continue
             if all(len(_filled(head[above], separator)) < 2 for above in written[:count]):
                 if count and is_variable(head[written[0]].strip(' "\n')):
-                    raise Flaw(
+                    raise ParseError(
                         written[0] + 1,
                         "this may be a title, or the heading of the only column. Remove a title; "
                         f"otherwise put quotes around line {place + 1}",
@@ -80,33 +80,39 @@ def _records(
             line = first_line + reader.line_num
     except csv.Error as error:
         if "field limit" in str(error):
-            raise Flaw(line, "a cell is longer than a job may be, or a quote is open") from None
-        raise Flaw(
+            raise ParseError(
+                line, "a cell is longer than a job may be, or a quote is open"
+            ) from None
+        raise ParseError(
             line, 'a cell that starts with " must end with one, and have any inside it doubled'
         ) from None
 
 
-def _heading_flaws(headings: list[str], line: int) -> Iterator[Flaw]:
+def _heading_flaws(headings: list[str], line: int) -> Iterator[ParseError]:
     seen: dict[str, int] = {}
     for column, heading in enumerate(headings, 1):
         if heading and not is_variable(heading):
             message = f"{heading[:80]!r} cannot be a heading: {NOT_A_VARIABLE}"
-            yield Flaw(line, f"column {column}: {message}. The first row must name the columns")
+            yield ParseError(
+                line, f"column {column}: {message}. The first row must name the columns"
+            )
         elif heading and seen.setdefault(heading, column) != column:
-            yield Flaw(line, f"{heading}: heads both column {seen[heading]} and column {column}")
+            yield ParseError(
+                line, f"{heading}: heads both column {seen[heading]} and column {column}"
+            )
 
 
-def _row(line: int, cells: list[str], headings: list[str]) -> Row | Flaw:
+def _row(line: int, cells: list[str], headings: list[str]) -> Row | ParseError:
     if len(cells) < len(headings):
         missing = next(filter(None, headings[len(cells) :]))
-        return Flaw(line, f"{missing}: the row ends before this column")
+        return ParseError(line, f"{missing}: the row ends before this column")
     if cells[: len(headings)] == headings:
-        return Flaw(line, "the headings are repeated here. Remove this row")
+        return ParseError(line, "the headings are repeated here. Remove this row")
     values = dict(zip(headings, cells, strict=False))
     if len(cells) > len(headings) or "" in values:
         values.pop("", None)
         for place, cell in enumerate(cells):
             if cell.strip() and not (place < len(headings) and headings[place]):
                 advice = "Give it one, or put quotes around a cell that holds the separator"
-                return Flaw(line, f"column {place + 1}: has a value but no heading. {advice}")
+                return ParseError(line, f"column {place + 1}: has a value but no heading. {advice}")
     return Row(line, values)

@@ -12,13 +12,13 @@ from functools import cached_property
 from itertools import islice
 
 from broker.jobfiles.limits import (
-    MOST_DEPTH,
-    MOST_JOB_CHARACTERS,
-    MOST_PROBLEMS,
+    MAX_DEPTH,
+    MAX_JOB_CHARACTERS,
+    MAX_PROBLEMS,
     TOO_DEEP,
     TOO_LONG,
 )
-from broker.jobfiles.raw_jobs import Draft, Flaw, duplicate
+from broker.jobfiles.raw_jobs import ParseError, RawJob, duplicate
 from broker.jobfiles.text import require_size, require_text
 from broker.model.base import Unquoted
 from broker.model.problems import Path
@@ -36,21 +36,21 @@ def is_json_line(line: str) -> bool:
         return False
 
 
-def json_lines_drafts(lines: Iterable[str]) -> Iterator[Draft | Flaw]:
+def json_lines_drafts(lines: Iterable[str]) -> Iterator[RawJob | ParseError]:
     parser, size = _Parser(), 0
     for number, line in enumerate(lines, 1):
         line = line.removesuffix("\n")
         require_size(size := size + len(line) + 1)
         require_text(line, number)
-        if len(line) > MOST_JOB_CHARACTERS:
-            raise Flaw(number, TOO_LONG)
+        if len(line) > MAX_JOB_CHARACTERS:
+            raise ParseError(number, TOO_LONG)
         try:
             yield from parser.drafts(line, number)
-        except Flaw as flaw:
+        except ParseError as flaw:
             yield flaw
 
 
-def json_drafts(text: str) -> Iterator[Draft | Flaw]:
+def json_drafts(text: str) -> Iterator[RawJob | ParseError]:
     """Jobs and lists of jobs, one after another, as jq prints them."""
     return _Parser().drafts(text, 1)
 
@@ -75,7 +75,7 @@ class _Parser:
         self._saw_duplicate = False
         self._text, self._at, self._line = "", 0, 1
 
-    def drafts(self, text: str, first_line: int) -> Iterator[Draft | Flaw]:
+    def drafts(self, text: str, first_line: int) -> Iterator[RawJob | ParseError]:
         self._text, self._at, self._line = text, 0, first_line
         while self._next():
             if not self._take("["):
@@ -85,25 +85,27 @@ class _Parser:
                 while self._take(","):
                     yield from self._job()
                 if not self._take("]"):
-                    raise Flaw(self._line, "not valid JSON: expecting ',' or ']' after a job")
+                    raise ParseError(self._line, "not valid JSON: expecting ',' or ']' after a job")
 
-    def _job(self) -> Iterator[Draft | Flaw]:
+    def _job(self) -> Iterator[RawJob | ParseError]:
         self._next()
         self._saw_duplicate = False
         try:
             fields, end = self._decoder.raw_decode(self._text, self._at)
         except json.JSONDecodeError as error:
             line = self._line + self._text.count("\n", self._at, error.pos)
-            raise Flaw(line, f"not valid JSON: {_cause(error)} (column {error.colno})") from None
+            raise ParseError(
+                line, f"not valid JSON: {_cause(error)} (column {error.colno})"
+            ) from None
         except RecursionError:
-            raise Flaw(self._line, TOO_DEEP) from None
-        if end - self._at > MOST_JOB_CHARACTERS:
-            raise Flaw(self._line, TOO_LONG)
+            raise ParseError(self._line, TOO_DEEP) from None
+        if end - self._at > MAX_JOB_CHARACTERS:
+            raise ParseError(self._line, TOO_LONG)
         written = _Written(self._text[self._at : end], self._line)
         self._move(end)
-        if self._saw_duplicate or written.text.count("[") + written.text.count("{") > MOST_DEPTH:
-            yield from islice(written.flaws(), MOST_PROBLEMS + 1)
-        yield Draft(fields, written.line_of)
+        if self._saw_duplicate or written.text.count("[") + written.text.count("{") > MAX_DEPTH:
+            yield from islice(written.flaws(), MAX_PROBLEMS + 1)
+        yield RawJob(fields, written.line_of)
 
     def _object(self, pairs: list[tuple[str, object]]) -> dict[str, object]:
         fields = dict(pairs)
@@ -138,7 +140,7 @@ class _Written:
             path = path[:-1]
         return self._lines.get(path, self.line)
 
-    def flaws(self) -> Iterator[Flaw]:
+    def flaws(self) -> Iterator[ParseError]:
         seen: dict[Path, int] = {}
         for path, line in self._places():
             if path in seen:
@@ -165,6 +167,6 @@ class _Written:
                 yield tuple(path), line
             if token in ("[", "{"):
                 path.append(-1 if token == "[" else "")
-                if len(path) > MOST_DEPTH:
-                    raise Flaw(line, TOO_DEEP)
+                if len(path) > MAX_DEPTH:
+                    raise ParseError(line, TOO_DEEP)
             at_entry = token in ("[", "{", ",")

@@ -11,13 +11,13 @@ import yaml
 from yaml.reader import ReaderError
 
 from broker.jobfiles.limits import (
-    MOST_DEPTH,
-    MOST_JOB_CHARACTERS,
-    MOST_PROBLEMS,
+    MAX_DEPTH,
+    MAX_JOB_CHARACTERS,
+    MAX_PROBLEMS,
     TOO_DEEP,
     TOO_LONG,
 )
-from broker.jobfiles.raw_jobs import Draft, Flaw, duplicate, is_secret
+from broker.jobfiles.raw_jobs import ParseError, RawJob, duplicate, is_secret
 from broker.model.base import Unquoted
 from broker.model.problems import Path
 
@@ -45,20 +45,20 @@ class _Node(NamedTuple):
         return child.line_of(path[1:]) if child else self.line
 
 
-def yaml_drafts(text: str) -> Iterator[Draft | Flaw]:
+def yaml_drafts(text: str) -> Iterator[RawJob | ParseError]:
     try:
         yield from _Builder(text).drafts()
     except yaml.MarkedYAMLError as error:
         raise _syntax_flaw(error, text) from None
     except ReaderError as error:
         line = text.count("\n", 0, max(0, text.find(chr(error.character)))) + 1
-        raise Flaw(line, "not valid YAML: it holds a control character") from None
+        raise ParseError(line, "not valid YAML: it holds a control character") from None
 
 
-def _syntax_flaw(error: yaml.MarkedYAMLError, text: str) -> Flaw:
+def _syntax_flaw(error: yaml.MarkedYAMLError, text: str) -> ParseError:
     message = f"not valid YAML: {error.problem}"
     if not (mark := error.problem_mark):
-        return Flaw(None, message)
+        return ParseError(None, message)
     found = text[mark.index : mark.index + 1]
     if found == "\t":
         message = "not valid YAML: indent with spaces, not tabs"
@@ -72,26 +72,26 @@ def _syntax_flaw(error: yaml.MarkedYAMLError, text: str) -> Flaw:
         message += ". Check the indentation, and put quotes around text that holds ': '"
     elif error.context_mark and error.context_mark.line != mark.line:
         message += f", {error.context} that starts on line {error.context_mark.line + 1}"
-    return Flaw(mark.line + 1, message)
+    return ParseError(mark.line + 1, message)
 
 
 class _Builder:
     def __init__(self, text: str) -> None:
         self._parser: Any = _Parser(text)
         self._anchors: dict[str, _Node] = {}
-        self._flaws: list[Flaw] = []
+        self._flaws: list[ParseError] = []
 
-    def drafts(self) -> Iterator[Draft | Flaw]:
+    def drafts(self) -> Iterator[RawJob | ParseError]:
         is_list = False
         for place, event in enumerate(self._documents()):
             is_list |= isinstance(event, yaml.SequenceStartEvent)
             if place and is_list:
-                raise Flaw(_line(event), _MIXED)
+                raise ParseError(_line(event), _MIXED)
             for start in self._until_end() if is_list else [event]:
                 job = self._node(start, ())
                 yield from self._flaws
                 self._flaws.clear()
-                yield Draft(job.value, job.line_of, is_document=not is_list)
+                yield RawJob(job.value, job.line_of, is_document=not is_list)
 
     def _documents(self) -> Iterator[Any]:
         """The first event of each that is not empty."""
@@ -109,23 +109,25 @@ class _Builder:
             if event.anchor not in self._anchors:
                 alias = "*..." if is_secret(path) else f"*{event.anchor!s:.80}"
                 message = f"{alias} names no anchor that is complete by then"
-                raise Flaw(line, f"{message}. If it is text, put quotes around it", path)
+                raise ParseError(line, f"{message}. If it is text, put quotes around it", path)
             return self._anchors[event.anchor]._replace(line=line)
         if event.tag not in _TAGS:
             tag = "!..." if is_secret(path) else str(event.tag).replace(_STANDARD, "!!")[:80]
-            self._note(Flaw(line, f"unknown tag {tag}. If it is text, put quotes around it", path))
+            self._note(
+                ParseError(line, f"unknown tag {tag}. If it is text, put quotes around it", path)
+            )
         if isinstance(event, yaml.ScalarEvent):
             text = event.value
             value = text if event.style or event.tag == _STANDARD + "str" else Unquoted(text)
             node = _Node(None if _is_null(event) else value, line, len(text) + 1, 0, {}, text)
-        elif len(path) >= MOST_DEPTH:
-            raise Flaw(line, TOO_DEEP)
+        elif len(path) >= MAX_DEPTH:
+            raise ParseError(line, TOO_DEEP)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = self._list(line, path)
         else:
             node = self._map(line, path)
-        if node.depth > MOST_DEPTH:
-            raise Flaw(line, TOO_DEEP)
+        if node.depth > MAX_DEPTH:
+            raise ParseError(line, TOO_DEEP)
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
@@ -146,7 +148,9 @@ class _Builder:
         for event in self._until_end():
             key = self._node(event, (*path, "?")).text
             if key is None:
-                raise Flaw(_line(event), "a key must be text. Put quotes around {{ and }}", path)
+                raise ParseError(
+                    _line(event), "a key must be text. Put quotes around {{ and }}", path
+                )
             node = self._node(self._parser.get_event(), (*path, key))._replace(line=_line(event))
             written = _within_limit(written + len(key) + node.size, line)
             if key in own:
@@ -159,8 +163,8 @@ class _Builder:
         values = {key: node.value for key, node in entries.items()}
         return _Node(values, line, size, _depth_around(entries), entries)
 
-    def _note(self, flaw: Flaw) -> None:
-        if len(self._flaws) <= MOST_PROBLEMS:
+    def _note(self, flaw: ParseError) -> None:
+        if len(self._flaws) <= MAX_PROBLEMS:
             self._flaws.append(flaw)
 
 
@@ -168,7 +172,7 @@ def _merged(node: _Node, path: Path) -> dict[str, _Node]:
     """What a merge key brings. Of several maps, the first wins."""
     maps = list(node.children.values()) if isinstance(node.value, list) else [node]
     if not all(isinstance(each.value, dict) for each in maps):
-        raise Flaw(node.line, "<< takes a map, or a list of maps", path)
+        raise ParseError(node.line, "<< takes a map, or a list of maps", path)
     return {key: child for each in reversed(maps) for key, child in each.children.items()}
 
 
@@ -189,6 +193,6 @@ def _depth_around(children: dict[Any, _Node]) -> int:
 
 
 def _within_limit(size: int, line: int) -> int:
-    if size > MOST_JOB_CHARACTERS:
-        raise Flaw(line, f"{TOO_LONG}, with any aliases expanded")
+    if size > MAX_JOB_CHARACTERS:
+        raise ParseError(line, f"{TOO_LONG}, with any aliases expanded")
     return size

@@ -8,7 +8,7 @@ from typing import Any
 
 from broker.errors import InvalidInput
 from broker.jobfiles.env_files import read_env_file
-from broker.jobfiles.raw_jobs import Draft
+from broker.jobfiles.raw_jobs import RawJob
 from broker.model.base import NOT_A_VARIABLE, is_variable
 from broker.model.job import to_spec
 
@@ -69,7 +69,7 @@ class Overrides:
         except InvalidInput as error:
             self.problems += error.problems
 
-    def apply(self, draft: Draft, columns: Collection[str] = ()) -> Draft:
+    def apply(self, draft: RawJob, columns: Collection[str] = ()) -> RawJob:
         """`columns` are the variables that rows will give. A malformed field is left as it is."""
         if not isinstance(draft.fields, dict):
             return draft

@@ -6,23 +6,25 @@ from itertools import count
 from typing import Any
 
 from broker.jobfiles.dialect.unsupported import NO_GROUPS
-from broker.jobfiles.limits import MOST_DOCUMENTS
-from broker.jobfiles.raw_jobs import Draft, Flaw
+from broker.jobfiles.limits import MAX_DOCUMENTS
+from broker.jobfiles.raw_jobs import ParseError, RawJob
 
 _OF_GROUPS = ("execution", "primary_tasks", "termination_delay", "inter_connection")
-_LONGEST_STEM = 240
+_MAX_STEM = 240
 
 
-def chained(found: Iterable[Draft | Flaw], file_name: str) -> Iterator[Draft | Flaw]:
+def chained(found: Iterable[RawJob | ParseError], file_name: str) -> Iterator[RawJob | ParseError]:
     """Jobs without a name are called after the header, or else after the file."""
-    documents: list[Draft] = []
+    documents: list[RawJob] = []
     for each in found:
-        if isinstance(each, Flaw) or not each.is_document:
+        if isinstance(each, ParseError) or not each.is_document:
             yield each
-        elif len(documents) < MOST_DOCUMENTS:
+        elif len(documents) < MAX_DOCUMENTS:
             documents.append(each)
         else:
-            raise Flaw(each.line_of(()), f"a pipeline has at most {MOST_DOCUMENTS:,} documents")
+            raise ParseError(
+                each.line_of(()), f"a pipeline has at most {MAX_DOCUMENTS:,} documents"
+            )
     if len(documents) < 2:
         yield from documents
         return
@@ -33,14 +35,14 @@ def chained(found: Iterable[Draft | Flaw], file_name: str) -> Iterator[Draft | F
         group = header.get("name")
         for name in _OF_GROUPS:
             if header.get(name) not in (None, "serial"):
-                yield Flaw(line_of((name,)), NO_GROUPS, (name,))
+                yield ParseError(line_of((name,)), NO_GROUPS, (name,))
                 break
         if not isinstance(group, str | None):
-            raise Flaw(line_of(("name",)), "must be text", ("name",))
+            raise ParseError(line_of(("name",)), "must be text", ("name",))
     yield from _steps(documents, group, group or file_name)
 
 
-def _steps(documents: list[Draft], group: str | None, stem: str) -> Iterator[Draft]:
+def _steps(documents: list[RawJob], group: str | None, stem: str) -> Iterator[RawJob]:
     written = {str(each.fields.get("name")) for each in documents if isinstance(each.fields, dict)}
     names: list[str] = []
     for place, draft in enumerate(documents, 1):
@@ -50,7 +52,7 @@ def _steps(documents: list[Draft], group: str | None, stem: str) -> Iterator[Dra
         fields: dict[str, Any] = {"name": None} | draft.fields
         name = fields["name"]
         if name is None or name in names:
-            numbered = (f"{(name or stem)[:_LONGEST_STEM]}-{n}" for n in count(place))
+            numbered = (f"{(name or stem)[:_MAX_STEM]}-{n}" for n in count(place))
             fields["name"] = next(each for each in numbered if each not in written)
             written.add(fields["name"])
         after = fields.get("after") or []

@@ -9,7 +9,7 @@ SECRET_FIELDS = ("secrets", "secret_envs")
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class RawJob:
     """`fields` holds numbers as the text that was typed; the model knows which are numbers.
 
     `line_of` gives the line of a field, or of the nearest thing around it that was written.
@@ -22,7 +22,7 @@ class Draft:
     is_document: bool = False
 
 
-class Flaw(Exception):
+class ParseError(Exception):
     """A mistake in a file. A reader yields it if it can read on, and raises it if not."""
 
     def __init__(self, line: int | None, message: str, path: Path = ()) -> None:
@@ -44,5 +44,5 @@ def _without_secrets(path: Path) -> Path:
     return path[:2] if isinstance(path[1], int) or path[1].isidentifier() else path[:1]
 
 
-def duplicate(path: Path, line: int, first_line: int) -> Flaw:
-    return Flaw(line, f"duplicate key, first given on line {first_line}", path)
+def duplicate(path: Path, line: int, first_line: int) -> ParseError:
+    return ParseError(line, f"duplicate key, first given on line {first_line}", path)

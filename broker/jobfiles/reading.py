@@ -7,16 +7,16 @@ from pathlib import Path
 from broker.errors import InvalidInput
 from broker.jobfiles.dialect import translate
 from broker.jobfiles.formats import drafts_in
-from broker.jobfiles.limits import MOST_PROBLEMS
+from broker.jobfiles.limits import MAX_PROBLEMS
 from broker.jobfiles.overrides import Overrides
-from broker.jobfiles.raw_jobs import Draft, Flaw
+from broker.jobfiles.raw_jobs import ParseError, RawJob
 from broker.jobfiles.rows import Rows
 from broker.jobfiles.substitution import SweptPaths
 from broker.jobfiles.text import STDIN
 from broker.jobfiles.validate import judge
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
-from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand
+from broker.model.matrix import MAX_JOBS, TOO_MANY_JOBS, count_combinations, expand
 from broker.model.uploads import local_path
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
@@ -63,19 +63,19 @@ class _Reading:
             self._note(rows.path, rows.load())
             both = sorted(rows.columns & self._overrides.envs.keys())
             again = "is a column, and is given by --env or --env-file too"
-            self._note(rows.path, (Flaw(None, again, (name,)) for name in both))
+            self._note(rows.path, (ParseError(None, again, (name,)) for name in both))
         total = 0
         for source, draft in self._drafts(paths):
             for spec, judged in self._templates(source, draft):
                 total += count_combinations(spec) * (rows.count if rows else 1)
-                if total > MOST_JOBS:
+                if total > MAX_JOBS:
                     raise InvalidInput([*self._problems, f"{source}: {TOO_MANY_JOBS}"])
                 if not self._problems:
                     yield from self._sweep(source, judged, spec)
         if self._problems:
             raise InvalidInput(list(self._problems))
 
-    def _sweep(self, source: str, draft: Draft, template: JobSpec) -> Iterator[JobSpec]:
+    def _sweep(self, source: str, draft: RawJob, template: JobSpec) -> Iterator[JobSpec]:
         jobs = expand(template, self._rows)
         swept = [*template.matrix, *sorted(self._rows.columns if self._rows else ())]
         if swept and isinstance(draft.fields, dict):
@@ -85,21 +85,21 @@ class _Reading:
         except InvalidInput as error:
             self._note(source, (_at(draft, problem) for problem in error.problems))
 
-    def _drafts(self, paths: Sequence[str]) -> Iterator[tuple[str, Draft]]:
+    def _drafts(self, paths: Sequence[str]) -> Iterator[tuple[str, RawJob]]:
         if not paths:
-            yield _COMMAND_LINE, Draft({}, lambda _: 1)
+            yield _COMMAND_LINE, RawJob({}, lambda _: 1)
         for file in (file for path in paths for file in self._files(path)):
             empty = True
             try:
                 for found in drafts_in(file):
                     empty = False
-                    if isinstance(found, Flaw):
+                    if isinstance(found, ParseError):
                         self._note(file, [found])
                     else:
                         yield file, found
                 if empty:
-                    raise Flaw(None, "holds no job")
-            except Flaw as flaw:
+                    raise ParseError(None, "holds no job")
+            except ParseError as flaw:
                 self._note(file, [flaw])
 
     def _files(self, path: str) -> list[str]:
@@ -114,13 +114,15 @@ class _Reading:
                 if not each.is_dir() and not (table and each.resolve() == table)
             ]
         except OSError as error:
-            self._note(path, [Flaw(None, f"cannot be read: {error.strerror}")])
+            self._note(path, [ParseError(None, f"cannot be read: {error.strerror}")])
             return []
         if not files:
-            self._note(path, [Flaw(None, f"holds no file that ends in {', '.join(_SUFFIXES)}")])
+            self._note(
+                path, [ParseError(None, f"holds no file that ends in {', '.join(_SUFFIXES)}")]
+            )
         return files
 
-    def _templates(self, source: str, written: Draft) -> Iterator[tuple[JobSpec, Draft]]:
+    def _templates(self, source: str, written: RawJob) -> Iterator[tuple[JobSpec, RawJob]]:
         """A spec that can be expanded, and the draft that it was made from, unless it is flawed."""
         translated = translate(written)
         self._note(source, translated.flaws)
@@ -131,7 +133,7 @@ class _Reading:
         columns = self._rows.columns if self._rows else ()
         draft = self._overrides.apply(translated.draft, columns)
         for found in judge(draft, self._rows.longest.values if self._rows else None):
-            if isinstance(found, Flaw):
+            if isinstance(found, ParseError):
                 self._note(source, [found])
                 continue
             try:
@@ -151,16 +153,16 @@ class _Reading:
             try:
                 check_size(next(expand(spec, [longest.values])).as_dict())
             except InvalidInput as error:
-                self._note(self._rows.path, [Flaw(longest.line, str(error))])
+                self._note(self._rows.path, [ParseError(longest.line, str(error))])
 
-    def _note(self, source: str, flaws: Iterable[Flaw]) -> None:
+    def _note(self, source: str, flaws: Iterable[ParseError]) -> None:
         for flaw in flaws:
             if source == _COMMAND_LINE:
                 flaw.line = None
             self._problems[flaw.describe("<stdin>" if source == STDIN else source)] = None
-            if len(self._problems) > MOST_PROBLEMS:
-                shown = list(self._problems)[:MOST_PROBLEMS]
-                raise InvalidInput([*shown, f"Stopped after {MOST_PROBLEMS} problems."])
+            if len(self._problems) > MAX_PROBLEMS:
+                shown = list(self._problems)[:MAX_PROBLEMS]
+                raise InvalidInput([*shown, f"Stopped after {MAX_PROBLEMS} problems."])
 
 
 def _with_files_present(jobs: Iterator[JobSpec]) -> Iterator[JobSpec]:
@@ -178,7 +180,7 @@ def _with_files_present(jobs: Iterator[JobSpec]) -> Iterator[JobSpec]:
         yield job
 
 
-def _at(draft: Draft, problem: str) -> Flaw:
+def _at(draft: RawJob, problem: str) -> ParseError:
     """A problem that starts with a field's name, on that field's line."""
     field = problem.partition(":")[0].partition("[")[0]
-    return Flaw(draft.line_of(tuple(field.split("."))), problem)
+    return ParseError(draft.line_of(tuple(field.split("."))), problem)

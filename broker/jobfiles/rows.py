@@ -11,11 +11,11 @@ import orjson
 from broker.jobfiles.formats import drafts_in
 from broker.jobfiles.from_csv import Row, csv_rows
 from broker.jobfiles.from_json import json_lines_drafts
-from broker.jobfiles.limits import MOST_JOB_CHARACTERS, TOO_LONG
-from broker.jobfiles.raw_jobs import Draft, Flaw
+from broker.jobfiles.limits import MAX_JOB_CHARACTERS, TOO_LONG
+from broker.jobfiles.raw_jobs import ParseError, RawJob
 from broker.jobfiles.text import open_text, require_size, require_text
 from broker.model.base import NOT_A_VARIABLE, as_text, is_variable
-from broker.model.matrix import MOST_JOBS
+from broker.model.matrix import MAX_JOBS
 
 _IN_MEMORY_BYTES = 8 * 1024 * 1024
 
@@ -31,27 +31,27 @@ class Rows:
     def close(self) -> None:
         self._spool.close()
 
-    def load(self) -> Iterator[Flaw]:
+    def load(self) -> Iterator[ParseError]:
         most_bytes, flawed = 0, False
         try:
             for row in _rows_in(self.path):
-                if isinstance(row, Flaw):
+                if isinstance(row, ParseError):
                     flawed = True
                     yield row
                     continue
                 if not self.count:
                     self.columns = set(row.values)
                 elif odd := self.columns ^ row.values.keys():
-                    yield Flaw(row.line, "must be in every row, or in none", (min(odd),))
-                if self.count == MOST_JOBS:
-                    raise Flaw(None, f"has more than the limit of {MOST_JOBS:,} rows")
+                    yield ParseError(row.line, "must be in every row, or in none", (min(odd),))
+                if self.count == MAX_JOBS:
+                    raise ParseError(None, f"has more than the limit of {MAX_JOBS:,} rows")
                 self.count += 1
                 size = self._spool.write(orjson.dumps(row.values) + b"\n")
                 if size > most_bytes:
                     most_bytes, self.longest = size, row
             if not self.count and not flawed:
-                raise Flaw(None, "holds no rows")
-        except Flaw as flaw:
+                raise ParseError(None, "holds no rows")
+        except ParseError as flaw:
             yield flaw
 
     def __iter__(self) -> Iterator[dict[str, str]]:
@@ -59,10 +59,10 @@ class Rows:
         return map(orjson.loads, self._spool)
 
 
-def _rows_in(path: str) -> Iterator[Row | Flaw]:
+def _rows_in(path: str) -> Iterator[Row | ParseError]:
     suffix = PurePath(path).suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
-        raise Flaw(None, "rows must be CSV, TSV or JSON Lines. Save it as CSV")
+        raise ParseError(None, "rows must be CSV, TSV or JSON Lines. Save it as CSV")
     if suffix in (".json", ".jsonl", ".ndjson"):
         yield from map(_json_row, drafts_in(path))
         return
@@ -78,19 +78,19 @@ def _rows_in(path: str) -> Iterator[Row | Flaw]:
 
 def _lines(stream: TextIO) -> Iterator[str]:
     size = 0
-    for number, line in enumerate(iter(lambda: stream.readline(MOST_JOB_CHARACTERS + 1), ""), 1):
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_JOB_CHARACTERS + 1), ""), 1):
         require_size(size := size + len(line))
         require_text(line, number)
-        if len(line) > MOST_JOB_CHARACTERS:
-            raise Flaw(number, TOO_LONG)
+        if len(line) > MAX_JOB_CHARACTERS:
+            raise ParseError(number, TOO_LONG)
         yield line
 
 
-def _json_row(draft: Draft | Flaw) -> Row | Flaw:
-    if isinstance(draft, Flaw):
+def _json_row(draft: RawJob | ParseError) -> Row | ParseError:
+    if isinstance(draft, ParseError):
         return draft
     if not isinstance(draft.fields, dict) or not draft.fields:
-        return Flaw(draft.line_of(()), 'a row must be an object, such as {"LR": 0.1}')
+        return ParseError(draft.line_of(()), 'a row must be an object, such as {"LR": 0.1}')
     values = {}
     for name, given in draft.fields.items():
         value = as_text(given)
@@ -103,5 +103,5 @@ def _json_row(draft: Draft | Flaw) -> Row | Flaw:
         else:
             values[name] = str(value)
             continue
-        return Flaw(draft.line_of((name,)), problem, (name,))
+        return ParseError(draft.line_of((name,)), problem, (name,))
     return Row(draft.line_of(()), values)

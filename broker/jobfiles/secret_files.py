@@ -8,7 +8,7 @@ from broker.errors import InvalidInput
 from broker.jobfiles.env_files import read_env_file
 from broker.jobfiles.text import STDIN
 from broker.model.credentials import DOCKER_FILE, GCS_FILE, S3_FILES, is_aws_file
-from broker.model.secrets import MOST_KEYS, MOST_SECRET_BYTES, TOO_LARGE, TOO_MANY, SecretKind
+from broker.model.secrets import MAX_KEYS, MAX_SECRET_BYTES, TOO_LARGE, TOO_MANY, SecretKind
 
 _ONE_FILE = {"git-ssh": "key", "gcs": GCS_FILE, "registry": DOCKER_FILE}
 
@@ -38,8 +38,8 @@ def from_directory(path: str, kind: SecretKind) -> dict[str, bytes]:
         for file in files:
             content = read_bytes(str(file.absolute()))
             size += len(content)
-            if size > MOST_SECRET_BYTES or len(values) == MOST_KEYS:
-                raise InvalidInput(f"{path}: {TOO_LARGE if size > MOST_SECRET_BYTES else TOO_MANY}")
+            if size > MAX_SECRET_BYTES or len(values) == MAX_KEYS:
+                raise InvalidInput(f"{path}: {TOO_LARGE if size > MAX_SECRET_BYTES else TOO_MANY}")
             if kind == "env":
                 content = content.removesuffix(b"\n").removesuffix(b"\r")
             values[file.relative_to(folder).as_posix()] = content
@@ -53,10 +53,10 @@ def read_bytes(path: str) -> bytes:
         with open(
             sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN
         ) as raw:
-            content = raw.read(MOST_SECRET_BYTES + 1)
+            content = raw.read(MAX_SECRET_BYTES + 1)
     except OSError as error:
         raise InvalidInput(f"{path}: cannot be read: {error.strerror}") from None
-    if len(content) > MOST_SECRET_BYTES:
+    if len(content) > MAX_SECRET_BYTES:
         raise InvalidInput(f"{path}: {TOO_LARGE}")
     return content
 

@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from broker.errors import InvalidInput
-from broker.jobfiles.limits import MOST_JOB_CHARACTERS, TOO_LONG
-from broker.jobfiles.raw_jobs import SECRET_FIELDS, Flaw
+from broker.jobfiles.limits import MAX_JOB_CHARACTERS, TOO_LONG
+from broker.jobfiles.raw_jobs import SECRET_FIELDS, ParseError
 from broker.model.base import as_text
 from broker.model.job import JobSpec, to_spec
 from broker.model.problems import Path
 from broker.model.targets import VARIABLE_IN_PATH
 
 _EXPANDED = ("workdir", "file_mounts", "volumes")
-_MOST_REMEMBERED = 1000
+_MAX_REMEMBERED = 1000
 
 
 def with_secrets_filled(fields: dict[str, Any]) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class SweptPaths:
             return job
         values = tuple(job.params[name] for name in self._names)
         if values not in self._by_values:
-            if len(self._by_values) >= _MOST_REMEMBERED:
+            if len(self._by_values) >= _MAX_REMEMBERED:
                 self._by_values.clear()
             self._by_values[values] = self._paths(job, values)
         return job.model_copy(update=self._by_values[values])
@@ -76,7 +76,7 @@ class SweptPaths:
     def _paths(self, job: JobSpec, values: tuple[str, ...]) -> dict[str, Any]:
         try:
             paths = to_spec(_Expansion(job.envs | job.params).of(self._written, ()))
-        except (InvalidInput, Flaw) as error:
+        except (InvalidInput, ParseError) as error:
             given = ", ".join(f"{n}={v[:80]!r}" for n, v in zip(self._names, values, strict=True))
             raise InvalidInput(f"{str(error).splitlines()[0]}, with {given}") from None
         return {name: getattr(paths, name) for name in self._written}
@@ -97,7 +97,7 @@ class _Expansion:
             return value
         entries = {self.of(key, path): self.of(each, path) for key, each in value.items()}
         if len(entries) < len(value):
-            raise Flaw(None, "two entries have the same path once variables are put in", path)
+            raise ParseError(None, "two entries have the same path once variables are put in", path)
         return entries
 
     def _value(self, reference: re.Match[str]) -> str:
@@ -107,6 +107,6 @@ class _Expansion:
         if not isinstance(value, str):
             return reference[0]
         self._size += len(value)
-        if self._size > MOST_JOB_CHARACTERS:
-            raise Flaw(None, f"{TOO_LONG}, with its variables put in")
+        if self._size > MAX_JOB_CHARACTERS:
+            raise ParseError(None, f"{TOO_LONG}, with its variables put in")
         return value

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from broker.jobfiles.limits import MOST_FILE_BYTES
-from broker.jobfiles.raw_jobs import Flaw
+from broker.jobfiles.limits import MAX_FILE_BYTES
+from broker.jobfiles.raw_jobs import ParseError
 
 STDIN = "-"
 
@@ -23,7 +23,7 @@ def open_text(path: str) -> Iterator[TextIO]:
     """Lines end in LF. Bytes that are not text stay in, for `require_text` to give their line."""
     try:
         if path == STDIN and sys.stdin is None:
-            raise Flaw(None, "is closed")
+            raise ParseError(None, "is closed")
         with open(
             sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN
         ) as raw:
@@ -32,19 +32,19 @@ def open_text(path: str) -> Iterator[TextIO]:
             errors = "surrogateescape" if encoding == "utf-8-sig" else "surrogatepass"
             yield io.TextIOWrapper(raw, encoding, errors)
     except OSError as error:
-        raise Flaw(None, f"cannot be read: {error.strerror or error}") from None
+        raise ParseError(None, f"cannot be read: {error.strerror or error}") from None
     except UnicodeError:
-        raise Flaw(None, _SAVE_AGAIN) from None
+        raise ParseError(None, _SAVE_AGAIN) from None
 
 
 def require_size(size: int) -> None:
-    if size > MOST_FILE_BYTES:
-        raise Flaw(None, f"is larger than the limit of {MOST_FILE_BYTES:,} bytes. Split it")
+    if size > MAX_FILE_BYTES:
+        raise ParseError(None, f"is larger than the limit of {MAX_FILE_BYTES:,} bytes. Split it")
 
 
 def require_text(text: str, first_line: int = 1) -> None:
     if found := _NOT_TEXT.search(text):
-        raise Flaw(first_line + text.count("\n", 0, found.start()), _SAVE_AGAIN)
+        raise ParseError(first_line + text.count("\n", 0, found.start()), _SAVE_AGAIN)
 
 
 def _encoding(start: bytes) -> str:

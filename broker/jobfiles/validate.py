@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from broker.errors import InvalidInput
-from broker.jobfiles.limits import MOST_PROBLEMS
-from broker.jobfiles.raw_jobs import Draft, Flaw
+from broker.jobfiles.limits import MAX_PROBLEMS
+from broker.jobfiles.raw_jobs import ParseError, RawJob
 from broker.jobfiles.substitution import expanded, unfilled, with_secrets_filled
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
@@ -17,10 +17,12 @@ from broker.model.resources import Choice, Resources
 _NO_VALUE = 'has no value. Give one; write "" for empty text, and "null" for that word'
 
 
-def judge(draft: Draft, row: Mapping[str, str] | None = None) -> list[JobSpec] | list[Flaw]:
+def judge(draft: RawJob, row: Mapping[str, str] | None = None) -> list[JobSpec] | list[ParseError]:
     """`row` is one of the rows that the job will be run for."""
     if not isinstance(draft.fields, dict):
-        return [Flaw(draft.line_of(()), "a job must be a map of fields, such as `run: echo hi`")]
+        return [
+            ParseError(draft.line_of(()), "a job must be a map of fields, such as `run: echo hi`")
+        ]
     fields = with_secrets_filled(_without_blanks(draft.fields, JobSpec))
     if isinstance(fields.get("resources"), dict):
         fields["resources"] = _resources_without_blanks(fields["resources"])
@@ -34,11 +36,11 @@ def judge(draft: Draft, row: Mapping[str, str] | None = None) -> list[JobSpec] |
         for each in problems_of(error, JobSpec):
             path = _as_in(fields, each.path)
             problems.setdefault(path, _reworded(each.message, path, fields))
-    except (InvalidInput, Flaw) as error:
+    except (InvalidInput, ParseError) as error:
         problems[()] = str(error)
     flaws = [
-        Flaw(draft.line_of(path), message, draft.written_as(path))
-        for path, message in list(problems.items())[: MOST_PROBLEMS + 1]
+        ParseError(draft.line_of(path), message, draft.written_as(path))
+        for path, message in list(problems.items())[: MAX_PROBLEMS + 1]
     ]
     return sorted(flaws, key=lambda flaw: flaw.line or 0)
 

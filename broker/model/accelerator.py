@@ -8,7 +8,7 @@ from functools import lru_cache
 from broker.model.base import as_text
 from broker.model.quantities import NUMBER
 
-MOST_PER_NODE = 1024
+MAX_PER_NODE = 1024
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}")
 _BY_MEMORY = re.compile(r"(?:([A-Za-z]+):)?([0-9]{1,5})GB(\+?)(?::(.+))?", re.IGNORECASE)
@@ -72,6 +72,6 @@ def _count(text: str | None) -> int:
             "Kubernetes hands out whole GPUs only. Ask for 1, or for a MIG or shared slice by the "
             "name that `broker gpus` shows"
         )
-    if not 1 <= count <= MOST_PER_NODE:
-        raise ValueError(f"the count must be from 1 to {MOST_PER_NODE}; for none, leave it out")
+    if not 1 <= count <= MAX_PER_NODE:
+        raise ValueError(f"the count must be from 1 to {MAX_PER_NODE}; for none, leave it out")
     return int(count)

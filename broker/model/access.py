@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from broker.model.base import Input
-from broker.model.job import MOST_NODES
+from broker.model.job import MAX_NODES
 from broker.model.logs import MAX_ENDING
 
 SSH_FOLDER = "/var/run/broker/ssh"
 """Where a job with `ssh: true` has the scripts that run its sshd."""
 
-_Rank = Annotated[int, Field(ge=0, lt=MOST_NODES)]
+_Rank = Annotated[int, Field(ge=0, lt=MAX_NODES)]
 _Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 _Cells = Annotated[int, Field(ge=0, lt=2**16)]
 
@@ -23,7 +23,7 @@ class WindowSize(Input):
 
 class LogRequest(Input):
     purpose: Literal["logs"] = "logs"
-    ranks: list[_Rank] = Field(max_length=MOST_NODES)
+    ranks: list[_Rank] = Field(max_length=MAX_NODES)
     follow: bool = False
     tail: int | None = Field(None, ge=0, lt=2**53)
     after: dict[_Rank, tuple[Annotated[int, Field(ge=0, lt=2**63)], int]] = Field(

@@ -13,7 +13,7 @@ from broker.model.quantities import parse_duration
 NOT_A_VARIABLE = "a variable's name has letters, digits and _, and does not start with a digit"
 
 _VARIABLE = re.compile(r"^[A-Za-z_][A-Za-z0-9_]*$")
-_LONGEST_VARIABLE = 253
+_MAX_VARIABLE = 253
 
 
 class Input(BaseModel):
@@ -44,7 +44,7 @@ def matching(pattern: str, hint: str, longest: int | None = None) -> StringConst
 
 def is_variable(name: str) -> bool:
     """As `VariableName` would judge, for input that is too long to pass through a model."""
-    return len(name) <= _LONGEST_VARIABLE and _VARIABLE.fullmatch(name) is not None
+    return len(name) <= _MAX_VARIABLE and _VARIABLE.fullmatch(name) is not None
 
 
 def as_text(value: object) -> object:
@@ -93,7 +93,7 @@ Name = Annotated[
     matching(r"^[^\x00-\x1f\x7f]+$", "must be one line of text, and not empty", 253),
     FromScalar,
 ]
-VariableName = Annotated[str, matching(_VARIABLE.pattern, NOT_A_VARIABLE, _LONGEST_VARIABLE)]
+VariableName = Annotated[str, matching(_VARIABLE.pattern, NOT_A_VARIABLE, _MAX_VARIABLE)]
 LabelKey = Annotated[
     str,
     matching(

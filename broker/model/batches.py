@@ -10,7 +10,7 @@ import orjson
 from broker.errors import InvalidInput
 from broker.model.commands import JobPart, Launch, new_command_id
 from broker.model.identity import digest, is_job_id, keyed_id, unkeyed_id
-from broker.model.job import MOST_JOB_BYTES, JobSpec, uploads_of
+from broker.model.job import MAX_JOB_BYTES, JobSpec, uploads_of
 from broker.model.packed import require_packed
 
 _FULL_JOBS = 500
@@ -162,7 +162,7 @@ class Batch:
         if nonce:
             own["nonce"] = nonce
         part = orjson.dumps(own)
-        if len(part) + len(shared.json) > MOST_JOB_BYTES:
+        if len(part) + len(shared.json) > MAX_JOB_BYTES:
             check_size(entry.as_dict())
         self.entries.append(entry)
         self._parts.append(part)
@@ -172,8 +172,8 @@ class Batch:
 
 def check_size(job: dict[str, Any]) -> None:
     size = len(orjson.dumps(job))
-    if size > MOST_JOB_BYTES:
+    if size > MAX_JOB_BYTES:
         raise InvalidInput(
-            f"the job takes {size:,} bytes, and the limit is {MOST_JOB_BYTES:,}. "
+            f"the job takes {size:,} bytes, and the limit is {MAX_JOB_BYTES:,}. "
             "Keep long scripts and data in the image or in files"
         )

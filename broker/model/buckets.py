@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 Mode = Literal["MOUNT", "COPY", "MOUNT_CACHED"]
 
 BUCKET_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,254}"
-MOST_BUCKETS = 32
+MAX_BUCKETS = 32
 """In one job. Each is a container."""
 
 _STORES = {"s3": "s3", "gs": "gs", "gcs": "gs"}

@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Discriminator, Field, Tag, model_validator
 
 from broker.model.base import Input, Name, Text, VariableName, matching
-from broker.model.dependencies import MAX_AFTER_ENTRIES, MOST_DEPENDENCIES
+from broker.model.dependencies import MAX_AFTER_ENTRIES, MAX_DEPENDENCIES
 from broker.model.job import JobSpec, Priority
 from broker.model.secrets import LaunchSecretName, SecretKind, SecretName, is_launch_secret
-from broker.model.uploads import MOST_PARTS, PART_BYTES, UploadId
+from broker.model.uploads import MAX_PARTS, PART_BYTES, UploadId
 
 VERSION = 1
-MOST_COMMAND_BYTES = 4 * 1024 * 1024
-MOST_JOBS_PER_COMMAND = 1000
-MOST_SPECS_PER_QUERY = 25
+MAX_COMMAND_BYTES = 4 * 1024 * 1024
+MAX_JOBS_PER_COMMAND = 1000
+MAX_SPECS_PER_QUERY = 25
 
 Function = Literal[
     "launch",
@@ -63,7 +63,7 @@ class WholeJob(JobSpec):
     """A job as in a job file."""
 
     after_ids: list[JobId] | None = Field(
-        None, max_length=MOST_DEPENDENCIES, description="What `after` comes to, if it holds names."
+        None, max_length=MAX_DEPENDENCIES, description="What `after` comes to, if it holds names."
     )
     nonce: Name | None = Field(
         None, description="Makes the id of a job with no key. Default: COMMAND_ID-INDEX."
@@ -83,7 +83,7 @@ class JobPart(Input):
     after: tuple[Name, ...] = Field((), max_length=MAX_AFTER_ENTRIES)
     nonce: Name | None = None
     after_ids: list[JobId] | None = Field(
-        None, max_length=MOST_DEPENDENCIES, description="What `after` comes to, if it holds names."
+        None, max_length=MAX_DEPENDENCIES, description="What `after` comes to, if it holds names."
     )
 
 
@@ -100,14 +100,14 @@ class Launch(Input):
             Annotated[JobPart, Tag("[part]")] | Annotated[WholeJob, Tag("[whole]")],
             Discriminator(_form),
         ]
-    ] = Field(min_length=1, max_length=MOST_JOBS_PER_COMMAND)
-    shared: list[JobSpec] = Field(default_factory=list, max_length=MOST_JOBS_PER_COMMAND)
+    ] = Field(min_length=1, max_length=MAX_JOBS_PER_COMMAND)
+    shared: list[JobSpec] = Field(default_factory=list, max_length=MAX_JOBS_PER_COMMAND)
 
 
 class JobIds(Input):
     """The body of `cancel` and of `requeue`."""
 
-    ids: list[JobId] = Field(min_length=1, max_length=MOST_JOBS_PER_COMMAND)
+    ids: list[JobId] = Field(min_length=1, max_length=MAX_JOBS_PER_COMMAND)
 
 
 class Reprioritize(JobIds):
@@ -131,7 +131,7 @@ class Drain(ContextChange):
 class Preview(Input):
     """The body of `fit` and of `render`, on one context's queue."""
 
-    specs: list[JobSpec] = Field(min_length=1, max_length=MOST_SPECS_PER_QUERY)
+    specs: list[JobSpec] = Field(min_length=1, max_length=MAX_SPECS_PER_QUERY)
 
 
 class SecretPut(Input):
@@ -143,7 +143,7 @@ class SecretPut(Input):
     sealed: str = Field(description="In base64, a libsodium sealed box for the context's key.")
     jobs: list[JobId] = Field(
         default_factory=list,
-        max_length=MOST_JOBS_PER_COMMAND,
+        max_length=MAX_JOBS_PER_COMMAND,
         description="Only for a launch command's `secret_envs`: the jobs that it lasts for.",
     )
 
@@ -176,7 +176,7 @@ class UploadPart(Input):
     """The body of `upload_part`."""
 
     upload: UploadId
-    part: int = Field(ge=0, lt=MOST_PARTS)
+    part: int = Field(ge=0, lt=MAX_PARTS)
     data: str = Field(max_length=PART_BYTES * 3 // 2, description="Encrypted, in base64.")
 
 

@@ -9,7 +9,7 @@ from broker.errors import InvalidInput
 from broker.model.identity import is_job_id
 from broker.model.problems import suggestion
 
-MOST_DEPENDENCIES = 10_000
+MAX_DEPENDENCIES = 10_000
 MAX_AFTER_ENTRIES = 1000
 """As written. One name can stand for many jobs."""
 
@@ -47,10 +47,8 @@ class Names:
             if not found:
                 raise InvalidInput(f"after: no job named {name!r} has the params {dict(params)}")
             ids |= dict.fromkeys(found)
-            if len(ids) > MOST_DEPENDENCIES:
-                raise InvalidInput(
-                    f"after: a job can wait for at most {MOST_DEPENDENCIES:,} others"
-                )
+            if len(ids) > MAX_DEPENDENCIES:
+                raise InvalidInput(f"after: a job can wait for at most {MAX_DEPENDENCIES:,} others")
         return list(ids)
 
     def matching(self, name: str, params: _Params) -> Iterable[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 ID_LENGTH = 24
-SHORTEST_ID_PREFIX = 4
+MIN_ID_PREFIX = 4
 
 
 def keyed_id(owner: str, key: str, params: Mapping[str, str]) -> str:

@@ -25,7 +25,7 @@ from broker.model.base import (
     Text,
     VariableName,
 )
-from broker.model.buckets import MOST_BUCKETS, BucketMount
+from broker.model.buckets import MAX_BUCKETS, BucketMount
 from broker.model.dependencies import MAX_AFTER_ENTRIES
 from broker.model.mounts import (
     ClaimName,
@@ -43,10 +43,10 @@ from broker.model.secrets import SecretName
 from broker.model.targets import Target, target_of
 from broker.model.uploads import MountSource, Upload, Workdir
 
-MOST_JOB_BYTES = 120 * 1024
+MAX_JOB_BYTES = 120 * 1024
 """A job as JSON. Linux allows 128 KiB for one argument or variable, and a script is one."""
 
-MOST_NODES = 1024
+MAX_NODES = 1024
 
 _SHAPE = {
     "resources",
@@ -102,7 +102,7 @@ class JobSpec(Input):
     group: Name | None = Field(None, description="A handle for working with jobs together.")
     priority: Priority = Field(0, description="Among the owner's jobs, higher starts first.")
     resources: Resources = Field(default_factory=Resources)
-    num_nodes: int = Field(1, ge=1, le=MOST_NODES, description="They start together or not at all.")
+    num_nodes: int = Field(1, ge=1, le=MAX_NODES, description="They start together or not at all.")
     node_selector: dict[LabelKey, LabelValue] = Field(
         default_factory=dict, description="Labels that the node must have."
     )
@@ -173,8 +173,8 @@ class JobSpec(Input):
     @model_validator(mode="after")
     def _room_for_its_mounts(self) -> Self:
         if self.file_mounts or self.volumes:
-            if len(buckets := buckets_of(self)) > MOST_BUCKETS:
-                raise ValueError(f"file_mounts: has more than the limit of {MOST_BUCKETS} buckets")
+            if len(buckets := buckets_of(self)) > MAX_BUCKETS:
+                raise ValueError(f"file_mounts: has more than the limit of {MAX_BUCKETS} buckets")
             mounted = [("volumes", path) for path in self.volumes]
             mounted += [("file_mounts", path) for path in buckets]
             check_places(mounted)

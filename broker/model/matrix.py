@@ -7,11 +7,11 @@ from itertools import product
 from broker.errors import InvalidInput
 from broker.model.job import JobSpec
 
-MOST_COMBINATIONS = 1_000_000
-MOST_JOBS = 2_000_000
+MAX_COMBINATIONS = 1_000_000
+MAX_JOBS = 2_000_000
 """In one submission, with every matrix and row counted."""
 
-TOO_MANY_JOBS = f"A submission is limited to {MOST_JOBS:,} jobs."
+TOO_MANY_JOBS = f"A submission is limited to {MAX_JOBS:,} jobs."
 
 
 def count_combinations(spec: JobSpec) -> int:
@@ -19,8 +19,8 @@ def count_combinations(spec: JobSpec) -> int:
     if both := sorted(spec.matrix.keys() & spec.params.keys()):
         raise InvalidInput(f"matrix: {both[0]} is under params too. Give it once")
     count = math.prod(map(len, spec.matrix.values()))
-    if count > MOST_COMBINATIONS:
-        raise InvalidInput(f"matrix: has more than the limit of {MOST_COMBINATIONS:,} combinations")
+    if count > MAX_COMBINATIONS:
+        raise InvalidInput(f"matrix: has more than the limit of {MAX_COMBINATIONS:,} combinations")
     return count
 
 

@@ -13,8 +13,8 @@ from broker.model.base import FromScalar, Input, LabelKey, LabelValue, Name, mat
 from broker.model.plain import plain
 from broker.model.quantities import NUMBER, parse_quantity, plain_number, size_as_quantity
 
-MOST_OPTIONS = 64
-MOST_PORTS = 128
+MAX_OPTIONS = 64
+MAX_PORTS = 128
 
 INSTANCE_TYPE = re.compile(rf"({NUMBER})CPU--({NUMBER})GB(?:--(.+))?", re.IGNORECASE)
 
@@ -70,8 +70,8 @@ def _ports(value: object) -> tuple[int, ...]:
         if not 0 < first <= last < 65536:
             raise ValueError("write a port, a range such as 8000-8010, or a list of them")
         ports.update(range(first, last + 1))
-        if len(ports) > MOST_PORTS:
-            raise ValueError(f"has more than {MOST_PORTS} ports")
+        if len(ports) > MAX_PORTS:
+            raise ValueError(f"has more than {MAX_PORTS} ports")
     return tuple(sorted(ports))
 
 
@@ -145,6 +145,6 @@ class Resources(Choice):
         if self.any_of or self.ordered or len(self.accelerators) > 1:
             own = len(self.accelerators) or 1
             choices = self.any_of or self.ordered or (self,)
-            if sum(len(choice.accelerators) or own for choice in choices) > MOST_OPTIONS:
-                raise ValueError(f"has more than {MOST_OPTIONS} alternatives")
+            if sum(len(choice.accelerators) or own for choice in choices) > MAX_OPTIONS:
+                raise ValueError(f"has more than {MAX_OPTIONS} alternatives")
         return self

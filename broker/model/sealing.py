@@ -16,7 +16,7 @@ from broker.errors import InvalidInput
 
 
 @dataclass(frozen=True)
-class Address:
+class SecretBinding:
     owner: str
     name: str
     kind: str
@@ -32,12 +32,12 @@ def public_key_of(private_key: str) -> str:
     return _text(bytes(PrivateKey(b64decode(private_key)).public_key))
 
 
-def seal(values: Mapping[str, bytes], address: Address, public_key: str) -> str:
+def seal(values: Mapping[str, bytes], address: SecretBinding, public_key: str) -> str:
     content = asdict(address) | {"values": {key: _text(value) for key, value in values.items()}}
     return _text(SealedBox(PublicKey(b64decode(public_key))).encrypt(orjson.dumps(content)))
 
 
-def unseal(sealed: str, address: Address, private_key: str) -> dict[str, bytes]:
+def unseal(sealed: str, address: SecretBinding, private_key: str) -> dict[str, bytes]:
     try:
         box = SealedBox(PrivateKey(b64decode(private_key)))
         content = orjson.loads(box.decrypt(b64decode(sealed, validate=True)))

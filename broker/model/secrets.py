@@ -11,11 +11,11 @@ from broker.model.base import is_variable, matching
 SecretKind = Literal["default", "env", "git-ssh", "s3", "gcs", "registry"]
 KINDS: tuple[SecretKind, ...] = get_args(SecretKind)
 
-MOST_SECRET_BYTES = 1024 * 1024
-MOST_VARIABLE_BYTES = 120 * 1024
-MOST_KEYS = 1000
-TOO_LARGE = f"Kubernetes limits a secret to {MOST_SECRET_BYTES:,} bytes"
-TOO_MANY = f"a secret holds at most {MOST_KEYS:,} keys or files"
+MAX_SECRET_BYTES = 1024 * 1024
+MAX_VARIABLE_BYTES = 120 * 1024
+MAX_KEYS = 1000
+TOO_LARGE = f"Kubernetes limits a secret to {MAX_SECRET_BYTES:,} bytes"
+TOO_MANY = f"a secret holds at most {MAX_KEYS:,} keys or files"
 
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$"
 _NAME_RULE = "a secret's name is up to 63 letters, digits, -, _ and ., and starts with no sign"
@@ -25,7 +25,7 @@ LaunchSecretName = Annotated[
 ]
 
 _SEGMENT = re.compile(r"(?!\.$|\.\.)[A-Za-z0-9_.-]{1,253}")
-_LONGEST_PATH = 1024
+_MAX_PATH = 1024
 
 Values = Mapping[str, bytes]
 
@@ -40,7 +40,7 @@ def is_launch_secret(name: str) -> bool:
 
 
 def is_path(key: str) -> bool:
-    return len(key) <= _LONGEST_PATH and all(map(_SEGMENT.fullmatch, key.split("/")))
+    return len(key) <= _MAX_PATH and all(map(_SEGMENT.fullmatch, key.split("/")))
 
 
 def check_name(name: str) -> None:
@@ -69,9 +69,9 @@ def content_of(place: str, kind: SecretKind, values: Values) -> Values:
 
 
 def _check_size(values: Values) -> None:
-    if len(values) > MOST_KEYS:
+    if len(values) > MAX_KEYS:
         raise InvalidInput(TOO_MANY)
-    if sum(map(len, values.values())) > MOST_SECRET_BYTES:
+    if sum(map(len, values.values())) > MAX_SECRET_BYTES:
         raise InvalidInput(TOO_LARGE)
 
 
@@ -82,8 +82,8 @@ def _variables(values: Values) -> Values:
             problems.append(
                 f"the key {key[:80]!r} is not a variable's name. For files, use the kind `default`"
             )
-        elif len(value) > MOST_VARIABLE_BYTES or not _is_text(value):
-            problems.append(f"{key} must be UTF-8 text of at most {MOST_VARIABLE_BYTES:,} bytes")
+        elif len(value) > MAX_VARIABLE_BYTES or not _is_text(value):
+            problems.append(f"{key} must be UTF-8 text of at most {MAX_VARIABLE_BYTES:,} bytes")
     if problems:
         raise InvalidInput(problems)
     return values

@@ -58,8 +58,8 @@ class Route:
                 return True
         return False
 
-    def ticket(self, command: Command) -> str:
-        """Names the reply. Anyone can reuse an id, but not a signed command's ticket."""
+    def reply_id(self, command: Command) -> str:
+        """Names the reply. Anyone can reuse an id, but not a signed command's reply_id."""
         if command.signature is None:
             return command.id
         whole = self._text(command) + b"\0" + command.signature.encode()

@@ -18,13 +18,13 @@ from broker.errors import InvalidInput
 from broker.model.base import Input, matching
 from broker.model.mounts import Bucket, GitSource, Location
 
-MOST_UPLOAD_BYTES = 100 * 10**6
-MOST_UPLOAD_FILES = 50_000
-MOST_ARCHIVE_BYTES = 2 * MOST_UPLOAD_BYTES
+MAX_UPLOAD_BYTES = 100 * 10**6
+MAX_UPLOAD_FILES = 50_000
+MAX_ARCHIVE_BYTES = 2 * MAX_UPLOAD_BYTES
 """With tar's headers and padding."""
 PART_BYTES = 512 * 1024
 """Of the archive. Each part is a command, and holds Redis for some milliseconds only."""
-MOST_PARTS = -(-MOST_ARCHIVE_BYTES // PART_BYTES)
+MAX_PARTS = -(-MAX_ARCHIVE_BYTES // PART_BYTES)
 
 UploadId = Annotated[str, matching(r"^[0-9a-f]{32}$", "an upload's id is 32 hexadecimal digits")]
 
@@ -33,7 +33,7 @@ class Upload(Input):
     """What a client puts in the place of a local path."""
 
     upload: UploadId
-    parts: int = Field(ge=1, le=MOST_PARTS)
+    parts: int = Field(ge=1, le=MAX_PARTS)
     file: bool = Field(False, description="One file, and not a folder.")
 
 

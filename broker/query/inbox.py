@@ -19,7 +19,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 
 @dataclass(frozen=True, slots=True)
-class Waiting:
+class InboxJob:
     owner: str
     entry: "Entry"
 
@@ -42,7 +42,7 @@ class Inbox:
         self._connection = connection
         self._keys = connection.keys
 
-    async def find(self, ids: Sequence[str]) -> dict[str, Waiting]:
+    async def find(self, ids: Sequence[str]) -> dict[str, InboxJob]:
         wanted = set(ids)
         return {
             waiting.entry.id: waiting
@@ -54,7 +54,7 @@ class Inbox:
     async def commands(self) -> list[str]:
         return list(await self._connection.one("ZRANGE", self._keys.commands, 0, -1))
 
-    async def pages(self, commands: Sequence[str]) -> AsyncIterator[list[Waiting]]:
+    async def pages(self, commands: Sequence[str]) -> AsyncIterator[list[InboxJob]]:
         for arq_id in commands:
             yield await self._unpack(arq_id)
 
@@ -83,7 +83,7 @@ class Inbox:
         entries = await self._connection.one("HMGET", self._keys.inbox, *ids) if ids else []
         return {entry.partition(" ")[0] for entry in entries if entry}
 
-    async def _unpack(self, arq_id: str) -> list[Waiting]:
+    async def _unpack(self, arq_id: str) -> list[InboxJob]:
         # Slow to import, and most of the time no command is waiting.
         from broker.model.batches import Batch
         from broker.model.commands import VERSION, Command, Launch
@@ -103,7 +103,7 @@ class Inbox:
                 command = Command.model_validate(envelope)
                 launch = Launch.model_validate_json(command.body)
             entries = Batch(command.owner, command.id).unpack(launch)
-            return [Waiting(command.owner, entry) for entry in entries]
+            return [InboxJob(command.owner, entry) for entry in entries]
         except (ValueError, TypeError, LookupError):
             # Taken meanwhile, or not valid. A worker says so in its turn.
             return []

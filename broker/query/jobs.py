@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from broker.errors import BrokerError, InvalidInput, NotFound, Refused
-from broker.model.identity import ID_LENGTH, SHORTEST_ID_PREFIX
+from broker.model.identity import ID_LENGTH, MIN_ID_PREFIX
 from broker.model.records import Event, Job, JobDetails, Obstacle
 from broker.query.inbox import Inbox
 from broker.query.obstacles import obstacles_of, place_in_line, summary, while_full
@@ -19,7 +19,7 @@ _ACTIVE = ("starting", "running")
 _PLAIN = ("state", "reason", "message", "context", "attempt", "exit_code", "priority")
 
 
-class StoredJob:
+class JobRecord:
     """A job's hash. `about` and `plan` are JSON, because each field of a hash costs memory."""
 
     def __init__(self, job_id: str, fields: dict[str, str]) -> None:
@@ -95,11 +95,11 @@ class JobReader:
                 raise await self._absence(job_id)
         return [jobs[job_id] for job_id in ids]
 
-    async def stored(self, ids: Sequence[str]) -> list[StoredJob]:
+    async def stored(self, ids: Sequence[str]) -> list[JobRecord]:
         hashes = await self._connection.many(("HGETALL", self._keys.job(each)) for each in ids)
-        return [StoredJob(id, fields) for id, fields in zip(ids, hashes, strict=True) if fields]
+        return [JobRecord(id, fields) for id, fields in zip(ids, hashes, strict=True) if fields]
 
-    async def present(self, stored: Sequence[StoredJob]) -> list[Job]:
+    async def present(self, stored: Sequence[JobRecord]) -> list[Job]:
         """Adds what is worked out on reading: why a job waits, and whether it is stale."""
         live = any(job.state == "queued" or job.state in _ACTIVE for job in stored)
         contexts = await read_contexts(self._connection) if live else {}
@@ -145,7 +145,7 @@ class JobReader:
             endpoints=orjson.loads(stored.fields.get("endpoints", "[]")),
         )
 
-    async def timeline(self, job: StoredJob) -> list[Event]:
+    async def timeline(self, job: JobRecord) -> list[Event]:
         """Those of its events that are retained."""
         ids = job.fields["events"].split()
         entries = await self._connection.many(("XRANGE", self._keys.events, id, id) for id in ids)
@@ -160,8 +160,8 @@ class JobReader:
             raise NotFound(f"Job {text[:80]!r} not found. An id is hexadecimal: see `broker jobs`.")
         if len(start) == ID_LENGTH:
             return start
-        if len(start) < SHORTEST_ID_PREFIX:
-            raise InvalidInput(f"Give at least {SHORTEST_ID_PREFIX} characters of a job's id.")
+        if len(start) < MIN_ID_PREFIX:
+            raise InvalidInput(f"Give at least {MIN_ID_PREFIX} characters of a job's id.")
         ids = await self.inbox.ids_starting(start)
         bucket = await self._connection.one("SMEMBERS", self._keys.ids(start))
         matches = sorted(ids | {each for each in bucket if each.startswith(start)})

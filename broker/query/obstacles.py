@@ -10,7 +10,7 @@ from broker.store.connection import Connection
 from broker.store.contexts import ContextRecord
 
 _MOST_HOPEFUL_FIRST = ("now", "later", "unknown", "never")
-_ORDER_DIGITS = 12  # as in the ticket of lib/jobs.lua
+_ORDER_DIGITS = 12  # as in the reply_id of lib/jobs.lua
 
 
 def obstacles_of(
@@ -23,8 +23,8 @@ def obstacles_of(
 
 async def place_in_line(connection: Connection, job_id: str, line: str, order: int) -> int | None:
     """1 is next. None if the job is not in its line."""
-    ticket = f"{order:0{_ORDER_DIGITS}}{job_id}"
-    ahead = await connection.one("ZRANK", connection.keys.line(line), ticket)
+    reply_id = f"{order:0{_ORDER_DIGITS}}{job_id}"
+    ahead = await connection.one("ZRANK", connection.keys.line(line), reply_id)
     return None if ahead is None else int(ahead) + 1
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from broker.errors import NotFound
 from broker.model.logs import Tail
-from broker.query.jobs import JobReader, StoredJob
+from broker.query.jobs import JobReader, JobRecord
 from broker.store.connection import Connection
 from broker.store.signing_key import KeyFile
 
@@ -52,6 +52,6 @@ class Tails:
             pause = min(pause * 2, 0.5)
 
 
-def _has_saved_all(job: StoredJob) -> bool:
+def _has_saved_all(job: JobRecord) -> bool:
     due = sum(len(each.get("logged", ())) for each in job.attempts())
     return int(job.fields.get("tails", 0)) >= due

@@ -15,7 +15,7 @@ from broker.store.signing_key import KeyFile
 from broker.submit.outbox import Outbox
 
 
-class Entrance:
+class RemoteAccess:
     def __init__(
         self,
         connection: Connection,

@@ -30,7 +30,7 @@ else echo "$1: no such file or folder" >&2; exit 1
 fi
 """
 )
-_MOST_COMPLAINT_BYTES = 2000
+_MAX_COMPLAINT_BYTES = 2000
 
 
 class Copier:
@@ -89,7 +89,7 @@ class Copier:
         async with session.start(
             self._dialer, self._job_id, rank=self._rank, command=command, stdin=bool(source)
         ) as running:
-            complaint = session.into(said, _MOST_COMPLAINT_BYTES)
+            complaint = session.into(said, _MAX_COMPLAINT_BYTES)
             code = await running.relay(_chunks(source) if source else None, out, complaint)
         if code:
             why = said.decode(errors="replace").strip() or f"tar exited with {code}"

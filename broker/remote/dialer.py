@@ -11,11 +11,11 @@ from broker.query.jobs import JobReader
 from broker.store.connection import Connection
 from broker.store.contexts import read_contexts
 from broker.submit.outbox import Outbox
-from broker.tunnel.cipher import Offer
-from broker.tunnel.mux import Switchboard
+from broker.tunnel.cipher import KeyOffer
+from broker.tunnel.mux import TunnelMux
 from broker.tunnel.stream import CHUNK, Kind, Message, Tunnel
 
-_MOST_REQUEST_BYTES = 4 * CHUNK
+_MAX_REQUEST_BYTES = 4 * CHUNK
 
 
 class AttemptOver(NotFound):
@@ -30,7 +30,7 @@ class Dialer:
         self._reader = reader
         self._outbox = outbox
         self._timeout = timeout
-        self._switchboards = PerLoop(lambda: Switchboard(connection.address), Switchboard.close)
+        self._switchboards = PerLoop(lambda: TunnelMux(connection.address), TunnelMux.close)
 
     async def close(self) -> None:
         await self._switchboards.close()
@@ -52,24 +52,24 @@ class Dialer:
     async def tunnel(self, job: Job, request: Request) -> AsyncIterator[Tunnel]:
         """The command holds only a key. So one that is late or replayed does nothing in the pod."""
         asked = request.model_dump_json(exclude_none=True).encode()
-        if len(asked) > _MOST_REQUEST_BYTES:
-            raise InvalidInput(f"The command is longer than {_MOST_REQUEST_BYTES:,} bytes.")
+        if len(asked) > _MAX_REQUEST_BYTES:
+            raise InvalidInput(f"The command is longer than {_MAX_REQUEST_BYTES:,} bytes.")
         context = (await read_contexts(self._connection)).get(job.context or "")
         if context and context.redis_full:
             raise Unreachable(f"{context.message}.")
         if context is None or not (context.lease and context.public_key):
             raise Unreachable(f"No worker is serving the context {job.context}, where the job is.")
-        switchboard = self._switchboards.get()
-        offer, address = Offer(), await switchboard.new_address()
+        mux = self._switchboards.get()
+        offer, address = KeyOffer(), await mux.new_address()
         body = {"job": job.id, "attempt": job.attempt, "key": offer.public_key, "address": address}
-        ticket = await self._outbox.send("tunnel", body, context.name, urgent=False)
-        reply = await self._outbox.reply(ticket, self._timeout)
+        reply_id = await self._outbox.send("tunnel", body, context.name, urgent=False)
+        reply = await self._outbox.reply(reply_id, self._timeout)
         if reply is None:
             raise Unreachable(f"The worker of the context {context.name} did not answer.")
         if "address" not in reply:
             raise AttemptOver(f"Job {job.id} is no longer running.")
         cipher = offer.conclude(reply["key"], context.public_key)
-        tunnel = switchboard.connect(address, reply["address"], cipher)
+        tunnel = mux.connect(address, reply["address"], cipher)
         try:
             await tunnel.send(Kind.REQUEST, asked)
             yield tunnel

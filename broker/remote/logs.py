@@ -20,7 +20,7 @@ _Pages = AsyncGenerator[list[LogLine], None]
 
 _LAST_LINES = 20
 _CLAIM_SECONDS = 5.0
-_LONGEST_PAUSE = 1.0
+_MAX_PAUSE = 1.0
 _MAX_ENDINGS = 64  # so that a request stays small
 
 
@@ -156,11 +156,11 @@ class LogReader:
             except Unreachable as error:
                 if not reading.follow and _lasts(await self._job(job.id), reading.attempt):
                     raise
-                if pause == _LONGEST_PAUSE and not told:
+                if pause == _MAX_PAUSE and not told:
                     told = True
                     yield reading.notice(reading.ranks[0], f"{error} Trying again.")
             await asyncio.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE)
+            pause = min(pause * 2, _MAX_PAUSE)
         record = await self._tails.attempt(reading.job_id, reading.attempt)
         for rank in reading.ranks:
             if rank not in reading.whole:

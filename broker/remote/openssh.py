@@ -14,7 +14,7 @@ from pathlib import Path
 from broker.errors import InvalidInput, Refused
 
 _PUBLIC_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/]+=*)(?:\s|$)", re.ASCII)
-_MOST_KEY_CHARACTERS = 16_384
+_MAX_KEY_CHARACTERS = 16_384
 
 
 def program(name: str) -> str:
@@ -39,7 +39,7 @@ def public_key_of(path: Path) -> str:
     public = _public(path)
     try:
         with public.open(encoding="utf-8-sig", errors="replace") as file:
-            match = _PUBLIC_KEY.match(file.read(_MOST_KEY_CHARACTERS).strip())
+            match = _PUBLIC_KEY.match(file.read(_MAX_KEY_CHARACTERS).strip())
     except OSError as error:
         raise InvalidInput(f"{public}: cannot read the public key: {error.strerror}.") from None
     if not match:

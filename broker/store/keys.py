@@ -86,7 +86,7 @@ class Keys:
     def fences(self, context: str) -> str:
         return f"{self.prefix}:fences:{context}"
 
-    def companions(self, context: str) -> str:
+    def owned_objects(self, context: str) -> str:
         return f"{self.prefix}:companions:{context}"
 
     def nodes(self, context: str) -> str:
@@ -116,9 +116,9 @@ class Keys:
     def retired(self, context: str) -> str:
         return f"{self.prefix}:retired:{context}"
 
-    def tunnel(self, switchboard: str) -> str:
+    def tunnel(self, mux: str) -> str:
         """A channel, which clients publish on too."""
-        return f"{self.prefix}:tunnel:{switchboard}"
+        return f"{self.prefix}:tunnel:{mux}"
 
     def avoided(self, context: str) -> str:
         return f"{self.prefix}:avoided:{context}"

@@ -7,7 +7,7 @@ import orjson
 
 
 @dataclass(frozen=True)
-class Holding:
+class SecretRef:
     """A deleted one is kept, so that an older revision that arrives late still loses."""
 
     name: str
@@ -20,7 +20,7 @@ class Holding:
     def deleted(self) -> bool:
         return not self.kind
 
-    def competes_with(self, other: "Holding") -> bool:
+    def competes_with(self, other: "SecretRef") -> bool:
         """A context has one secret of a name, and one git-ssh secret, for each owner."""
         same_slot = self.name == other.name or self.kind == other.kind == "git-ssh"
         return same_slot and self.context == other.context
@@ -30,13 +30,13 @@ class Holding:
         return orjson.dumps(fields).decode()
 
 
-def read_holdings(fields: Mapping[str, str]) -> list[Holding]:
+def read_secret_refs(fields: Mapping[str, str]) -> list[SecretRef]:
     """From the owner's hash, whose fields are `NAME/CONTEXT`."""
-    holdings = []
+    secret_refs = []
     for field, text in sorted(fields.items()):
         name, _, context = field.partition("/")
         stored = orjson.loads(text)
-        holdings.append(
-            Holding(name, context, stored["revision"], stored["kind"], tuple(stored["keys"]))
+        secret_refs.append(
+            SecretRef(name, context, stored["revision"], stored["kind"], tuple(stored["keys"]))
         )
-    return holdings
+    return secret_refs

@@ -10,7 +10,7 @@ import orjson
 
 from broker.errors import InvalidInput
 from broker.model.batches import Batch
-from broker.model.commands import MOST_COMMAND_BYTES
+from broker.model.commands import MAX_COMMAND_BYTES
 from broker.model.dependencies import Named, Names, outside_ids
 from broker.query.jobs import JobReader
 from broker.submit.spool import Packed, Spool
@@ -21,7 +21,7 @@ _Resolve = Callable[[str, dict[str, Any]], Sequence[str]]
 """From a job's id and its part of a command, to the ids of the jobs that it waits for."""
 
 
-class Links:
+class Dependencies:
     """`known` has each job's dependencies by its id, if the sender has worked them all out."""
 
     def __init__(self, known: Mapping[str, Sequence[str]] | None = None) -> None:
@@ -78,7 +78,7 @@ def _relinked(spool: Spool, resolve: _Resolve) -> Spool:
 def _linked(packed: Packed, resolve: _Resolve) -> Packed:
     body = orjson.loads(packed.body)
     # Each id takes 29 bytes once the body is quoted, and so may any other character take two.
-    room = (MOST_COMMAND_BYTES - 2 * len(packed.body) - 65_536) // 29
+    room = (MAX_COMMAND_BYTES - 2 * len(packed.body) - 65_536) // 29
     for job_id, job in zip(packed.ids, body["jobs"], strict=True):
         if "after" in job:
             job["after_ids"] = resolve(job_id, job)

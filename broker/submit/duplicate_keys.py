@@ -6,7 +6,7 @@ from broker.errors import KeyConflict
 from broker.model.batches import Batch
 
 
-class KeyRegister:
+class DuplicateKeys:
     """In SQLite, which moves to disk when the keys are many."""
 
     def __init__(self) -> None:

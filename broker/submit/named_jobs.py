@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from broker.model.dependencies import Named, Names
 from broker.model.identity import is_job_id
 from broker.model.records import Job
-from broker.query.jobs import JobReader, StoredJob
+from broker.query.jobs import JobReader, JobRecord
 from broker.query.listing import Listing, Selector
 from broker.store.connection import Connection
 
@@ -25,7 +25,7 @@ class NamedJobs:
         self,
         connection: Connection,
         reader: JobReader,
-        dependents: Sequence[StoredJob],
+        dependents: Sequence[JobRecord],
         retried: Collection[str],
     ) -> None:
         self._retried = retried
@@ -36,7 +36,7 @@ class NamedJobs:
         self._jobs: dict[str, Job] = {}
         self._waiting_for: dict[str, set[str]] = {}
 
-    async def of(self, job: StoredJob) -> tuple[list[str], list[str]]:
+    async def of(self, job: JobRecord) -> tuple[list[str], list[str]]:
         """The ids of the jobs that it named, and of others that it may have named."""
         if "after_ids" in job.fields:
             return job.fields["after_ids"].split(), []
@@ -52,7 +52,7 @@ class NamedJobs:
             ids += re.findall("^it was to run after job ([0-9a-f]+)", job.fields.get("message", ""))
         return ids + sure, possible
 
-    async def _search(self, job: StoredJob, name: str) -> tuple[list[str], list[str]]:
+    async def _search(self, job: JobRecord, name: str) -> tuple[list[str], list[str]]:
         names = await self._names(job.about["owner"])
         found = [self._jobs[each] for each in names.matching(name, job.plan.get("params", {}))]
         found = [each for each in found if each.id != job.id]

@@ -49,20 +49,20 @@ class Outbox:
         *,
         urgent: bool = True,
     ) -> str:
-        """To the shared queue, or to one context's. Returns the ticket for its `reply`."""
+        """To the shared queue, or to one context's. Returns the reply_id for its `reply`."""
         text = orjson.dumps(body).decode()
         mode: Literal["urgent", "fair"] = "urgent" if urgent else "fair"
-        ticket, arguments = self._prepare(function, new_command_id(), text, context, mode)
+        reply_id, arguments = self._prepare(function, new_command_id(), text, context, mode)
         await self._run(arguments, (), ())
-        return ticket
+        return reply_id
 
-    async def reply(self, ticket: str, timeout: float) -> dict[str, Any] | None:
+    async def reply(self, reply_id: str, timeout: float) -> dict[str, Any] | None:
         """None if it has not come in time. A refusal is raised."""
         deadline = time.monotonic() + timeout
         while True:
             left = min(deadline - time.monotonic(), self._connection.longest_block)
             block = ("BLOCK", int(left * 1000)) if left > 0.001 else ()
-            key = self._keys.reply(ticket)
+            key = self._keys.reply(reply_id)
             if read := await self._connection.one("XREAD", *block, "STREAMS", key, "0"):
                 reply: dict[str, Any] = orjson.loads(read[0][1][0][1]["reply"])
                 if "refused" in reply:
@@ -89,7 +89,7 @@ class Outbox:
         context: str | None,
         mode: Literal["urgent", "fair", "check"],
     ) -> tuple[str, list[Any]]:
-        """The command's ticket, and the arguments of the script."""
+        """The command's reply_id, and the arguments of the script."""
         now = time.time()
         route = Route(self._keys.prefix, context or "", function)
         envelope: dict[str, Any] = {"version": VERSION, "id": command_id, "owner": self._owner}
@@ -100,6 +100,13 @@ class Outbox:
         arq_job: object = {"t": None, "f": function, "a": [fields], "k": {}, "et": int(now * 1000)}
         queue = self._keys.commands if context is None else self._keys.context_commands(context)
         # The inbox leads from a job to the arq id, and so to the reply if the launch is refused.
-        ticket = route.ticket(command)
-        arq_id = self._keys.arq_id(ticket)
-        return ticket, [self._keys.prefix, queue, arq_id, orjson.dumps(arq_job), self._owner, mode]
+        reply_id = route.reply_id(command)
+        arq_id = self._keys.arq_id(reply_id)
+        return reply_id, [
+            self._keys.prefix,
+            queue,
+            arq_id,
+            orjson.dumps(arq_job),
+            self._owner,
+            mode,
+        ]

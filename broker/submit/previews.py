@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 
 from broker.errors import Unreachable
-from broker.model.commands import MOST_SPECS_PER_QUERY, Function
+from broker.model.commands import MAX_SPECS_PER_QUERY, Function
 from broker.model.identity import digest
 from broker.model.job import JobSpec, shape_fields
 from broker.model.options import contexts_of
@@ -77,9 +77,9 @@ class Previewer:
     async def _ask(self, function: Function, context: str, questions: list[Json]) -> list[Json]:
         answers: list[Json] = []
         while len(answers) < len(questions):
-            body = {"specs": questions[len(answers) : len(answers) + MOST_SPECS_PER_QUERY]}
-            ticket = await self._outbox.send(function, body, context, urgent=False)
-            reply = await self._outbox.reply(ticket, self._timeout)
+            body = {"specs": questions[len(answers) : len(answers) + MAX_SPECS_PER_QUERY]}
+            reply_id = await self._outbox.send(function, body, context, urgent=False)
+            reply = await self._outbox.reply(reply_id, self._timeout)
             if reply is None:
                 break
             answers += reply["answers"]

@@ -6,11 +6,11 @@ import orjson
 
 from broker.errors import Refused
 from broker.model.batches import whole_job
-from broker.model.dependencies import MAX_AFTER_ENTRIES, MOST_DEPENDENCIES
+from broker.model.dependencies import MAX_AFTER_ENTRIES, MAX_DEPENDENCIES
 from broker.model.identity import keyed_id
 from broker.model.job import JobSpec
 from broker.model.records import END_STATES, Job
-from broker.query.jobs import JobReader, StoredJob
+from broker.query.jobs import JobReader, JobRecord
 from broker.store.connection import Connection
 from broker.submit.named_jobs import NamedJobs
 from broker.types import Json
@@ -41,7 +41,7 @@ class Retries:
     async def of(self, ids: Sequence[str]) -> tuple[list[Json], dict[str, list[str]]]:
         """The retries' specs, and by each retry's id, the ids of the jobs that it waits for."""
         specs: dict[str, Json] = {}
-        dependents: list[StoredJob] = []
+        dependents: list[JobRecord] = []
         for start in range(0, len(ids), _PAGE):
             for job in await self._ended(ids[start : start + _PAGE]):
                 specs[job.id] = await self._spec(job)
@@ -62,7 +62,7 @@ class Retries:
         return [specs[job_id] for job_id in ids], after_ids
 
     async def _awaited(
-        self, jobs: Sequence[StoredJob], asked: Collection[str]
+        self, jobs: Sequence[JobRecord], asked: Collection[str]
     ) -> dict[str, list[str]]:
         """By each job's id, the ids of the jobs that its retry waits for."""
         finder = NamedJobs(self._connection, self._reader, jobs, asked)
@@ -75,9 +75,9 @@ class Retries:
         for job_id, (sure, possible) in named.items():
             ids = [*filter(latest.__contains__, sure), *filter(pending.__contains__, possible)]
             awaited[job_id] = list(dict.fromkeys(map(latest.__getitem__, ids)))
-            if len(awaited[job_id]) > MOST_DEPENDENCIES:
+            if len(awaited[job_id]) > MAX_DEPENDENCIES:
                 raise Refused(
-                    f"The retry of job {job_id} would wait for more than {MOST_DEPENDENCIES:,} "
+                    f"The retry of job {job_id} would wait for more than {MAX_DEPENDENCIES:,} "
                     "jobs. Nothing was retried."
                 )
         return awaited
@@ -125,14 +125,14 @@ class Retries:
             page = unread[start : start + _PAGE]
             self._jobs |= dict.fromkeys(page) | await self._reader.read(page)
 
-    async def _ended(self, ids: Sequence[str]) -> Iterable[StoredJob]:
+    async def _ended(self, ids: Sequence[str]) -> Iterable[JobRecord]:
         ended = {job.id: job for job in await self._reader.stored(ids) if job.state in END_STATES}
         if others := [job_id for job_id in ids if job_id not in ended]:
             [job] = await self._reader.require(others[:1])
             raise Refused(f"Job {job.id} has not ended: it is {job.state}. Nothing was retried.")
         return ended.values()
 
-    async def _spec(self, job: StoredJob) -> Json:
+    async def _spec(self, job: JobRecord) -> Json:
         if (name := job.plan["spec"]) not in self._shared:
             text = await self._connection.one("HGET", self._connection.keys.specs, name)
             if text is None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from broker.errors import InvalidInput, NotFound, Refused, Unreachable
 from broker.model.records import Secret, SecretDelivery
-from broker.model.sealing import Address, seal
+from broker.model.sealing import SecretBinding, seal
 from broker.model.secrets import (
     check_name,
     content_of,
@@ -16,7 +16,7 @@ from broker.model.secrets import (
 )
 from broker.store.connection import Connection
 from broker.store.contexts import ContextRecord, read_contexts, require_context
-from broker.store.secret_refs import Holding, read_holdings
+from broker.store.secret_refs import SecretRef, read_secret_refs
 from broker.submit.outbox import Outbox
 
 
@@ -46,7 +46,9 @@ class SecretSender:
                     name=name, context=context.name, status="refused", message=message
                 )
             body = self._sealed(
-                Address(self._owner, name, kind, context.name, revision), values, context.public_key
+                SecretBinding(self._owner, name, kind, context.name, revision),
+                values,
+                context.public_key,
             )
             command_id = await self._outbox.send("secret_put", body, context.name)
             return (await self._outcome(name, context, command_id, "stored"))[0]
@@ -89,11 +91,13 @@ class SecretSender:
         """It does not wait for workers: a job is placed only once its values are there."""
         name, revision = launch_secret_name(command_id), await self._revision()
         for context, key in keys.items():
-            body = self._sealed(Address(self._owner, name, "env", context, revision), values, key)
+            body = self._sealed(
+                SecretBinding(self._owner, name, "env", context, revision), values, key
+            )
             await self._outbox.send("secret_put", body | {"jobs": jobs}, context)
 
     @staticmethod
-    def _sealed(address: Address, values: Mapping[str, bytes], key: str) -> dict[str, Any]:
+    def _sealed(address: SecretBinding, values: Mapping[str, bytes], key: str) -> dict[str, Any]:
         body = {"name": address.name, "kind": address.kind, "revision": address.revision}
         return body | {"sealed": seal(values, address, key)}
 
@@ -134,8 +138,8 @@ async def read_secrets(connection: Connection, owner: str | None) -> list[Secret
     hashes = await connection.many(("HGETALL", keys.secrets(each)) for each in owners)
     secrets = []
     for holder, fields in zip(owners, hashes, strict=True):
-        by_name: dict[str, list[Holding]] = {}
-        for each in read_holdings(fields):
+        by_name: dict[str, list[SecretRef]] = {}
+        for each in read_secret_refs(fields):
             if not (each.deleted or is_launch_secret(each.name)):
                 by_name.setdefault(each.name, []).append(each)
         for name, copies in sorted(by_name.items()):

@@ -9,7 +9,7 @@ from typing import Any
 
 from broker.archive.builder import Packer
 from broker.errors import InvalidInput, Unreachable
-from broker.model.commands import MOST_JOBS_PER_COMMAND, Function
+from broker.model.commands import MAX_JOBS_PER_COMMAND, Function
 from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import expand
 from broker.model.packed import require_packed
@@ -17,7 +17,7 @@ from broker.model.records import Fit, Rendering, SubmittedJob
 from broker.query.jobs import JobReader
 from broker.store.connection import Connection
 from broker.store.contexts import read_contexts, require_context
-from broker.submit.dependencies import Links
+from broker.submit.dependencies import Dependencies
 from broker.submit.outbox import Outbox
 from broker.submit.previews import Previewer
 from broker.submit.retrying import Retries
@@ -32,20 +32,20 @@ class Operator:
         self._outbox = outbox
         self._timeout = timeout
 
-    async def urge(self, function: Function, bodies: Sequence[Mapping[str, Any]]) -> bool:
+    async def send_urgent(self, function: Function, bodies: Sequence[Mapping[str, Any]]) -> bool:
         """False if the commands still wait for a worker. A refusal is raised."""
-        tickets = [await self._outbox.send(function, body) for body in bodies]
+        reply_ids = [await self._outbox.send(function, body) for body in bodies]
         contexts = await read_contexts(self._connection)
         if not any(context.lease or context.trouble for context in contexts.values()):
             return False
-        for ticket in tickets:
-            if await self._outbox.reply(ticket, self._timeout) is None:
+        for reply_id in reply_ids:
+            if await self._outbox.reply(reply_id, self._timeout) is None:
                 return False
         return True
 
     async def change_context(self, function: Function, name: str, **more: bool) -> None:
         require_context(name, await read_contexts(self._connection))
-        if not await self.urge(function, [{"context": name, **more}]):
+        if not await self.send_urgent(function, [{"context": name, **more}]):
             raise Unreachable(
                 "No worker answered. The request waits, and the first to start obeys it."
             )
@@ -105,10 +105,10 @@ class Sender:
     async def retries_of(self, ids: Sequence[str]) -> tuple[Submission, Sequence[JobLike]]:
         """The jobs that retry these, and the submission that knows what each waits for."""
         specs, after_ids = await Retries(self._connection, self._reader, self._owner).of(ids)
-        return Submission(self._owner, links=Links(after_ids)), specs
+        return Submission(self._owner, links=Dependencies(after_ids)), specs
 
     async def change(self, function: Function, ids: Sequence[str], **more: int) -> None:
-        await self.operator.urge(function, [{"ids": page, **more} for page in _pages(ids)])
+        await self.operator.send_urgent(function, [{"ids": page, **more} for page in _pages(ids)])
 
 
 def _expanded(jobs: Iterable[JobLike]) -> list[JobSpec]:
@@ -118,5 +118,5 @@ def _expanded(jobs: Iterable[JobLike]) -> list[JobSpec]:
 
 def _pages(ids: Iterable[str]) -> Iterator[list[str]]:
     rest = iter(ids)
-    while page := list(islice(rest, MOST_JOBS_PER_COMMAND // 2)):
+    while page := list(islice(rest, MAX_JOBS_PER_COMMAND // 2)):
         yield page

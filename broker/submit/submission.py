@@ -10,14 +10,14 @@ from broker.archive.builder import Packer, Unpackable
 from broker.errors import InvalidInput, KeyConflict
 from broker.model.batches import Batch
 from broker.model.job import JobSpec, to_spec
-from broker.model.matrix import MOST_JOBS, TOO_MANY_JOBS, count_combinations, expand
+from broker.model.matrix import MAX_JOBS, TOO_MANY_JOBS, count_combinations, expand
 from broker.model.options import contexts_of
 from broker.model.records import SubmittedJob
 from broker.model.secrets import content_of
 from broker.model.uploads import Upload
 from broker.query.jobs import JobReader
-from broker.submit.dependencies import Links
-from broker.submit.duplicate_keys import KeyRegister
+from broker.submit.dependencies import Dependencies
+from broker.submit.duplicate_keys import DuplicateKeys
 from broker.submit.outbox import Outbox
 from broker.submit.secrets import SecretSender
 from broker.submit.spool import Packed, Spool
@@ -25,7 +25,7 @@ from broker.submit.uploading import Uploader
 
 JobLike = JobSpec | Mapping[str, Any]
 
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 
 
 class _Sealable(NamedTuple):
@@ -36,11 +36,13 @@ class _Sealable(NamedTuple):
 
 
 class Submission:
-    def __init__(self, owner: str, *, to_run: bool = True, links: Links | None = None) -> None:
+    def __init__(
+        self, owner: str, *, to_run: bool = True, links: Dependencies | None = None
+    ) -> None:
         self._owner = owner
         self._to_run = to_run
         self._spool = Spool()
-        self._links = links or Links()
+        self._dependencies = links or Dependencies()
         # By command. Never in the spool, which may move to disk.
         self._sealable: dict[str, _Sealable] = {}
         self._repeated: set[str] = set()
@@ -51,7 +53,7 @@ class Submission:
     def prepare(self, jobs: Iterable[JobLike]) -> Iterator[None]:
         """Validates and packs. It yields now and then, so that an event loop can breathe."""
         try:
-            with closing(KeyRegister()) as register:
+            with closing(DuplicateKeys()) as register:
                 for batch in self._batches(jobs):
                     if batch is None:
                         yield
@@ -59,12 +61,12 @@ class Submission:
                     ids = [entry.id for entry in batch.entries]
                     digests = [entry.digest() for entry in batch.entries]
                     register.add(batch, digests)
-                    self._links.note(batch)
+                    self._dependencies.note(batch)
                     self._note_uploads(batch)
                     self._spool.add(Packed(batch.command_id, batch.body(), ids, digests))
                     yield
                 self._repeated = register.repeated()
-            self._spool = self._links.resolve(self._spool)
+            self._spool = self._dependencies.resolve(self._spool)
         except BaseException:
             self.discard()
             raise
@@ -78,7 +80,7 @@ class Submission:
     ) -> AsyncGenerator[list[SubmittedJob], None]:
         """Yields each command's jobs once Redis holds it."""
         with closing(self._spool), closing(self._packer):
-            await self._links.require_outside_jobs(reader)
+            await self._dependencies.require_outside_jobs(reader)
             wanted = {each.contexts for each in self._sealable.values()}
             keys = {contexts: await secrets.keys_of(contexts) for contexts in wanted}
             public_keys = await uploader.public_keys(self._upload_contexts)
@@ -114,7 +116,7 @@ class Submission:
             try:
                 spec = to_spec(job)
                 total += count_combinations(spec) if spec.matrix else 1
-                if total > MOST_JOBS:
+                if total > MAX_JOBS:
                     problems.append(TOO_MANY_JOBS)
                     break
                 own = self._sealable_of(spec)
@@ -132,7 +134,7 @@ class Submission:
                         batch = Batch(self._owner)
             except InvalidInput as error:
                 problems += [f"job {place + 1}: {problem}" for problem in error.problems]
-                if len(problems) >= _MOST_PROBLEMS or isinstance(error, Unpackable):
+                if len(problems) >= _MAX_PROBLEMS or isinstance(error, Unpackable):
                     break
         if problems:
             raise InvalidInput(problems)

@@ -11,7 +11,7 @@ from broker.store.contexts import read_contexts
 from broker.store.keys import ARQ_PAYLOAD
 from broker.submit.outbox import Outbox
 
-_MOST_REMEMBERED = 10_000
+_MAX_REMEMBERED = 10_000
 
 
 class Uploader:
@@ -19,7 +19,7 @@ class Uploader:
         self._connection = connection
         self._outbox = outbox
         self._owner = owner
-        # By upload, the ticket of its last part, which may be waiting for a worker.
+        # By upload, the reply_id of its last part, which may be waiting for a worker.
         self._sent: dict[str, str] = {}
 
     async def public_keys(self, wanted: Collection[frozenset[str]]) -> dict[str, str]:
@@ -46,9 +46,9 @@ class Uploader:
         for number in await self._missing(upload):
             data = b64encode(packer.encrypted_part(upload, number)).decode()
             body = {"upload": upload.upload, "part": number, "data": data}
-            ticket = await self._outbox.send("upload_part", body, urgent=False)
+            reply_id = await self._outbox.send("upload_part", body, urgent=False)
             if number == upload.parts - 1:
-                self._remember(upload, ticket)
+                self._remember(upload, reply_id)
 
     async def _missing(self, upload: Upload) -> list[int]:
         keys = self._connection.keys
@@ -58,7 +58,7 @@ class Uploader:
         )
         return [] if waiting else sorted(set(range(upload.parts)) - set(map(int, stored)))
 
-    def _remember(self, upload: Upload, ticket: str) -> None:
-        if len(self._sent) >= _MOST_REMEMBERED:
+    def _remember(self, upload: Upload, reply_id: str) -> None:
+        if len(self._sent) >= _MAX_REMEMBERED:
             del self._sent[next(iter(self._sent))]
-        self._sent[upload.upload] = ticket
+        self._sent[upload.upload] = reply_id

@@ -44,7 +44,7 @@ class Cipher:
         return plain
 
 
-class Offer:
+class KeyOffer:
     """The client's half of the exchange."""
 
     def __init__(self) -> None:

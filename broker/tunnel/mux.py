@@ -27,10 +27,10 @@ class _Frame(NamedTuple):
     content: bytes
 
 
-class Switchboard:
+class TunnelMux:
     """It connects on first use and hangs up when idle. A failure ends only the tunnels it has.
 
-    Each end of a tunnel has an address: its switchboard's name, then a name of its own.
+    Each end of a tunnel has an address: its mux's name, then a name of its own.
     """
 
     def __init__(self, address: Address) -> None:

@@ -12,8 +12,8 @@ from redis.asyncio import Redis
 from broker import Refused
 from broker.store.address import Address
 from broker.tunnel import stream
-from broker.tunnel.cipher import Offer, answer_offer
-from broker.tunnel.mux import Switchboard
+from broker.tunnel.cipher import KeyOffer, answer_offer
+from broker.tunnel.mux import TunnelMux
 from broker.tunnel.stream import CHUNK, WINDOW, Broken, Kind, Tunnel
 from tests.support.waiting import eventually_async
 
@@ -25,7 +25,7 @@ def context_keys():
 
 def ciphers():
     private, public = context_keys()
-    offer = Offer()
+    offer = KeyOffer()
     answer, theirs = answer_offer(offer.public_key, private)
     return offer.conclude(answer, public), theirs
 
@@ -39,7 +39,7 @@ def by_hand():
 
 @asynccontextmanager
 async def joined(redis_url, prefix):
-    boards = [Switchboard(Address(redis_url, prefix)) for _ in range(2)]
+    boards = [TunnelMux(Address(redis_url, prefix)) for _ in range(2)]
     near, far = [await board.new_address() for board in boards]
     own, theirs = ciphers()
     try:
@@ -104,7 +104,7 @@ async def test_what_was_sent_before_a_close_is_still_read(redis_url, prefix):
 
 
 async def test_an_end_that_nobody_listens_at_breaks_the_tunnel_at_once(redis_url, prefix):
-    board = Switchboard(Address(redis_url, prefix))
+    board = TunnelMux(Address(redis_url, prefix))
     tunnel = board.connect(await board.new_address(), "ab" * 24, ciphers()[0])
     await tunnel.write(b"anyone?")
     with pytest.raises(Broken, match="has gone"):
@@ -154,7 +154,7 @@ async def test_silence_ends_a_tunnel(monkeypatch):
 
 
 def test_only_the_contexts_own_key_can_answer():
-    offer = Offer()
+    offer = KeyOffer()
     answer, _ = answer_offer(offer.public_key, context_keys()[0])
     with pytest.raises(Refused, match="did not come from this context's worker"):
         offer.conclude(answer, context_keys()[1])

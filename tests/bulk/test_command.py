@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from broker.model.matrix import MOST_COMBINATIONS, MOST_JOBS
+from broker.model.matrix import MAX_COMBINATIONS, MAX_JOBS
 
 
 def dry(terminal, *args, **options):
@@ -121,8 +121,8 @@ def test_the_manuals_examples_run(cli):
     )
     assert done.returncode == 0, done.stderr
     assert "Submitted 6 jobs: 2 new, 4 already known by key." in done.stderr
-    assert f"{MOST_COMBINATIONS:,} combinations" in manual
-    assert f"{MOST_JOBS:,} jobs" in manual
+    assert f"{MAX_COMBINATIONS:,} combinations" in manual
+    assert f"{MAX_JOBS:,} jobs" in manual
 
 
 def test_fit_takes_overrides_and_expands_a_matrix(cli, installation, cluster):

@@ -4,7 +4,7 @@ from broker import InvalidInput
 from broker.model.batches import Batch
 from broker.model.commands import Launch
 from broker.model.job import to_spec
-from broker.model.matrix import MOST_COMBINATIONS, MOST_JOBS, count_combinations
+from broker.model.matrix import MAX_COMBINATIONS, MAX_JOBS, count_combinations
 
 SWEEP = {"run": "x", "key": "k", "matrix": {"A": [1, 2], "B": ["x"]}}
 
@@ -40,11 +40,11 @@ def test_a_matrix_has_a_limit():
     def matrix(width):
         return to_spec({"matrix": {"A": list(range(1000)), "B": list(range(width))}})
 
-    assert count_combinations(matrix(1000)) == MOST_COMBINATIONS
+    assert count_combinations(matrix(1000)) == MAX_COMBINATIONS
     with pytest.raises(InvalidInput, match="limit of 1,000,000 combinations"):
         count_combinations(matrix(1001))
 
 
 def test_a_submission_has_a_limit(params):
-    with pytest.raises(InvalidInput, match=f"limited to {MOST_JOBS:,} jobs"):
+    with pytest.raises(InvalidInput, match=f"limited to {MAX_JOBS:,} jobs"):
         params("A\n" + "1\n" * 2001, job=f"matrix: {{B: {list(range(1000))}}}")

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from workers.attempts.cleanup import Sweeper
+from workers.attempts.cleanup import PodCleaner
 from workers.ledger.scripts import LeaseLost
 from workers.outcomes.pod_status import PodView
 
@@ -15,7 +15,7 @@ async def test_a_pod_found_as_the_term_ends_does_not_take_the_worker_down():
 
     with pytest.raises(ExceptionGroup) as ended:
         async with asyncio.TaskGroup() as tasks:
-            sweeper = Sweeper(None, None, tasks)
+            sweeper = PodCleaner(None, None, tasks)
             tasks.create_task(lose_the_lease())
             try:
                 await asyncio.Event().wait()

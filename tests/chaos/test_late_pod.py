@@ -5,9 +5,9 @@ from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import AsyncMock, Mock
 
-from workers.attempts.runner import Attempt
+from workers.attempts.runner import AttemptRunner
 from workers.config.context import ContextSettings
-from workers.ledger.attempts import Placement
+from workers.ledger.attempts import PlacementRecord
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import LOST, PodView
 
@@ -25,9 +25,12 @@ def gang_of_two(delete):
         attempts=lambda: [{"placed_at": 0.0}],
         about={"owner": "ada", "name": "gang"},
         plan={"line": "line"},
-        fields={"attempt": "1", "placement": Placement(0, ["a", "b"], [None, None]).as_json()},
+        fields={
+            "attempt": "1",
+            "placement": PlacementRecord(0, ["a", "b"], [None, None]).as_json(),
+        },
     )
-    return Attempt(bench, job, (), inherited=False)
+    return AttemptRunner(bench, job, (), inherited=False)
 
 
 async def test_a_rank_that_turns_up_late_is_stopped_too():

@@ -12,13 +12,13 @@ from broker.store.keys import ARQ_PAYLOAD
 from tests.code.folders import make
 from tests.ledger.bench import Context, command, payload
 from tests.ledger.test_retention import kinds_of_keys, trim
-from workers.cluster.selection import site_of
+from workers.cluster.selection import config_of
 from workers.config.settings import Settings
 from workers.kube.auth.contexts import KubeContext
 from workers.ledger.lines import LineLedger
 from workers.ledger.uploads import UploadLedger
 from workers.scheduler.lines import Line
-from workers.secrets.selection import OwnersSecrets
+from workers.secrets.selection import SecretSelector
 
 KEY = new_private_key()
 NOISE = random.Random(1).randbytes(PART_BYTES)
@@ -113,9 +113,9 @@ async def test_a_job_whose_contexts_are_forgotten_is_rejected(bench, job):
     await east.lease.release()
     assert await bench.scripts.run("context_forget", context="east", owner="ada") == "forgotten"
 
-    site = site_of(bench.settings, KubeContext("west", "", "default", ""), bench.prefix)
+    site = config_of(bench.settings, KubeContext("west", "", "default", ""), bench.prefix)
     for name, about in (await bench.redis.hgetall(bench.keys.lines)).items():
-        line = Line.of(name, json.loads(about), site, OwnersSecrets([], "west"), 0)
+        line = Line.of(name, json.loads(about), site, SecretSelector([], "west"), 0)
         if refusal := line.shape.refusal:
             await LineLedger(west.lease.scripts).judge(name, "never", refusal.reason, "no key")
     assert await bench.states(early, late) == ["rejected", "queued"]

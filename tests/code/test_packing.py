@@ -12,7 +12,7 @@ import pytest
 from broker import InvalidInput
 from broker.archive import listing
 from broker.jobfiles import read_jobs
-from broker.model.uploads import MOST_UPLOAD_BYTES
+from broker.model.uploads import MAX_UPLOAD_BYTES
 from broker.submit.submission import check_submission
 from tests.code.folders import files_in, make, pack
 
@@ -101,11 +101,11 @@ def test_no_link_leads_out_of_the_folder(tmp_path, caplog):
 
 def test_too_much_is_refused_with_what_to_leave_out(tmp_path, monkeypatch):
     make(tmp_path, {"small": "1", "data/huge.pt": "", "data/2": ""})
-    os.truncate(tmp_path / "data/huge.pt", 10_000 * MOST_UPLOAD_BYTES)  # too long to read
+    os.truncate(tmp_path / "data/huge.pt", 10_000 * MAX_UPLOAD_BYTES)  # too long to read
     with pytest.raises(InvalidInput, match=r"limit is 100,000,000.*'data/huge.pt' .*'small'"):
         check_submission([{"workdir": str(tmp_path)}])
     os.truncate(tmp_path / "data/huge.pt", 0)
-    monkeypatch.setattr(listing, "MOST_UPLOAD_FILES", 3)
+    monkeypatch.setattr(listing, "MAX_UPLOAD_FILES", 3)
     with pytest.raises(InvalidInput, match=r"fullest folders so far: .*'data' \(2\)"):
         check_submission([{"workdir": str(tmp_path)}])
 
@@ -167,5 +167,5 @@ def test_the_manual_has_valid_examples_and_the_limits(tmp_path, monkeypatch):
     jobs = list(read_jobs(["a.yaml", "b.yaml"], to_run=True))
     check_submission(jobs)
     assert jobs[1].file_mounts["configs/run.json"] == "../configs/large.json"
-    assert f" {MOST_UPLOAD_BYTES:,} " in manual
-    assert f" {listing.MOST_UPLOAD_FILES:,} " in manual
+    assert f" {MAX_UPLOAD_BYTES:,} " in manual
+    assert f" {listing.MAX_UPLOAD_FILES:,} " in manual

@@ -16,7 +16,7 @@ from tests.contexts.access import (
 from tests.kube.kubeconfigs import Kubeconfigs
 from tests.support.waiting import eventually
 from workers.cluster.permissions import permissions_for
-from workers.cluster.selection import site_of
+from workers.cluster.selection import config_of
 from workers.config.settings import Settings
 from workers.kube.auth.contexts import KubeContext
 
@@ -35,7 +35,7 @@ serve(Address.resolve(None), read_settings(os.environ["BROKER_CONFIG"]), (), loa
 
 def needed(remote_identity=None):
     settings = Settings.model_validate({"kubernetes": {"remote_identity": remote_identity}})
-    return permissions_for(site_of(settings, KubeContext("any", "", "default", ""), "any"))
+    return permissions_for(config_of(settings, KubeContext("any", "", "default", ""), "any"))
 
 
 def test_each_remote_identity_with_just_the_listed_permissions(installation, cluster, tmp_path):

@@ -16,7 +16,7 @@ from tests.contexts.access import (
 )
 from workers.admin.config_file import read_settings
 from workers.cluster.permissions import Permission, permissions_for
-from workers.cluster.selection import site_of
+from workers.cluster.selection import config_of
 from workers.kube.auth.contexts import KubeContext
 from workers.sandbox.redis_server import RedisServer
 
@@ -87,7 +87,7 @@ def test_every_fault_is_named_with_its_remedy(installation, cluster, tmp_path):
 def manuals_site(tmp_path):
     [example] = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
     (path := tmp_path / "workers.yaml").write_text(example)
-    return site_of(read_settings(str(path)), KubeContext("east", "", "default", ""), "broker")
+    return config_of(read_settings(str(path)), KubeContext("east", "", "default", ""), "broker")
 
 
 def test_the_manual_lists_every_permission(manuals_site):

@@ -66,7 +66,7 @@ async def test_pages_hold_each_job_once(installation, cluster, pages, monkeypatc
     assert ids(await pages(owner="nobody")) == []
     assert len(ids(await pages("n=699"))) == 1
 
-    monkeypatch.setattr(job_table, "MOST_SEARCHED", 100)
+    monkeypatch.setattr(job_table, "MAX_SEARCHED", 100)
     stopped, *rest = await pages(" eARL")
     assert (stopped.jobs, 100 <= stopped.searched < 700) == ([], True)
     assert ids(rest) == [each.id for each in ada.jobs(group="Early", newest_first=True)]

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from workers.config.context import ContextSettings
-from workers.outcomes.attempt_outcome import in_hindsight, verdict_of
+from workers.outcomes.attempt_outcome import final_outcome, outcome_of
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import LOST, view_of
-from workers.outcomes.timeouts import Patience
+from workers.outcomes.timeouts import PodTimeouts
 
 RUNNING, WAITING = {"running": {}}, {"waiting": {"reason": "PodInitializing"}}
 
@@ -42,18 +42,18 @@ def test_an_upload_that_is_not_known_to_be_whole_is_no_success(rclone):
 def test_one_ranks_lost_output_fails_the_gang(main):
     done = [{"name": "await-done", "state": ended(0)}]
     ranks = [view(main, each, others=done) for each in (ended(0), ended(1, message="denied"))]
-    assert in_hindsight(Outcome("succeeded"), ranks, set()).reason == "MountFailed"
+    assert final_outcome(Outcome("succeeded"), ranks, set()).reason == "MountFailed"
 
 
 def test_a_finished_rank_whose_node_is_lost_before_the_upload_is_no_success():
     done = [{"name": "await-done", "state": ended(0)}]
     saved, silent = view(ended(0), ended(0), others=done), view(RUNNING, RUNNING, others=done)
-    assert verdict_of([saved, silent]).kind == "succeeded"
+    assert outcome_of([saved, silent]).kind == "succeeded"
     for lost in (silent, silent.vanished(), replace(silent, outcome=LOST)):
-        assert in_hindsight(Outcome("succeeded"), [saved, lost], set()).kind == "interrupted"
+        assert final_outcome(Outcome("succeeded"), [saved, lost], set()).kind == "interrupted"
     no_mount = view(RUNNING, ended(0), "broker-copy-0", others=done)
     for lost in (no_mount, no_mount.vanished()):
-        assert in_hindsight(Outcome("succeeded"), [saved, lost], set()).kind == "succeeded"
+        assert final_outcome(Outcome("succeeded"), [saved, lost], set()).kind == "succeeded"
 
 
 @pytest.mark.parametrize("others", [[], [{"name": "await-done", "state": ended(0)}]])
@@ -65,7 +65,7 @@ def test_an_upload_that_a_lost_node_cut_short_is_not_the_jobs_failure(others):
 
 def test_a_broken_mount_gives_the_attempt_up_without_taking_the_job_for_stopped():
     pod = view(RUNNING, RUNNING, before=ended(137, reason="OOMKilled"), phase="Running")
-    due, outcome = Patience(ContextSettings(), pinned=True).deadline(pod, 5)
+    due, outcome = PodTimeouts(ContextSettings(), pinned=True).deadline(pod, 5)
     assert (pod.stopped, due, outcome.reason) == (False, 5, "MountFailed")
     assert "kubernetes.data.memory" in outcome.message
 
@@ -77,5 +77,5 @@ def test_an_eviction_is_not_blamed_on_rclone():
 
 def test_a_slow_copy_is_not_blamed_on_the_node():
     pod = view(WAITING, RUNNING, "broker-copy-0", phase="Pending")
-    due, outcome = Patience(ContextSettings(start_timeout=9), pinned=True).deadline(pod, 0)
+    due, outcome = PodTimeouts(ContextSettings(start_timeout=9), pinned=True).deadline(pod, 0)
     assert (due, outcome.kind, outcome.reason) == (9, "failed", "CopyFailed")

@@ -6,20 +6,20 @@ import subprocess
 import pytest
 
 from broker.model.job import shape_fields
-from broker.store.secret_refs import Holding
+from broker.store.secret_refs import SecretRef
 from tests.policy.texts import main, spec
 from workers.manifests import templating
-from workers.manifests.policy import PodRefused, vetted_draft
+from workers.manifests.policy import PodRefused, validated_pod
 from workers.scheduler.lines import shape_of
 
 MOUNT = "file_mounts: {/b: {source: 's3://b/x'}}\n"
 FUSE = "policy: {fuse: true}"
-GOOGLE = Holding("g", "east", 1, "gcs", ("credentials.json",))
+GOOGLE = SecretRef("g", "east", 1, "gcs", ("credentials.json",))
 
 
 def refusal(order):
     with pytest.raises(PodRefused) as raised:
-        vetted_draft(order)
+        validated_pod(order)
     return f"{raised.value.reason} {raised.value}"
 
 
@@ -37,7 +37,7 @@ def test_a_mount_that_is_not_allowed_is_refused_with_the_remedies(order, workers
 
 def test_a_mapped_bucket_needs_no_grant_and_no_rclone(order):
     workers = "policy: {claims: false}\nkubernetes: {data: {bucket_claims: {'gs://b': c}}}"
-    pod = vetted_draft(order("file_mounts: {/b: {name: b}}", workers))["spec"]
+    pod = validated_pod(order("file_mounts: {/b: {name: b}}", workers))["spec"]
     assert [each["persistentVolumeClaim"] for each in pod["volumes"]] == [{"claimName": "c"}]
     assert "initContainers" not in pod
 
@@ -52,20 +52,20 @@ def test_a_mapped_bucket_needs_no_grant_and_no_rclone(order):
 )
 def test_volumes_are_under_policy(order, volume, rule):
     workers = "policy: {claims: [ours], max_scratch: 1Gi}"
-    assert vetted_draft(order("volumes: {/a: ours, /b: {size: 1Gi}}", workers))
+    assert validated_pod(order("volumes: {/a: ours, /b: {size: 1Gi}}", workers))
     assert f"policy.{rule} does not allow" in refusal(order(f"volumes: {{/a: {volume}}}", workers))
 
 
 def test_no_policy_opens_another_jobs_scratch_space(order):
     theirs = order("volumes: {/s: {size: 1Gi}}")
-    [volume] = vetted_draft(theirs)["spec"]["volumes"]
+    [volume] = validated_pod(theirs)["spec"]["volumes"]
     claim = f"{theirs.pod_name}-{volume['name']}"
     assert "policy.claims does not allow" in refusal(order(f"volumes: {{/a: {claim}}}"))
 
 
 def test_a_key_cannot_be_replaced_once_the_sidecar_has_checked_it(order):
     job = "file_mounts: {/b: {source: 'gs://b'}}"
-    [sidecar] = vetted_draft(order(job, FUSE, [GOOGLE]))["spec"]["initContainers"]
+    [sidecar] = validated_pod(order(job, FUSE, [GOOGLE]))["spec"]["initContainers"]
     [key] = sidecar["volumeMounts"][1:]
     assert key["mountPath"] == f"{variables(sidecar)['BROKER_KEYS']}/{key['subPath']}"
 
@@ -74,7 +74,7 @@ def test_the_fit_check_counts_rclone(order):
     def cpus(job):
         made = order(f"resources: {{cpus: 1}}\n{job}", FUSE + "\nkubernetes: {data: {cpus: 2}}")
         [candidate] = shape_of(
-            made.site, "ada", type(made.spec)(**shape_fields(made.spec))
+            made.config, "ada", type(made.spec)(**shape_fields(made.spec))
         ).candidates
         return dict(candidate.demand.requests)["cpu"]
 
@@ -92,13 +92,13 @@ def test_the_fit_check_counts_rclone(order):
     ],
 )
 def test_the_sidecars_privilege_is_not_the_jobs(order, change):
-    assert vetted_draft(order(MOUNT, FUSE))
+    assert validated_pod(order(MOUNT, FUSE))
     assert refusal(order(MOUNT + change, FUSE))
 
 
 def test_the_sidecar_gets_only_harmless_variables(order):
     job = MOUNT + "envs: {AWS_REGION: r, AWS_CONFIG_FILE: /x, RCLONE_RC: 'true', PATH: /x}"
-    [sidecar] = vetted_draft(order(job, FUSE))["spec"]["initContainers"]
+    [sidecar] = validated_pod(order(job, FUSE))["spec"]["initContainers"]
     assert variables(sidecar).keys() & {"AWS_REGION", "AWS_CONFIG_FILE", "RCLONE_RC", "PATH"} == {
         "AWS_REGION"
     }
@@ -106,13 +106,13 @@ def test_the_sidecar_gets_only_harmless_variables(order):
 
 def test_the_copier_starts_where_root_is_forbidden(order):
     job = "file_mounts: {/b: 's3://b'}\n" + spec("securityContext: {runAsNonRoot: true}")
-    [copier] = vetted_draft(order(job))["spec"]["initContainers"]
+    [copier] = validated_pod(order(job))["spec"]["initContainers"]
     assert copier["securityContext"]["runAsUser"] > 0
 
 
 def test_a_bare_name_follows_the_jobs_secrets(order):
     def url(secrets):
-        pod = vetted_draft(order("file_mounts: {/b: {name: b, mode: COPY}}", secrets=secrets))
+        pod = validated_pod(order("file_mounts: {/b: {name: b, mode: COPY}}", secrets=secrets))
         return variables(pod["spec"]["initContainers"][0])["BROKER_BUCKET"]
 
     assert (url([]), url([GOOGLE])) == ("s3://b", "gs://b")
@@ -121,7 +121,7 @@ def test_a_bare_name_follows_the_jobs_secrets(order):
 @pytest.mark.parametrize("job", [MOUNT, "volumes: {/a: c}"])
 def test_a_context_can_refuse_all_data(order, job):
     workers = "kubernetes: {data: {refusal: not here}}"
-    assert vetted_draft(order("", workers))
+    assert validated_pod(order("", workers))
     assert refusal(order(job, workers)) == "DataRefused not here"
 
 

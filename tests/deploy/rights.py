@@ -7,7 +7,7 @@ from itertools import product
 import yaml
 
 from workers.cluster.permissions import permissions_for
-from workers.config.context import ContextSettings, Site
+from workers.config.context import ContextConfig, ContextSettings
 from workers.sandbox.rest import Rest
 
 REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
@@ -46,7 +46,7 @@ def rights(rest: Rest, namespace: str):
 
 def listed(*, namespace_only=False, **settings):
     """The same, as workers/cluster/permissions.py has it."""
-    site = Site("any", "any", "any", "any", ContextSettings(**settings))
+    site = ContextConfig("any", "any", "any", "any", ContextSettings(**settings))
     granted = [each for each in permissions_for(site) if not (namespace_only and each.cluster_wide)]
 
     def spelt(permissions):

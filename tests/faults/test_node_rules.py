@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from workers.config.context import BadNodes, ContextSettings
-from workers.outcomes.timeouts import Patience
+from workers.outcomes.timeouts import PodTimeouts
 from workers.placement.node_health import Strikes, gpu_fault
 
 
@@ -42,7 +42,7 @@ def test_only_recent_interruptions_that_may_be_the_nodes_fault_count():
     ("timeout", "deleting", "lost_at"), [(600, False, 600), (600, True, 30), (-1, True, math.inf)]
 )
 def test_how_long_a_silent_node_keeps_its_pod(timeout, deleting, lost_at):
-    patience = Patience(ContextSettings(node_timeout=timeout), pinned=True)
+    patience = PodTimeouts(ContextSettings(node_timeout=timeout), pinned=True)
     pod = SimpleNamespace(
         name="pod", node="a", forced=False, stopped=False, deleting=deleting, grace=30
     )

@@ -16,13 +16,13 @@ import redis
 from broker.model.logs import Tail
 from broker.model.sealing import public_key_of
 from broker.store.keys import FORMAT
-from broker.store.secret_refs import Holding
+from broker.store.secret_refs import SecretRef
 from tests.code.folders import make
 from tests.ledger.bench import Bench, Context
 from workers.accelerators.offers import Device
-from workers.ledger.attempts import Placement
+from workers.ledger.attempts import PlacementRecord
 from workers.ledger.logs import LogLedger
-from workers.outcomes.next_state import Settlement
+from workers.outcomes.next_state import NextState
 from workers.outcomes.outcome import Outcome
 from workers.sandbox.folders import private_folder
 from workers.sandbox.redis_server import RedisServer
@@ -48,11 +48,11 @@ async def fill(bench, folder):
     east = Context(bench.lease())
     await east.lease.acquire(public_key_of(IDENTITY), "default")
     await east.record.describe(ready=True, message="", gpus=None)
-    await east.record.record_secrets("ada", [Holding("hf", "east", 1, "env", ("TOKEN",))])
+    await east.record.record_secrets("ada", [SecretRef("hf", "east", 1, "env", ("TOKEN",))])
 
     async def placed(name, model="L4"):
         [job_id] = await bench.queued(job(name, resources={"accelerators": f"{model}:1"}))
-        placement = Placement(0, ["node-1"], [Device("nvidia.com/gpu", model, "nvidia", 1)])
+        placement = PlacementRecord(0, ["node-1"], [Device("nvidia.com/gpu", model, "nvidia", 1)])
         await east.lines.claim([(await east.line(), placement)], "1")
         return job_id
 
@@ -60,7 +60,7 @@ async def fill(bench, folder):
     logged = await placed("logged", "H100")
     await east.attempts.run(logged, 1)
     await asyncio.sleep(0.1)
-    await east.attempts.settle(logged, 1, Outcome("succeeded"), Settlement("succeeded"), [0])
+    await east.attempts.settle(logged, 1, Outcome("succeeded"), NextState("succeeded"), [0])
     tail = Tail([(10**18, "last words")]).stored(["ada"], None)
     await LogLedger(east.lease.scripts, 10**6).save(logged, 1, 0, tail)
 

@@ -12,29 +12,29 @@ from broker.model.uploads import local_path
 from broker.submit.submission import check_submission
 from tests.fuzzing.mutations import JOB, ROUNDS, generator, reshaped, scrambled
 from tests.ledger.bench import Bench
-from workers.config.context import ContextSettings, Site
+from workers.config.context import ContextConfig, ContextSettings
 from workers.config.settings import Settings
-from workers.intake.arq_queue import Postponed, delivery_of
-from workers.manifests.inputs import PodOrder
+from workers.intake.arq_queue import Postponed, entry_of
+from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused
 from workers.placement.capacity import Capacity
-from workers.placement.placing import Ground, plan_for
-from workers.runtime.shared_tasks import shared_intake
+from workers.placement.placing import ClusterState, place_job
+from workers.runtime.shared_tasks import shared_dispatcher
 from workers.sandbox.nodes import node_manifest
 from workers.scheduler.lines import shape_of
 
-SITE = Site("ours", "east", "default", "busybox", ContextSettings())
+SITE = ContextConfig("ours", "east", "default", "busybox", ContextSettings())
 CAPACITY = Capacity()
 CAPACITY.put_node(node_manifest("a", "NVIDIA-L4", 8, labels={"zone": "a"}))
 
 
 def try_to_place(spec):
     """All that a launcher would do with it. An exception here would take a worker down."""
-    shape, ground = shape_of(SITE, "ada", spec), Ground(CAPACITY, autoscaler=True)
-    assert shape.answer(Ground(CAPACITY), [], None).message
-    if plan := plan_for(ground, shape.candidates, spec.num_nodes):
-        order = PodOrder(SITE, "ada", spec, options_of(spec.resources)[plan.candidate.option])
+    shape, ground = shape_of(SITE, "ada", spec), ClusterState(CAPACITY, autoscaler=True)
+    assert shape.answer(ClusterState(CAPACITY), [], None).message
+    if plan := place_job(ground, shape.candidates, spec.num_nodes):
+        order = PodInputs(SITE, "ada", spec, options_of(spec.resources)[plan.candidate.option])
         try:
             json.dumps(final_pod(order, plan.devices[0], None))
         except PodRefused as refusal:
@@ -50,7 +50,7 @@ async def test_commands(redis_url, prefix):
         "drain": {"context": "east", "requeue": True},
     }
     async with Bench(redis_url, prefix) as bench:
-        take = shared_intake(bench.scripts, Settings()).take
+        take = shared_dispatcher(bench.scripts, Settings()).take
         for number in range(ROUNDS):
             function = dice.choice(["launch"] * 12 + list(bodies))
             layer = dice.choices(["body", "command", "arq", "bytes"], [12, 2, 1, 2])[0]
@@ -62,7 +62,7 @@ async def test_commands(redis_url, prefix):
             arq_job = {"t": None, "f": function, "a": [command], "k": {}, "et": 1}
             content = json.dumps(reshaped(arq_job, dice) if layer == "arq" else arq_job).encode()
             with suppress(Postponed):  # It claims a newer version.
-                await take(delivery_of(scrambled(content, dice) if layer == "bytes" else content))
+                await take(entry_of(scrambled(content, dice) if layer == "bytes" else content))
 
         events = await bench.events()
         assert {event.type for event in events} == {"job.queued", "command.refused"}

@@ -12,10 +12,10 @@ from broker.model.signing import Route, public_key_of
 from broker.store.signing_key import KeyFile
 from tests.ledger.bench import Bench, payload
 from workers.config.settings import Settings
-from workers.runtime.shared_tasks import shared_intake
+from workers.runtime.shared_tasks import shared_dispatcher
 
 
-class Site(Bench):
+class ContextConfig(Bench):
     def __init__(self, url, prefix, folder):
         super().__init__(url, prefix)
         self.folder = folder
@@ -28,7 +28,7 @@ class Site(Bench):
             "keyless": {"admin": True},
             "*": {"public_keys": public["any"]},
         }
-        self.take = shared_intake(self.scripts, Settings(owners=owners)).take
+        self.take = shared_dispatcher(self.scripts, Settings(owners=owners)).take
         self.route = Route(prefix, "", "launch")
 
     def client(self, owner, key):
@@ -49,7 +49,7 @@ class Site(Bench):
 
 @pytest.fixture
 async def site(redis_url, prefix, tmp_path):
-    async with Site(redis_url, prefix, tmp_path) as started:
+    async with ContextConfig(redis_url, prefix, tmp_path) as started:
         yield started
 
 

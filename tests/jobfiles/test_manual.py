@@ -3,8 +3,8 @@ from pathlib import Path
 
 from broker import JobSpec, Resources
 from broker.jobfiles import limits
-from broker.model.job import MOST_JOB_BYTES
-from broker.submit.submission import MOST_JOBS
+from broker.model.job import MAX_JOB_BYTES
+from broker.submit.submission import MAX_JOBS
 
 MANUAL = (Path(__file__).parents[2] / "docs/job-file.md").read_text()
 
@@ -17,6 +17,6 @@ def test_the_examples_are_valid(read):
 def test_every_field_and_limit_is_stated():
     for field in JobSpec.model_fields | Resources.model_fields:
         assert f"`{field}`" in MANUAL
-    ours = [value for name, value in vars(limits).items() if name.startswith("MOST_")]
-    for limit in [*ours, MOST_JOB_BYTES, MOST_JOBS]:
+    ours = [value for name, value in vars(limits).items() if name.startswith("MAX_")]
+    for limit in [*ours, MAX_JOB_BYTES, MAX_JOBS]:
         assert f" {limit:,}" in MANUAL

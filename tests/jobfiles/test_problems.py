@@ -95,12 +95,12 @@ def test_input_past_a_limit_is_refused(problems, name):
 
 
 def test_a_long_document_is_refused(problems):
-    [problem] = problems(b"#" * (limits.MOST_DOCUMENT_CHARACTERS + 1))
+    [problem] = problems(b"#" * (limits.MAX_DOCUMENT_CHARACTERS + 1))
     assert "use JSON Lines" in problem
 
 
 def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "huge.jsonl").open("wb") as file:
-        file.truncate(limits.MOST_FILE_BYTES + 1)
+        file.truncate(limits.MAX_FILE_BYTES + 1)
     with pytest.raises(InvalidInput, match="larger than the limit"):
         next(read_jobs([file.name]))

@@ -1,7 +1,7 @@
 """What Kubernetes says on the way becomes `job.progress`."""
 
 from tests.support.waiting import eventually
-from workers.outcomes.progress import Narration
+from workers.outcomes.progress import ProgressLimiter
 
 
 def test_a_kubelets_events_reach_the_job_without_a_flood(installation, cluster):
@@ -37,7 +37,7 @@ def test_a_kubelets_events_reach_the_job_without_a_flood(installation, cluster):
 
 
 def test_an_attempt_has_at_most_twenty_remarks():
-    narration = Narration()
+    narration = ProgressLimiter()
     for number in range(100):
         narration.add(f"Reason{number}", "text")
         narration.add(f"Reason{number}", "text")

@@ -12,18 +12,18 @@ from broker.store.keys import ARQ_PAYLOAD, Keys
 from tests.support.waiting import eventually_async
 from workers.config.settings import Settings
 from workers.intake.arq_queue import QueueWorker
-from workers.ledger.attempts import AttemptLedger, Placement
+from workers.ledger.attempts import AttemptLedger, PlacementRecord
 from workers.ledger.contexts import ContextLedger
-from workers.ledger.jobs import CommandLedger
+from workers.ledger.jobs import JobLedger
 from workers.ledger.lease import Lease
 from workers.ledger.lines import LineLedger
 from workers.ledger.scripts import Scripts
 from workers.outcomes.next_state import settlement_of
 from workers.outcomes.outcome import Outcome
-from workers.runtime.shared_tasks import shared_intake
-from workers.wakeups import Bell
+from workers.runtime.shared_tasks import shared_dispatcher
+from workers.wakeups import Wakeup
 
-ANYWHERE = Placement(0, ["node-1"], [None])
+ANYWHERE = PlacementRecord(0, ["node-1"], [None])
 
 
 def command(body, **changes):
@@ -64,7 +64,7 @@ class Bench:
         self.redis = self.address.connect(timeout=10)
         self.scripts = Scripts(self.redis, prefix)
         self.settings = Settings()
-        self.ledger = CommandLedger(self.scripts)
+        self.ledger = JobLedger(self.scripts)
         self.ada = AsyncClient(url, owner="ada", prefix=prefix)
         self.bob = AsyncClient(url, owner="bob", prefix=prefix)
 
@@ -78,8 +78,8 @@ class Bench:
 
     @asynccontextmanager
     async def serving(self, handle=None):
-        handle = handle or shared_intake(self.scripts, self.settings).take
-        worker = QueueWorker(self.address, self.keys.commands, Bell(), handle)
+        handle = handle or shared_dispatcher(self.scripts, self.settings).take
+        worker = QueueWorker(self.address, self.keys.commands, Wakeup(), handle)
         task = asyncio.create_task(worker.run())
         try:
             yield task

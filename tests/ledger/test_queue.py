@@ -6,12 +6,12 @@ import pickle
 import pytest
 from redis.exceptions import ConnectionError
 
-from broker.model.commands import MOST_COMMAND_BYTES
+from broker.model.commands import MAX_COMMAND_BYTES
 from broker.store.keys import ARQ_PAYLOAD
 from tests.ledger.bench import command, payload
 from tests.support.waiting import eventually_async
-from workers.intake.dispatch import Intake
-from workers.ledger.command_log import Receipts
+from workers.intake.dispatch import Dispatcher
+from workers.ledger.command_log import CommandLog
 
 ONE_JOB = {"jobs": [{"run": "true"}]}
 JUNK = {
@@ -21,7 +21,7 @@ JUNK = {
     "mistyped f": (payload(7, command(ONE_JOB)), "not an arq job"),
     "two arguments": (payload("launch", 1, a=[1, 2]), "not an arq job"),
     "no payload": (None, "no payload"),
-    "oversize": (b" " * (MOST_COMMAND_BYTES + 1), "larger than the limit"),
+    "oversize": (b" " * (MAX_COMMAND_BYTES + 1), "larger than the limit"),
     "unknown function": (payload("explode", command({})), "no function 'explode'"),
     "other queue's": (payload("secret_put", command({})), "no function 'secret_put'"),
     "no envelope": (payload("launch", None), "must be a map"),
@@ -106,7 +106,7 @@ async def test_a_command_that_crashes_its_handler_is_set_aside(bench):
 
     for name in ("bad", "good"):
         await bench.push(payload("launch", command(ONE_JOB, id=name)))
-    await bench.drain(Intake(Receipts(bench.scripts), {"launch": handler}, {}).take)
+    await bench.drain(Dispatcher(CommandLog(bench.scripts), {"launch": handler}, {}).take)
     [refusal] = await bench.events()
     assert (refusal.reason, refusal.command_id, served) == ("HandlerCrashed", "bad", ["good"])
     assert "hunter2" not in refusal.message

@@ -120,5 +120,5 @@ async def test_launchers_hear_only_of_new_jobs_that_are_near_the_front(bench):
 
     *_, urgent = await bench.queued({}, {"priority": 1})
     [(_, _, front)] = (await east.lines.survey(seen)).changed
-    assert front.tickets[0].negative_priority == -1
+    assert front.sort_keys[0].negative_priority == -1
     assert await east.claim() == [urgent]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tests.jobs.stories import no_pod_is_left
 from tests.support.waiting import eventually
-from workers.outcomes.attempt_outcome import in_hindsight, verdict_of
+from workers.outcomes.attempt_outcome import final_outcome, outcome_of
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import LOST, PodView
 
@@ -76,11 +76,11 @@ def ranks(*outcomes):
 def test_the_first_cause_is_the_rank_that_was_lost_and_not_those_that_missed_it():
     missed = Outcome("failed", "Error", "exited with code 1", 1)
     evicted = Outcome("interrupted", "Evicted", "the pod was evicted")
-    first = verdict_of(ranks(missed, None, None))
+    first = outcome_of(ranks(missed, None, None))
     assert first.message == "rank 0: exited with code 1"
 
     # Rank 1 was already on its way out. Rank 2 is one that the worker stopped.
-    final = in_hindsight(first, ranks(missed, evicted, LOST), {"p2"})
+    final = final_outcome(first, ranks(missed, evicted, LOST), {"p2"})
     assert final == replace(evicted, message="rank 1: the pod was evicted")
-    assert in_hindsight(first, ranks(missed, LOST, LOST), {"p1", "p2"}) == first
-    assert verdict_of(ranks(missed, missed)).message.startswith("rank 1")
+    assert final_outcome(first, ranks(missed, LOST, LOST), {"p1", "p2"}) == first
+    assert outcome_of(ranks(missed, missed)).message.startswith("rank 1")

@@ -11,8 +11,8 @@ from broker.cli.logs import as_text
 from broker.errors import Refused
 from broker.model.logs import Cursor, Overlap, Resumption, Tail
 from broker.model.signing import public_key_of
-from workers.logs.lines import LONGEST_LINE, LineSplitter, TailKeeper
-from workers.secrets.masking import MOST_FILE_NEEDLES, Mask
+from workers.logs.lines import MAX_LINE, LineSplitter, TailKeeper
+from workers.secrets.masking import MAX_FILE_NEEDLES, Mask
 
 SEEDS = range(30)
 
@@ -24,7 +24,7 @@ def stamped(lines):
 def split(log, mask, rng):
     splitter, lines, place = LineSplitter(), [], 0
     while place < len(log):
-        size = rng.choice([1, 7, 1000, LONGEST_LINE, 65536])
+        size = rng.choice([1, 7, 1000, MAX_LINE, 65536])
         lines += splitter.feed(log[place : place + size], mask)
         place += size
     return lines + splitter.finish(mask)
@@ -54,7 +54,7 @@ def test_what_is_masked(value, printed, shown):
 
 
 def test_a_huge_file_is_found_by_whole_lines_and_takes_nothing_from_variables():
-    lines = [b"line number %d." % n for n in range(MOST_FILE_NEEDLES + 1)]
+    lines = [b"line number %d." % n for n in range(MAX_FILE_NEEDLES + 1)]
     mask = Mask([b"\n".join(lines), b"token"])
     shown = mask.apply([b"  " + lines[7], b"a token", b"", b"a " + lines[7]])
     assert shown == [b"***", b"a ***", b"", b"a " + lines[7]]
@@ -72,7 +72,7 @@ def test_no_byte_of_a_value_shows_and_all_else_does(seed):
     printed = [*values, pair[0] + pair[1][6:]]
     lines = [
         b"".join(
-            letters(rng, rng.choice([0, 3, LONGEST_LINE - 20, LONGEST_LINE - 2]), "abc ")
+            letters(rng, rng.choice([0, 3, MAX_LINE - 20, MAX_LINE - 2]), "abc ")
             + rng.choice(printed)
             for _ in range(rng.randrange(5))
         )
@@ -88,17 +88,17 @@ def test_no_byte_of_a_value_shows_and_all_else_does(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_lines_are_the_same_however_the_bytes_come(seed):
     rng = random.Random(seed)
-    sizes = [0, 1, 80, LONGEST_LINE // 4, LONGEST_LINE, LONGEST_LINE + 1, 3 * LONGEST_LINE]
+    sizes = [0, 1, 80, MAX_LINE // 4, MAX_LINE, MAX_LINE + 1, 3 * MAX_LINE]
     lines = [letters(rng, rng.choice(sizes), rng.choice(["a", "aé€😀\r"])) for _ in range(6)]
     log = stamped(lines)[: rng.choice([None, -1])]
     shown = split(log, Mask(), rng)
     assert shown == split(log, Mask(), rng)
-    assert max(len(text.encode()) for _, text in shown) <= LONGEST_LINE
+    assert max(len(text.encode()) for _, text in shown) <= MAX_LINE
     assert [time for time, _ in shown] == sorted({time for time, _ in shown})
     for number, line in enumerate(lines):
         pieces = [text for time, text in shown if time % 10**9 // 1000 == number]
         assert "".join(pieces).encode() == line
-        assert len(pieces) == 1 or (all(pieces) and len(line) > LONGEST_LINE)
+        assert len(pieces) == 1 or (all(pieces) and len(line) > MAX_LINE)
 
 
 def test_an_unfinished_line_waits():
@@ -123,13 +123,13 @@ def test_resuming_loses_and_doubles_nothing_though_times_repeat_or_go_back(seed)
 def test_a_line_whose_start_was_rotated_away_goes_on_where_it_was_left(seed):
     rng = random.Random(seed)
     alphabet = rng.choice(["ab", "aé€😀\r"])
-    line = "".join(rng.choices(alphabet, k=rng.randrange(3 * LONGEST_LINE, 6 * LONGEST_LINE)))
+    line = "".join(rng.choices(alphabet, k=rng.randrange(3 * MAX_LINE, 6 * MAX_LINE)))
     pieces = split(stamped([line.encode()]), Mask(), rng)
     cursor = Cursor()
     for piece in (read := pieces[: rng.choice([2, 3, None])]):
         cursor.advance([piece])
     seen = sum(len(text) for _, text in read)
-    lost = rng.choice([1, seen - LONGEST_LINE, seen - 300, len(line) - 9, len(line)])
+    lost = rng.choice([1, seen - MAX_LINE, seen - 300, len(line) - 9, len(line)])
     rotated = split(stamped([b"", line[lost:].encode(), b"next"]), Mask(), rng)[1:]
 
     overlap = Overlap(cursor)
@@ -140,7 +140,7 @@ def test_a_line_whose_start_was_rotated_away_goes_on_where_it_was_left(seed):
 
 def test_a_short_line_that_comes_again_is_no_overlap():
     cursor = Cursor()
-    cursor.advance([(1, "x" * LONGEST_LINE), (2, "x"), (3, "again")])
+    cursor.advance([(1, "x" * MAX_LINE), (2, "x"), (3, "again")])
     overlap = Overlap(cursor)
     overlap.search([(9, "again")])
     assert not overlap.found
@@ -154,7 +154,7 @@ def test_a_short_line_that_comes_again_is_no_overlap():
         (16, 100, 1016, 64, True),
         (64, 100, 1016, 16, True),
         (1024, 1000, 0, 128, True),
-        (1024, 1, LONGEST_LINE, 1, True),
+        (1024, 1, MAX_LINE, 1, True),
     ],
 )
 def test_a_tail_keeps_to_its_share(ranks, count, width, kept, cut):

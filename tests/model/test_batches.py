@@ -10,7 +10,7 @@ from broker.errors import InvalidInput
 from broker.model.batches import Batch
 from broker.model.commands import Launch
 from broker.model.identity import keyed_id, unkeyed_id
-from broker.model.job import MOST_JOB_BYTES, to_spec
+from broker.model.job import MAX_JOB_BYTES, to_spec
 
 variables = st.dictionaries(st.sampled_from("AB"), st.sampled_from(["", 1, "1", 'é"\n', True]))
 jobs = st.fixed_dictionaries(
@@ -60,4 +60,4 @@ def test_what_a_sweep_shares_travels_once():
 
 def test_an_oversize_job_is_refused():
     with pytest.raises(InvalidInput, match="the limit is"):
-        Batch("ada").add(to_spec({"run": "x" * MOST_JOB_BYTES}))
+        Batch("ada").add(to_spec({"run": "x" * MAX_JOB_BYTES}))

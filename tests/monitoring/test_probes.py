@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.faults.proxies import RedisProxy
 from tests.monitoring.port import Port
 from tests.support.waiting import eventually
-from workers.monitoring.health import Informant
+from workers.monitoring.health import HealthClient
 
 
 def test_processes_share_one_port_and_only_a_stuck_one_fails_liveness(
@@ -60,7 +60,7 @@ def test_processes_share_one_port_and_only_a_stuck_one_fails_liveness(
 async def test_a_process_that_has_ended_is_not_taken_for_stuck():
     ours, theirs = socket.socketpair()
     theirs.close()
-    informant = Informant(ours, ["east"])
+    informant = HealthClient(ours, ["east"])
     for _ in range(2):
         assert [(each.role, each.ready) for each in await informant.ask(30)] == [("refused", False)]
 

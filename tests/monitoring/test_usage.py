@@ -17,16 +17,16 @@ from tests.monitoring.test_metrics import scrape
 from tests.support.waiting import eventually, eventually_async
 from workers.accelerators.offers import Device
 from workers.ledger import scripts
-from workers.ledger.attempts import Placement
-from workers.outcomes.next_state import Settlement
-from workers.outcomes.node_time import tenure_of
+from workers.ledger.attempts import PlacementRecord
+from workers.outcomes.next_state import NextState
+from workers.outcomes.node_time import bound_interval_of
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import PodView
 from workers.sandbox.folders import private_folder
 
 DAY = 86_400
 L4 = Device("nvidia.com/gpu", "L4", "nvidia", 2)
-GANG = Placement(0, ["a", "b"], [L4, L4])
+GANG = PlacementRecord(0, ["a", "b"], [L4, L4])
 LIBRARY = Path(scripts.__file__).with_name("lua") / "lib"
 
 
@@ -130,12 +130,12 @@ async def test_running_and_retried_attempts_count_and_outlast_their_jobs(bench):
 async def test_the_pods_own_times_count_whatever_their_clock(bench, nodes, skew):
     east = await bench.context()
     await bench.queued({})
-    job = await claim(east, Placement(0, nodes, [L4, L4]))
+    job = await claim(east, PlacementRecord(0, nodes, [L4, L4]))
     if not nodes:
         assert await bench.ada.usage() == []
     placed_at = await backdate(bench, job, 3600)
     tenure = {"start": placed_at + 100 + skew, "seconds": 900}
-    await east.attempts.settle(job, 1, Outcome("succeeded"), Settlement("succeeded"), (), tenure)
+    await east.attempts.settle(job, 1, Outcome("succeeded"), NextState("succeeded"), (), tenure)
     assert await gpu_seconds(bench) == pytest.approx(4 * 900, abs=0.01)
     assert (await bench.redis.hvals(bench.keys.usage_total))[0].startswith("0 ")
 
@@ -160,10 +160,10 @@ def test_what_pods_say_of_their_tenure():
         return PodView("p", "u", "j", 1, node, False, True, "ended", **fields)
 
     both = [pod(bound=10, vacated=30), pod(bound=11, vacated=40)]
-    assert tenure_of(both, ran=True) == {"start": 10, "seconds": 30}
-    assert tenure_of([*both, pod(bound=12)], ran=True) == {"start": 10}
-    assert tenure_of([pod(node=None)], ran=False)["seconds"] == 0
-    assert tenure_of([], ran=True) is None
+    assert bound_interval_of(both, ran=True) == {"start": 10, "seconds": 30}
+    assert bound_interval_of([*both, pod(bound=12)], ran=True) == {"start": 10}
+    assert bound_interval_of([pod(node=None)], ran=False)["seconds"] == 0
+    assert bound_interval_of([], ran=True) is None
 
 
 def test_time_with_no_worker_is_not_counted_once_the_pod_has_ended(installation, cluster, tmp_path):

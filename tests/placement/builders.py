@@ -2,7 +2,7 @@
 
 from broker.model.accelerator import parse_accelerator
 from workers.placement.capacity import Capacity
-from workers.placement.requirements import demand_of
+from workers.placement.requirements import requirements_of
 
 GPU = "nvidia.com/gpu"
 PRODUCT = "nvidia.com/gpu.product"
@@ -52,7 +52,7 @@ def pin(name):
 
 def ask(accelerator=None, *, cpus=1, memory="1G", spot=False, **spec):
     wanted = parse_accelerator(accelerator) if accelerator else None
-    return demand_of({"containers": [container(cpus, memory)], **spec}, wanted, spot=spot)
+    return requirements_of({"containers": [container(cpus, memory)], **spec}, wanted, spot=spot)
 
 
 def picture(*manifests):

@@ -99,7 +99,7 @@ def test_a_cluster_without_nodes_is_later():
 
 def test_hardware_seen_lately_counts_once():
     capacity = picture(node("cpu"), node("gpu", "L4", unschedulable=True))
-    seen = json.loads(json.dumps([each.machine.manifest() for each in capacity.nodes()]))
+    seen = json.loads(json.dumps([each.info.manifest() for each in capacity.nodes()]))
     assert judge(capacity, ask("L4:4"), 2, also=seen).fit == "never"
     capacity.remove_node("gpu")
     assert judge(capacity, ask("L4:4")).fit == "never"

@@ -6,7 +6,7 @@ from broker.model.accelerator import parse_accelerator
 from tests.placement.builders import GPU, PRODUCT, affinity, container, node, picture, pod, taint
 from tests.support.waiting import eventually
 from workers.placement.fit import device_for
-from workers.placement.requirements import demand_of, tolerations_for
+from workers.placement.requirements import requirements_of, tolerations_for
 
 PODS = "/api/v1/namespaces/default/pods"
 
@@ -64,7 +64,7 @@ def test_placement_agrees_with_the_live_scheduler(cluster):
     ours = {}
     for case in cases:
         spec, accelerator = random_job(rng, case)
-        demand = demand_of(spec, accelerator)
+        demand = requirements_of(spec, accelerator)
         ours[case] = capacity.place(demand) is not None
         device = device_for(capacity, demand)
         spec["containers"][0]["resources"]["limits"] = {device.resource: str(device.count)}

@@ -7,12 +7,12 @@ from tests.placement.builders import GPU, PRODUCT, node
 from workers.placement.capacity import Capacity
 from workers.placement.fit import judge
 from workers.placement.node_history import REMEMBERED_SECONDS, START_UP_SECONDS, NodeHistory
-from workers.placement.nodes import Machine
-from workers.placement.requirements import demand_of
+from workers.placement.nodes import NodeInfo
+from workers.placement.requirements import requirements_of
 
 LONG_AGO = -10_000
 H100 = {PRODUCT: "NVIDIA-H100-80GB-HBM3"}
-WANTED = demand_of({}, parse_accelerator("H100:8"))
+WANTED = requirements_of({}, parse_accelerator("H100:8"))
 
 
 def version(labels=H100, gpus=8, taint=None):
@@ -27,7 +27,7 @@ def after(*versions, created=LONG_AGO):
     capacity, history = Capacity(), NodeHistory()
     for now, manifest in versions:
         capacity.put_node(manifest)
-        history.put(Machine.of(manifest), created, now)
+        history.put(NodeInfo.of(manifest), created, now)
     return capacity, history
 
 
@@ -62,7 +62,7 @@ def test_nothing_is_kept_of_a_node_that_has_only_gained():
 
 def test_a_successor_reads_what_was_stored_and_what_release_1_stored():
     _, history = after((0, version()), (100, version({})))
-    of_release_1 = {"a": {"node": Machine.of(version()).manifest()}}
+    of_release_1 = {"a": {"node": NodeInfo.of(version()).manifest()}}
     for records in (json.loads(json.dumps(history.records("a"))), of_release_1):
         capacity, successor = after((200, version({})))
         successor.load(records, 200)

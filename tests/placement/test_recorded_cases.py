@@ -6,7 +6,7 @@ from pathlib import Path
 from broker.model.accelerator import Accelerator
 from workers.placement.capacity import Capacity
 from workers.placement.fit import judge
-from workers.placement.requirements import demand_of
+from workers.placement.requirements import requirements_of
 
 LINES = Path(__file__).with_name("fit-cases.jsonl").read_text().splitlines()
 CASES = [json.loads(line) for line in LINES]
@@ -21,7 +21,7 @@ def demand_in(case):
         "nodeSelector": job["node_selector"],
         "tolerations": job.get("tolerations"),
     }
-    return demand_of(spec, Accelerator(name=name, count=int(count)))
+    return requirements_of(spec, Accelerator(name=name, count=int(count)))
 
 
 def verdict(case, pods):

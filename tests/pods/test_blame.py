@@ -3,11 +3,11 @@
 import pytest
 
 from workers.config.context import ContextSettings
-from workers.outcomes.attempt_outcome import in_hindsight, verdict_of
+from workers.outcomes.attempt_outcome import final_outcome, outcome_of
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import view_of
-from workers.outcomes.progress import Remark
-from workers.outcomes.timeouts import Patience
+from workers.outcomes.progress import PodEvent
+from workers.outcomes.timeouts import PodTimeouts
 
 SCRIPT, COMMAND = ["/bin/sh", "-c", "...", "broker", "", "train"], ["python", "train.py"]
 RUNNING = {"running": {}}
@@ -124,7 +124,7 @@ def test_a_reboot_is_not_the_jobs_fault(container):
 def test_a_container_that_cannot_be_started_or_created(message, kind):
     assert view(ended(128, "StartError", message=message), phase="Failed").outcome.kind == kind
     stuck = view({"waiting": {"reason": "CreateContainerError", "message": message}})
-    assert Patience(ContextSettings(), pinned=True).deadline(stuck, 0)[1].kind == kind
+    assert PodTimeouts(ContextSettings(), pinned=True).deadline(stuck, 0)[1].kind == kind
 
 
 @pytest.mark.parametrize(
@@ -144,20 +144,20 @@ def test_a_container_that_cannot_be_started_or_created(message, kind):
     ],
 )
 def test_how_long_a_pod_may_take_to_start(waiting, events, wanted):
-    patience = Patience(ContextSettings(), pinned=True)
+    patience = PodTimeouts(ContextSettings(), pinned=True)
     for text, time in events:
-        patience.hear("p0", Remark(text.partition(":")[0], text, time=time))
+        patience.hear("p0", PodEvent(text.partition(":")[0], text, time=time))
     pod = view({"waiting": {"reason": waiting.partition(":")[0], "message": waiting}})
     seconds, outcome = patience.deadline(pod, 0)
     assert (seconds, outcome.kind) == wanted
 
 
 def test_all_ranks_are_stopped_as_soon_as_one_is_being_deleted():
-    outcome = verdict_of([view(RUNNING), view(RUNNING, metadata=deleted(5), rank=1)])
+    outcome = outcome_of([view(RUNNING), view(RUNNING, metadata=deleted(5), rank=1)])
     assert (*gist(outcome), outcome.rank) == ("interrupted", "PodLost", 1)
 
 
 def test_a_rank_that_missed_a_rebooting_peer_is_not_the_cause():
     ranks = [view(ended(1)), view(ended(255, "Unknown", 50), metadata=deleted(11), rank=1)]
-    outcome = in_hindsight(Outcome("failed", "Error"), ranks, {"p1"})
+    outcome = final_outcome(Outcome("failed", "Error"), ranks, {"p1"})
     assert gist(outcome) == ("interrupted", "NodeRebooted")

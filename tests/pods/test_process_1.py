@@ -23,13 +23,13 @@ from tests.jobs.programs import (
 )
 from tests.support.requirements import unavailable
 from tests.support.waiting import eventually
-from workers.config.context import ContextSettings, Site
-from workers.manifests.inputs import PodOrder
+from workers.config.context import ContextConfig, ContextSettings
+from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 from workers.sandbox.agent.environment import command_line
 from workers.sandbox.processes import Process
 
-SITE = Site("broker", "east", "default", "image", ContextSettings())
+SITE = ContextConfig("broker", "east", "default", "image", ContextSettings())
 TOOLS = "cat sed sleep env tee grep head yes timeout mkdir chmod basename"
 
 
@@ -52,7 +52,7 @@ class Image:
         home.mkdir()
         if bashrc is not None:
             (home / ".bashrc").write_text(bashrc)
-        pod = final_pod(PodOrder(SITE, "ada", spec, options_of(spec.resources)[0]), None, None)
+        pod = final_pod(PodInputs(SITE, "ada", spec, options_of(spec.resources)[0]), None, None)
         main = pod["spec"]["containers"][0]
         argv = [word.replace("/bin/sh", f"{self._bin}/sh") for word in command_line(main, {})]
         env = {each["name"]: each.get("value", "") for each in main["env"]}

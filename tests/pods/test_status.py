@@ -10,7 +10,7 @@ from workers.config.context import ContextSettings
 from workers.outcomes.next_state import settlement_of
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import view_of
-from workers.outcomes.timeouts import Patience
+from workers.outcomes.timeouts import PodTimeouts
 
 STATUSES = Path(__file__).with_name("statuses")
 LABELS = {"broker/install": "ours", "broker/job": "j", "broker/attempt": "1"}
@@ -127,7 +127,9 @@ def test_a_bad_result_is_dropped_with_a_message(text):
     ],
 )
 def test_no_stage_before_the_start_lasts_for_ever(name, pinned, wanted):
-    seconds, outcome = Patience(ContextSettings(), pinned=pinned).deadline(view(recorded(name)), 0)
+    seconds, outcome = PodTimeouts(ContextSettings(), pinned=pinned).deadline(
+        view(recorded(name)), 0
+    )
     assert (seconds, outcome.kind, outcome.reason) == wanted
 
 

@@ -3,9 +3,9 @@ import pytest
 from broker.jobfiles import read_jobs
 from broker.model.options import options_of
 from workers.admin.config_file import read_settings
-from workers.cluster.selection import site_of
+from workers.cluster.selection import config_of
 from workers.kube.auth.contexts import KubeContext
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 
 
 @pytest.fixture
@@ -16,8 +16,8 @@ def order(tmp_path):
         (tmp_path / "job.yaml").write_text(f"run: echo\n{job}")
         (tmp_path / "workers.yaml").write_text(workers)
         settings = read_settings(str(tmp_path / "workers.yaml"))
-        site = site_of(settings, KubeContext("east", "", "default", ""), "broker")
+        site = config_of(settings, KubeContext("east", "", "default", ""), "broker")
         [spec] = read_jobs([str(tmp_path / "job.yaml")], overrides)
-        return PodOrder(site, "ada", spec, options_of(spec.resources)[0], secrets)
+        return PodInputs(site, "ada", spec, options_of(spec.resources)[0], secrets)
 
     return make

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from broker.model.job import JobSpec
 from broker.model.options import options_of
 from tests.placement.builders import node, picture
-from workers.config.context import ContextSettings, Site
+from workers.config.context import ContextConfig, ContextSettings
 from workers.config.policy import Policy
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
-from workers.manifests.policy import PodRefused, vetted_draft
+from workers.manifests.policy import PodRefused, validated_pod
 from workers.placement.fit import judge
-from workers.placement.requirements import demand_of
+from workers.placement.requirements import requirements_of
 
 POD = yaml.safe_load("""
 metadata: {labels: {a: b}, annotations: {a: b}, finalizers: [a]}
@@ -39,7 +39,7 @@ spec:
         nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Gt, values: ["1"]}]}]
 """)
 ANYTHING_GOES = Policy(**dict.fromkeys(Policy.model_fields.keys() - {"hook", "max_scratch"}, True))
-SITE = Site("broker", "east", "default", "image", ContextSettings(), ANYTHING_GOES)
+SITE = ContextConfig("broker", "east", "default", "image", ContextSettings(), ANYTHING_GOES)
 WORDS = st.sampled_from(["name", "main", "cpu", "key", "", "1e400", "-1"]) | st.text(max_size=3)
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | WORDS,
@@ -65,15 +65,15 @@ def test_any_value_anywhere_gives_a_pod_or_a_refusal(path, value, nodes):
     inner[path[-1]] = value
     config = {"kubernetes": {"pod_config": pod_config}}
     spec = JobSpec(run="true", num_nodes=nodes, resources={"accelerators": "L4"}, config=config)
-    order = PodOrder(SITE, "ada", spec, options_of(spec.resources)[0])
+    order = PodInputs(SITE, "ada", spec, options_of(spec.resources)[0])
     try:
-        draft = vetted_draft(order)
+        draft = validated_pod(order)
     except PodRefused as refusal:
         reason = refusal.reason
     else:
         reason = None
         capacity = picture(node("n", "NVIDIA-L4", labels={"a": "b"}))
-        demand = demand_of(draft["spec"], order.option.accelerator)
+        demand = requirements_of(draft["spec"], order.option.accelerator)
         slots = capacity.place(demand, nodes)
         assert (judge(capacity, demand, nodes).fit == "now") == bool(slots)
         # What passed the vetting is not refused after it was claimed.

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from broker.errors import InvalidInput
-from broker.store.secret_refs import Holding
+from broker.store.secret_refs import SecretRef
 from tests.placement.builders import node, picture
 from tests.policy.texts import admin, main, own
 from workers.manifests.pod import final_pod
-from workers.manifests.policy import PodRefused, vetted_draft
-from workers.placement.placing import Ground, plan_for
+from workers.manifests.policy import PodRefused, validated_pod
+from workers.placement.placing import ClusterState, place_job
 from workers.scheduler.lines import shape_of
 
 FILE = """
@@ -68,11 +68,11 @@ def variables(pod):
 
 
 def shape(order):
-    return shape_of(order.site, order.owner, order.spec)
+    return shape_of(order.config, order.owner, order.spec)
 
 
 def test_each_merge_rule_across_file_context_and_job(order):
-    pod = vetted_draft(order(JOB, FILE))
+    pod = validated_pod(order(JOB, FILE))
     made = pod["spec"]
     first, side = made["containers"]
     assert pod["metadata"]["labels"] == {"a": "file", "b": "context", "c": "job", "d": "true"}
@@ -97,20 +97,20 @@ def test_each_merge_rule_across_file_context_and_job(order):
 def test_the_order_of_variables(order):
     names = ("NUM_NODES", "SKYPILOT_USER", "SKYPILOT_TASK_ID")
     env = ", ".join(f"{{name: {name}, value: pod}}" for name in names)
-    secret = Holding("s", "east", 1, "env", names[1:])
+    secret = SecretRef("s", "east", 1, "env", names[1:])
     job = main(f"env: [{env}]") + "envs: {SKYPILOT_TASK_ID: $(job)}"
-    found = variables(vetted_draft(order(job, secrets=[secret])))
+    found = variables(validated_pod(order(job, secrets=[secret])))
     assert [found[name] for name in ("RANK", *names)] == ["0", "pod", "reference", "$$(job)"]
 
 
 def test_the_administrators_pull_secrets_leave_the_owners(order):
-    secret = Holding("hub", "east", 1, "registry", (".dockerconfigjson",))
-    pod = vetted_draft(order("", admin("imagePullSecrets: [{name: all}]"), [secret]))
+    secret = SecretRef("hub", "east", 1, "registry", (".dockerconfigjson",))
+    pod = validated_pod(order("", admin("imagePullSecrets: [{name: all}]"), [secret]))
     assert [each["name"][:3] for each in pod["spec"]["imagePullSecrets"]] == ["all", "bro"]
 
 
 def test_the_fit_check_sees_a_sidecar(order):
-    ground = Ground(picture(node("n", cpus=4)))
+    ground = ClusterState(picture(node("n", cpus=4)))
     sidecar = admin("containers: [{name: s, image: i, resources: {requests: {cpu: 3}}}]")
     assert shape(order("resources: {cpus: 2}")).answer(ground, (), None).fit == "now"
     assert shape(order("resources: {cpus: 2}", sidecar)).answer(ground, (), None).fit == "never"
@@ -126,7 +126,7 @@ def test_the_fit_check_sees_a_sidecar(order):
     ],
 )
 def test_shm_size(order, job, sizes):
-    volumes = vetted_draft(order(job))["spec"].get("volumes", ())
+    volumes = validated_pod(order(job))["spec"].get("volumes", ())
     assert [int(each["emptyDir"]["sizeLimit"]) for each in volumes] == sizes
 
 
@@ -141,12 +141,12 @@ def test_shm_size(order, job, sizes):
 )
 def test_a_kueue_queue_unpins(order, job, workers, pinned):
     candidates = shape(order(job, workers)).candidates
-    assert plan_for(Ground(picture(node("n"))), candidates, 1).pinned == pinned
+    assert place_job(ClusterState(picture(node("n"))), candidates, 1).pinned == pinned
 
 
 def test_a_wrong_type_is_named(order):
     with pytest.raises(PodRefused, match=r"spec.containers\[0\].env: must be a list"):
-        vetted_draft(order(main("env: {A: b}")))
+        validated_pod(order(main("env: {A: b}")))
 
 
 def test_the_manuals_examples(order, tmp_path):

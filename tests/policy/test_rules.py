@@ -4,7 +4,7 @@ import pytest
 
 from tests.policy.texts import admin, main, own, spec
 from workers.manifests import naming
-from workers.manifests.policy import PodRefused, vetted_draft
+from workers.manifests.policy import PodRefused, validated_pod
 
 IN_A_CONTAINER = [
     ("privileged", "securityContext: {privileged: true}"),
@@ -61,7 +61,7 @@ ADMINISTRATORS = admin("""
 
 def refused(order, rule):
     with pytest.raises(PodRefused, match=f"policy.{rule} does not allow") as refusal:
-        vetted_draft(order)
+        validated_pod(order)
     assert refusal.value.reason == "PolicyRefused"
 
 
@@ -70,7 +70,7 @@ def test_refused_until_granted(order, rules, job):
     for rule in rules.split():
         refused(order(job), rule)
     grants = ", ".join(f"{rule}: true" for rule in rules.split())
-    assert vetted_draft(order(job, f"policy: {{{grants}}}")) != vetted_draft(order())
+    assert validated_pod(order(job, f"policy: {{{grants}}}")) != validated_pod(order())
 
 
 @pytest.mark.parametrize(
@@ -91,15 +91,15 @@ def test_refused_until_granted(order, rules, job):
     ],
 )
 def test_what_the_administrator_added_is_not_the_jobs_to_reuse(order, rule, job):
-    assert vetted_draft(order(main("workingDir: /w"), ADMINISTRATORS))["spec"]["volumes"]
+    assert validated_pod(order(main("workingDir: /w"), ADMINISTRATORS))["spec"]["volumes"]
     refused(order(job, ADMINISTRATORS), rule)
 
 
 def test_patterns(order):
     policy = "policy: {host_paths: [/data/*], images: [ours/*], secrets: ['*'], claims: false}"
     volume = "volumes: [{name: v, hostPath: {path: %s}}]"
-    vetted_draft(order(spec(volume % "/data/a"), policy))
-    vetted_draft(order("resources: {image_id: 'docker:ours/a'}", policy))
+    validated_pod(order(spec(volume % "/data/a"), policy))
+    validated_pod(order("resources: {image_id: 'docker:ours/a'}", policy))
     refused(order(spec(volume % "/data/../etc"), policy), "host_paths")
     refused(order("resources: {image_id: 'docker:theirs/a'}", policy), "images")
     refused(order(spec("initContainers: [{name: i, image: theirs/a}]"), policy), "images")

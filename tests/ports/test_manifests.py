@@ -7,8 +7,8 @@ from broker import InvalidInput, JobSpec
 from broker.model.options import options_of
 from tests.test_readme import blocks
 from workers.admin.config_file import read_settings
-from workers.config.context import Site
-from workers.manifests.inputs import PodOrder
+from workers.config.context import ContextConfig
+from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused
 from workers.manifests.ports import endpoints_of, exposing
@@ -20,8 +20,8 @@ def order_of(tmp_path, text, context="east", **job):
     (tmp_path / "workers.yaml").write_text(text)
     settings, spec = read_settings(str(tmp_path / "workers.yaml")), JobSpec(**job)
     own, metadata = settings.kubernetes.of(context), settings.kubernetes.metadata_of(context)
-    site = Site("ours", context, "ml", "image", own, settings.policy, metadata=metadata)
-    return PodOrder(site, "ada", spec, options_of(spec.resources)[0])
+    site = ContextConfig("ours", context, "ml", "image", own, settings.policy, metadata=metadata)
+    return PodInputs(site, "ada", spec, options_of(spec.resources)[0])
 
 
 def test_with_a_domain_each_port_has_a_host_name(tmp_path):

@@ -10,7 +10,7 @@ from tests.jobs.stories import FOR_EVER, Gate, no_pod_is_left, pods_of
 from tests.ports.objects import INGRESSES, SERVICES, nothing_is_left, objects_of
 from tests.support.waiting import eventually
 from workers.cluster.permissions import permissions_for
-from workers.config.context import ContextSettings, Site
+from workers.config.context import ContextConfig, ContextSettings
 
 QUOTAS = "/api/v1/namespaces/default/resourcequotas"
 
@@ -37,7 +37,7 @@ def give_address(cluster, collection, manifest, **address):
 
 
 def with_rights_of(mode, cluster, tmp_path):
-    site = Site("any", "east", "default", "image", ContextSettings(ports=mode))
+    site = ContextConfig("any", "east", "default", "image", ContextSettings(ports=mode))
     token = token_with(cluster, "default", permissions_for(site))
     return write_kubeconfig(tmp_path / mode, {"east": way_to(cluster, token=token)})
 

@@ -4,7 +4,7 @@ from tests.jobs.stories import no_pod_is_left, pod_of
 from tests.logs.stories import Following, cut, numbers, once_it_says, texts
 from tests.real_node.test_jobs import job, start
 from tests.support.waiting import eventually
-from workers.logs.lines import LONGEST_LINE
+from workers.logs.lines import MAX_LINE
 
 COUNTER = """exec python3 -uc '
 import itertools, signal, sys, time
@@ -19,7 +19,7 @@ sys.stdout.write("last words")
 '"""
 # The runtime cuts the line inside the value.
 TELLER = f"""
-python3 -c 'import os; print("x" * {LONGEST_LINE - 4} + os.environ["TOKEN"] + "y" * 40000)'
+python3 -c 'import os; print("x" * {MAX_LINE - 4} + os.environ["TOKEN"] + "y" * 40000)'
 echo "$SKYPILOT_NODE_RANK $TOKEN"
 sleep 600 & wait
 """
@@ -44,8 +44,8 @@ def test_following_masking_and_saving(installation, real_node):
     counting, retrying = Following(client, counter), Following(client, failing)
     for rank in (0, 1):
         told = once_it_says(client, gang, f"{rank} ***", rank=rank)
-    assert "".join(told[:-1]) == "x" * (LONGEST_LINE - 4) + "***" + "y" * 40000
-    assert max(map(len, told)) == LONGEST_LINE
+    assert "".join(told[:-1]) == "x" * (MAX_LINE - 4) + "***" + "y" * 40000
+    assert max(map(len, told)) == MAX_LINE
     assert texts(client, gang, tail=1) == ["0 ***", "1 ***"]
     client.create_secret("hf", {"TOKEN": "second-token"})
     counting.until("1001")

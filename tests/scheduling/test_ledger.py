@@ -7,9 +7,9 @@ import pytest
 from broker.query.obstacles import place_in_line
 from broker.store.connection import Connection
 from workers.accelerators.offers import Device
-from workers.ledger.attempts import Placement
+from workers.ledger.attempts import PlacementRecord
 
-TWO_GPUS = Placement(0, ["node-1"], [Device("nvidia.com/gpu", "L4", "nvidia", 2)])
+TWO_GPUS = PlacementRecord(0, ["node-1"], [Device("nvidia.com/gpu", "L4", "nvidia", 2)])
 
 
 async def test_a_limit_holds_when_contexts_claim_at_once_and_an_end_wakes_them(bench):

@@ -5,16 +5,18 @@ from collections import Counter
 
 import pytest
 
-from benchmarks.simulator import Context, Job, Simulation, Terms, demand_for
+from benchmarks.simulator import Context, Job, OwnerQuota, Simulation, demand_for
 from tests.placement.builders import ask, node
-from workers.queueing.cycle import Rules
+from workers.queueing.cycle import SchedulerConfig
 
 ONE, FOUR, EIGHT, PLAIN = (demand_for(gpus) for gpus in (1, 4, 8, 0))
 
 
 def context(*sizes, name="n", reserve_after=60, cpus=64, **terms):
     nodes = [node(f"{name}{n}", "L4", gpus, cpus=cpus) for n, gpus in enumerate(sizes)]
-    return Context(nodes, Rules(lambda owner: terms.get(owner, Terms()), reserve_after))
+    return Context(
+        nodes, SchedulerConfig(lambda owner: terms.get(owner, OwnerQuota()), reserve_after)
+    )
 
 
 def stream(demand=ONE, every=10, seconds=70, until=3000, **fields):
@@ -35,7 +37,9 @@ def test_gpu_time_follows_weight_where_counts_cannot(clusters, scale, lag):
         for owner, length in (("bob", 3), ("ada", 1))
         for _ in range(200 * gpus)
     ]
-    contexts = [context(*sizes, name=f"c{n}", ada=Terms(2)) for n, sizes in enumerate(clusters)]
+    contexts = [
+        context(*sizes, name=f"c{n}", ada=OwnerQuota(2)) for n, sizes in enumerate(clusters)
+    ]
     Simulation(*contexts, lag=lag).run(jobs, until=(end := 200 * scale))
     ada, bob = (gpu_time(jobs, owner, 0, end) for owner in ("ada", "bob"))
     assert ada / bob == pytest.approx(2, rel=0.05)
@@ -50,13 +54,15 @@ def test_reservations_do_not_upset_the_shares(sizes):
         for owner, demand in zip(("ada", "bob"), sizes, strict=True)
         for _ in range(2400 // demand.units)
     ]
-    Simulation(context(8, 8, ada=Terms(2))).run(jobs, until=15_000)
+    Simulation(context(8, 8, ada=OwnerQuota(2))).run(jobs, until=15_000)
     ada, bob = (gpu_time(jobs, owner, 0, 15_000) for owner in ("ada", "bob"))
     assert ada / bob == pytest.approx(2, rel=0.05)
 
 
 def test_a_reservation_of_one_model_leaves_another_free_to_be_reserved():
-    east = Context([node("a", "L4", 4), node("b", "A100", 4)], Rules(lambda _: Terms(), 60))
+    east = Context(
+        [node("a", "L4", 4), node("b", "A100", 4)], SchedulerConfig(lambda _: OwnerQuota(), 60)
+    )
     jobs = [Job(ask(f"{model}:{gpus}"), 500) for gpus in (1, 4) for model in ("L4", "A100")]
     Simulation(east).run(jobs, until=100)
     assert [each.nodes for each in east.scheduler.reservations.values()] == [["a"], ["b"]]
@@ -122,7 +128,7 @@ def test_one_context_reserves_and_only_what_the_job_needs():
 
 def test_a_job_at_its_limit_reserves_no_nodes_but_is_not_passed_for_ever():
     large, others = Job(FOUR, 10, 100), Job(EIGHT, 10, 200, "bob")
-    east = context(8, 8, ada=Terms(max_gpus=4))
+    east = context(8, 8, ada=OwnerQuota(max_gpus=4))
 
     def check():
         assert not any(each.demand == FOUR for each in east.scheduler.reservations.values())
@@ -135,8 +141,8 @@ def test_a_job_at_its_limit_reserves_no_nodes_but_is_not_passed_for_ever():
 @pytest.mark.parametrize("seed", range(20))
 def test_nothing_is_overbooked_no_limit_is_passed_and_every_job_starts_whole(seed):
     rng = random.Random(seed)
-    terms = {"ada": Terms(2, 8), "bob": Terms(1, 12), "eve": Terms()}
-    rules = Rules(terms.get, rng.choice([5, 50]))
+    terms = {"ada": OwnerQuota(2, 8), "bob": OwnerQuota(1, 12), "eve": OwnerQuota()}
+    rules = SchedulerConfig(terms.get, rng.choice([5, 50]))
     sizes = {"a": ("L4", 4), "b": ("L4", 4), "c": ("A100", 8), "d": ("A100", 4), "e": ("T4", 2)}
     nodes = [node(name, *size, cpus=16) for name, size in sizes.items()]
     shapes = [(None, 1), (None, 3), ("GPU:1", 1), ("GPU:2", 3), ("L4:4", 2), ("A100:8", 1)]

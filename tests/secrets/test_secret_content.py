@@ -4,7 +4,7 @@ import pytest
 
 from broker import InvalidInput
 from broker.jobfiles.secret_files import from_directory, from_file
-from broker.model.secrets import MOST_SECRET_BYTES, content_of
+from broker.model.secrets import MAX_SECRET_BYTES, content_of
 from tests.support.ssh_keys import new_key
 
 
@@ -24,7 +24,7 @@ def test_ssh_keys(tmp_path, options):
     [
         *(("default", {k: b""}, "relative path") for k in ("../a", "/a", "a/./b", "a b", "..a")),
         ("default", {"a": b"", "a/b": b""}, "both a file and a folder"),
-        ("default", {"a": bytes(MOST_SECRET_BYTES + 1)}, "limits a secret"),
+        ("default", {"a": bytes(MAX_SECRET_BYTES + 1)}, "limits a secret"),
         ("env", {"A": b"\xff"}, "UTF-8"),
         ("env", {}, "holds nothing"),
         ("s3", {"TOKEN": b"x"}, "AWS_"),

@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 from broker import Job, Refused
-from broker.cli.export import MOST_COLUMNS, cell, write_csv
+from broker.cli.export import MAX_COLUMNS, cell, write_csv
 
 JOB = Job(id="a", owner="ada", state="succeeded").model_dump()
 
@@ -44,7 +44,7 @@ def test_control_codes_are_spelt_out():
 def test_too_many_columns_are_refused_before_anything_is_printed():
     output = io.StringIO()
     with pytest.raises(Refused, match="columns"):
-        write_csv([JOB | {"result": dict.fromkeys(range(MOST_COLUMNS))}], output)
+        write_csv([JOB | {"result": dict.fromkeys(range(MAX_COLUMNS))}], output)
     assert output.getvalue() == ""
 
 

@@ -5,9 +5,9 @@ import pytest
 from broker import JobSpec
 from broker.model.options import options_of
 from workers.admin.config_file import read_settings
-from workers.cluster.selection import site_of
+from workers.cluster.selection import config_of
 from workers.kube.auth.contexts import KubeContext
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 
 IN_EITHER_PLACE = ["kubernetes: %s", "kubernetes: {context_configs: {east: %s}}"]
@@ -25,9 +25,9 @@ def read(tmp_path):
 @pytest.mark.parametrize("place", IN_EITHER_PLACE)
 def test_a_null_in_pod_config_removes_the_field(read, place):
     settings = read(place % "{pod_config: {metadata: , spec: {enableServiceLinks: null}}}")
-    site = site_of(settings, KubeContext("east", "", "default", ""), "broker")
+    site = config_of(settings, KubeContext("east", "", "default", ""), "broker")
     spec = JobSpec(run="true")
-    pod = final_pod(PodOrder(site, "ada", spec, options_of(spec.resources)[0]), None, None)
+    pod = final_pod(PodInputs(site, "ada", spec, options_of(spec.resources)[0]), None, None)
     assert "enableServiceLinks" not in pod["spec"]
 
 

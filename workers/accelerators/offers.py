@@ -57,7 +57,7 @@ class Device:
     selector: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
-class Offer(NamedTuple):
+class AcceleratorOffer(NamedTuple):
     """One kind of accelerator on a node."""
 
     resource: str
@@ -72,7 +72,9 @@ class Offer(NamedTuple):
         return Device(self.resource, self.model, self.vendor, count, dict(self.selector))
 
 
-def offers_of(labels: Mapping[str, str], capacity: Mapping[str, int]) -> tuple[Offer, ...]:
+def offers_of(
+    labels: Mapping[str, str], capacity: Mapping[str, int]
+) -> tuple[AcceleratorOffer, ...]:
     """Reads each node by its own labels, so that conventions mix freely within a cluster."""
     offers = [
         _offer(labels, resource, vendor, installed)
@@ -92,7 +94,7 @@ def _vendor_of(resource: str) -> str | None:
     return _VENDORS.get(resource)
 
 
-def _not_yet_advertised(labels: Mapping[str, str]) -> tuple[Offer, ...]:
+def _not_yet_advertised(labels: Mapping[str, str]) -> tuple[AcceleratorOffer, ...]:
     """Cards that the labels count while the device plugin is down or still starting."""
     if installed := _number(labels, _COUNT_LABELS):
         for vendor, resource in RESOURCES.items():
@@ -102,7 +104,9 @@ def _not_yet_advertised(labels: Mapping[str, str]) -> tuple[Offer, ...]:
     return ()
 
 
-def _offer(labels: Mapping[str, str], resource: str, vendor: str, installed: int) -> Offer:
+def _offer(
+    labels: Mapping[str, str], resource: str, vendor: str, installed: int
+) -> AcceleratorOffer:
     model, keys = _model(labels, vendor)
     memory, multi_host = 0, False
     if vendor == "google":
@@ -120,7 +124,7 @@ def _offer(labels: Mapping[str, str], resource: str, vendor: str, installed: int
             model, keys = _sliced(labels, resource, model, keys)
         memory = 0 if names.is_slice(model) else names.memory_gb(model) or labelled
     selector = tuple((key, labels[key]) for key in keys if labels.get(key))
-    return Offer(resource, model, vendor, installed, selector, memory, multi_host)
+    return AcceleratorOffer(resource, model, vendor, installed, selector, memory, multi_host)
 
 
 def _model(labels: Mapping[str, str], vendor: str) -> tuple[str, list[str]]:
@@ -168,7 +172,7 @@ def _number(labels: Mapping[str, str], keys: tuple[str, ...]) -> int:
     return next((int(labels[key]) for key in keys if labels.get(key, "").isdecimal()), 0)
 
 
-class Wish(NamedTuple):
+class AcceleratorRequest(NamedTuple):
     """A request for accelerators, in the names that offers use."""
 
     model: str | None
@@ -178,7 +182,7 @@ class Wish(NamedTuple):
     at_least: bool = False
 
     @classmethod
-    def of(cls, accelerator: Accelerator) -> "Wish":
+    def of(cls, accelerator: Accelerator) -> "AcceleratorRequest":
         model, units = None, accelerator.count
         if accelerator.name:
             model, units = names.model_and_units(accelerator.name, units)
@@ -198,22 +202,24 @@ class Wish(NamedTuple):
 
 
 @lru_cache(maxsize=16384)
-def preference(wish: Wish, offer: Offer) -> int | None:
+def preference(accelerator: AcceleratorRequest, offer: AcceleratorOffer) -> int | None:
     """None if the offer is not what is wished for; otherwise lower is better."""
-    if offer.multi_host or wish.vendor not in (None, offer.vendor):
+    if offer.multi_host or accelerator.vendor not in (None, offer.vendor):
         return None
-    if wish.memory_gb is not None:
-        spare = offer.memory_gb - wish.memory_gb
-        return spare if spare == 0 or (spare > 0 and wish.at_least) else None
-    if wish.model in (None, names.ANY_GPU):
+    if accelerator.memory_gb is not None:
+        spare = offer.memory_gb - accelerator.memory_gb
+        return spare if spare == 0 or (spare > 0 and accelerator.at_least) else None
+    if accelerator.model in (None, names.ANY_GPU):
         return 0 if offer.vendor in ("nvidia", "amd") and not names.is_slice(offer.model) else None
-    if wish.model == offer.model or (wish.model == names.ANY_NEURON and offer.vendor == "aws"):
+    if accelerator.model == offer.model or (
+        accelerator.model == names.ANY_NEURON and offer.vendor == "aws"
+    ):
         return 0
-    return 1 if names.stands_in_for(offer.model, wish.model or "") else None
+    return 1 if names.stands_in_for(offer.model, accelerator.model or "") else None
 
 
-def right_size(wish: Wish, offer: Offer) -> bool:
+def right_size(accelerator: AcceleratorRequest, offer: AcceleratorOffer) -> bool:
     """A pod takes all of a host's TPU chips or none."""
-    return wish.units == offer.installed or (
-        wish.units < offer.installed and offer.vendor != "google"
+    return accelerator.units == offer.installed or (
+        accelerator.units < offer.installed and offer.vendor != "google"
     )

@@ -1,7 +1,7 @@
 """How a node that nobody has seen might be labelled, so that a pod can still ask for its model."""
 
 from workers.accelerators import conventions, names
-from workers.accelerators.offers import Device, Wish
+from workers.accelerators.offers import AcceleratorRequest, Device
 
 Labels = dict[str, list[str]]
 """A node must have all of these keys, each with one of its values."""
@@ -39,15 +39,15 @@ _SLICING = {
 _TPU_TOPOLOGIES = {1: "1x1", 4: "2x2", 8: "2x4"}
 
 
-def spellings_of(wish: Wish, autoscaler: str | None = None) -> list[Labels]:
+def spellings_of(accelerator: AcceleratorRequest, autoscaler: str | None = None) -> list[Labels]:
     """Alternatives, the autoscaler's own convention first. None at all if any card will do."""
-    models = _models(wish)
+    models = _models(accelerator)
     if not models:
         return []
     values: Labels = {}
     for model in models:
         if names.known_vendor(model) == "google":
-            return [_tpu(model, wish.units)]
+            return [_tpu(model, accelerator.units)]
         for key, spelt in _values(model).items():
             values.setdefault(key, []).extend(value for value in spelt if _is_label(value))
     keys = sorted(
@@ -72,19 +72,22 @@ def rules_against_slices(device: Device) -> list[dict[str, object]]:
     return [*rules, {"key": conventions.GKE_PARTITION, "operator": "DoesNotExist"}]
 
 
-def _models(wish: Wish) -> list[str]:
-    if wish.memory_gb is not None:
+def _models(accelerator: AcceleratorRequest) -> list[str]:
+    if accelerator.memory_gb is not None:
         sizes = {model: names.memory_gb(model) or 0 for model in names.KNOWN_CARDS}
         return [
             model
             for model, size in sizes.items()
-            if (size == wish.memory_gb or (wish.at_least and size > wish.memory_gb))
-            and wish.guess().vendor == names.known_vendor(model)
-        ] or [f"{wish.memory_gb}GB"]
-    if wish.model is None or wish.model in (names.ANY_GPU, names.ANY_NEURON):
+            if (
+                size == accelerator.memory_gb
+                or (accelerator.at_least and size > accelerator.memory_gb)
+            )
+            and accelerator.guess().vendor == names.known_vendor(model)
+        ] or [f"{accelerator.memory_gb}GB"]
+    if accelerator.model is None or accelerator.model in (names.ANY_GPU, names.ANY_NEURON):
         return []
-    larger = [card for card in names.KNOWN_CARDS if names.stands_in_for(card, wish.model)]
-    return list(dict.fromkeys([wish.model, *larger]))
+    larger = [card for card in names.KNOWN_CARDS if names.stands_in_for(card, accelerator.model)]
+    return list(dict.fromkeys([accelerator.model, *larger]))
 
 
 def _values(model: str) -> Labels:

@@ -8,7 +8,7 @@ from broker.store.address import Address
 from workers.admin.check_context import check_context
 from workers.admin.check_redis import check_redis
 from workers.admin.report import Finding, Report
-from workers.cluster.selection import Selection, site_of
+from workers.cluster.selection import Selection, config_of
 from workers.config.settings import Settings
 from workers.kube.auth.contexts import KubeContext
 
@@ -44,9 +44,9 @@ async def _check(
     context: KubeContext, settings: Settings, prefix: str, identities: Mapping[str, str]
 ) -> Report:
     try:
-        site = site_of(settings, context, prefix)
+        config = config_of(settings, context, prefix)
     except InvalidInput as error:
         return Report(
             "context", context.name, findings=[Finding(str(error), "mend the workers' file")]
         )
-    return await check_context(context, site, identities)
+    return await check_context(context, config, identities)

@@ -11,12 +11,12 @@ from broker.model.sealing import public_key_of
 from workers.admin.report import Finding, Report
 from workers.cluster.bootstrap import secret_of, stored_private_key
 from workers.cluster.permissions import Permission, permissions_for
-from workers.config.context import OWN_ACCOUNT, Site
+from workers.config.context import OWN_ACCOUNT, ContextConfig
 from workers.kube.api import Api
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.errors import ApiError, CredentialError, KubeError, NoAnswer
 from workers.ledger.lease import IdentityClash
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.owned_objects import collection_of
 from workers.manifests.pod import final_pod
 from workers.manifests.ports import exposing
@@ -27,28 +27,30 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _TIMEOUT_SECONDS = 5
 
 
-async def check_context(context: KubeContext, site: Site, identities: Mapping[str, str]) -> Report:
+async def check_context(
+    context: KubeContext, config: ContextConfig, identities: Mapping[str, str]
+) -> Report:
     report = Report("context", context.name)
     report.facts = {
         "server": context.server,
         "authentication": context.authentication,
-        "namespace": site.namespace,
+        "namespace": config.namespace,
         "missing_permissions": [],
         "gpus": None,
     }
     try:
         async with Api(
-            context, timeout=_TIMEOUT_SECONDS, strict_tls=site.settings.strict_tls
+            context, timeout=_TIMEOUT_SECONDS, strict_tls=config.settings.strict_tls
         ) as api:
-            missing = await _permissions(api, site, report)
+            missing = await _permissions(api, config, report)
             if not any(name.endswith(" nodes") for name in missing):
-                await _gpus(api, site, report)
+                await _gpus(api, config, report)
             if "create pods" not in missing:
-                await _trial_pod(api, site, report)
+                await _trial_pod(api, config, report)
             if not {"create services", "create ingresses"}.intersection(missing):
-                await _trial_ports(api, site, report)
+                await _trial_ports(api, config, report)
             if "get secrets" not in missing:
-                await _identity(api, site, identities)
+                await _identity(api, config, identities)
     except KubeError as error:
         report.reachable = report.reachable or isinstance(error, ApiError)
         report.findings.append(Finding(str(error), remedy_for(error, context)))
@@ -58,7 +60,7 @@ async def check_context(context: KubeContext, site: Site, identities: Mapping[st
     return report
 
 
-async def _permissions(api: Api, site: Site, report: Report) -> list[str]:
+async def _permissions(api: Api, config: ContextConfig, report: Report) -> list[str]:
     """Returns those that are missing, such as `create pods`."""
 
     async def allowed(permission: Permission, verb: str) -> bool:
@@ -68,14 +70,14 @@ async def _permissions(api: Api, site: Site, report: Report) -> list[str]:
             "group": permission.group,
             "resource": resource,
             "subresource": subresource,
-            "namespace": "" if permission.cluster_wide else site.namespace,
+            "namespace": "" if permission.cluster_wide else config.namespace,
         }
         review = await api.create(_REVIEWS, {"spec": {"resourceAttributes": attributes}})
         report.reachable = True
         return bool(review["status"]["allowed"])
 
     missing = []
-    for permission in permissions_for(site):
+    for permission in permissions_for(config):
         answers = await asyncio.gather(*(allowed(permission, verb) for verb in permission.verbs))
         verbs = [verb for verb, yes in zip(permission.verbs, answers, strict=True) if not yes]
         wide = (
@@ -85,7 +87,7 @@ async def _permissions(api: Api, site: Site, report: Report) -> list[str]:
         )
         missing += [f"{verb} {permission.resource}{wide}" for verb in verbs]
         if verbs:
-            report.findings.append(_lacking(permission, verbs, site.namespace))
+            report.findings.append(_lacking(permission, verbs, config.namespace))
     report.facts["missing_permissions"] = missing
     return missing
 
@@ -102,13 +104,13 @@ def _lacking(permission: Permission, verbs: list[str], namespace: str) -> Findin
     return Finding(problem, remedy)
 
 
-async def _gpus(api: Api, site: Site, report: Report) -> None:
+async def _gpus(api: Api, config: ContextConfig, report: Report) -> None:
     capacity = Capacity()
     async for page in api.pages("/api/v1/nodes"):
         for node in page["items"]:
             capacity.put_node(node)
     report.facts["gpus"] = found = {each.model: each.total for each in inventory(capacity)}
-    if not found and not site.settings.autoscaler:
+    if not found and not config.settings.autoscaler:
         remedy = "install the vendor's device plugin, or set `autoscaler` if nodes come on demand"
         report.findings.append(Finding("no node offers a GPU", remedy, "warning"))
     elif "GPU" in found:
@@ -117,20 +119,20 @@ async def _gpus(api: Api, site: Site, report: Report) -> None:
         report.findings.append(Finding(problem, remedy, "warning"))
 
 
-async def _trial_pod(api: Api, site: Site, report: Report) -> None:
+async def _trial_pod(api: Api, config: ContextConfig, report: Report) -> None:
     """A dry run meets what RBAC does not show: a missing namespace or account, or a webhook."""
     spec = JobSpec(run="true")
-    pod = final_pod(PodOrder(site, "check", spec, options_of(spec.resources)[0]), None, None)
+    pod = final_pod(PodInputs(config, "check", spec, options_of(spec.resources)[0]), None, None)
     if pod["spec"].get("serviceAccountName") == OWN_ACCOUNT:
         del pod["spec"]["serviceAccountName"]  # The worker has yet to make it.
     try:
-        await api.create(site.path("pods"), pod, dryRun="All", fieldValidation="Strict")
+        await api.create(config.path("pods"), pod, dryRun="All", fieldValidation="Strict")
     except ApiError as error:
         problem = f"a trial pod was refused: {error.message}"
         if "exceeded quota" in error.message:
             report.findings.append(Finding(problem, "jobs wait until it has room", "warning"))
         elif error.status == 404:
-            report.findings.append(Finding(problem, f"kubectl create namespace {site.namespace}"))
+            report.findings.append(Finding(problem, f"kubectl create namespace {config.namespace}"))
         elif "service account" in error.message:
             report.findings.append(
                 Finding(problem, "create the account, or correct remote_identity")
@@ -139,10 +141,10 @@ async def _trial_pod(api: Api, site: Site, report: Report) -> None:
             report.findings.append(Finding(problem, "set what the cluster demands in pod_config"))
 
 
-async def _trial_ports(api: Api, site: Site, report: Report) -> None:
+async def _trial_ports(api: Api, config: ContextConfig, report: Report) -> None:
     spec = JobSpec(run="true", resources={"ports": 8080})
-    for manifest in exposing(PodOrder(site, "check", spec, options_of(spec.resources)[0])):
-        path = collection_of(site, manifest["kind"])
+    for manifest in exposing(PodInputs(config, "check", spec, options_of(spec.resources)[0])):
+        path = collection_of(config, manifest["kind"])
         try:
             await api.create(path, manifest, dryRun="All", fieldValidation="Strict")
         except ApiError as error:
@@ -154,16 +156,16 @@ async def _trial_ports(api: Api, site: Site, report: Report) -> None:
             report.findings.append(finding)
 
 
-async def _identity(api: Api, site: Site, identities: Mapping[str, str]) -> None:
-    key = await stored_private_key(api, site)
+async def _identity(api: Api, config: ContextConfig, identities: Mapping[str, str]) -> None:
+    key = await stored_private_key(api, config)
     public = key and public_key_of(key)
-    if key is None and site.context in identities:
-        raise IdentityClash.no_key(site.context, secret_of(site))
-    if identities.get(site.context, public) != public:
-        raise IdentityClash.other_cluster(site.context)
+    if key is None and config.context in identities:
+        raise IdentityClash.no_key(config.context, secret_of(config))
+    if identities.get(config.context, public) != public:
+        raise IdentityClash.other_cluster(config.context)
     for name, identity in identities.items():
-        if identity == public and name != site.context:
-            raise IdentityClash.other_name(site.context, name)
+        if identity == public and name != config.context:
+            raise IdentityClash.other_name(config.context, name)
 
 
 def remedy_for(error: KubeError, context: KubeContext) -> str:

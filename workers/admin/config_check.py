@@ -6,10 +6,10 @@ from broker.errors import InvalidInput
 from broker.model.job import JobSpec
 from broker.model.options import options_of
 from broker.model.problems import Path, Problem
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.config.settings import Settings
 from workers.intake.hook import Hook
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused
 from workers.manifests.ports import exposing
@@ -38,11 +38,11 @@ def _problem_in(settings: Settings, context: str) -> Problem | None:
     above: Path = ("kubernetes",)
     within: Path = ("kubernetes", "context_configs", context)
     merged = shared.of(context).model_copy(update={"remote_identity": None})
-    site = Site("broker", context, "default", settings.default_image, merged)
-    if refusal := _refusal(site):
+    config = ContextConfig("broker", context, "default", settings.default_image, merged)
+    if refusal := _refusal(config):
         return Problem((*(within if own and own.pod_template else above), "pod_template"), refusal)
     for field, mode in (("service_template", "loadbalancer"), ("ingress_template", "ingress")):
-        if getattr(merged, field) and (refusal := _refusal_of_ports(site, mode)):
+        if getattr(merged, field) and (refusal := _refusal_of_ports(config, mode)):
             return Problem((*(within if own and getattr(own, field) else above), field), refusal)
     layers = [(above, shared.pod_config), *([(within, own.pod_config)] if own else ())]
     for place, pod_config in layers:
@@ -51,29 +51,29 @@ def _problem_in(settings: Settings, context: str) -> Problem | None:
         except Misshapen as error:
             return Problem((*place, "pod_config", *error.path), error.message)
     # A context may complete what the file began, so only the whole has to be a pod.
-    if refusal := _refusal(replace(site, overlays=shared.overlays_of(context))):
-        place = above if _refusal(replace(site, overlays=shared.overlays())) else within
+    if refusal := _refusal(replace(config, overlays=shared.overlays_of(context))):
+        place = above if _refusal(replace(config, overlays=shared.overlays())) else within
         return Problem((*place, "pod_config"), refusal)
     return None
 
 
-def _refusal_of_ports(site: Site, mode: str) -> str | None:
-    site = replace(site, settings=site.settings.model_copy(update={"ports": mode}))
+def _refusal_of_ports(config: ContextConfig, mode: str) -> str | None:
+    config = replace(config, settings=config.settings.model_copy(update={"ports": mode}))
     spec = JobSpec(run="true", resources={"ports": [80, 81]})
     try:
-        exposing(PodOrder(site, "owner", spec, options_of(spec.resources)[0]))
+        exposing(PodInputs(config, "owner", spec, options_of(spec.resources)[0]))
     except BrokenTemplate as error:
         return str(error)
     return None
 
 
-def _refusal(site: Site) -> str | None:
+def _refusal(config: ContextConfig) -> str | None:
     for spec in (
         JobSpec(run="true"),
         JobSpec(name="a", group="b", run="true", num_nodes=2, resources={"accelerators": "L4:1"}),
     ):
         try:
-            final_pod(PodOrder(site, "owner", spec, options_of(spec.resources)[0]), None, None)
+            final_pod(PodInputs(config, "owner", spec, options_of(spec.resources)[0]), None, None)
         except PodRefused as refusal:
             return str(refusal)
     return None

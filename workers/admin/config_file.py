@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from broker.errors import InvalidInput
 from broker.jobfiles.from_yaml import yaml_drafts
-from broker.jobfiles.raw_jobs import Draft, Flaw
+from broker.jobfiles.raw_jobs import ParseError, RawJob
 from broker.jobfiles.text import open_text, require_text
 from broker.model.problems import problems_of
 from workers.admin.config_check import first_problem
@@ -22,7 +22,7 @@ def read_settings(path: str | None) -> Settings:
             text = stream.read()
         require_text(text)
         draft = _only_draft(text)
-    except Flaw as flaw:
+    except ParseError as flaw:
         raise InvalidInput(flaw.describe(path)) from None
     try:
         fields = _without_blanks(draft.fields or {})
@@ -33,19 +33,19 @@ def read_settings(path: str | None) -> Settings:
         if (problem := first_problem(settings)) is None:
             return settings
         problems = [problem]
-    flaws = [Flaw(draft.line_of(each.path), each.message, each.path) for each in problems]
+    flaws = [ParseError(draft.line_of(each.path), each.message, each.path) for each in problems]
     raise InvalidInput([flaw.describe(path) for flaw in flaws])
 
 
-def _only_draft(text: str) -> Draft:
+def _only_draft(text: str) -> RawJob:
     drafts = []
     for found in yaml_drafts(text):
-        if isinstance(found, Flaw):
+        if isinstance(found, ParseError):
             raise found
         drafts.append(found)
     if len(drafts) > 1:
-        raise Flaw(1, "must be one map of settings")
-    return drafts[0] if drafts else Draft({}, lambda _: 1)
+        raise ParseError(1, "must be one map of settings")
+    return drafts[0] if drafts else RawJob({}, lambda _: 1)
 
 
 def _without_blanks(value: Any) -> Any:

@@ -5,26 +5,28 @@ from collections.abc import Coroutine, Sequence
 
 import structlog
 
-from workers.attempts.deps import Workbench
+from workers.attempts.deps import AttemptDeps
 from workers.ledger.contexts import ContextLedger
 from workers.outcomes.pod_status import PodView
-from workers.secrets.value_cache import Author
+from workers.secrets.value_cache import LogSource
 
 _log = structlog.get_logger()
 
 
-class Sweeper:
-    def __init__(self, bench: Workbench, contexts: ContextLedger, tasks: asyncio.TaskGroup) -> None:
-        self._bench = bench
+class PodCleaner:
+    def __init__(
+        self, deps: AttemptDeps, contexts: ContextLedger, tasks: asyncio.TaskGroup
+    ) -> None:
+        self._deps = deps
         self._contexts = contexts
         self._tasks = tasks
         self._taken: set[str] = set()
         self._unknown: set[str] = set()
 
-    def clear_up(self, author: Author, pods: Sequence[PodView], fence: float) -> None:
+    def clear_up(self, source: LogSource, pods: Sequence[PodView], fence: float) -> None:
         """After an attempt. Its pods' names stay taken for `fence` seconds."""
         self._taken.update(pod.uid for pod in pods if not pod.gone)
-        self._start(self._clear_up(author, pods, fence))
+        self._start(self._clear_up(source, pods, fence))
 
     def found(self, pod: PodView) -> None:
         """A pod with no attempt here: left by a worker that died, or by a stale create."""
@@ -47,33 +49,33 @@ class Sweeper:
             work.close()
 
     async def _look_into(self, pod: PodView) -> None:
-        ledger = self._bench.ledger
+        ledger = self._deps.ledger
         standing = await ledger.standing(pod.job_id, pod.attempt)
         if standing == "over":
-            await self._bench.scribe.save_left_over(pod)
+            await self._deps.log_saver.save_left_over(pod)
             await self._remove(pod, await ledger.fence_left(pod.job_id, pod.attempt))
         elif standing == "unknown":
             message = f"pod {pod.name} carries our labels, but Redis has no record of its attempt"
             _log.warning("unknown pod left alone", pod=pod.name)
             await self._contexts.note("context.unknown_pod", reason="UnknownPod", message=message)
             self._unknown.add(pod.uid)
-            self.found(self._bench.picture.pods.get(pod.name) or pod.vanished())
+            self.found(self._deps.cache.pods.get(pod.name) or pod.vanished())
 
-    async def _clear_up(self, author: Author, pods: Sequence[PodView], fence: float) -> None:
-        scribe = self._bench.scribe
-        await asyncio.gather(*(scribe.save(author, pod) for pod in pods))
-        scribe.dismiss(author)
+    async def _clear_up(self, source: LogSource, pods: Sequence[PodView], fence: float) -> None:
+        log_saver = self._deps.log_saver
+        await asyncio.gather(*(log_saver.save(source, pod) for pod in pods))
+        log_saver.unregister(source)
         for pod in pods:
             if not pod.gone:
                 self._start(self._remove(pod, fence))
 
     async def _remove(self, pod: PodView, fence: float) -> None:
         """Deleting stops it. Its name stays taken until the finalizer goes."""
-        calls = self._bench.calls
+        calls = self._deps.calls
         # No kubelet is there to say that it has stopped.
-        orphaned = pod.node is not None and self._bench.picture.node_state(pod.node) != "ready"
+        orphaned = pod.node is not None and self._deps.cache.node_state(pod.node) != "ready"
         if orphaned or not pod.deleting:
             await calls.delete(pod, force=orphaned)
         if pod.finalized:
             await asyncio.sleep(fence)
-            await calls.lift_finalizer(pod)
+            await calls.remove_finalizer(pod)

@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
 from broker.types import Json
-from workers.attempts.deps import Workbench
+from workers.attempts.deps import AttemptDeps
 from workers.backoff import Backoff
 from workers.kube.errors import KubeError
-from workers.ledger.attempts import Placement
-from workers.manifests.inputs import PodOrder
+from workers.ledger.attempts import PlacementRecord
+from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod, placeholder_pod
 from workers.manifests.policy import PodRefused
 from workers.outcomes.avoidance import Avoidance, prefer_other_nodes
@@ -21,7 +21,7 @@ class Creating(Protocol):
 
     pods: dict[str, PodView]
     cancelled: bool
-    placement: Placement
+    placement: PlacementRecord
     avoidance: Avoidance
 
 
@@ -33,77 +33,77 @@ class Creation:
 
     def __init__(
         self,
-        bench: Workbench,
+        deps: AttemptDeps,
         attempt: Creating,
         tell: Callable[[str, str], Awaitable[None]],
         *,
         inherited: bool,
     ) -> None:
-        self._bench = bench
+        self._deps = deps
         self._attempt = attempt
         self._tell = tell
         self._inherited = inherited
         self._in_doubt = False
 
-    async def run(self, orders: Sequence[PodOrder]) -> Outcome | None:
+    async def run(self, rank_inputs: Sequence[PodInputs]) -> Outcome | None:
         """None if every pod exists."""
         if self._inherited:
-            await self._doubt(orders[0])
-        outcome = await self._create_companions(orders[0])
-        for order in orders:
-            refusal = await self._create(order, abandoned=outcome is not None)
+            await self._doubt(rank_inputs[0])
+        outcome = await self._create_owned_objects(rank_inputs[0])
+        for inputs in rank_inputs:
+            refusal = await self._create(inputs, abandoned=outcome is not None)
             outcome = outcome or refusal
         if outcome is None:
-            self._bench.companions.tie_to(self._attempt.pods[orders[0].pod_name])
+            self._deps.owned_objects.tie_to(self._attempt.pods[rank_inputs[0].pod_name])
         return outcome
 
-    async def _create_companions(self, order: PodOrder) -> Outcome | None:
+    async def _create_owned_objects(self, inputs: PodInputs) -> Outcome | None:
         async def trouble(message: str) -> bool:
-            await self._doubt(order)
+            await self._doubt(inputs)
             await self._tell("CreateFailed", message)
             return not self._attempt.cancelled
 
         # If there is a pod, they were made before it.
         if self._attempt.pods or self._attempt.cancelled:
             return None
-        return await self._bench.companions.create(order, trouble, in_doubt=self._in_doubt)
+        return await self._deps.owned_objects.create(inputs, trouble, in_doubt=self._in_doubt)
 
-    async def _create(self, order: PodOrder, *, abandoned: bool) -> Outcome | None:
-        pods, calls, backoff = self._attempt.pods, self._bench.calls, Backoff()
-        while order.pod_name not in pods:
+    async def _create(self, inputs: PodInputs, *, abandoned: bool) -> Outcome | None:
+        pods, calls, backoff = self._attempt.pods, self._deps.calls, Backoff()
+        while inputs.pod_name not in pods:
             unwanted = abandoned or self._attempt.cancelled
             if unwanted and not self._in_doubt:
                 return CANCELLED
             try:
                 answer = await calls.create(
-                    placeholder_pod(order) if unwanted else self._pod(order)
+                    placeholder_pod(inputs) if unwanted else self._pod(inputs)
                 )
             except PodRefused as refusal:
                 answer = Outcome("failed", refusal.reason, str(refusal))
             except KubeError as error:
-                await self._doubt(order)
+                await self._doubt(inputs)
                 await self._tell("CreateFailed", f"cannot create the pod yet: {error}")
                 await backoff.sleep()
                 continue
             if isinstance(answer, Outcome):
                 # An earlier try may have got through, and be the very pod that fills the quota.
-                found = await calls.look_up(order.pod_name) if self._in_doubt else None
+                found = await calls.look_up(inputs.pod_name) if self._in_doubt else None
                 if found is None:
                     return CANCELLED if unwanted else answer
                 answer = found
-            pods.setdefault(order.pod_name, answer)
+            pods.setdefault(inputs.pod_name, answer)
         return None
 
-    async def _doubt(self, order: PodOrder) -> None:
+    async def _doubt(self, inputs: PodInputs) -> None:
         if not self._in_doubt:
             self._in_doubt = True
-            await self._bench.ledger.fence(order.job_id, order.attempt)
+            await self._deps.ledger.fence(inputs.job_id, inputs.attempt)
 
-    def _pod(self, order: PodOrder) -> Json:
+    def _pod(self, inputs: PodInputs) -> Json:
         placement = self._attempt.placement
-        node = placement.nodes[order.rank] if placement.nodes else None
-        device = placement.devices[order.rank]
-        pod = final_pod(order, device, node, nvidia_runtime=self._bench.nvidia_runtime)
+        node = placement.nodes[inputs.rank] if placement.nodes else None
+        device = placement.devices[inputs.rank]
+        pod = final_pod(inputs, device, node, nvidia_runtime=self._deps.nvidia_runtime)
         if node is None:
             prefer_other_nodes(pod, self._attempt.avoidance.nodes)
         return pod

@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass
 
-from workers.attempts.owned_objects import Companions
-from workers.attempts.upload_copy import Courier
-from workers.cluster.cache import Picture
+from workers.attempts.owned_objects import OwnedObjects
+from workers.attempts.upload_copy import UploadCopier
+from workers.cluster.cache import ClusterCache
 from workers.cluster.pod_calls import PodCalls
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.ledger.attempts import AttemptLedger
-from workers.logs.saver import Scribe
+from workers.logs.saver import LogSaver
 
 
 @dataclass(frozen=True)
-class Workbench:
-    site: Site
-    picture: Picture
+class AttemptDeps:
+    config: ContextConfig
+    cache: ClusterCache
     calls: PodCalls
     ledger: AttemptLedger
-    scribe: Scribe
-    companions: Companions
-    courier: Courier
+    log_saver: LogSaver
+    owned_objects: OwnedObjects
+    copier: UploadCopier
     nvidia_runtime: bool

@@ -9,13 +9,13 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from broker.types import Json
 from workers.backoff import Backoff
-from workers.cluster.owned_object_calls import CompanionCalls
+from workers.cluster.owned_object_calls import OwnedObjectCalls
 from workers.kube.errors import KubeError
 from workers.ledger.attempts import AttemptLedger
-from workers.ledger.owned_objects import CompanionLedger
-from workers.manifests.inputs import PodOrder
+from workers.ledger.owned_objects import OwnedObjectLedger
+from workers.manifests.inputs import PodInputs
 from workers.manifests.owned_objects import Kind
-from workers.manifests.policy import PodRefused, refusing_nonsense, vetted_draft
+from workers.manifests.policy import PodRefused, as_invalid_pod, validated_pod
 from workers.manifests.ports import endpoints_at, exposing
 from workers.manifests.ssh import shared_key
 from workers.outcomes.outcome import CANCELLED, Outcome
@@ -25,11 +25,11 @@ Trouble = Callable[[str], Awaitable[bool]]
 """Is told why a create is in doubt, and says whether to try again."""
 
 
-class Companions:
+class OwnedObjects:
     def __init__(
         self,
-        calls: CompanionCalls,
-        ledger: CompanionLedger,
+        calls: OwnedObjectCalls,
+        ledger: OwnedObjectLedger,
         attempts: AttemptLedger,
         tasks: asyncio.TaskGroup,
     ) -> None:
@@ -39,24 +39,26 @@ class Companions:
         self._tasks = tasks
         self._kinds: dict[tuple[str, int], list[Kind]] = {}
 
-    async def recall(self) -> None:
+    async def load(self) -> None:
         """Before any attempt is inherited. It clears up after those that are over."""
         self._kinds = await self._ledger.recorded()
         for attempt in list(self._kinds):
             if await self._attempts.standing(*attempt) != "live":
                 self.clear_up(*attempt, await self._attempts.fence_left(*attempt))
 
-    async def create(self, order: PodOrder, trouble: Trouble, *, in_doubt: bool) -> Outcome | None:
+    async def create(
+        self, inputs: PodInputs, trouble: Trouble, *, in_doubt: bool
+    ) -> Outcome | None:
         """The refusal, if there is one."""
         try:
-            with refusing_nonsense():
-                manifests = [*exposing(order), *shared_key(order)]
+            with as_invalid_pod():
+                manifests = [*exposing(inputs), *shared_key(inputs)]
             if not manifests:
                 return None
-            vetted_draft(order)
+            validated_pod(inputs)
         except PodRefused as refusal:
             return Outcome("failed", refusal.reason, str(refusal))
-        attempt = order.job_id, order.attempt
+        attempt = inputs.job_id, inputs.attempt
         earlier = self._kinds.get(attempt, [])
         await self._record(attempt, [*earlier, *(each["kind"] for each in manifests)])
         for place, manifest in enumerate(manifests):

@@ -12,27 +12,27 @@ import structlog
 from broker.model.job import JobSpec, overrides_of
 from broker.model.options import contexts_of, options_of
 from broker.model.quantities import format_duration
-from broker.query.jobs import StoredJob
-from broker.store.secret_refs import Holding
+from broker.query.jobs import JobRecord
+from broker.store.secret_refs import SecretRef
 from workers.attempts.creation import Creation
-from workers.attempts.deps import Workbench
-from workers.attempts.upload_copy import Delivery
-from workers.ledger.attempts import Placement, avoidances_of, decided_outcome
-from workers.manifests.gang import introduction
-from workers.manifests.inputs import PodOrder
+from workers.attempts.deps import AttemptDeps
+from workers.attempts.upload_copy import UploadCopies
+from workers.ledger.attempts import PlacementRecord, avoidances_of, decided_outcome
+from workers.manifests.gang import peer_annotations
+from workers.manifests.inputs import PodInputs
 from workers.manifests.naming import pod_name
-from workers.outcomes.attempt_outcome import in_hindsight, of_rank, verdict_of
+from workers.outcomes.attempt_outcome import final_outcome, of_rank, outcome_of
 from workers.outcomes.avoidance import Avoidance
 from workers.outcomes.missing_programs import lacks_a_program, with_programs_named
 from workers.outcomes.next_state import settlement_of
-from workers.outcomes.node_time import tenure_of
+from workers.outcomes.node_time import bound_interval_of
 from workers.outcomes.outcome import CANCELLED, REFUSALS, Outcome
 from workers.outcomes.pod_status import LOST, PodView
-from workers.outcomes.progress import Narration, Remark
-from workers.outcomes.timeouts import NodeState, Patience
+from workers.outcomes.progress import PodEvent, ProgressLimiter
+from workers.outcomes.timeouts import NodeState, PodTimeouts
 from workers.placement.node_health import may_be_the_nodes_fault
-from workers.secrets.value_cache import Author
-from workers.wakeups import Bell
+from workers.secrets.value_cache import LogSource
+from workers.wakeups import Wakeup
 
 # A pod can come and go while a watch is down. One that it has not shown by now is asked for.
 _UNSEEN_SECONDS = 10.0
@@ -41,41 +41,43 @@ _NODE_IS_BACK = (None, "its node is ready again")
 _log = structlog.get_logger()
 
 
-class Attempt:
+class AttemptRunner:
     """`inherited` says that it was claimed under another lease."""
 
     def __init__(
-        self, bench: Workbench, job: StoredJob, secrets: Sequence[Holding], *, inherited: bool
+        self, deps: AttemptDeps, job: JobRecord, secrets: Sequence[SecretRef], *, inherited: bool
     ) -> None:
         self.job_id = job.id
         self.owner: str = job.about["owner"]
         self.line: str = job.plan["line"]
         self.number = int(job.fields["attempt"])
-        self.placement = Placement.of(job)
+        self.placement = PlacementRecord.of(job)
         self.names = [
-            pod_name(bench.site.install, job.id, job.about["name"], self.number, rank)
+            pod_name(deps.config.install, job.id, job.about["name"], self.number, rank)
             for rank in range(len(self.placement.devices))
         ]
-        self.pods = {n: bench.picture.pods[n] for n in self.names if n in bench.picture.pods}
+        self.pods = {n: deps.cache.pods[n] for n in self.names if n in deps.cache.pods}
         self.cancelled = bool(job.fields.keys() & {"cancel", "evacuate", "verdict"})
         self.over = False
-        self.avoidance = avoidances_of(job).get(bench.site.context, Avoidance())
+        self.avoidance = avoidances_of(job).get(deps.config.context, Avoidance())
         self.blamed_nodes: dict[str, str] = {}
         """Once it is over: the nodes that may have ended it, each with the reason."""
-        self.bell = Bell()
+        self.wakeup = Wakeup()
         placed_at = job.attempts()[-1]["placed_at"]
-        self.author = Author(job.id, self.number, self.owner, len(self.names), placed_at, secrets)
-        bench.scribe.enrol(self.author)
+        self.source = LogSource(
+            job.id, self.number, self.owner, len(self.names), placed_at, secrets
+        )
+        deps.log_saver.register(self.source)
         for pod in self.pods.values():
             if pod.deleting:
-                bench.scribe.record(self.author, pod)
-        self._onlookers: set[Bell] = set()
-        self._bench = bench
+                deps.log_saver.record(self.source, pod)
+        self._onlookers: set[Wakeup] = set()
+        self._deps = deps
         self._job = job
         self._secrets = secrets
         self._inherited = inherited
-        self._narration = Narration()
-        self._patience = Patience(bench.site.settings, pinned=bool(self.placement.nodes))
+        self._progress = ProgressLimiter()
+        self._timeouts = PodTimeouts(deps.config.settings, pinned=bool(self.placement.nodes))
         self._running_since: float | None = None
         self._node_is_silent = job.fields.get("reason") == "NodeNotReady"
         self._expires: float | None = None
@@ -90,38 +92,38 @@ class Attempt:
     def see(self, pod: PodView) -> None:
         pod = self.pods[pod.name] = pod.after(self.pods.get(pod.name))
         if pod.deleting and not pod.gone:
-            self._bench.scribe.record(self.author, pod)
-        for bell in (self.bell, *self._onlookers):
-            bell.ring()
+            self._deps.log_saver.record(self.source, pod)
+        for wakeup in (self.wakeup, *self._onlookers):
+            wakeup.notify()
 
     @contextmanager
-    def watched(self) -> Iterator[Bell]:
-        """A bell that rings when a pod changes, and when the attempt is `over`."""
-        self._onlookers.add(bell := Bell())
+    def watched(self) -> Iterator[Wakeup]:
+        """A wakeup that rings when a pod changes, and when the attempt is `over`."""
+        self._onlookers.add(wakeup := Wakeup())
         try:
-            yield bell
+            yield wakeup
         finally:
-            self._onlookers.remove(bell)
+            self._onlookers.remove(wakeup)
 
-    def hear(self, pod: str, remark: Remark) -> None:
-        self._patience.hear(pod, remark)
+    def hear(self, pod: str, event: PodEvent) -> None:
+        self._timeouts.hear(pod, event)
         # A takeover lists old events again, and the watch on nodes tells when a node is back.
-        past = remark.time <= float(self._job.fields.get("started_at", -1))
-        if past or (remark.reason == "NodeNotReady" and self._bench.picture.sight != "nothing"):
+        past = event.time <= float(self._job.fields.get("started_at", -1))
+        if past or (event.reason == "NodeNotReady" and self._deps.cache.visibility != "nothing"):
             return
-        if remark.warning or self._running_since is None:
-            self._narration.add(remark.reason, remark.message)
-        self.bell.ring()
+        if event.warning or self._running_since is None:
+            self._progress.add(event.reason, event.message)
+        self.wakeup.notify()
 
     def cancel(self) -> None:
         self.cancelled = True
-        self.bell.ring()
+        self.wakeup.notify()
 
     async def run(self, created: Callable[[], None]) -> tuple[Outcome, float]:
         """Returns the outcome, and the seconds for which the pods' names must stay taken."""
-        ledger = self._bench.ledger
+        ledger = self._deps.ledger
         spec = await ledger.spec(self._job)
-        self._patience.provision_timeout = overrides_of(spec).provision_timeout
+        self._timeouts.provision_timeout = overrides_of(spec).provision_timeout
         if expires := self._job.fields.get("expires"):
             self._expires = time.monotonic() + float(expires) - await ledger.now()
         outcome = await (self._recover() if self._job.state == "running" else self._create(spec))
@@ -132,11 +134,11 @@ class Attempt:
         outcome = await self._note_where_not_to_go(await self._explained(outcome), spec)
         settlement = settlement_of(outcome, spec, self._job.fields)
         logged = [pod.rank for pod in self._ranks() if pod.logging]
-        tenure = tenure_of(self._ranks(), ran=self._running_since is not None)
-        fence = await ledger.settle(self.job_id, self.number, outcome, settlement, logged, tenure)
+        bound = bound_interval_of(self._ranks(), ran=self._running_since is not None)
+        fence = await ledger.settle(self.job_id, self.number, outcome, settlement, logged, bound)
         self.over = True
-        for bell in self._onlookers:
-            bell.ring()
+        for wakeup in self._onlookers:
+            wakeup.notify()
         _log.info(
             "attempt ended",
             job=self.job_id,
@@ -148,7 +150,7 @@ class Attempt:
 
     async def _note_where_not_to_go(self, outcome: Outcome, spec: JobSpec) -> Outcome:
         """A refusal is final only once no other context is left to try."""
-        ledger, context = self._bench.ledger, self._bench.site.context
+        ledger, context = self._deps.ledger, self._deps.config.context
         avoidances, own = avoidances_of(self._job), self.avoidance
         if outcome.reason in REFUSALS:
             refusing = {context, *(name for name, each in avoidances.items() if each.refusal)}
@@ -170,32 +172,38 @@ class Attempt:
     async def _explained(self, outcome: Outcome) -> Outcome:
         if not (pod := self.pods.get(self.names[outcome.rank])):
             return outcome
-        scribe, asks = self._bench.scribe, lacks_a_program(outcome)
-        programs = await scribe.missing_programs(self.author, pod) if asks else ()
+        log_saver, asks = self._deps.log_saver, lacks_a_program(outcome)
+        programs = await log_saver.missing_programs(self.source, pod) if asks else ()
         return with_programs_named(outcome, pod.image, programs)
 
     async def _recover(self) -> Outcome | None:
         """The pods have run, so one that is missing is never made again."""
-        ran_for = await self._bench.ledger.now() - float(self._job.fields["started_at"])
+        ran_for = await self._deps.ledger.now() - float(self._job.fields["started_at"])
         self._running_since = time.monotonic() - ran_for
         for name in self.names:
-            if name not in self.pods and (pod := await self._bench.calls.look_up(name)):
+            if name not in self.pods and (pod := await self._deps.calls.look_up(name)):
                 self.pods.setdefault(name, pod)
         return None if len(self.pods) == len(self.names) else LOST
 
-    def _orders(self, spec: JobSpec) -> list[PodOrder]:
-        site, option = self._bench.site, options_of(spec.resources)[self.placement.option]
+    def _orders(self, spec: JobSpec) -> list[PodInputs]:
+        config, option = self._deps.config, options_of(spec.resources)[self.placement.option]
         return [
-            PodOrder(site, self.owner, spec, option, self._secrets, self.job_id, self.number, rank)
+            PodInputs(
+                config, self.owner, spec, option, self._secrets, self.job_id, self.number, rank
+            )
             for rank in range(len(self.names))
         ]
 
     async def _create(self, spec: JobSpec) -> Outcome | None:
-        orders = self._orders(spec)
-        return await Creation(self._bench, self, self._tell, inherited=self._inherited).run(orders)
+        rank_inputs = self._orders(spec)
+        return await Creation(self._deps, self, self._tell, inherited=self._inherited).run(
+            rank_inputs
+        )
 
     async def _follow(self, spec: JobSpec) -> Outcome:
-        delivery = Delivery(self._bench.courier, self._orders(spec), self.hear, self.bell.ring)
+        delivery = UploadCopies(
+            self._deps.copier, self._orders(spec), self.hear, self.wakeup.notify
+        )
         async with delivery:
             while True:
                 await self._announce(spec)
@@ -214,55 +222,55 @@ class Attempt:
         if not self._announced and first and first.address:
             self._announced = True
             if ports := options_of(spec.resources)[self.placement.option].ports:
-                await self._bench.companions.announce(first, ports)
+                await self._deps.owned_objects.announce(first, ports)
 
     async def _introduce(self) -> None:
         """Lets the ranks start, once each has an address."""
         pods = self._ranks()
         if not self._introduced and all(pod.address for pod in pods):
             self._introduced = True
-            annotations = introduction([pod.address for pod in pods])
-            annotate = self._bench.calls.annotate
+            annotations = peer_annotations([pod.address for pod in pods])
+            annotate = self._deps.calls.annotate
             await asyncio.gather(*(annotate(pod, annotations) for pod in pods if not pod.started))
 
     async def _report(self) -> None:
         pods = self._ranks()
         for pod in pods:
             if pod.reason:
-                self._narration.add(pod.reason, pod.message)
+                self._progress.add(pod.reason, pod.message)
         await self._narrate()
         await self._report_silent_nodes()
         whole = len(pods) == len(self.names)
         if self._running_since is None and whole and all(pod.started for pod in pods):
             self._running_since = time.monotonic()
-            await self._bench.ledger.run(self.job_id, self.number)
+            await self._deps.ledger.run(self.job_id, self.number)
 
     async def _report_silent_nodes(self) -> None:
         live = [pod for pod in self._ranks() if not pod.stopped]
         silent = next((pod.node for pod in live if self._node_state(pod) != "ready"), None)
-        if not live or self._bench.picture.problem or bool(silent) == self._node_is_silent:
+        if not live or self._deps.cache.problem or bool(silent) == self._node_is_silent:
             return
-        if silent and self._bench.picture.node_state(silent) == "gone":
+        if silent and self._deps.cache.node_state(silent) == "gone":
             return
         self._node_is_silent = bool(silent)
         news = ("NodeNotReady", f"node {silent} is not ready") if silent else _NODE_IS_BACK
-        await self._bench.ledger.progress(self.job_id, self.number, *news)
+        await self._deps.ledger.progress(self.job_id, self.number, *news)
 
     async def _tell(self, reason: str, message: str) -> None:
-        self._narration.add(reason, message)
+        self._progress.add(reason, message)
         await self._narrate()
 
     async def _narrate(self) -> None:
-        for reason, message in self._narration.take():
-            await self._bench.ledger.progress(self.job_id, self.number, reason, message)
+        for reason, message in self._progress.take():
+            await self._deps.ledger.progress(self.job_id, self.number, reason, message)
 
     def _deadlines(self, spec: JobSpec) -> list[tuple[float, Outcome]]:
-        """None runs out while the picture is not current: the pod may long have moved on."""
+        """None runs out while the cache is not current: the pod may long have moved on."""
         pods, now, pending = self._ranks(), time.monotonic(), self.pending
         deadlines = [
             (limit[0], of_rank(limit[1], pod, pods))
             for pod in pods
-            if (limit := self._patience.deadline(pod, now, peers_pending=pending))
+            if (limit := self._timeouts.deadline(pod, now, peers_pending=pending))
         ]
         if spec.timeout and self._running_since is not None:
             message = f"it ran for longer than its timeout of {format_duration(spec.timeout)}"
@@ -271,11 +279,11 @@ class Attempt:
         if self._expires is not None and pending:
             message = "no node took it within its queue_timeout"
             deadlines.append((self._expires, Outcome("failed", "QueueTimeout", message)))
-        return [] if self._bench.picture.problem else deadlines
+        return [] if self._deps.cache.problem else deadlines
 
     def _verdict(self, deadlines: list[tuple[float, Outcome]]) -> Outcome | None:
         pods = self._ranks()
-        if outcome := verdict_of(pods):
+        if outcome := outcome_of(pods):
             return outcome
         if self.cancelled:
             return CANCELLED
@@ -304,10 +312,10 @@ class Attempt:
             # Each time round, because a create that was in doubt can still add a pod.
             if alive := [pod for pod in left if not pod.deleting and pod.name not in deleted]:
                 if not deleted:
-                    await self._bench.ledger.decide(self.job_id, self.number, outcome)
+                    await self._deps.ledger.decide(self.job_id, self.number, outcome)
                 deleted.update(pod.name for pod in alive)
-                await self._bench.scribe.before_deleting(self.author, alive)
-                await asyncio.gather(*map(self._bench.calls.delete, alive))
+                await self._deps.log_saver.before_deleting(self.source, alive)
+                await asyncio.gather(*map(self._deps.calls.delete, alive))
             else:
                 await self._wait()
         await self._report()
@@ -322,7 +330,7 @@ class Attempt:
         # Ranks fail for want of a peer long before its node is known to be lost.
         if outcome.reason == "Error" and (loss := self._loss()) and loss.reason == "NodeLost":
             return loss
-        return in_hindsight(outcome, self._ranks(), deleted)
+        return final_outcome(outcome, self._ranks(), deleted)
 
     def _ranks(self) -> list[PodView]:
         return [self.pods[name] for name in self.names if name in self.pods]
@@ -332,19 +340,19 @@ class Attempt:
 
     def _given_up(self, pod: PodView) -> bool:
         now = time.monotonic()
-        return self._patience.lost_at(pod, self._node_state(pod), now) <= now
+        return self._timeouts.lost_at(pod, self._node_state(pod), now) <= now
 
     def _node_state(self, pod: PodView) -> NodeState:
-        return self._bench.picture.node_state(pod.node) if pod.node else "ready"
+        return self._deps.cache.node_state(pod.node) if pod.node else "ready"
 
     async def _wait(self, deadline: float = math.inf) -> None:
-        shown, now = self._bench.picture.pods, time.monotonic()
+        shown, now = self._deps.cache.pods, time.monotonic()
         unseen = [pod for pod in self.pods.values() if pod.name not in shown and not pod.gone]
-        losses = [self._patience.lost_at(p, self._node_state(p), now) for p in self.pods.values()]
+        losses = [self._timeouts.lost_at(p, self._node_state(p), now) for p in self.pods.values()]
         moments = [deadline, *(each for each in losses if each > now)]
         seconds = min(min(moments) - now, _UNSEEN_SECONDS if unseen else math.inf)
-        if not await self.bell.wait(None if seconds == math.inf else seconds):
+        if not await self.wakeup.wait(None if seconds == math.inf else seconds):
             for pod in unseen:
-                found = await self._bench.calls.look_up(pod.name)
+                found = await self._deps.calls.look_up(pod.name)
                 if pod.name not in shown:
                     self.see(found or pod.vanished())

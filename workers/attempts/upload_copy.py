@@ -10,27 +10,27 @@ from broker.errors import InvalidInput
 from broker.model.job import uploads_of
 from broker.model.uploads import open_part, unseal_key
 from workers.backoff import Backoff
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError, NoAnswer
 from workers.kube.remote import Execution, execute
 from workers.ledger.uploads import UploadLedger
 from workers.manifests import naming, templating
-from workers.manifests.code import Parcel, parcels_of
-from workers.manifests.inputs import PodOrder
+from workers.manifests.code import UploadMount, upload_mounts_of
+from workers.manifests.inputs import PodInputs
 from workers.manifests.paths import with_paths_expanded
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import PodView
-from workers.outcomes.progress import Remark
+from workers.outcomes.progress import PodEvent
 
 # Each holds a part or two in memory.
 _AT_ONCE = 16
 _SILENT_SECONDS = 60.0
-_MOST_SAID = 500
+_MAX_SAID = 500
 _MARK_AS_DONE = ': >"$BROKER_FILES/done"'
 
 
-class Undeliverable(Exception):
+class UploadError(Exception):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
@@ -40,51 +40,53 @@ class NotYetStored(Exception):
     """A part is missing, and may be among the commands that wait."""
 
 
-class Courier:
+class UploadCopier:
     def __init__(
         self,
         api: Api,
-        site: Site,
+        config: ContextConfig,
         ledger: UploadLedger,
         private_key: str,
         check_lease: Callable[[], None],
     ) -> None:
         self._api = api
-        self._site = site
+        self._config = config
         self._ledger = ledger
         self._private_key = private_key
         self._check_lease = check_lease
         self._turn = asyncio.Semaphore(_AT_ONCE)
 
-    async def deliver(self, pod: str, owner: str, parcels: Sequence[Parcel]) -> None:
+    async def deliver(self, pod: str, owner: str, upload_mounts: Sequence[UploadMount]) -> None:
         unpack = templating.script("unpack.sh")
         async with self._turn:
-            await self._run(pod, "the job's files", unpack, ".", _folders(parcels))
-            for parcel in parcels:
-                parts = self._parts(owner, parcel)
-                await self._run(pod, parcel.field, unpack, _folder_of(parcel), parts)
+            await self._run(pod, "the job's files", unpack, ".", _folders(upload_mounts))
+            for upload_mount in upload_mounts:
+                parts = self._parts(owner, upload_mount)
+                await self._run(pod, upload_mount.field, unpack, _folder_of(upload_mount), parts)
             # Apart, because tar can take a stream that was cut for a whole one.
             await self._run(pod, "the job's files", _MARK_AS_DONE, "", None)
 
-    async def _parts(self, owner: str, parcel: Parcel) -> AsyncIterator[bytes]:
-        upload = parcel.upload
+    async def _parts(self, owner: str, upload_mount: UploadMount) -> AsyncIterator[bytes]:
+        upload = upload_mount.upload
         try:
             sealed = await self._ledger.sealed_key(owner, upload.upload)
             key = unseal_key(sealed or "", owner, upload.upload, self._private_key)
             for number in range(upload.parts):
                 part = open_part(await self._stored(owner, upload.upload, number), number, key)
                 if upload.file and number == 0:
-                    part = _renamed(part, posixpath.basename(parcel.place))
+                    part = _renamed(part, posixpath.basename(upload_mount.place))
                 yield part
         except InvalidInput as error:
-            message = f"{parcel.field}: the upload cannot be used: {error}. Submit the job again"
-            raise Undeliverable("UploadMissing", message) from None
+            message = (
+                f"{upload_mount.field}: the upload cannot be used: {error}. Submit the job again"
+            )
+            raise UploadError("UploadMissing", message) from None
 
     async def _stored(self, owner: str, upload: str, number: int) -> bytes:
         if part := await self._ledger.part(owner, upload, number):
             return part
         if refusal := await self._ledger.refusal(owner, [upload]):
-            raise Undeliverable(*refusal)
+            raise UploadError(*refusal)
         if await self._ledger.commands_wait():
             raise NotYetStored
         if part := await self._ledger.part(owner, upload, number):
@@ -95,7 +97,7 @@ class Courier:
         self, pod: str, what: str, script: str, folder: str, parts: AsyncIterator[bytes] | None
     ) -> None:
         self._check_lease()
-        path, words = self._site.path("pods", pod), ["/bin/sh", "-c", script, "sh", folder]
+        path, words = self._config.path("pods", pod), ["/bin/sh", "-c", script, "sh", folder]
         try:
             async with (
                 asyncio.timeout(_SILENT_SECONDS) as silence,
@@ -114,7 +116,7 @@ class Courier:
             raise NoAnswer("the pod has stopped taking them") from None
         if command.exit_code:
             cause = said or f"exit code {command.exit_code}"
-            raise Undeliverable("UploadFailed", f"cannot unpack {what}: {cause}")
+            raise UploadError("UploadFailed", f"cannot unpack {what}: {cause}")
 
     async def _feed(
         self,
@@ -135,17 +137,17 @@ class Courier:
 async def _last_words(command: Execution) -> str:
     said = b""
     async for _, data in command.output():
-        said = (said + data)[-_MOST_SAID:]
+        said = (said + data)[-_MAX_SAID:]
     return " ".join(said.decode(errors="replace").split())
 
 
-def _folder_of(parcel: Parcel) -> str:
-    return posixpath.dirname(parcel.place) if parcel.upload.file else parcel.place
+def _folder_of(upload_mount: UploadMount) -> str:
+    return posixpath.dirname(upload_mount.place) if upload_mount.upload.file else upload_mount.place
 
 
-async def _folders(parcels: Sequence[Parcel]) -> AsyncIterator[bytes]:
+async def _folders(upload_mounts: Sequence[UploadMount]) -> AsyncIterator[bytes]:
     """An archive of the folders to unpack in, so that the image needs no mkdir."""
-    paths = [_folder_of(each).split("/") for each in parcels]
+    paths = [_folder_of(each).split("/") for each in upload_mounts]
     names = {"/".join(path[: end + 1]) for path in paths for end in range(len(path))}
     archive = bytearray()
     for name in sorted(names):
@@ -171,21 +173,21 @@ _TRIES = 3
 _FIRST_PAUSE = 0.5
 
 
-class Delivery:
-    """`hear` is told of each setback, and `ring` is called when a pod's delivery has ended."""
+class UploadCopies:
+    """`hear` is told of each setback, and `notify` is called when a pod's delivery has ended."""
 
     def __init__(
         self,
-        courier: Courier,
-        orders: Sequence[PodOrder],
-        hear: Callable[[str, Remark], None],
-        ring: Callable[[], None],
+        copier: UploadCopier,
+        rank_inputs: Sequence[PodInputs],
+        hear: Callable[[str, PodEvent], None],
+        notify: Callable[[], None],
     ) -> None:
-        self._courier = courier
-        self._orders = orders
-        self._has_uploads = bool(uploads_of(orders[0].spec))
+        self._copier = copier
+        self._orders = rank_inputs
+        self._has_uploads = bool(uploads_of(rank_inputs[0].spec))
         self._hear = hear
-        self._ring = ring
+        self._ring = notify
         self._tasks: dict[str, asyncio.Task[Outcome | None]] = {}
 
     async def __aenter__(self) -> Self:
@@ -214,17 +216,17 @@ class Delivery:
 
     async def _deliver(self, pod: str, rank: int) -> Outcome | None:
         """It is start_timeout that ends a delivery which is only ever put off."""
-        order = self._orders[rank]
+        inputs = self._orders[rank]
         try:
-            parcels = parcels_of(with_paths_expanded(order))
+            upload_mounts = upload_mounts_of(with_paths_expanded(inputs))
         except ValueError as error:  # Release 1 made the pod, and put no variables in.
             return Outcome("failed", "InvalidPod", str(error))
-        backoff, failures, setbacks = Backoff(_FIRST_PAUSE), 0, 0
+        backoff, failures, delays = Backoff(_FIRST_PAUSE), 0, 0
         while True:
             try:
-                await self._courier.deliver(pod, order.owner, parcels)
+                await self._copier.deliver(pod, inputs.owner, upload_mounts)
                 return None
-            except Undeliverable as error:
+            except UploadError as error:
                 if (failures := failures + 1) == _TRIES:
                     return Outcome("failed", error.reason, str(error))
             except NotYetStored:
@@ -234,7 +236,7 @@ class Delivery:
                     message = f"the worker needs pods/exec to deliver the job's files: {error}"
                     return Outcome("failed", "UploadFailed", message)
                 # The first may be no more than the container's end, which cuts its last command.
-                if (setbacks := setbacks + 1) > 1:
+                if (delays := delays + 1) > 1:
                     message = f"cannot deliver the job's files yet: {error}"
-                    self._hear(pod, Remark("UploadDelayed", message, True))
+                    self._hear(pod, PodEvent("UploadDelayed", message, True))
             await backoff.sleep()

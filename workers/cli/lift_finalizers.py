@@ -12,7 +12,7 @@ from broker.errors import BrokerError
 from workers.cli.options import config_option, contexts_option, require_worker_extra
 
 if TYPE_CHECKING:
-    from workers.config.context import Site
+    from workers.config.context import ContextConfig
     from workers.kube.auth.contexts import KubeContext
 
 
@@ -40,7 +40,7 @@ def lift_finalizers(
 
     from broker.store.address import Address
     from workers.admin.config_file import read_settings
-    from workers.cluster.selection import select_contexts, site_of
+    from workers.cluster.selection import config_of, select_contexts
     from workers.kube.auth.contexts import load_contexts
     from workers.kube.errors import KubeError
 
@@ -50,7 +50,7 @@ def lift_finalizers(
         settings, load_contexts(os.environ), contexts
     ).served.items():
         try:
-            pods = asyncio.run(_lift(context, site_of(settings, context, prefix), dry_run))
+            pods = asyncio.run(_lift(context, config_of(settings, context, prefix), dry_run))
         except KubeError as error:
             failures.append(f"{name}: {error}")
             continue
@@ -64,9 +64,9 @@ def lift_finalizers(
         raise BrokerError("\n".join(failures))
 
 
-async def _lift(context: "KubeContext", site: "Site", dry_run: bool) -> list[str]:
+async def _lift(context: "KubeContext", config: "ContextConfig", dry_run: bool) -> list[str]:
     from workers.cluster.finalizers import lift_finalizers
     from workers.kube.api import Api
 
-    async with Api(context, strict_tls=site.settings.strict_tls) as api:
-        return await lift_finalizers(api, site, dry_run=dry_run)
+    async with Api(context, strict_tls=config.settings.strict_tls) as api:
+        return await lift_finalizers(api, config, dry_run=dry_run)

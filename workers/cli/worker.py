@@ -99,4 +99,4 @@ def _monitor(address: "Address", listen: Listen) -> "Watch":
     listener = bind(*listen)
     os.register_at_fork(after_in_child=listener.close)
     structlog.get_logger().info("listening", address=str(Listen(*listener.getsockname()[:2])))
-    return lambda informants: Monitor(address, informants).start(listener)
+    return lambda health_clients: Monitor(address, health_clients).start(listener)

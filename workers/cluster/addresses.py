@@ -5,30 +5,30 @@ from typing import NoReturn
 
 from broker.model.records import Endpoint
 from broker.types import Json
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.watch import Watch
-from workers.ledger.owned_objects import CompanionLedger
+from workers.ledger.owned_objects import OwnedObjectLedger
 from workers.manifests import naming
 from workers.manifests.owned_objects import collection_of
 from workers.manifests.ports import ADDRESSED_BY, endpoints_of
-from workers.wakeups import Bell
+from workers.wakeups import Wakeup
 
 
 class Addresses:
     """For a context whose `ports` mode is not `podip`."""
 
-    def __init__(self, api: Api, site: Site, ledger: CompanionLedger) -> None:
-        self._kind = ADDRESSED_BY[site.settings.ports]
-        ours = {"labelSelector": f"{naming.INSTALL}={site.install}"}
-        self.watch = Watch(api, collection_of(site, self._kind), self, params=ours).run
+    def __init__(self, api: Api, config: ContextConfig, ledger: OwnedObjectLedger) -> None:
+        self._kind = ADDRESSED_BY[config.settings.ports]
+        ours = {"labelSelector": f"{naming.INSTALL}={config.install}"}
+        self.watch = Watch(api, collection_of(config, self._kind), self, params=ours).run
         self._ledger = ledger
         self._untold: dict[tuple[str, int], list[Endpoint]] = {}
-        self._bell = Bell()
+        self._wakeup = Wakeup()
 
     async def publish(self) -> NoReturn:
         while True:
-            await self._bell.wait()
+            await self._wakeup.wait()
             untold, self._untold = self._untold, {}
             await asyncio.gather(*(self._ledger.publish(*of, new) for of, new in untold.items()))
 
@@ -50,4 +50,4 @@ class Addresses:
         labels = manifest["metadata"].get("labels") or {}
         if naming.JOB in labels and labels.get(naming.ATTEMPT, "").isdecimal():
             self._untold[labels[naming.JOB], int(labels[naming.ATTEMPT])] = endpoints
-            self._bell.ring()
+            self._wakeup.notify()

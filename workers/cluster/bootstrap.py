@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from broker.errors import Refused
 from broker.model.sealing import new_private_key, public_key_of
-from workers.config.context import OWN_ACCOUNT, Site
+from workers.config.context import OWN_ACCOUNT, ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import ApiError
 from workers.ledger.lease import IdentityClash
@@ -13,27 +13,27 @@ from workers.manifests import naming
 
 
 @dataclass(frozen=True)
-class Prepared:
+class Bootstrap:
     private_key: str = field(repr=False)
     nvidia_runtime: bool
 
 
-async def prepare(api: Api, site: Site, bound_identity: str | None) -> Prepared:
-    private_key = await private_key_of(api, site, bound_identity)
-    if site.settings.identity(site.context) == "SERVICE_ACCOUNT":
-        await _ensure_account(api, site)
-    return Prepared(private_key, await _has_nvidia_runtime(api))
+async def prepare(api: Api, config: ContextConfig, bound_identity: str | None) -> Bootstrap:
+    private_key = await private_key_of(api, config, bound_identity)
+    if config.settings.identity(config.context) == "SERVICE_ACCOUNT":
+        await _ensure_account(api, config)
+    return Bootstrap(private_key, await _has_nvidia_runtime(api))
 
 
-async def _ensure_account(api: Api, site: Site) -> None:
+async def _ensure_account(api: Api, config: ContextConfig) -> None:
     """It has no rights until an administrator binds a role to it."""
     try:
-        await api.get(site.path("serviceaccounts", OWN_ACCOUNT))
+        await api.get(config.path("serviceaccounts", OWN_ACCOUNT))
     except ApiError as absence:
         if absence.status != 404:
             raise
         try:
-            await api.create(site.path("serviceaccounts"), {"metadata": {"name": OWN_ACCOUNT}})
+            await api.create(config.path("serviceaccounts"), {"metadata": {"name": OWN_ACCOUNT}})
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise
@@ -52,35 +52,35 @@ async def _has_nvidia_runtime(api: Api) -> bool:
 _FIELD = "private-key"
 
 
-async def private_key_of(api: Api, site: Site, bound: str | None) -> str:
+async def private_key_of(api: Api, config: ContextConfig, bound: str | None) -> str:
     """`bound` is the public key that Redis knows this context by. With none, a key is made."""
-    while (key := await stored_private_key(api, site)) is None:
+    while (key := await stored_private_key(api, config)) is None:
         if bound:
-            raise IdentityClash.no_key(site.context, secret_of(site))
-        name = naming.identity_name(site.install)
+            raise IdentityClash.no_key(config.context, secret_of(config))
+        name = naming.identity_name(config.install)
         secret = {
-            "metadata": {"name": name, "labels": {naming.INSTALL: site.install}},
+            "metadata": {"name": name, "labels": {naming.INSTALL: config.install}},
             "immutable": True,
             "stringData": {_FIELD: new_private_key()},
         }
         try:
-            await api.create(site.path("secrets"), secret)
+            await api.create(config.path("secrets"), secret)
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise
     if bound and public_key_of(key) != bound:
-        raise IdentityClash.other_cluster(site.context)
+        raise IdentityClash.other_cluster(config.context)
     return key
 
 
-def secret_of(site: Site) -> str:
-    return f"{site.namespace}/{naming.identity_name(site.install)}"
+def secret_of(config: ContextConfig) -> str:
+    return f"{config.namespace}/{naming.identity_name(config.install)}"
 
 
-async def stored_private_key(api: Api, site: Site) -> str | None:
-    name = naming.identity_name(site.install)
+async def stored_private_key(api: Api, config: ContextConfig) -> str | None:
+    name = naming.identity_name(config.install)
     try:
-        secret = await api.get(site.path("secrets", name))
+        secret = await api.get(config.path("secrets", name))
     except ApiError as error:
         if error.reason != "NotFound":
             raise
@@ -89,5 +89,5 @@ async def stored_private_key(api: Api, site: Site) -> str | None:
         key = b64decode(secret["data"][_FIELD]).decode()
         public_key_of(key)
     except (KeyError, ValueError, TypeError):
-        raise Refused(f"The Secret {secret_of(site)} holds no key. Delete it.") from None
+        raise Refused(f"The Secret {secret_of(config)} holds no key. Delete it.") from None
     return key

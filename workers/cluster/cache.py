@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Protocol
 
 from broker.types import Json
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.watch import Watch
 from workers.outcomes.pod_status import PodView, view_of
@@ -15,35 +15,35 @@ from workers.outcomes.timeouts import NodeState
 from workers.placement.capacity import Capacity
 from workers.placement.node_health import gpu_fault
 from workers.placement.node_history import NodeHistory
-from workers.placement.placing import Sight
+from workers.placement.placing import Visibility
 
 
 class Observer(Protocol):
     def pod_changed(self, pod: PodView) -> None: ...
 
-    def picture_changed(self, *, more_room: bool, nodes: bool) -> None: ...
+    def cache_changed(self, *, more_room: bool, nodes: bool) -> None: ...
 
 
-class Picture:
+class ClusterCache:
     """It outlives leases, so that a standby takes over with nothing to list."""
 
-    def __init__(self, api: Api, site: Site) -> None:
+    def __init__(self, api: Api, config: ContextConfig) -> None:
         self.capacity = Capacity()
         self.history = NodeHistory()
         self.pods: dict[str, PodView] = {}
         self.faults: dict[str, str] = {}
         """The GPU faults that nodes report."""
         self.observer: Observer | None = None
-        self._site = site
+        self._config = config
         self._began = time.monotonic()
         self._nodes = self._watch(api, "/api/v1/nodes", self._put_node, self._drop_node)
-        self._own = self._watch(api, site.path("pods"), self._put_own, self._drop_own)
+        self._own = self._watch(api, config.path("pods"), self._put_own, self._drop_own)
         self._others = self._watch(
             api,
             "/api/v1/pods",
             self._put_other,
             self._drop_other,
-            f"metadata.namespace!={site.namespace},status.phase!=Succeeded,status.phase!=Failed",
+            f"metadata.namespace!={config.namespace},status.phase!=Succeeded,status.phase!=Failed",
         )
 
     async def run(self) -> None:
@@ -53,16 +53,16 @@ class Picture:
 
     @property
     def problem(self) -> str:
-        """Why the picture is not current, or nothing."""
+        """Why the cache is not current, or nothing."""
         if not self._own.current:
-            return f"pods in namespace {self._site.namespace}: {self._own.problem}"
+            return f"pods in namespace {self._config.namespace}: {self._own.problem}"
         for name, watch in (("nodes", self._nodes), ("pods", self._others)):
             if not (watch.current or watch.forbidden):
                 return f"{name}: {watch.problem}"
         return ""
 
     @property
-    def sight(self) -> Sight:
+    def visibility(self) -> Visibility:
         if self._nodes.forbidden:
             return "nothing"
         return "nodes" if self._others.forbidden else "all"
@@ -77,7 +77,7 @@ class Picture:
         }
 
     def node_state(self, name: str) -> NodeState:
-        """`ready` unless the picture shows otherwise."""
+        """`ready` unless the cache shows otherwise."""
         if not self._nodes.current or self.capacity.node_ready(name):
             return "ready"
         return "silent" if self.capacity.has_node(name) else "gone"
@@ -105,9 +105,9 @@ class Picture:
         if fault := gpu_fault(node):
             self.faults[name] = fault
         changed = self.capacity.put_node(node)
-        if changed and (machine := self.capacity.machine(name)):
+        if changed and (info := self.capacity.info(name)):
             created = datetime.fromisoformat(node["metadata"]["creationTimestamp"]).timestamp()
-            self.history.put(machine, created, time.time())
+            self.history.put(info, created, time.time())
         if changed or had_fault != bool(fault):
             self._tell(more_room=True, nodes=True)
 
@@ -126,7 +126,7 @@ class Picture:
     # An attempt hears first, so that its end is recorded before its room is claimed again.
 
     def _put_own(self, key: str, pod: Json) -> None:
-        if view := view_of(pod, self._site.install):
+        if view := view_of(pod, self._config.install):
             view = self.pods[view.name] = view.after(self.pods.get(view.name))
             if self.observer:
                 self.observer.pod_changed(view)
@@ -140,11 +140,11 @@ class Picture:
 
     def _tell(self, *, more_room: bool, nodes: bool = False) -> None:
         if self.observer:
-            self.observer.picture_changed(more_room=more_room, nodes=nodes)
+            self.observer.cache_changed(more_room=more_room, nodes=nodes)
 
 
 class _Mirror:
-    """Turns a watch's lists and events into puts and drops, by `namespace/name` or name."""
+    """FairQueue a watch's lists and events into puts and drops, by `namespace/name` or name."""
 
     def __init__(self, put: Callable[[str, Json], None], drop: Callable[[str], None]) -> None:
         self._put = put

@@ -6,28 +6,28 @@ import structlog
 
 from broker.types import Json
 from workers.backoff import Backoff
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
 from workers.manifests.owned_objects import Kind, collection_of, path_of
 from workers.outcomes.outcome import Outcome, outcome_of_refusal
 from workers.outcomes.pod_status import PodView
 
-_MOST_CONFLICTS = 5
+_MAX_CONFLICTS = 5
 _log = structlog.get_logger()
 
 
-class CompanionCalls:
+class OwnedObjectCalls:
     """`guard` raises if the lease may have run out."""
 
-    def __init__(self, api: Api, site: Site, guard: Callable[[], None]) -> None:
+    def __init__(self, api: Api, config: ContextConfig, guard: Callable[[], None]) -> None:
         self._api = api
-        self._site = site
+        self._config = config
         self._guard = guard
 
     async def create(self, manifest: Json, *, in_doubt: bool) -> Outcome | None:
         """One try. None if it exists now, else a refusal. `KubeError` leaves it open."""
-        collection = collection_of(self._site, manifest["kind"])
+        collection = collection_of(self._config, manifest["kind"])
         try:
             await self._api.create(
                 collection, manifest, guard=self._guard, fieldValidation="Strict"
@@ -45,9 +45,9 @@ class CompanionCalls:
 
     async def tie(self, kind: Kind, pod: PodView) -> None:
         """Lets a garbage collector remove it with the pod, should no worker ever come back."""
-        path = path_of(self._site, kind, pod.job_id, pod.attempt)
+        path = path_of(self._config, kind, pod.job_id, pod.attempt)
         owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid}
-        for _ in range(_MOST_CONFLICTS):
+        for _ in range(_MAX_CONFLICTS):
             try:
                 found = await self._api.get(path)
                 if not found["metadata"].get("ownerReferences"):
@@ -61,7 +61,7 @@ class CompanionCalls:
 
     async def delete(self, kind: Kind, job_id: str, attempt: int) -> None:
         """Goes on until it is gone, even while it is forbidden."""
-        path, backoff = path_of(self._site, kind, job_id, attempt), Backoff(most=60)
+        path, backoff = path_of(self._config, kind, job_id, attempt), Backoff(most=60)
         while True:
             try:
                 await self._api.delete(path)

@@ -6,7 +6,7 @@ which `make permissions` writes.
 
 from typing import Any, NamedTuple
 
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 
 
 class Permission(NamedTuple):
@@ -70,6 +70,10 @@ FOR_PORTS = {
 }
 
 
-def permissions_for(site: Site) -> list[Permission]:
-    makes_account = site.settings.identity(site.context) == "SERVICE_ACCOUNT"
-    return [*ALWAYS, *(FOR_JOBS_ACCOUNT if makes_account else ()), *FOR_PORTS[site.settings.ports]]
+def permissions_for(config: ContextConfig) -> list[Permission]:
+    makes_account = config.settings.identity(config.context) == "SERVICE_ACCOUNT"
+    return [
+        *ALWAYS,
+        *(FOR_JOBS_ACCOUNT if makes_account else ()),
+        *FOR_PORTS[config.settings.ports],
+    ]

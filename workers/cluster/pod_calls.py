@@ -7,8 +7,8 @@ import structlog
 
 from broker.types import Json
 from workers.backoff import Backoff
-from workers.cluster.finalizers import LIFT
-from workers.config.context import Site
+from workers.cluster.finalizers import REMOVE_FINALIZER
+from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
 from workers.outcomes.outcome import Outcome, outcome_of_refusal
@@ -21,9 +21,9 @@ _log = structlog.get_logger()
 class PodCalls:
     """`guard` raises if the lease may have run out."""
 
-    def __init__(self, api: Api, site: Site, guard: Callable[[], None]) -> None:
+    def __init__(self, api: Api, config: ContextConfig, guard: Callable[[], None]) -> None:
         self._api = api
-        self._site = site
+        self._config = config
         self._guard = guard
 
     async def create(self, manifest: Json) -> PodView | Outcome:
@@ -32,15 +32,15 @@ class PodCalls:
             pod = await self._post(manifest)
         except ApiError as error:
             if error.reason == "AlreadyExists":
-                pod = await self._api.get(self._site.path("pods", manifest["metadata"]["name"]))
+                pod = await self._api.get(self._config.path("pods", manifest["metadata"]["name"]))
             elif refusal := outcome_of_refusal(error.status, error.message):
                 return refusal
             else:
                 raise
         taken = Outcome("interrupted", "NameTaken", "a pod that is not the broker's has its name")
-        return view_of(pod, self._site.install) or taken
+        return view_of(pod, self._config.install) or taken
 
-    async def rehearse(self, manifest: Json) -> Outcome | None:
+    async def dry_run(self, manifest: Json) -> Outcome | None:
         """The refusal that creating the pod would meet, if any."""
         try:
             await self._post(manifest, dryRun="All")
@@ -51,11 +51,11 @@ class PodCalls:
         return None
 
     async def look_up(self, name: str) -> PodView | None:
-        pod = await self._insist(lambda: self._api.get(self._site.path("pods", name)))
-        return view_of(pod, self._site.install) if pod else None
+        pod = await self._retry(lambda: self._api.get(self._config.path("pods", name)))
+        return view_of(pod, self._config.install) if pod else None
 
     async def delete(self, pod: PodView, *, force: bool = False) -> None:
-        path = self._site.path("pods", pod.name)
+        path = self._config.path("pods", pod.name)
 
         async def send() -> None:
             preconditions = {"uid": pod.uid}
@@ -70,23 +70,23 @@ class PodCalls:
             grace = {"gracePeriodSeconds": 0} if force else {}
             await self._api.delete(path, {"preconditions": preconditions, **grace})
 
-        await self._insist(send)
+        await self._retry(send)
 
     async def annotate(self, pod: PodView, annotations: Json) -> None:
         patch = {"metadata": {"annotations": annotations}}
-        await self._insist(lambda: self._api.patch(self._site.path("pods", pod.name), patch))
+        await self._retry(lambda: self._api.patch(self._config.path("pods", pod.name), patch))
 
-    async def lift_finalizer(self, pod: PodView) -> None:
-        path = self._site.path("pods", pod.name)
-        await self._insist(lambda: self._api.patch(path, LIFT, "strategic"))
+    async def remove_finalizer(self, pod: PodView) -> None:
+        path = self._config.path("pods", pod.name)
+        await self._retry(lambda: self._api.patch(path, REMOVE_FINALIZER, "strategic"))
 
     async def _post(self, manifest: Json, **params: Any) -> Json:
-        path = self._site.path("pods")
+        path = self._config.path("pods")
         return await self._api.create(
             path, manifest, guard=self._guard, fieldValidation="Strict", **params
         )
 
-    async def _insist(self, call: Callable[[], Awaitable[_T]]) -> _T | None:
+    async def _retry(self, call: Callable[[], Awaitable[_T]]) -> _T | None:
         """None if the pod no longer exists."""
         backoff = Backoff()
         while True:

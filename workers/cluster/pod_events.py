@@ -4,11 +4,11 @@ from collections.abc import Callable
 from datetime import datetime
 
 from broker.types import Json
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.watch import Watch
 from workers.manifests.naming import MOUNTER
-from workers.outcomes.progress import Remark
+from workers.outcomes.progress import PodEvent
 
 # A pod's own status tells these.
 _ROUTINE = ("Scheduled", "FailedScheduling", "Created", "Started", "Killing")
@@ -17,21 +17,23 @@ _ROUTINE = ("Scheduled", "FailedScheduling", "Created", "Started", "Killing")
 class PodEvents:
     """Jobs run just as well if this watch is down or forbidden."""
 
-    def __init__(self, api: Api, site: Site, deliver: Callable[[str, Remark], None]) -> None:
+    def __init__(
+        self, api: Api, config: ContextConfig, deliver: Callable[[str, PodEvent], None]
+    ) -> None:
         fields = ",".join(["involvedObject.kind=Pod", *(f"reason!={each}" for each in _ROUTINE)])
-        self.run = Watch(api, site.path("events"), self, params={"fieldSelector": fields}).run
+        self.run = Watch(api, config.path("events"), self, params={"fieldSelector": fields}).run
         self._deliver = deliver
 
-    def put(self, event: Json, /) -> None:
-        pod, reason = event["involvedObject"], event.get("reason")
+    def put(self, manifest: Json, /) -> None:
+        pod, reason = manifest["involvedObject"], manifest.get("reason")
         # A bucket's sidecar fails its probe until it has mounted, which is no trouble.
         mounting = reason == "Unhealthy" and f"{{{MOUNTER}" in pod.get("fieldPath", "")
         if reason and not mounting:
-            warning = event.get("type") == "Warning"
-            remark = Remark(reason, event.get("message") or reason, warning)
-            if said := event.get("lastTimestamp") or event.get("eventTime"):
-                remark = remark._replace(time=datetime.fromisoformat(said).timestamp())
-            self._deliver(pod.get("name", ""), remark)
+            warning = manifest.get("type") == "Warning"
+            event = PodEvent(reason, manifest.get("message") or reason, warning)
+            if said := manifest.get("lastTimestamp") or manifest.get("eventTime"):
+                event = event._replace(time=datetime.fromisoformat(said).timestamp())
+            self._deliver(pod.get("name", ""), event)
 
     def begin_list(self) -> None:
         pass
@@ -39,5 +41,5 @@ class PodEvents:
     def end_list(self) -> None:
         pass
 
-    def remove(self, event: Json, /) -> None:
+    def remove(self, manifest: Json, /) -> None:
         pass

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from broker.errors import InvalidInput
 from broker.model.problems import suggestion
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.config.settings import Settings
 from workers.kube.auth.contexts import Contexts, KubeContext
 from workers.manifests.naming import install_of
@@ -56,10 +56,10 @@ def select_contexts(settings: Settings, found: Contexts, only: Sequence[str] = (
     return Selection(allowed, served, [name for name in names if name not in allowed])
 
 
-def site_of(settings: Settings, context: KubeContext, prefix: str) -> Site:
+def config_of(settings: Settings, context: KubeContext, prefix: str) -> ContextConfig:
     own = settings.kubernetes.of(context.name)
     own.identity(context.name)  # Fails now rather than at the first launch.
-    return Site(
+    return ContextConfig(
         install=install_of(prefix),
         context=context.name,
         namespace=own.namespace or context.namespace,

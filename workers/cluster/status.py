@@ -7,57 +7,57 @@ from typing import NoReturn
 
 import orjson
 
-from workers.cluster.cache import Picture
+from workers.cluster.cache import ClusterCache
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.scripts import as_json
 from workers.placement.inventory import inventory, node_stock
-from workers.wakeups import Bell
+from workers.wakeups import Wakeup
 
-_SHORTEST_PAUSE = 0.1
-_SIGHT = {
+_MIN_PAUSE = 0.1
+_VISIBILITY = {
     "all": "",
     "nodes": "may not list pods in other namespaces, so free capacity is unknown",
     "nothing": "may not list nodes, so capacity is unknown",
 }
 
 
-class Stocktaker:
+class StatusPublisher:
     """It also stores the nodes' history, so that a takeover forgets none of it."""
 
-    def __init__(self, picture: Picture, ledger: ContextLedger) -> None:
-        self.bell = Bell()
-        self._picture = picture
+    def __init__(self, cache: ClusterCache, ledger: ContextLedger) -> None:
+        self.wakeup = Wakeup()
+        self._cache = cache
         self._ledger = ledger
         self._described: object = None
         self._nodes: dict[str, str] = {}
         self._hardware: dict[str, dict[str, str]] = {}
 
-    async def recall(self) -> None:
+    async def load(self) -> None:
         self._nodes = await self._ledger.table("nodes")
         stored = await self._ledger.table("hardware")
         for field, text in stored.items():
             self._hardware.setdefault(field.partition("/")[0], {})[field] = text
         records = {field: orjson.loads(text) for field, text in stored.items()}
-        self._picture.history.load(records, time.time())
+        self._cache.history.load(records, time.time())
 
     async def run(self) -> NoReturn:
         while True:
             began = time.monotonic()
             await self._publish()
-            await asyncio.sleep(min(max(_SHORTEST_PAUSE, 20 * (time.monotonic() - began)), 3.0))
-            await self.bell.wait(600)
+            await asyncio.sleep(min(max(_MIN_PAUSE, 20 * (time.monotonic() - began)), 3.0))
+            await self.wakeup.wait(600)
 
     async def _publish(self) -> None:
-        picture = self._picture
-        problem, sight = picture.problem, picture.sight
+        cache = self._cache
+        problem, visibility = cache.problem, cache.visibility
         gpus = None
         if not problem:
             await self._store_history()
-            unknown = {} if sight == "all" else {"free": None, "largest": None}
-            gpus = as_json([asdict(each) | unknown for each in inventory(picture.capacity)])
+            unknown = {} if visibility == "all" else {"free": None, "largest": None}
+            gpus = as_json([asdict(each) | unknown for each in inventory(cache.capacity)])
             old, self._nodes = self._nodes, self._node_rows()
             await self._ledger.rewrite("nodes", old, self._nodes)
-        description = (not problem, problem or _SIGHT[sight], gpus)
+        description = (not problem, problem or _VISIBILITY[visibility], gpus)
         if description != self._described:
             self._described = description
             await self._ledger.describe(ready=not problem, message=description[1], gpus=gpus)
@@ -65,13 +65,13 @@ class Stocktaker:
     def _node_rows(self) -> dict[str, str]:
         by_node: dict[str, list[object]] = {}
         unknown = dict.fromkeys(("free", "free_cpus", "free_memory"))
-        known = self._picture.sight == "all"
-        for row in node_stock(self._picture.capacity):
+        known = self._cache.visibility == "all"
+        for row in node_stock(self._cache.capacity):
             by_node.setdefault(row.node, []).append(row if known else asdict(row) | unknown)
         return {name: as_json(rows) for name, rows in by_node.items()}
 
     async def _store_history(self) -> None:
-        history = self._picture.history
+        history = self._cache.history
         history.expire(time.time())
         old: dict[str, str] = {}
         new: dict[str, str] = {}

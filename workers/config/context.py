@@ -16,7 +16,6 @@ from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdenti
 from broker.model.resources import Cpus, Image, Size
 from workers.config.node_shapes import NodeShape
 from workers.config.policy import Policy
-from workers.manifests import templating
 
 
 class BadNodes(Input):
@@ -173,7 +172,7 @@ class KubernetesSettings(ContextSettings):
 
 
 @dataclass(frozen=True)
-class Site:
+class ContextConfig:
     """One context, as its pods depend on it."""
 
     install: str
@@ -186,10 +185,6 @@ class Site:
     """The administrator's changes to every pod: the file's, then the context's."""
     metadata: Sequence[dict[str, Any]] = ()
     """Their custom_metadata alone, for all that is not a pod."""
-
-    @property
-    def template(self) -> Path:
-        return self.settings.pod_template or templating.POD
 
     def path(self, kind: str, name: str = "") -> str:
         return f"/api/v1/namespaces/{self.namespace}/{kind}/{name}".rstrip("/")

@@ -7,7 +7,7 @@ from pydantic import model_validator
 from broker.model.base import Input, LabelKey, LabelValue
 from broker.model.options import options_of
 from broker.model.resources import Accelerators, Cpus, InstanceType, Resources, Size
-from workers.accelerators.offers import DECLARED_MODEL, Wish
+from workers.accelerators.offers import DECLARED_MODEL, AcceleratorRequest
 
 # What a shape leaves unsaid is no obstacle.
 _PLENTY = {"cpu": "100000", "memory": "1Ei", "ephemeral-storage": "1Ei"}
@@ -45,7 +45,7 @@ class NodeShape(Input):
             if self.memory or self.instance_type:
                 size["memory"] = str(option.memory)
             if option.accelerator:
-                device = Wish.of(option.accelerator).guess()
+                device = AcceleratorRequest.of(option.accelerator).guess()
                 size[device.resource] = str(device.count)
                 labels[DECLARED_MODEL] = device.model
             manifests.append(

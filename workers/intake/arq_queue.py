@@ -16,10 +16,10 @@ import orjson
 from arq import ArqRedis, Retry, Worker, func
 from redis.exceptions import ResponseError
 
-from broker.model.commands import MOST_COMMAND_BYTES, Function
+from broker.model.commands import MAX_COMMAND_BYTES, Function
 from broker.store.address import Address
 from broker.store.keys import ARQ_PAYLOAD, URGENT
-from workers.wakeups import Bell
+from workers.wakeups import Wakeup
 
 # For commands that were pushed with no wake-up message, or whose worker died.
 _POLL_SECONDS = 0.5
@@ -30,7 +30,7 @@ _FUNCTIONS: tuple[str, ...] = get_args(Function)
 
 
 @dataclass(frozen=True)
-class Delivery:
+class QueueEntry:
     """One entry of a queue. `problem` is set if it is not even an arq job with one argument."""
 
     function: str = ""
@@ -42,24 +42,24 @@ class Postponed(Exception):
     """The command stays on its queue, for another worker or a later day."""
 
 
-def delivery_of(payload: bytes) -> Delivery:
-    if len(payload) > MOST_COMMAND_BYTES:
-        return Delivery(problem=f"it is larger than the limit of {MOST_COMMAND_BYTES:,} bytes")
+def entry_of(payload: bytes) -> QueueEntry:
+    if len(payload) > MAX_COMMAND_BYTES:
+        return QueueEntry(problem=f"it is larger than the limit of {MAX_COMMAND_BYTES:,} bytes")
     try:
         job = orjson.loads(payload)
     except orjson.JSONDecodeError:
-        return Delivery(problem="it is not JSON")
+        return QueueEntry(problem="it is not JSON")
     match job:
         case {"f": str(function), "a": [command]}:
-            return Delivery(function, command)
-    return Delivery(problem="it is not an arq job with a function `f` and one argument in `a`")
+            return QueueEntry(function, command)
+    return QueueEntry(problem="it is not an arq job with a function `f` and one argument in `a`")
 
 
 def _deserialize(payload: bytes) -> dict[str, Any]:
     """Never fails, and trusts no field: arq drops what it cannot read, or crashes on it."""
-    delivery = delivery_of(payload)
-    function = delivery.function if delivery.function in _FUNCTIONS else "unknown"
-    return {"f": function, "a": [delivery], "k": {}, "t": None, "et": 0}
+    entry = entry_of(payload)
+    function = entry.function if entry.function in _FUNCTIONS else "unknown"
+    return {"f": function, "a": [entry], "k": {}, "t": None, "et": 0}
 
 
 class QueueWorker:
@@ -69,12 +69,12 @@ class QueueWorker:
         self,
         address: Address,
         queue: str,
-        bell: Bell,
-        handle: Callable[[Delivery], Awaitable[None]],
+        wakeup: Wakeup,
+        handle: Callable[[QueueEntry], Awaitable[None]],
     ) -> None:
         logging.getLogger("arq").setLevel(logging.CRITICAL)
         self._queue = queue
-        self._bell = bell
+        self._wakeup = wakeup
         self._handle = handle
         self._failure: Exception | None = None
         self._redis = ArqRedis(address.pool(timeout=30, decode=False))
@@ -95,7 +95,7 @@ class QueueWorker:
         try:
             while True:
                 if not await self._serve_head():
-                    await self._bell.wait(_POLL_SECONDS)
+                    await self._wakeup.wait(_POLL_SECONDS)
         finally:
             await self._close()
 
@@ -128,7 +128,7 @@ class QueueWorker:
         if self._failure:
             raise self._failure
         if self._arq.jobs_failed > failed:
-            await self._handle(Delivery(problem="the queue names it, but it has no payload"))
+            await self._handle(QueueEntry(problem="the queue names it, but it has no payload"))
         return True
 
     async def _take(self, ctx: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
@@ -142,7 +142,7 @@ class QueueWorker:
             raise Retry from None
 
     async def _discard(self, arq_id: bytes, problem: str) -> None:
-        await self._handle(Delivery(problem=problem))
+        await self._handle(QueueEntry(problem=problem))
         await self._redis.zrem(self._queue, arq_id)
         await self._redis.delete(ARQ_PAYLOAD.encode() + arq_id, b"arq:retry:" + arq_id)
 

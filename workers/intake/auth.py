@@ -7,7 +7,7 @@ from broker.model.signing import Route
 from workers.config.settings import Owner
 
 
-class Keyring:
+class Authenticator:
     def __init__(self, owners: Mapping[str, Owner]) -> None:
         self._owners = owners
         self._in_force = any(owner.public_keys for owner in owners.values())

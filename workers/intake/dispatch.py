@@ -12,16 +12,16 @@ from broker.errors import BrokerError, InvalidInput
 from broker.model.commands import VERSION, Command
 from broker.model.problems import problems_of
 from workers.config.settings import Owner
-from workers.intake.arq_queue import Delivery, Postponed
-from workers.intake.auth import Keyring
-from workers.ledger.command_log import Receipts
+from workers.intake.arq_queue import Postponed, QueueEntry
+from workers.intake.auth import Authenticator
+from workers.ledger.command_log import CommandLog
 from workers.ledger.scripts import LeaseLost
 
 Reply = Mapping[str, Any] | None
 Handler = Callable[[Command], Awaitable[Reply]]
 _Body = TypeVar("_Body", bound=BaseModel)
 
-_MOST_SECONDS_AHEAD = 24 * 3600
+_MAX_SECONDS_AHEAD = 24 * 3600
 
 _log = structlog.get_logger()
 
@@ -33,45 +33,45 @@ def body_of(command: Command, model: type[_Body]) -> _Body:
         raise InvalidInput([f"body: {each}" for each in problems_of(error, model)[:5]]) from None
 
 
-class Intake:
+class Dispatcher:
     def __init__(
-        self, receipts: Receipts, handlers: Mapping[str, Handler], owners: Mapping[str, Owner]
+        self, command_log: CommandLog, handlers: Mapping[str, Handler], owners: Mapping[str, Owner]
     ) -> None:
-        self._keyring = Keyring(owners)
-        self._receipts = receipts
+        self._authenticator = Authenticator(owners)
+        self._command_log = command_log
         self._handlers = handlers
 
-    async def take(self, delivery: Delivery) -> None:
+    async def take(self, entry: QueueEntry) -> None:
         try:
-            command = _envelope(delivery)
+            command = _envelope(entry)
         except InvalidInput as error:
-            await self._receipts.refuse_unreadable(*_refusal(error))
+            await self._command_log.refuse_unreadable(*_refusal(error))
             return
-        route = self._receipts.route(delivery.function)
-        ticket = route.ticket(command)
-        if objection := self._keyring.objection(command, route):
+        route = self._command_log.route(entry.function)
+        reply_id = route.reply_id(command)
+        if objection := self._authenticator.objection(command, route):
             _log.warning("command refused", reason="Unauthenticated", message=objection)
-            await self._receipts.refuse(
-                command, ticket, "Unauthenticated", objection, genuine=False
+            await self._command_log.refuse(
+                command, reply_id, "Unauthenticated", objection, genuine=False
             )
             return
-        handled, forgotten, now = await self._receipts.standing(command)
+        handled, forgotten, now = await self._command_log.standing(command)
         if handled:
             return
         # A context may be offline for any time, and its secrets have revisions against replays.
         if untimely := _untimely(command, None if route.context else forgotten, now):
-            await self._receipts.refuse(command, ticket, *_refusal(untimely))
+            await self._command_log.refuse(command, reply_id, *_refusal(untimely))
         else:
-            await self._carry_out(delivery.function, command, ticket)
+            await self._carry_out(entry.function, command, reply_id)
 
-    async def _carry_out(self, function: str, command: Command, ticket: str) -> None:
+    async def _carry_out(self, function: str, command: Command, reply_id: str) -> None:
         try:
             if function not in self._handlers:
                 takes = ", ".join(self._handlers)
                 raise InvalidInput(f"no function {function[:80]!r}; this queue has {takes}")
             reply = await self._handlers[function](command)
         except BrokerError as error:
-            await self._receipts.refuse(command, ticket, *_refusal(error))
+            await self._command_log.refuse(command, reply_id, *_refusal(error))
         except (Postponed, LeaseLost, RedisError, OSError):
             raise
         except Exception as error:
@@ -79,9 +79,11 @@ class Intake:
             where = "".join(traceback.format_tb(error.__traceback__))
             _log.error("command set aside", error=type(error).__name__, traceback=where)
             message = f"its handler crashed with {type(error).__name__}, so it was set aside"
-            await self._receipts.refuse(command, ticket, "HandlerCrashed", message, set_aside=True)
+            await self._command_log.refuse(
+                command, reply_id, "HandlerCrashed", message, set_aside=True
+            )
         else:
-            await self._receipts.finish(command, ticket, reply)
+            await self._command_log.finish(command, reply_id, reply)
 
 
 def _refusal(error: BrokerError) -> tuple[str, str]:
@@ -97,22 +99,22 @@ def _untimely(command: Command, forgotten: float | None, now: int) -> InvalidInp
         return InvalidInput(
             "command: time: is too old to tell it from a replay. Check the sender's clock."
         )
-    if command.time > now + _MOST_SECONDS_AHEAD:
+    if command.time > now + _MAX_SECONDS_AHEAD:
         return InvalidInput(
             "command: time: is more than a day ahead. Send Unix seconds, and check the clock."
         )
     return None
 
 
-def _envelope(delivery: Delivery) -> Command:
-    if delivery.problem:
-        raise InvalidInput(f"an entry of the queue was dropped: {delivery.problem}")
-    match delivery.command:
+def _envelope(entry: QueueEntry) -> Command:
+    if entry.problem:
+        raise InvalidInput(f"an entry of the queue was dropped: {entry.problem}")
+    match entry.command:
         case {"version": int(version)} if version > VERSION:
             _log.warning("a command waits for a newer worker", version=version)
             raise Postponed
     try:
-        return Command.model_validate(delivery.command)
+        return Command.model_validate(entry.command)
     except ValidationError as error:
         raise InvalidInput(
             [f"command: {each}" for each in problems_of(error, Command)[:5]]

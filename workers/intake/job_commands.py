@@ -7,11 +7,11 @@ from broker.model.batches import Batch, Entry
 from broker.model.commands import Command, JobIds, Launch, Reprioritize
 from broker.model.job import JobSpec
 from workers.config.settings import Settings
-from workers.intake.arq_queue import delivery_of
-from workers.intake.dispatch import Handler, Intake, Reply, body_of
+from workers.intake.arq_queue import entry_of
+from workers.intake.dispatch import Dispatcher, Handler, Reply, body_of
 from workers.intake.hook import Hook
-from workers.ledger.command_log import Receipts
-from workers.ledger.jobs import Arrival, Change, CommandLedger
+from workers.ledger.command_log import CommandLog
+from workers.ledger.jobs import Arrival, Change, JobLedger
 from workers.ledger.scripts import Scripts
 
 _log = structlog.get_logger()
@@ -25,10 +25,10 @@ class JobCommands:
             "reprioritize": self._reprioritize,
             "requeue": self._requeue,
         }
-        self._ledger = CommandLedger(scripts)
+        self._ledger = JobLedger(scripts)
         self._settings = settings
         self._hook = Hook(name) if (name := settings.policy.hook) else None
-        self._launches = Intake(Receipts(scripts), {"launch": self._launch}, settings.owners)
+        self._launches = Dispatcher(CommandLog(scripts), {"launch": self._launch}, settings.owners)
 
     async def _launch(self, command: Command) -> Reply:
         entries = list(Batch(command.owner, command.id).unpack(body_of(command, Launch)))
@@ -58,14 +58,14 @@ class JobCommands:
         return Arrival(allowed, entry.digest())
 
     async def _cancel(self, command: Command) -> Reply:
-        return await self._change("cancel", command, body_of(command, JobIds).ids)
+        return await self._change("jobs_cancel", command, body_of(command, JobIds).ids)
 
     async def _reprioritize(self, command: Command) -> Reply:
         body = body_of(command, Reprioritize)
-        return await self._change("reprioritize", command, body.ids, body.priority)
+        return await self._change("jobs_reprioritize", command, body.ids, body.priority)
 
     async def _requeue(self, command: Command) -> Reply:
-        return await self._change("requeue", command, body_of(command, JobIds).ids)
+        return await self._change("attempt_abandon", command, body_of(command, JobIds).ids)
 
     async def _change(
         self, change: Change, command: Command, ids: list[str], priority: int = 0
@@ -84,5 +84,5 @@ class JobCommands:
     async def _admit_out_of_turn(self, ids: list[str]) -> None:
         """An urgent command overtakes launches. Nothing is claimed while it is on the queue."""
         for payload in await self._ledger.launches_of(ids):
-            if (delivery := delivery_of(payload)).function == "launch":
-                await self._launches.take(delivery)
+            if (entry := entry_of(payload)).function == "launch":
+                await self._launches.take(entry)

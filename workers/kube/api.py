@@ -19,7 +19,7 @@ from workers.kube.auth.contexts import KubeContext
 from workers.kube.auth.credentials import Credentials, Identity
 from workers.kube.errors import ApiError, CredentialError, NoAnswer
 from workers.kube.redaction import plain_words, without_echo
-from workers.kube.request_counts import Tally
+from workers.kube.request_counts import RequestCounts
 from workers.kube.transport import NETWORK_ERRORS, Request, Socket, Transport, no_answer
 
 Guard = Callable[[], None]
@@ -27,7 +27,7 @@ _T = TypeVar("_T")
 
 PAGE_SIZE = 500
 THROTTLED_RETRIES = 5
-_LONGEST_PAUSE = 30.0
+_MAX_PAUSE = 30.0
 _PATCH_TYPES = {
     "merge": "application/merge-patch+json",
     "strategic": "application/strategic-merge-patch+json",
@@ -51,10 +51,10 @@ class Api:
         strict_tls: bool = False,
         plugin_timeout: float = 30.0,
         reread: float = 5.0,
-        tally: Tally | None = None,
+        counts: RequestCounts | None = None,
     ) -> None:
         self.context = context
-        self._tally = tally or Tally()
+        self._counts = counts or RequestCounts()
         self._timeout = timeout
         self._slots = asyncio.Semaphore(concurrency)
         self._credentials = Credentials(context, plugin_timeout=plugin_timeout, reread=reread)
@@ -162,7 +162,7 @@ class Api:
         except aiohttp.WSServerHandshakeError as error:
             return error.status
         except NETWORK_ERRORS as error:
-            self._tally.failed("no_answer")
+            self._counts.failed("no_answer")
             raise no_answer(self.context.server, error) from None
 
     async def _json(self, request: Request, guard: Guard | None = None) -> Json:
@@ -190,7 +190,7 @@ class Api:
             deadline = asyncio.get_running_loop().time() + self._timeout
             response = await self._network(transport.send(client, identity, request), deadline)
             cleanup.callback(response.release)
-            self._tally.answered(response.status)
+            self._counts.answered(response.status)
             if response.method != request.method:
                 # A redirect turned it into a GET, whose success says nothing of ours.
                 raise NoAnswer(f"{self.context.server} redirected the call. Correct `server`.")
@@ -212,7 +212,7 @@ class Api:
             raise self._refusal(response.status, content, request)
 
     async def _ready(self) -> Identity:
-        self._tally.requests += 1
+        self._counts.requests += 1
         while True:
             while (pause := self._paused_until - time.monotonic()) > 0:
                 # Jittered, or all who waited would arrive together and be throttled again.
@@ -222,14 +222,14 @@ class Api:
             try:
                 identity = await self._credentials.current()
             except CredentialError as error:
-                self._tally.failed("credentials")
+                self._counts.failed("credentials")
                 raise CredentialError(f"context {self.context.name}: {error}") from None
             if time.monotonic() >= self._paused_until and not self._closed:
                 return identity
 
     def _pause(self, retry_after: str, earlier: int) -> None:
         asked = float(retry_after) if retry_after.isdecimal() else 0.25 * 2**earlier
-        until = time.monotonic() + min(max(asked, 0.05), _LONGEST_PAUSE)
+        until = time.monotonic() + min(max(asked, 0.05), _MAX_PAUSE)
         self._paused_until = max(self._paused_until, until)
 
     async def _network(self, step: Awaitable[_T], deadline: float | None) -> _T:
@@ -237,7 +237,7 @@ class Api:
             async with asyncio.timeout_at(deadline):
                 return await step
         except NETWORK_ERRORS as error:
-            self._tally.failed("no_answer")
+            self._counts.failed("no_answer")
             raise no_answer(self.context.server, error) from None
 
     def _refusal(self, code: int, content: bytes, request: Request) -> ApiError:

@@ -10,7 +10,7 @@ _ROUTINE = (404, 409, 410)
 
 
 @dataclass
-class Tally:
+class RequestCounts:
     requests: int = 0
     errors: dict[str, int] = field(default_factory=lambda: dict.fromkeys(FAILURES, 0))
 

@@ -11,22 +11,22 @@ from pydantic import TypeAdapter
 
 from broker.model.identity import digest
 from broker.model.job import JobSpec
-from broker.query.jobs import StoredJob
+from broker.query.jobs import JobRecord
 from workers.accelerators.offers import Device
 from workers.ledger.scripts import Scripts, as_json
 from workers.outcomes.avoidance import AVOIDANCES, Avoidances
-from workers.outcomes.next_state import Settlement
-from workers.outcomes.node_time import Tenure
+from workers.outcomes.next_state import NextState
+from workers.outcomes.node_time import BoundInterval
 from workers.outcomes.outcome import Outcome
 
-_MOST_CACHED_SPECS = 128
+_MAX_CACHED_SPECS = 128
 # These ignore the keys that a later release adds.
 _DEVICES = TypeAdapter(list[Device | None])
 _OUTCOME = TypeAdapter(Outcome)
 
 
 @dataclass(frozen=True)
-class Placement:
+class PlacementRecord:
     """Enough for any worker to create the same pods. `nodes` is empty if they are unpinned."""
 
     option: int
@@ -47,18 +47,18 @@ class Placement:
         )
 
     @classmethod
-    def of(cls, job: StoredJob) -> "Placement":
+    def of(cls, job: JobRecord) -> "PlacementRecord":
         stored = orjson.loads(job.fields["placement"])
         devices = _DEVICES.validate_python(stored["devices"])
         return cls(stored["option"], stored["nodes"], devices)
 
 
-def decided_outcome(job: StoredJob) -> Outcome | None:
+def decided_outcome(job: JobRecord) -> Outcome | None:
     """Set if a worker had begun to stop the attempt's pods."""
     return _OUTCOME.validate_json(job.fields["verdict"]) if "verdict" in job.fields else None
 
 
-def avoidances_of(job: StoredJob) -> Avoidances:
+def avoidances_of(job: JobRecord) -> Avoidances:
     return AVOIDANCES.validate_json(job.fields.get("avoid", "{}"))
 
 
@@ -70,16 +70,16 @@ class AttemptLedger:
         self._fence_seconds = fence_seconds
         self._specs: dict[str, asyncio.Future[Any]] = {}
 
-    async def active(self) -> list[StoredJob]:
+    async def active(self) -> list[JobRecord]:
         ids = list(await self._scripts.read("SMEMBERS", self._keys.active(self._context)))
-        jobs: list[StoredJob] = []
+        jobs: list[JobRecord] = []
         for start in range(0, len(ids), 500):
             page = ids[start : start + 500]
             async with self._scripts.redis.pipeline(transaction=False) as pipeline:
                 for job_id in page:
                     pipeline.hgetall(self._keys.job(job_id))
                 hashes = await pipeline.execute()
-            jobs += [StoredJob(id, each) for id, each in zip(page, hashes, strict=True) if each]
+            jobs += [JobRecord(id, each) for id, each in zip(page, hashes, strict=True) if each]
         return jobs
 
     async def stopping(self) -> set[tuple[str, int]]:
@@ -91,10 +91,10 @@ class AttemptLedger:
         """For one that was given up while this context had no worker."""
         await self._scripts.read("SREM", self._keys.stopping(self._context), f"{job_id}:{attempt}")
 
-    async def spec(self, job: StoredJob) -> JobSpec:
+    async def spec(self, job: JobRecord) -> JobSpec:
         name = job.plan["spec"]
         if name not in self._specs:
-            if len(self._specs) >= _MOST_CACHED_SPECS:
+            if len(self._specs) >= _MAX_CACHED_SPECS:
                 self._specs.clear()
             self._specs[name] = asyncio.ensure_future(
                 self._scripts.read("HGET", self._keys.specs, name)
@@ -107,7 +107,7 @@ class AttemptLedger:
     async def contexts(self) -> set[str]:
         return set(await self._scripts.read("SMEMBERS", self._keys.contexts))
 
-    async def avoid(self, job: StoredJob, attempt: int, avoidances: Avoidances) -> None:
+    async def avoid(self, job: JobRecord, attempt: int, avoidances: Avoidances) -> None:
         """Gives the job a line that it shares only with like jobs that avoid the same."""
         text = AVOIDANCES.dump_json(avoidances, exclude_defaults=True).decode()
         shape = await self._scripts.read("HGET", self._keys.shapes, job.plan["spec"])
@@ -133,9 +133,9 @@ class AttemptLedger:
         job_id: str,
         attempt: int,
         outcome: Outcome,
-        settlement: Settlement,
+        settlement: NextState,
         logged: Sequence[int] = (),
-        tenure: Tenure | None = None,
+        bound: BoundInterval | None = None,
     ) -> float:
         """Returns the seconds for which the attempt's pod names must stay taken.
 
@@ -161,7 +161,7 @@ class AttemptLedger:
             exit_code=outcome.exit_code,
             result=outcome.result,
             record=as_json(record),
-            tenure=tenure,
+            bound=bound,
             fence_seconds=self._fence_seconds,
         )
         return self._fence_seconds if fenced else 0.0

@@ -8,19 +8,19 @@ from broker.model.signing import Route
 from workers.ledger.scripts import Scripts, as_json
 
 
-class Standing(NamedTuple):
+class DedupStatus(NamedTuple):
     handled: bool
     forgotten: float | None
     """The time up to which the record of handled commands has been trimmed."""
     now: int
 
 
-def mark_of(command: Command) -> str:
+def dedup_key(command: Command) -> str:
     return f"{command.id}:{command.owner}"
 
 
-class Receipts:
-    """A `ticket` is where the command's sender looks for the answer."""
+class CommandLog:
+    """A `reply_id` is where the command's sender looks for the answer."""
 
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
@@ -30,25 +30,27 @@ class Receipts:
         """A context's queue is served under its lease, and the shared one under none."""
         return Route(self._keys.prefix, self._scripts.context, function)
 
-    async def standing(self, command: Command) -> Standing:
+    async def standing(self, command: Command) -> DedupStatus:
         handled, forgotten, now = await self._scripts.run(
-            "command_status", command=mark_of(command)
+            "command_status", command=dedup_key(command)
         )
-        return Standing(bool(handled), float(forgotten) if forgotten else None, int(now))
+        return DedupStatus(bool(handled), float(forgotten) if forgotten else None, int(now))
 
-    async def finish(self, command: Command, ticket: str, reply: Mapping[str, Any] | None) -> None:
+    async def finish(
+        self, command: Command, reply_id: str, reply: Mapping[str, Any] | None
+    ) -> None:
         await self._scripts.run(
             "command_finish",
-            command=mark_of(command),
+            command=dedup_key(command),
             time=command.time,
-            ticket=ticket,
+            reply_id=reply_id,
             reply=None if reply is None else as_json(reply),
         )
 
     async def refuse(
         self,
         command: Command,
-        ticket: str,
+        reply_id: str,
         reason: str,
         message: str,
         *,
@@ -58,9 +60,9 @@ class Receipts:
         """One that is not `genuine` leaves its id free, since its owner may not have sent it."""
         await self._scripts.run(
             "command_finish",
-            command=mark_of(command) if genuine else None,
+            command=dedup_key(command) if genuine else None,
             time=command.time,
-            ticket=ticket,
+            reply_id=reply_id,
             reply=as_json({"refused": message, "reason": reason}),
             refusal=_refusal(command, reason, message),
             set_aside=command.model_dump_json() if set_aside else None,

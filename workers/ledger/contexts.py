@@ -7,10 +7,10 @@ from typing import Literal
 import orjson
 
 from broker.model.records import END_STATES
-from broker.query.jobs import StoredJob
-from broker.store.secret_refs import Holding, read_holdings
+from broker.query.jobs import JobRecord
+from broker.store.secret_refs import SecretRef, read_secret_refs
 from workers.ledger.scripts import Scripts, as_json
-from workers.secrets.selection import OwnersSecrets
+from workers.secrets.selection import SecretSelector
 
 _ENTRIES_AT_ONCE = 500
 # A secret is sent just before its launch command. By now, that is not coming.
@@ -46,38 +46,40 @@ class ContextLedger:
     async def note(self, event_type: str, **members: object) -> None:
         await self._scripts.run("context_event", type=event_type, members=as_json(members))
 
-    async def holdings(self, owner: str) -> list[Holding]:
-        return read_holdings(await self._scripts.read("HGETALL", self._keys.secrets(owner)))
+    async def secret_refs(self, owner: str) -> list[SecretRef]:
+        return read_secret_refs(await self._scripts.read("HGETALL", self._keys.secrets(owner)))
 
-    async def secrets_of(self, owner: str) -> OwnersSecrets:
-        return OwnersSecrets(await self.holdings(owner), self._scripts.context)
+    async def secrets_of(self, owner: str) -> SecretSelector:
+        return SecretSelector(await self.secret_refs(owner), self._scripts.context)
 
-    async def secrets_for(self, spec: str) -> tuple[list[Holding], list[str]]:
+    async def secrets_for(self, spec: str) -> tuple[list[SecretRef], list[str]]:
         """Of a stored spec's secrets, those that are here and the names of those that are not."""
         about = orjson.loads(await self._scripts.read("HGET", self._keys.shapes, spec))
         owners = await self.secrets_of(about["owner"])
         return owners.for_job(about["spec"].get("secrets"), about.get("launch_secret"))
 
-    async def record_secrets(self, owner: str, holdings: Sequence[Holding]) -> None:
+    async def record_secrets(self, owner: str, secret_refs: Sequence[SecretRef]) -> None:
         changes = [
             {
                 "name": each.name,
                 "record": each.as_json(),
                 "event": "secret.deleted" if each.deleted else "secret.stored",
             }
-            for each in holdings
+            for each in secret_refs
         ]
         await self._scripts.run("secrets_record", owner=owner, changes=changes)
 
-    async def record_launch_secret(self, owner: str, holding: Holding, jobs: Sequence[str]) -> None:
-        awaited = as_json([holding.revision, jobs])
-        change = {"name": holding.name, "record": holding.as_json(), "jobs": awaited}
+    async def record_launch_secret(
+        self, owner: str, secret_ref: SecretRef, jobs: Sequence[str]
+    ) -> None:
+        awaited = as_json([secret_ref.revision, jobs])
+        change = {"name": secret_ref.name, "record": secret_ref.as_json(), "jobs": awaited}
         await self._scripts.run("secrets_record", owner=owner, changes=[change])
 
     async def forget_secret(self, owner: str, name: str) -> None:
         await self._scripts.run("secrets_record", owner=owner, changes=[{"name": name}])
 
-    async def spent_secrets(self) -> list[tuple[str, Holding]]:
+    async def spent_secrets(self) -> list[tuple[str, SecretRef]]:
         """The launch commands' secrets here whose jobs have all ended, with their owners."""
         read, known = self._scripts.read, self._awaited
         self._awaited = {
@@ -92,7 +94,7 @@ class ContextLedger:
                 jobs.pop()
             if not jobs:
                 name, _, owner = field.partition("/")
-                spent.append((owner, Holding(name, self._scripts.context, revision, "env")))
+                spent.append((owner, SecretRef(name, self._scripts.context, revision, "env")))
         return spent
 
     async def _is_over(self, job_id: str, overdue: bool) -> bool:
@@ -124,7 +126,7 @@ class OperationsLedger:
         ids: list[str] = []
         for job_id in await read("SMEMBERS", self._keys.active(context)):
             if fields := await read("HGETALL", self._keys.job(job_id)):
-                spec = StoredJob(job_id, fields).plan["spec"]
+                spec = JobRecord(job_id, fields).plan["spec"]
                 if spec not in once:
                     shared = orjson.loads(await read("HGET", self._keys.specs, spec))
                     once[spec] = shared.get("infra_retries") == 0

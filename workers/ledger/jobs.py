@@ -10,7 +10,7 @@ from broker.model.job import shape_fields
 from broker.model.options import contexts_of
 from broker.model.secrets import launch_secret_name
 from broker.store.keys import ARQ_PAYLOAD, FORMAT
-from workers.ledger.command_log import mark_of
+from workers.ledger.command_log import dedup_key
 from workers.ledger.scripts import Scripts, as_json
 from workers.ledger.uploads import UploadLedger
 
@@ -22,7 +22,7 @@ _NO_UPLOAD = (
     "that it may use. Submit it again from the files",
 )
 
-Change = Literal["cancel", "reprioritize", "requeue"]
+Change = Literal["jobs_cancel", "jobs_reprioritize", "attempt_abandon"]
 
 
 class Arrival(NamedTuple):
@@ -33,7 +33,7 @@ class Arrival(NamedTuple):
     refusal: tuple[str, str] | None = None
 
 
-class CommandLedger:
+class JobLedger:
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
         self._keys = scripts.keys
@@ -58,7 +58,7 @@ class CommandLedger:
             ]
             conflicts += await self._scripts.run(
                 "jobs_admit",
-                command=mark_of(command),
+                command=dedup_key(command),
                 owner=command.owner,
                 format=FORMAT,
                 max_queued=max_queued,

@@ -1,4 +1,4 @@
-"""The waiting lines, as a launcher reads them and claims from them."""
+"""The waiting lines, as a loop reads them and claims from them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,26 +6,26 @@ from typing import Any, Literal
 
 import orjson
 
-from broker.query.jobs import StoredJob
-from workers.ledger.attempts import Placement
+from broker.query.jobs import JobRecord
+from workers.ledger.attempts import PlacementRecord
 from workers.ledger.scripts import Scripts, as_dict, as_json
-from workers.queueing.fair_queue import Front, Ticket
-from workers.queueing.shares import Meter, Usage
+from workers.queueing.fair_queue import LineHead, SortKey
+from workers.queueing.shares import CurrentUsage, Meter
 
 DEPTH = 32
-"""How many jobs of each line a launcher sees, and so the most that it claims at once."""
+"""How many jobs of each line a loop sees, and so the most that it claims at once."""
 _LINES_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
 class Survey:
-    changed: list[tuple[str, dict[str, Any], Front]]
-    """Each line's id, its description and its front."""
+    changed: list[tuple[str, dict[str, Any], LineHead]]
+    """Each line's id, its description and its head."""
     reached: int
     complete: bool
-    usage: Usage
+    usage: CurrentUsage
     secrets_version: str
-    reserved_here: dict[str, Front]
+    reserved_here: dict[str, LineHead]
     reserved_elsewhere: set[str]
     now: float
     drained: bool
@@ -33,10 +33,10 @@ class Survey:
 
 @dataclass(frozen=True)
 class Claimed:
-    jobs: list[StoredJob | None]
+    jobs: list[JobRecord | None]
     """None where the line had run out, or its owner had reached `max_gpus`."""
-    fronts: dict[str, Front]
-    usage: Usage
+    heads: dict[str, LineHead]
+    usage: CurrentUsage
 
 
 class LineLedger:
@@ -48,12 +48,12 @@ class LineLedger:
             "lines_changed", since=str(since), most=_LINES_AT_ONCE, depth=DEPTH
         )
         return Survey(
-            changed=[(line, orjson.loads(about), _front(flat)) for line, _, about, flat in lines],
+            changed=[(line, orjson.loads(about), _head(flat)) for line, _, about, flat in lines],
             reached=int(lines[-1][1]) if lines else since,
             complete=len(lines) < _LINES_AT_ONCE,
             usage=_usage(usage),
             secrets_version=secrets_version,
-            reserved_here={line: _front(flat) for line, flat in here},
+            reserved_here={line: _head(flat) for line, flat in here},
             reserved_elsewhere=set(elsewhere),
             now=float(now),
             drained=bool(drained),
@@ -61,7 +61,7 @@ class LineLedger:
 
     async def claim(
         self,
-        claims: Sequence[tuple[str, Placement]],
+        claims: Sequence[tuple[str, PlacementRecord]],
         secrets_version: str,
         max_gpus: Mapping[str, int] | None = None,
     ) -> Claimed | None:
@@ -75,10 +75,10 @@ class LineLedger:
         )
         if not answer:
             return None
-        jobs, fronts, usage = answer
+        jobs, heads, usage = answer
         return Claimed(
-            jobs=[StoredJob(job[0], as_dict(job[1])) if job else None for job in jobs],
-            fronts={line: _front(flat) for line, flat in fronts},
+            jobs=[JobRecord(job[0], as_dict(job[1])) if job else None for job in jobs],
+            heads={line: _head(flat) for line, flat in heads},
             usage=_usage(usage),
         )
 
@@ -93,17 +93,17 @@ class LineLedger:
         return await self._scripts.run("line_set_verdict", line=line, verdict=as_json(verdict))  # type: ignore[no-any-return]
 
 
-def _front(answer: list[Any]) -> Front:
+def _head(answer: list[Any]) -> LineHead:
     flat, queued_at = answer
     pairs = zip(flat[::2], flat[1::2], strict=True)
-    return Front(
-        [Ticket(int(score), int(member[:12])) for member, score in pairs], float(queued_at)
+    return LineHead(
+        [SortKey(int(score), int(member[:12])) for member, score in pairs], float(queued_at)
     )
 
 
-def _usage(answer: list[Any]) -> Usage:
+def _usage(answer: list[Any]) -> CurrentUsage:
     gpus, plain = (
         {owner: Meter(held, float(seconds)) for owner, held, seconds in meters}
         for meters in answer[:2]
     )
-    return Usage(gpus, plain, float(answer[2]))
+    return CurrentUsage(gpus, plain, float(answer[2]))

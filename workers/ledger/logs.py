@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from broker.query.jobs import StoredJob
+from broker.query.jobs import JobRecord
 from workers.ledger.scripts import Scripts
 
 
@@ -31,11 +31,11 @@ class LogLedger:
             max_log_bytes=self._most_bytes,
         )
 
-    async def unsaved(self, job_id: str, attempt: int, rank: int) -> StoredJob | None:
+    async def unsaved(self, job_id: str, attempt: int, rank: int) -> JobRecord | None:
         if await self._scripts.read("HEXISTS", self._keys.logs(job_id), f"{attempt}:{rank}"):
             return None
         fields = await self._scripts.read("HGETALL", self._keys.job(job_id))
-        return StoredJob(job_id, fields) if fields else None
+        return JobRecord(job_id, fields) if fields else None
 
     async def retire(self, retired: Retired, sealed: str) -> None:
         await self._scripts.read("HSET", self._retired, retired.field(), sealed)

@@ -9,14 +9,14 @@ from workers.ledger.scripts import Scripts, as_json
 from workers.manifests.owned_objects import Kind
 
 
-class CompanionLedger:
+class OwnedObjectLedger:
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
 
     async def recorded(self) -> dict[tuple[str, int], list[Kind]]:
         """By job and attempt."""
         scripts = self._scripts
-        stored = await scripts.read("HGETALL", scripts.keys.companions(scripts.context))
+        stored = await scripts.read("HGETALL", scripts.keys.owned_objects(scripts.context))
         return {
             (attempt.partition(":")[0], int(attempt.partition(":")[2])): orjson.loads(kinds)
             for attempt, kinds in stored.items()

@@ -14,7 +14,7 @@ from redis.exceptions import NoScriptError, ResponseError
 from broker.store.keys import Keys
 
 _FOLDER = Path(__file__).with_name("lua")
-_MOST_AT_ONCE = 128
+_MAX_AT_ONCE = 128
 
 
 class LeaseLost(Exception):
@@ -72,7 +72,7 @@ class Scripts:
 
     async def _send_all(self) -> None:
         while self._waiting:
-            calls, self._waiting = self._waiting[:_MOST_AT_ONCE], self._waiting[_MOST_AT_ONCE:]
+            calls, self._waiting = self._waiting[:_MAX_AT_ONCE], self._waiting[_MAX_AT_ONCE:]
             try:
                 results = await self._send(calls, by_hash=True)
                 unknown = [n for n, each in enumerate(results) if isinstance(each, NoScriptError)]

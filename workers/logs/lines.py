@@ -9,9 +9,9 @@ from functools import lru_cache
 from broker.model.logs import Line, Tail
 from workers.secrets.masking import Mask
 
-LONGEST_LINE = 16 * 1024
+MAX_LINE = 16 * 1024
 """A longer one is split."""
-MOST_TAIL_LINES = 1000
+MAX_TAIL_LINES = 1000
 _RANK_TAIL_BYTES, _ATTEMPT_TAIL_BYTES = 64 * 1024, 1024 * 1024
 _TIME_BYTES = 8
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) ")
@@ -40,11 +40,11 @@ class LineSplitter:
             texts.append(self._unstamped(raw))
             times.append(self._time)
         for time, text in zip(times, mask.apply(texts), strict=True):
-            if len(text) <= LONGEST_LINE:
+            if len(text) <= MAX_LINE:
                 lines.append((time, text.decode(errors="replace")))
             else:
                 lines += _numbered(time, _pieces(text))
-        if len(self._rest) > 2 * LONGEST_LINE:
+        if len(self._rest) > 2 * MAX_LINE:
             text = self._unstamped(self._rest) if self._masked is None else self._rest
             lines += self._go_on(text, mask, ends=False)
         return lines
@@ -87,7 +87,7 @@ class TailKeeper:
         kept = self._lines
         kept.extend(lines)
         self._size += sum(map(_cost, lines))
-        while len(kept) > MOST_TAIL_LINES or (self._size > self._room and len(kept) > 1):
+        while len(kept) > MAX_TAIL_LINES or (self._size > self._room and len(kept) > 1):
             self._size -= _cost(kept.popleft())
             self._cut = True
 
@@ -106,9 +106,9 @@ def _cost(line: Line) -> int:
 def _pieces(text: bytes) -> list[bytes]:
     """Cut between characters."""
     pieces, start = [], 0
-    while len(text) - start > LONGEST_LINE:
-        cut = start + LONGEST_LINE
-        while cut > start + LONGEST_LINE - 3 and text[cut] & 0xC0 == 0x80:
+    while len(text) - start > MAX_LINE:
+        cut = start + MAX_LINE
+        while cut > start + MAX_LINE - 3 and text[cut] & 0xC0 == 0x80:
             cut -= 1
         pieces.append(text[start:cut])
         start = cut

@@ -5,25 +5,25 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack
 
 from broker.model.logs import Cursor, Line, Resumption
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import NoAnswer
 from workers.logs.lines import LineSplitter, whole_second
 from workers.outcomes.pod_status import PodView
-from workers.secrets.value_cache import Author, Confidences
+from workers.secrets.value_cache import LogSource, SecretValueCache
 
 _CHUNK = 64 * 1024
 
 
 class PodLogs:
-    def __init__(self, api: Api, site: Site, confidences: Confidences) -> None:
+    def __init__(self, api: Api, config: ContextConfig, secret_values: SecretValueCache) -> None:
         self._api = api
-        self._site = site
-        self._confidences = confidences
+        self._config = config
+        self._secret_values = secret_values
 
     async def read(
         self,
-        author: Author,
+        source: LogSource,
         pod: PodView,
         *,
         final: bool,
@@ -42,10 +42,10 @@ class PodLogs:
         resuming = after is not None and after.time > 0
         resumption, splitter = Resumption(after or Cursor()), LineSplitter()
         async with AsyncExitStack() as cleanup:
-            self._confidences.enrol(author)
-            cleanup.callback(self._confidences.dismiss, author)
+            self._secret_values.register(source)
+            cleanup.callback(self._secret_values.unregister, source)
             stream = self._api.stream(
-                f"{self._site.path('pods', pod.name)}/log",
+                f"{self._config.path('pods', pod.name)}/log",
                 container=pod.logging,
                 timestamps=True,
                 follow=follow,
@@ -60,7 +60,7 @@ class PodLogs:
                     data = await receive()
                 # The empty piece is the end of the log.
                 for start in range(0, len(data) or 1, _CHUNK):
-                    mask = await self._confidences.mask(author)
+                    mask = await self._secret_values.mask(source)
                     lines = splitter.feed(data[start : start + _CHUNK], mask)
                     if final and not data:
                         lines += splitter.finish(mask)

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
 
 from broker.model.logs import Tail
-from broker.query.jobs import StoredJob
-from workers.intake.auth import Keyring
+from broker.query.jobs import JobRecord
+from workers.intake.auth import Authenticator
 from workers.kube.errors import KubeError
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.logs import LogLedger
-from workers.logs.lines import MOST_TAIL_LINES, TailKeeper
+from workers.logs.lines import MAX_TAIL_LINES, TailKeeper
 from workers.logs.reading import PodLogs
 from workers.outcomes.missing_programs import programs_in
 from workers.outcomes.pod_status import PodView
-from workers.secrets.value_cache import Author, Confidences
+from workers.secrets.value_cache import LogSource, SecretValueCache
 
 _READS_AT_ONCE = 16
 _READ_SECONDS = 5.0
@@ -22,18 +22,18 @@ _OPENING_SECONDS = 1.0
 
 
 class _Recording:
-    def __init__(self, logs: PodLogs, author: Author, pod: PodView, *, follow: bool) -> None:
+    def __init__(self, logs: PodLogs, source: LogSource, pod: PodView, *, follow: bool) -> None:
         self.opened = asyncio.Event()
-        self.keeper = TailKeeper(author.ranks)
-        self.task = asyncio.create_task(self._record(logs, author, pod, follow))
+        self.keeper = TailKeeper(source.ranks)
+        self.task = asyncio.create_task(self._record(logs, source, pod, follow))
 
-    async def _record(self, logs: PodLogs, author: Author, pod: PodView, follow: bool) -> str:
+    async def _record(self, logs: PodLogs, source: LogSource, pod: PodView, follow: bool) -> str:
         """Returns what went wrong, if anything."""
         # One more than is kept, to learn whether there were more.
-        tail, opened = MOST_TAIL_LINES + 1, self.opened.set
+        tail, opened = MAX_TAIL_LINES + 1, self.opened.set
         try:
             async with aclosing(
-                logs.read(author, pod, final=True, follow=follow, tail=tail, opened=opened)
+                logs.read(source, pod, final=True, follow=follow, tail=tail, opened=opened)
             ) as pages:
                 async for lines in pages:
                     self.keeper.add(lines)
@@ -51,60 +51,60 @@ class _Recording:
         return self.keeper.tail(problem and f"The end of the log was not saved: {problem}")
 
 
-class Scribe:
+class LogSaver:
     """`reachable` says whether a pod's node is there to be asked."""
 
     def __init__(
         self,
         logs: PodLogs,
-        confidences: Confidences,
+        secret_values: SecretValueCache,
         ledger: LogLedger,
         contexts: ContextLedger,
-        keyring: Keyring,
+        authenticator: Authenticator,
         reachable: Callable[[PodView], bool],
     ) -> None:
         self._logs = logs
-        self._confidences = confidences
+        self._secret_values = secret_values
         self._ledger = ledger
         self._contexts = contexts
-        self._keyring = keyring
+        self._authenticator = authenticator
         self._reachable = reachable
         self._slots = asyncio.Semaphore(_READS_AT_ONCE)
         self._recordings: dict[str, _Recording] = {}
 
-    def enrol(self, author: Author) -> None:
-        self._confidences.enrol(author)
+    def register(self, source: LogSource) -> None:
+        self._secret_values.register(source)
 
-    def dismiss(self, author: Author) -> None:
-        self._confidences.dismiss(author)
+    def unregister(self, source: LogSource) -> None:
+        self._secret_values.unregister(source)
 
-    def record(self, author: Author, pod: PodView) -> None:
+    def record(self, source: LogSource, pod: PodView) -> None:
         """A kubelet drops a deleted pod's log as soon as it stops, whatever its finalizers."""
         if pod.logging and pod.uid not in self._recordings and self._reachable(pod):
-            self._recordings[pod.uid] = _Recording(self._logs, author, pod, follow=True)
+            self._recordings[pod.uid] = _Recording(self._logs, source, pod, follow=True)
 
-    async def before_deleting(self, author: Author, pods: Iterable[PodView]) -> None:
+    async def before_deleting(self, source: LogSource, pods: Iterable[PodView]) -> None:
         opening = []
         for pod in pods:
-            self.record(author, pod)
+            self.record(source, pod)
             opening += [self._recordings[pod.uid].opened] if pod.uid in self._recordings else []
         with suppress(TimeoutError):
             async with asyncio.timeout(_OPENING_SECONDS):
                 for opened in opening:
                     await opened.wait()
 
-    async def missing_programs(self, author: Author, pod: PodView) -> list[str]:
+    async def missing_programs(self, source: LogSource, pod: PodView) -> list[str]:
         """Those that its log says were not found. A shell may have taken a secret for one."""
         if pod.logging and self._reachable(pod):
             with suppress(KubeError):
                 async with self._slots:
-                    tail = await _Recording(self._logs, author, pod, follow=False).finish()
-                mask = await self._confidences.mask(author)
+                    tail = await _Recording(self._logs, source, pod, follow=False).finish()
+                mask = await self._secret_values.mask(source)
                 named = programs_in([text for _, text in tail.lines])
                 return [each for each in named if not mask.is_part(each.encode())]
         return []
 
-    async def save(self, author: Author, pod: PodView) -> None:
+    async def save(self, source: LogSource, pod: PodView) -> None:
         if not pod.logging:
             return
         tail = Tail(problem="The log was not saved: its pod or its node was gone.")
@@ -112,29 +112,29 @@ class Scribe:
             tail = await recording.finish()
         if tail.problem and not pod.gone and self._reachable(pod):
             async with self._slots:
-                again = await _Recording(self._logs, author, pod, follow=False).finish()
+                again = await _Recording(self._logs, source, pod, follow=False).finish()
             tail = tail if again.problem and tail.lines else again
-        stored = tail.stored(*self._keyring.readers(author.owner))
-        await self._ledger.save(author.job_id, author.attempt, pod.rank, stored)
+        stored = tail.stored(*self._authenticator.readers(source.owner))
+        await self._ledger.save(source.job_id, source.attempt, pod.rank, stored)
 
     async def save_left_over(self, pod: PodView) -> None:
         """Of an attempt that an earlier lease settled."""
         job = await self._ledger.unsaved(pod.job_id, pod.attempt, pod.rank)
-        if job and (author := await self._author_of(job, pod)):
-            self.enrol(author)
-            await self.save(author, pod)
-            self.dismiss(author)
+        if job and (source := await self._source_of(job, pod)):
+            self.register(source)
+            await self.save(source, pod)
+            self.unregister(source)
 
     def close(self) -> None:
         for recording in self._recordings.values():
             recording.task.cancel()
 
-    async def _author_of(self, job: StoredJob, pod: PodView) -> Author | None:
+    async def _source_of(self, job: JobRecord, pod: PodView) -> LogSource | None:
         for record in job.attempts():
             if record["attempt"] == pod.attempt and pod.rank in record.get("logged", ()):
                 secrets, lacking = await self._contexts.secrets_for(job.plan["spec"])
                 ranks, owner = len(record["devices"]), job.about["owner"]
-                return Author(
+                return LogSource(
                     job.id, pod.attempt, owner, ranks, record["placed_at"], secrets, lacking
                 )
         return None

@@ -7,46 +7,50 @@ from broker.model.quantities import parse_quantity
 from broker.types import Json
 from workers.accelerators.offers import is_accelerator
 from workers.manifests import naming, templating, variables
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.merging import merge
 from workers.manifests.secret_mounts import mount_secrets
 from workers.manifests.structure import check_structure
 from workers.manifests.volumes import mount_volumes
 
-_LEAST_DEFAULT_SHM = 2**30
+_MIN_DEFAULT_SHM = 2**30
 
 
-def draft_pod(order: PodOrder) -> Json:
+def base_pod(inputs: PodInputs) -> Json:
     """Without the accelerator, whose resource and labels depend on the node."""
-    site, spec, own = order.site, order.spec, overrides_of(order.spec)
-    about = {"broker/owner": order.owner, "broker/name": spec.name, "broker/group": spec.group}
+    config, spec, own = inputs.config, inputs.spec, overrides_of(inputs.spec)
+    about = {"broker/owner": inputs.owner, "broker/name": spec.name, "broker/group": spec.group}
     pod = templating.render(
-        site.template,
-        job={"id": order.job_id, "name": spec.name, "owner": order.owner, "group": spec.group},
-        context=site.context,
+        config.settings.pod_template or templating.POD,
+        job={"id": inputs.job_id, "name": spec.name, "owner": inputs.owner, "group": spec.group},
+        context=config.context,
         annotations={name: value for name, value in about.items() if value},
-        service_account=site.settings.service_account(site.context, own.remote_identity),
+        service_account=config.settings.service_account(config.context, own.remote_identity),
         node_selector=spec.node_selector,
         tolerations=[each.model_dump(exclude_none=True) for each in spec.tolerations],
-        image=order.option.image_in(site.context) or site.default_image,
-        command=_command(order),
-        env=variables.built_in(order),
-        resources=resources_of(order),
-        shm_size=_shm_size(order),
+        image=inputs.option.image_in(config.context) or config.default_image,
+        command=_command(inputs),
+        env=variables.built_in(inputs),
+        resources=resources_of(inputs),
+        shm_size=_shm_size(inputs),
         result_path=variables.RESULT_PATH,
     )
     check_structure(own.pod_config)
-    for overlay in (*site.overlays, {"metadata": {"labels": order.option.labels}}, *own.overlays()):
+    for overlay in (
+        *config.overlays,
+        {"metadata": {"labels": inputs.option.labels}},
+        *own.overlays(),
+    ):
         merge(pod, overlay)
     main = main_container(pod)
     for container in (*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())):
         if not container.get("image"):
             raise ValueError(f"the container {container.get('name')} has no image")
     # After pod_config, whose imagePullSecrets would replace the owner's.
-    from_secrets = mount_secrets(pod, order)
-    main["env"] = variables.merged(main.get("env") or (), from_secrets, variables.own(order))
-    mount_volumes(pod, main, order)
-    if order.option.accelerator:
+    from_secrets = mount_secrets(pod, inputs)
+    main["env"] = variables.merged(main.get("env") or (), from_secrets, variables.own(inputs))
+    mount_volumes(pod, main, inputs)
+    if inputs.option.accelerator:
         # Task files often repeat the accelerator in pod_config.
         for bound in ("requests", "limits"):
             amounts = main.get("resources", {}).get(bound, {})
@@ -63,8 +67,8 @@ def main_container(pod: Json) -> Json:
     raise ValueError(f"there is no container named {naming.MAIN}")
 
 
-def resources_of(order: PodOrder) -> Json:
-    option = order.option
+def resources_of(inputs: PodInputs) -> Json:
+    option = inputs.option
     memory = str(option.memory)
     disk = {"ephemeral-storage": str(option.disk)} if option.disk else {}
     return {
@@ -73,17 +77,17 @@ def resources_of(order: PodOrder) -> Json:
     }
 
 
-def _command(order: PodOrder) -> list[str]:
-    spec = order.spec
+def _command(inputs: PodInputs) -> list[str]:
+    spec = inputs.spec
     entry = templating.script("process-1.sh", "entry.sh")
     words = spec.command or ("/bin/sh", "-c", entry, naming.ENTRY, spec.setup or "", spec.run or "")
     return [variables.literal(word) for word in words]
 
 
-def _shm_size(order: PodOrder) -> str | None:
+def _shm_size(inputs: PodInputs) -> str | None:
     """A container's own 64 MB is too little for NCCL and for PyTorch's data loaders."""
-    if order.spec.shm_size:
-        return str(math.ceil(parse_quantity(order.spec.shm_size)))
-    if order.option.accelerator:
-        return str(max(order.option.memory // 2, _LEAST_DEFAULT_SHM))
+    if inputs.spec.shm_size:
+        return str(math.ceil(parse_quantity(inputs.spec.shm_size)))
+    if inputs.option.accelerator:
+        return str(max(inputs.option.memory // 2, _MIN_DEFAULT_SHM))
     return None

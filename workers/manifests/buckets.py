@@ -17,7 +17,7 @@ from broker.model.quantities import parse_quantity
 from broker.types import Json
 from workers.config.context import DataSettings
 from workers.manifests import templating, variables
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.naming import COPIER, MOUNTER
 from workers.manifests.secret_mounts import object_name
 from workers.manifests.volumes import add_volume, claim_volume, mount_at
@@ -31,19 +31,19 @@ _AWS_VARIABLES = {
 }
 _NOBODY = 65534
 _UPLOAD_SECONDS = 300
-_MOST_PROBES = 10**6  # start_timeout is what ends the wait
+_MAX_PROBES = 10**6  # start_timeout is what ends the wait
 
 
-def data_refusal(order: PodOrder) -> tuple[str, str] | None:
+def data_refusal(inputs: PodInputs) -> tuple[str, str] | None:
     """The reason and the message, if this context cannot supply the job's data as it is asked."""
-    data, buckets = order.site.settings.data, buckets_of(order.spec)
-    if data.refusal and (buckets or order.spec.volumes):
+    data, buckets = inputs.config.settings.data, buckets_of(inputs.spec)
+    if data.refusal and (buckets or inputs.spec.volumes):
         return "DataRefused", data.refusal
     for path, bucket in buckets.items():
         if bucket.mode == "COPY":
             continue
-        bucket = _with_store(bucket, order)
-        if bucket.root not in data.bucket_claims and not order.site.policy.grants(
+        bucket = _with_store(bucket, inputs)
+        if bucket.root not in data.bucket_claims and not inputs.config.policy.grants(
             "fuse", bucket.root
         ):
             return "PolicyRefused", (
@@ -54,10 +54,10 @@ def data_refusal(order: PodOrder) -> tuple[str, str] | None:
     return None
 
 
-def mount_buckets(pod: Json, main: Json, order: PodOrder) -> None:
-    spec, data = pod["spec"], order.site.settings.data
-    for number, (path, bucket) in enumerate(buckets_of(order.spec).items()):
-        bucket = _with_store(bucket, order)
+def mount_buckets(pod: Json, main: Json, inputs: PodInputs) -> None:
+    spec, data = pod["spec"], inputs.config.settings.data
+    for number, (path, bucket) in enumerate(buckets_of(inputs.spec).items()):
+        bucket = _with_store(bucket, inputs)
         if bucket.mode != "COPY" and (claim := data.bucket_claims.get(bucket.root)):
             mount_at(main, path, claim_volume(pod, claim), bucket.path)
             continue
@@ -65,7 +65,7 @@ def mount_buckets(pod: Json, main: Json, order: PodOrder) -> None:
         _require_unused(spec, name)
         container = _rclone(name, bucket, main, data)
         add_volume(pod, name, {"emptyDir": {}})
-        if keys := _key_files(bucket, order):
+        if keys := _key_files(bucket, inputs):
             _mount_keys(pod, container, keys)
         if bucket.mode == "COPY":
             container["securityContext"] = _as_restricted_as(main, spec)
@@ -75,11 +75,14 @@ def mount_buckets(pod: Json, main: Json, order: PodOrder) -> None:
         mount_at(main, path, name, "bucket")
 
 
-def _with_store(bucket: BucketMount, order: PodOrder) -> BucketMount:
+def _with_store(bucket: BucketMount, inputs: PodInputs) -> BucketMount:
     """A bare name is in the store that the claims or the job's secrets point to, else in S3."""
     if bucket.store:
         return bucket
-    claims, kinds = order.site.settings.data.bucket_claims, {each.kind for each in order.secrets}
+    claims, kinds = (
+        inputs.config.settings.data.bucket_claims,
+        {each.kind for each in inputs.secrets},
+    )
     mapped = [store for store in ("s3", "gs") if f"{store}://{bucket.name}" in claims]
     by_secrets = "gs" if "gcs" in kinds and "s3" not in kinds else "s3"
     return bucket._replace(store=mapped[0] if len(mapped) == 1 else by_secrets)
@@ -139,18 +142,18 @@ def _make_sidecar(container: Json, spec: Json) -> None:
         "exec": {"command": ["grep", "-q", f" {_WORK}/bucket fuse", "/proc/mounts"]},
         "periodSeconds": 1,
         "timeoutSeconds": 10,
-        "failureThreshold": _MOST_PROBES,
+        "failureThreshold": _MAX_PROBES,
     }
     # It is all the time that a sidecar gets once `main` has ended.
     spec.setdefault("terminationGracePeriodSeconds", _UPLOAD_SECONDS)
 
 
-def _key_files(bucket: BucketMount, order: PodOrder) -> dict[str, str]:
+def _key_files(bucket: BucketMount, inputs: PodInputs) -> dict[str, str]:
     """Each with the last Secret that has it, which is the one that the job's own SDK reads."""
     kind, files = _KEY_FILES[bucket.store or "s3"]
     return {
-        key: object_name(order.site.install, order.owner, secret)
-        for secret in order.secrets
+        key: object_name(inputs.config.install, inputs.owner, secret)
+        for secret in inputs.secrets
         for key in files
         if secret.kind == kind and key in secret.keys
     }

@@ -15,7 +15,7 @@ from broker.types import Json
 from workers.manifests import naming, variables
 from workers.manifests.base_pod import main_container
 from workers.manifests.helpers import amounts_like, helper_like
-from workers.manifests.mount_paths import is_inside, mount_path, settle_in_first
+from workers.manifests.mount_paths import add_home_setup, is_inside, mount_path
 from workers.manifests.volumes import add_volume
 
 _VOLUME = "broker-files"
@@ -24,7 +24,7 @@ _WORKDIR_PLACE = "workdir"
 _SETTINGS = {"secret", "projected", "configMap"}
 
 
-class Parcel(NamedTuple):
+class UploadMount(NamedTuple):
     """`place` is its path in the volume, and `field` what the job file calls it.
 
     One that is `apart` has a mount of its own: it is in the image, or in a volume or a bucket.
@@ -37,47 +37,51 @@ class Parcel(NamedTuple):
     apart: bool = False
 
 
-def parcels_of(spec: JobSpec) -> list[Parcel]:
+def upload_mounts_of(spec: JobSpec) -> list[UploadMount]:
     """The outer ones first, so that the inner ones are laid over them."""
-    return sorted(_parcels(spec), key=lambda each: len(each.target.parts))
+    return sorted(_upload_mounts(spec), key=lambda each: len(each.target.parts))
 
 
-def _parcels(spec: JobSpec) -> Iterator[Parcel]:
+def _upload_mounts(spec: JobSpec) -> Iterator[UploadMount]:
     if isinstance(spec.workdir, Upload):
-        yield Parcel("workdir", spec.workdir, Target("workdir", ()), _WORKDIR_PLACE)
+        yield UploadMount("workdir", spec.workdir, Target("workdir", ()), _WORKDIR_PLACE)
     mounted = mounted_places(spec)
     for number, (path, source) in enumerate(spec.file_mounts.items()):
         if isinstance(source, Upload):
             target = target_of(path)
             apart = target.base == "root" or is_inside(target, mounted)
             place = f"apart/{number}" if apart else "/".join((target.base, *target.parts))
-            yield Parcel(f"file_mounts.{path}", source, target, place, apart)
+            yield UploadMount(f"file_mounts.{path}", source, target, place, apart)
 
 
 def bring_code(pod: Json, job: JobSpec) -> None:
     """After policy, since its containers have nothing that `main` has not."""
-    parcels, mounted = parcels_of(job), mounted_places(job)
-    if not (parcels or mounted or job.workdir):
+    upload_mounts, mounted = upload_mounts_of(job), mounted_places(job)
+    if not (upload_mounts or mounted or job.workdir):
         return
     spec, main = pod["spec"], main_container(pod)
     fillers = [_cloner(pod, job.workdir)] if isinstance(job.workdir, GitSource) else []
-    if parcels:
+    if upload_mounts:
         fillers.append(_filler(main, naming.FILES))
     if fillers:
         spec["initContainers"] = [*fillers, *(spec.get("initContainers") or ())]
 
     mounts: list[Json] = [
         {"name": _VOLUME, "mountPath": mount_path(each.target), "subPath": each.place}
-        for each in parcels
+        for each in upload_mounts
         if each.apart
     ]
     pointers = {}
-    if job.workdir or "workdir" in {each.base for each in (*mounted, *(p.target for p in parcels))}:
+    if job.workdir or "workdir" in {
+        each.base for each in (*mounted, *(p.target for p in upload_mounts))
+    }:
         mounts.insert(0, {"name": _VOLUME, "mountPath": WORKDIR, "subPath": _WORKDIR_PLACE})
         pointers["BROKER_WORKDIR"] = WORKDIR
         if job.workdir or "workingDir" not in main:
             main["workingDir"] = WORKDIR
-    copies = [each.target for each in parcels if each.target.base == "home" and not each.apart]
+    copies = [
+        each.target for each in upload_mounts if each.target.base == "home" and not each.apart
+    ]
     if copies:
         mounts.append({"name": _VOLUME, "mountPath": _FOLDER, "readOnly": True})
         pointers["BROKER_FILES"] = _FOLDER
@@ -89,7 +93,7 @@ def bring_code(pod: Json, job: JobSpec) -> None:
     # The workdir's other names are not worth demanding a shell for.
     has_shell = bool(fillers) or not job.command
     if links or (pointers and has_shell):
-        settle_in_first(main, copies, links)
+        add_home_setup(main, copies, links)
 
 
 def _filler(main: Json, name: str) -> Json:

@@ -11,14 +11,14 @@ from broker.types import Json
 from workers.manifests import naming, variables
 from workers.manifests.base_pod import main_container
 from workers.manifests.helpers import amounts_like, helper_like
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 
 _PEERS_FOLDER = "/var/run/broker/peers"
 _SIGNALS_FOLDER = "/var/run/broker/signals"
 _KUEUE = "kueue.x-k8s.io/"
 
 
-def introduction(addresses: Sequence[str]) -> dict[str, str]:
+def peer_annotations(addresses: Sequence[str]) -> dict[str, str]:
     """The annotations that let the ranks start."""
     return {
         naming.PEER_LINES: "\n".join(addresses),
@@ -27,14 +27,14 @@ def introduction(addresses: Sequence[str]) -> dict[str, str]:
     }
 
 
-def join_gang(pod: Json, order: PodOrder) -> None:
+def join_gang(pod: Json, inputs: PodInputs) -> None:
     spec, main = pod["spec"], main_container(pod)
     field = {"fieldPath": f"metadata.annotations['{naming.PEER_LINES}']"}
     peers = {"downwardAPI": {"items": [{"path": "addresses", "fieldRef": field}]}}
     volumes = [{"name": "broker-peers", **peers}]
 
     # An image that is run by `command` may have no shell.
-    image = order.site.default_image if order.spec.command else main["image"]
+    image = inputs.config.default_image if inputs.spec.command else main["image"]
     waiter = helper_like(main, "await-peers", image, "BROKER_PEERS", "broker-peers", _PEERS_FOLDER)
     waiter["resources"] = amounts_like(main, None)
     # The kubelet can see the waiter end while it still works from its older copy of the pod, and
@@ -42,7 +42,7 @@ def join_gang(pod: Json, order: PodOrder) -> None:
     again = deepcopy(waiter) | {"name": "confirm-peers"}
     spec["initContainers"] = [*(spec.get("initContainers") or ()), waiter, again]
 
-    if not order.spec.command:
+    if not inputs.spec.command:
         volumes.append({"name": "broker-signals", "emptyDir": {}})
         done = helper_like(
             main, naming.DONE, image, "BROKER_SIGNALS", "broker-signals", _SIGNALS_FOLDER
@@ -57,6 +57,6 @@ def join_gang(pod: Json, order: PodOrder) -> None:
     annotations = metadata.setdefault("annotations", {})
     annotations["kubectl.kubernetes.io/default-container"] = naming.MAIN
     if f"{_KUEUE}queue-name" in metadata["labels"]:
-        metadata["labels"][f"{_KUEUE}pod-group-name"] = f"{order.job_id}-{order.attempt}"
-        annotations[f"{_KUEUE}pod-group-total-count"] = str(order.spec.num_nodes)
+        metadata["labels"][f"{_KUEUE}pod-group-name"] = f"{inputs.job_id}-{inputs.attempt}"
+        annotations[f"{_KUEUE}pod-group-total-count"] = str(inputs.spec.num_nodes)
         annotations[f"{_KUEUE}retriable-in-group"] = "false"

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 from broker.model.job import JobSpec
 from broker.model.options import Option
-from broker.store.secret_refs import Holding
-from workers.config.context import Site
+from broker.store.secret_refs import SecretRef
+from workers.config.context import ContextConfig
 from workers.manifests import naming
 
 
 @dataclass(frozen=True)
-class PodOrder:
+class PodInputs:
     """The defaults give a pod that stands for all the jobs of a shape."""
 
-    site: Site
+    config: ContextConfig
     owner: str
     spec: JobSpec
     option: Option
-    secrets: Sequence[Holding] = ()
+    secrets: Sequence[SecretRef] = ()
     job_id: str = "0" * 24
     attempt: int = 1
     rank: int = 0
@@ -26,5 +26,5 @@ class PodOrder:
     @property
     def pod_name(self) -> str:
         return naming.pod_name(
-            self.site.install, self.job_id, self.spec.name, self.attempt, self.rank
+            self.config.install, self.job_id, self.spec.name, self.attempt, self.rank
         )

@@ -23,7 +23,7 @@ def is_inside(target: Target, others: Collection[Target]) -> bool:
     return any(Target(base, parts[:end]) in others for end in range(len(parts)))
 
 
-def settle_in_first(main: Json, copies: Sequence[Target], links: Sequence[Target]) -> None:
+def add_home_setup(main: Json, copies: Sequence[Target], links: Sequence[Target]) -> None:
     """Both are under ~."""
     steps = [["copy", "/".join((".", *each.parts))] for each in copies]
     steps += [["link", "/".join(each.parts), mount_path(each)] for each in links]

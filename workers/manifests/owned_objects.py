@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from broker.types import Json
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.manifests import naming
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.merging import merge
 
 Kind = Literal["Service", "Ingress", "Secret"]
@@ -18,36 +18,36 @@ _COLLECTIONS: dict[Kind, str] = {
 }
 
 
-def collection_of(site: Site, kind: Kind) -> str:
-    return _COLLECTIONS[kind].format(site.namespace)
+def collection_of(config: ContextConfig, kind: Kind) -> str:
+    return _COLLECTIONS[kind].format(config.namespace)
 
 
-def path_of(site: Site, kind: Kind, job_id: str, attempt: int) -> str:
-    return f"{collection_of(site, kind)}/{name_of(site, kind, job_id, attempt)}"
+def path_of(config: ContextConfig, kind: Kind, job_id: str, attempt: int) -> str:
+    return f"{collection_of(config, kind)}/{name_of(config, kind, job_id, attempt)}"
 
 
-def name_of(site: Site, kind: Kind, job_id: str, attempt: int) -> str:
+def name_of(config: ContextConfig, kind: Kind, job_id: str, attempt: int) -> str:
     name = naming.ssh_key_name if kind == "Secret" else naming.service_name
-    return name(site.install, job_id, attempt)
+    return name(config.install, job_id, attempt)
 
 
-def labels_of(order: PodOrder) -> dict[str, str]:
+def labels_of(inputs: PodInputs) -> dict[str, str]:
     return {
-        naming.JOB: order.job_id,
-        naming.ATTEMPT: str(order.attempt),
-        naming.INSTALL: order.site.install,
+        naming.JOB: inputs.job_id,
+        naming.ATTEMPT: str(inputs.attempt),
+        naming.INSTALL: inputs.config.install,
     }
 
 
-def identified(manifest: Json, kind: Kind, order: PodOrder, more: Sequence[Json] = ()) -> Json:
+def identified(manifest: Json, kind: Kind, inputs: PodInputs, more: Sequence[Json] = ()) -> Json:
     """With the administrator's custom_metadata, then `more`, then what it is found by."""
-    site = order.site
+    config = inputs.config
     own = {
-        "name": name_of(site, kind, order.job_id, order.attempt),
-        "namespace": site.namespace,
-        "labels": labels_of(order),
-        "annotations": {"broker/owner": order.owner},
+        "name": name_of(config, kind, inputs.job_id, inputs.attempt),
+        "namespace": config.namespace,
+        "labels": labels_of(inputs),
+        "annotations": {"broker/owner": inputs.owner},
     }
-    for layer in (*site.metadata, *more, own):
+    for layer in (*config.metadata, *more, own):
         merge(manifest, {"metadata": layer})
     return manifest | {"kind": kind}

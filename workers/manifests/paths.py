@@ -8,16 +8,16 @@ from broker.errors import InvalidInput
 from broker.model.job import JobSpec, to_spec
 from broker.model.mounts import Bucket, Volume
 from broker.model.targets import VARIABLE_IN_PATH, WORKDIR
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.variables import built_in_values
 
 
-def with_paths_expanded(order: PodOrder) -> JobSpec:
+def with_paths_expanded(inputs: PodInputs) -> JobSpec:
     """Other names stay as written. Raises ValueError if a value makes a path invalid."""
-    spec = order.spec
+    spec = inputs.spec
     if not (spec.volumes or spec.file_mounts):
         return spec
-    built_in, own = built_in_values(order) | {"BROKER_WORKDIR": WORKDIR}, spec.envs | spec.params
+    built_in, own = built_in_values(inputs) | {"BROKER_WORKDIR": WORKDIR}, spec.envs | spec.params
     values = {name: str(own.get(name, value)) for name, value in built_in.items()}
     expand = partial(VARIABLE_IN_PATH.sub, lambda found: values.get(found[1] or found[2], found[0]))
     fields = {name: _expanded(getattr(spec, name), expand) for name in ("volumes", "file_mounts")}

@@ -4,15 +4,15 @@ import math
 from dataclasses import replace
 
 from broker.types import Json
-from workers.accelerators.offers import Device, Wish
+from workers.accelerators.offers import AcceleratorRequest, Device
 from workers.accelerators.spellings import Labels, rules_against_slices, spellings_of
 from workers.manifests import naming
 from workers.manifests.base_pod import main_container
 from workers.manifests.code import bring_code
 from workers.manifests.gang import join_gang
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.paths import with_paths_expanded
-from workers.manifests.policy import refusing_nonsense, vetted_draft
+from workers.manifests.policy import as_invalid_pod, validated_pod
 from workers.manifests.ports import declare_ports
 from workers.manifests.secret_mounts import let_the_job_read_its_key
 from workers.manifests.ssh import equip_for_ssh
@@ -23,35 +23,35 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def final_pod(
-    order: PodOrder, device: Device | None, node: str | None, *, nvidia_runtime: bool = False
+    inputs: PodInputs, device: Device | None, node: str | None, *, nvidia_runtime: bool = False
 ) -> Json:
     """Pinned to `node` by affinity, so that kube-scheduler still has the last word."""
-    with refusing_nonsense():
-        order = replace(order, spec=with_paths_expanded(order))
-    pod = vetted_draft(order)
-    with refusing_nonsense():
-        return _completed(pod, order, device, node, nvidia_runtime)
+    with as_invalid_pod():
+        inputs = replace(inputs, spec=with_paths_expanded(inputs))
+    pod = validated_pod(inputs)
+    with as_invalid_pod():
+        return _completed(pod, inputs, device, node, nvidia_runtime)
 
 
 def _completed(
-    pod: Json, order: PodOrder, device: Device | None, node: str | None, nvidia_runtime: bool
+    pod: Json, inputs: PodInputs, device: Device | None, node: str | None, nvidia_runtime: bool
 ) -> Json:
-    _identify(pod, order)
+    _identify(pod, inputs)
     let_the_job_read_its_key(pod)
-    make_stoppable(pod, order)
-    declare_ports(main_container(pod), order)
-    equip_for_ssh(pod, main_container(pod), order)
-    bring_code(pod, order.spec)
-    if order.spec.num_nodes > 1:
-        join_gang(pod, order)
+    make_stoppable(pod, inputs)
+    declare_ports(main_container(pod), inputs)
+    equip_for_ssh(pod, main_container(pod), inputs)
+    bring_code(pod, inputs.spec)
+    if inputs.spec.num_nodes > 1:
+        join_gang(pod, inputs)
     spec = pod["spec"]
-    if timeout := order.spec.timeout:
+    if timeout := inputs.spec.timeout:
         # For when no worker is up. Kubernetes counts the time to start as well.
-        allowed = timeout + order.site.settings.start_timeout
+        allowed = timeout + inputs.config.settings.start_timeout
         spec.setdefault("activeDeadlineSeconds", math.ceil(allowed))
     spec["tolerations"] = [
         *(spec.get("tolerations") or ()),
-        *tolerations_for(device, order.option.spot),
+        *tolerations_for(device, inputs.option.spot),
     ]
     if device:
         resources = main_container(pod).setdefault("resources", {})
@@ -65,35 +65,35 @@ def _completed(
     if node:
         _require_one_of(spec, [{"metadata.name": [node]}], "matchFields")
         return pod
-    if order.option.accelerator and not (device and device.selector):
-        wish = Wish.of(order.option.accelerator)
-        _require_one_of(spec, spellings_of(wish, order.site.settings.autoscaler))
-    if order.option.spot:
+    if inputs.option.accelerator and not (device and device.selector):
+        accelerator = AcceleratorRequest.of(inputs.option.accelerator)
+        _require_one_of(spec, spellings_of(accelerator, inputs.config.settings.autoscaler))
+    if inputs.option.spot:
         _require_one_of(spec, [{key: [value]} for key, value in SPOT_LABELS])
     if device and (rules := rules_against_slices(device)):
         _join_terms(spec, [rules], "matchExpressions")
     return pod
 
 
-def placeholder_pod(order: PodOrder) -> Json:
+def placeholder_pod(inputs: PodInputs) -> Json:
     """Takes the pod's name and can never run, so that a create still on its way must fail."""
     # Otherwise like the real one, so that it passes whatever admission rules that would.
-    pod = final_pod(order, None, None)
+    pod = final_pod(inputs, None, None)
     pod["spec"].pop("nodeName", None)
     pod["spec"]["schedulingGates"] = [{"name": "broker/fence"}]
     return pod
 
 
-def _identify(pod: Json, order: PodOrder) -> None:
-    site, metadata = order.site, pod.setdefault("metadata", {})
-    metadata["name"] = order.pod_name
-    metadata["namespace"] = site.namespace
+def _identify(pod: Json, inputs: PodInputs) -> None:
+    config, metadata = inputs.config, pod.setdefault("metadata", {})
+    metadata["name"] = inputs.pod_name
+    metadata["namespace"] = config.namespace
     metadata["finalizers"] = [*(metadata.get("finalizers") or ()), naming.FINALIZER]
     metadata["labels"] = (metadata.get("labels") or {}) | {
-        naming.JOB: order.job_id,
-        naming.ATTEMPT: str(order.attempt),
-        naming.RANK: str(order.rank),
-        naming.INSTALL: site.install,
+        naming.JOB: inputs.job_id,
+        naming.ATTEMPT: str(inputs.attempt),
+        naming.RANK: str(inputs.rank),
+        naming.INSTALL: config.install,
     }
     # A restarted container would be a second run of the same attempt.
     pod["spec"]["restartPolicy"] = "Never"
@@ -110,7 +110,7 @@ def _require_one_of(spec: Json, choices: list[Labels], kind: str = "matchExpress
 
 
 def _join_terms(spec: Json, rules: list[list[Json]], kind: str) -> None:
-    """Terms are alternatives, so a new requirement has to join each of those already there."""
+    """OwnerQuota are alternatives, so a new requirement has to join each of those already there."""
     affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
     required = affinity.setdefault(_REQUIRED, {})
     required["nodeSelectorTerms"] = [

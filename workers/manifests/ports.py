@@ -6,7 +6,7 @@ from broker.model.job import overrides_of
 from broker.model.records import Endpoint
 from broker.types import Json
 from workers.manifests import naming, templating
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.owned_objects import Kind, identified, labels_of, name_of
 from workers.manifests.privileges import Privilege
 
@@ -17,46 +17,49 @@ _SERVICE = templating.FOLDER / "service.json.j2"
 _INGRESS = templating.FOLDER / "ingress.json.j2"
 
 
-def declare_ports(main: Json, order: PodOrder) -> None:
+def declare_ports(main: Json, inputs: PodInputs) -> None:
     declared = main.get("ports") or []
     known = {each.get("containerPort") for each in declared if each.get("protocol") != "UDP"}
-    if more := [{"containerPort": port} for port in order.option.ports if port not in known]:
+    if more := [{"containerPort": port} for port in inputs.option.ports if port not in known]:
         main["ports"] = [*declared, *more]
 
 
-def exposing(order: PodOrder) -> list[Json]:
+def exposing(inputs: PodInputs) -> list[Json]:
     """The Service, and the Ingress, that the context's mode calls for."""
-    if not _has_objects(order):
+    if not _has_objects(inputs):
         return []
-    site, spec, settings = order.site, order.spec, order.site.settings
-    name, domain = name_of(site, "Service", order.job_id, order.attempt), settings.ingress.domain
+    config, spec, settings = inputs.config, inputs.spec, inputs.config.settings
+    name, domain = (
+        name_of(config, "Service", inputs.job_id, inputs.attempt),
+        settings.ingress.domain,
+    )
     values = {
-        "job": {"id": order.job_id, "name": spec.name, "owner": order.owner, "group": spec.group},
-        "context": site.context,
-        "namespace": site.namespace,
+        "job": {"id": inputs.job_id, "name": spec.name, "owner": inputs.owner, "group": spec.group},
+        "context": config.context,
+        "namespace": config.namespace,
         "name": name,
         "mode": settings.ports,
-        "ports": order.option.ports,
-        "selector": labels_of(order) | {naming.RANK: "0"},
-        "hosts": {port: f"{name}-{port}.{domain}" for port in order.option.ports if domain},
+        "ports": inputs.option.ports,
+        "selector": labels_of(inputs) | {naming.RANK: "0"},
+        "hosts": {port: f"{name}-{port}.{domain}" for port in inputs.option.ports if domain},
         **dict(settings.ingress),
     }
     own = overrides_of(spec).custom_metadata
     metadata = [own.model_dump(exclude_defaults=True)] if own else []
     service = templating.render(settings.service_template or _SERVICE, "a Service", **values)
-    manifests = [identified(service, "Service", order, metadata)]
+    manifests = [identified(service, "Service", inputs, metadata)]
     if settings.ports == "ingress":
         ingress = templating.render(settings.ingress_template or _INGRESS, "an Ingress", **values)
-        manifests.append(identified(ingress, "Ingress", order, metadata))
+        manifests.append(identified(ingress, "Ingress", inputs, metadata))
     return manifests
 
 
-def privileges_of_ports(order: PodOrder) -> Iterator[Privilege]:
+def privileges_of_ports(inputs: PodInputs) -> Iterator[Privilege]:
     """Controllers obey annotations, which can make a load balancer public or claim a host name.
 
     Kubernetes reserves those with no prefix for users.
     """
-    if _has_objects(order) and (own := overrides_of(order.spec).custom_metadata):
+    if _has_objects(inputs) and (own := overrides_of(inputs.spec).custom_metadata):
         yield from (Privilege("port_annotations", key) for key in own.annotations if "/" in key)
 
 
@@ -90,8 +93,8 @@ def _routes(spec: Json, controller: str | None) -> Iterator[Endpoint]:
                 yield Endpoint(port=port, address=host and f"{scheme}://{host}{path}/")
 
 
-def _has_objects(order: PodOrder) -> bool:
-    return bool(order.option.ports) and order.site.settings.ports in ADDRESSED_BY
+def _has_objects(inputs: PodInputs) -> bool:
+    return bool(inputs.option.ports) and inputs.config.settings.ports in ADDRESSED_BY
 
 
 def _bracketed(host: str) -> str:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from broker.store.secret_refs import Holding
+from broker.store.secret_refs import SecretRef
 from broker.types import Json
 from workers.manifests import naming, templating, variables
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.variables import Variable
 
 _FILES = "/var/run/broker/secrets"
@@ -25,7 +25,7 @@ _FILE_VARIABLES = {
 }
 
 
-def object_name(install: str, owner: str, secret: Holding) -> str:
+def object_name(install: str, owner: str, secret: SecretRef) -> str:
     """All of an owner's git-ssh secrets share one Secret, so a new one replaces the old at once.
 
     A registry's has a name apart, because a Secret's type cannot be changed.
@@ -34,14 +34,14 @@ def object_name(install: str, owner: str, secret: Holding) -> str:
     return naming.secret_name(install, owner, slots.get(secret.kind, secret.name))
 
 
-def mount_secrets(pod: Json, order: PodOrder) -> list[Variable]:
+def mount_secrets(pod: Json, inputs: PodInputs) -> list[Variable]:
     """Adds the volumes and pull secrets. Returns the variables, the strongest last."""
     spec = pod["spec"]
     files, credentials = [], []
     pointers: list[Variable] = []
     references: list[Variable] = []
-    for secret in order.secrets:
-        name = object_name(order.site.install, order.owner, secret)
+    for secret in inputs.secrets:
+        name = object_name(inputs.config.install, inputs.owner, secret)
         if secret.kind == "default":
             files.append(_projection(name, secret.name, secret.keys))
         elif secret.kind == "registry":

@@ -5,7 +5,7 @@ from base64 import b64encode
 from broker.model.access import SSH_FOLDER
 from broker.types import Json
 from workers.manifests import naming, templating, variables
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.owned_objects import identified, name_of
 
 _STATE_FOLDER = f"{SSH_FOLDER}-state"
@@ -13,11 +13,11 @@ _STATE_FOLDER = f"{SSH_FOLDER}-state"
 _JOIN = f'[ "$BROKER_SSH" != {SSH_FOLDER} ] || . {SSH_FOLDER}/join; '
 
 
-def equip_for_ssh(pod: Json, main: Json, order: PodOrder) -> None:
+def equip_for_ssh(pod: Json, main: Json, inputs: PodInputs) -> None:
     """The scripts travel as annotations, which become files with no further object."""
-    if not order.spec.ssh:
+    if not inputs.spec.ssh:
         return
-    gang = order.spec.num_nodes > 1
+    gang = inputs.spec.num_nodes > 1
     annotations, files = pod["metadata"].setdefault("annotations", {}), []
     for name in ("prepare", "serve", "session", *(["join"] if gang else [])):
         annotations[f"broker/ssh-{name}"] = templating.script(f"ssh-{name}.sh") + "\n"
@@ -26,7 +26,7 @@ def equip_for_ssh(pod: Json, main: Json, order: PodOrder) -> None:
     sources: list[Json] = [{"downwardAPI": {"items": files}}]
     if gang:
         sources.append(
-            {"secret": {"name": name_of(order.site, "Secret", order.job_id, order.attempt)}}
+            {"secret": {"name": name_of(inputs.config, "Secret", inputs.job_id, inputs.attempt)}}
         )
         if not main.get("command"):
             raise ValueError("ssh between ranks needs a command, and pod_config has removed it")
@@ -45,9 +45,9 @@ def equip_for_ssh(pod: Json, main: Json, order: PodOrder) -> None:
     main["env"] = variables.merged(main["env"], variables.plain({"BROKER_SSH": SSH_FOLDER}))
 
 
-def shared_key(order: PodOrder) -> list[Json]:
+def shared_key(inputs: PodInputs) -> list[Json]:
     """The Secret of a new key, if the job has ranks to let in to each other."""
-    if not (order.spec.ssh and order.spec.num_nodes > 1):
+    if not (inputs.spec.ssh and inputs.spec.num_nodes > 1):
         return []
     # Slow to import, and most workers never need it.
     from cryptography.hazmat.primitives import serialization as forms
@@ -63,7 +63,7 @@ def shared_key(order: PodOrder) -> list[Json]:
         ),
     }
     data = {name: b64encode(content).decode() for name, content in files.items()}
-    return [identified({"apiVersion": "v1", "immutable": True, "data": data}, "Secret", order)]
+    return [identified({"apiVersion": "v1", "immutable": True, "data": data}, "Secret", inputs)]
 
 
 def _joining(command: list[str]) -> list[str]:

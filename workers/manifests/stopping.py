@@ -6,13 +6,13 @@ from broker.model.job import uploads_of
 from broker.types import Json
 from workers.manifests import naming, templating, variables
 from workers.manifests.base_pod import main_container
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.naming import COPIER
 
 _SHELLS = ("sh", "bash", "dash", "ash")
 
 
-def make_stoppable(pod: Json, order: PodOrder) -> None:
+def make_stoppable(pod: Json, inputs: PodInputs) -> None:
     """Before the broker's helpers are added, which have nothing that `main` has not."""
     spec, main = pod["spec"], main_container(pod)
     command = main.get("command") or []
@@ -25,7 +25,7 @@ def make_stoppable(pod: Json, order: PodOrder) -> None:
         return
     elif "shareProcessNamespace" not in spec and _is_alone(spec, main):
         spec["shareProcessNamespace"] = True  # The pod's pause container is then process 1.
-    elif command and _has_shell(main, order):
+    elif command and _has_shell(main, inputs):
         main["command"] = _supervised(command, shell="/bin/sh")
     else:
         # In an image with no shell this fails, and does no harm.
@@ -46,7 +46,7 @@ def _is_alone(spec: Json, main: Json) -> bool:
     )
 
 
-def _has_shell(main: Json, order: PodOrder) -> bool:
+def _has_shell(main: Json, inputs: PodInputs) -> bool:
     """`run` needs one in the default image, and a workdir or an upload needs one in any."""
-    job = order.spec
-    return main["image"] == order.site.default_image or bool(job.workdir or uploads_of(job))
+    job = inputs.spec
+    return main["image"] == inputs.config.default_image or bool(job.workdir or uploads_of(job))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from workers.manifests import naming
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 
 Variable = dict[str, Any]
 
@@ -25,36 +25,36 @@ def literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def built_in(order: PodOrder) -> list[Variable]:
+def built_in(inputs: PodInputs) -> list[Variable]:
     """Ours, SkyPilot's and Konduktor's."""
     addresses = {"LOCAL_ADDR": _OWN_ADDRESS} | {
-        name: f"metadata.annotations['{annotation}']" if order.spec.num_nodes > 1 else _OWN_ADDRESS
+        name: f"metadata.annotations['{annotation}']" if inputs.spec.num_nodes > 1 else _OWN_ADDRESS
         for name, annotation in _PEERS.items()
     }
-    return plain(built_in_values(order)) + [
+    return plain(built_in_values(inputs)) + [
         {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
         for name, path in addresses.items()
     ]
 
 
-def built_in_values(order: PodOrder) -> dict[str, object]:
+def built_in_values(inputs: PodInputs) -> dict[str, object]:
     """Those that are known before the pod exists."""
-    site, accelerator = order.site, order.option.accelerator
+    config, accelerator = inputs.config, inputs.option.accelerator
     return {
-        "BROKER_JOB_ID": order.job_id,
-        "BROKER_ATTEMPT": order.attempt,
-        "BROKER_CONTEXT": site.context,
+        "BROKER_JOB_ID": inputs.job_id,
+        "BROKER_ATTEMPT": inputs.attempt,
+        "BROKER_CONTEXT": config.context,
         "BROKER_RESULT": RESULT_PATH,
-        "BROKER_IN_CLUSTER_CONTEXT_NAME": site.context,
-        "SKYPILOT_IN_CLUSTER_CONTEXT_NAME": site.context,
-        "SKYPILOT_TASK_ID": order.job_id,
-        "SKYPILOT_USER": order.owner,
+        "BROKER_IN_CLUSTER_CONTEXT_NAME": config.context,
+        "SKYPILOT_IN_CLUSTER_CONTEXT_NAME": config.context,
+        "SKYPILOT_TASK_ID": inputs.job_id,
+        "SKYPILOT_USER": inputs.owner,
         "PYTHONUNBUFFERED": 1,
         "MASTER_PORT": _MASTER_PORT,
-        "RESTART_ATTEMPT": order.attempt - 1,
-        "RDZV_CONF": f"is_host={'false' if order.rank else 'true'}",
-        **dict.fromkeys(("RANK", "SKYPILOT_NODE_RANK", "SKYPILOT_SETUP_NODE_RANK"), order.rank),
-        **dict.fromkeys(("NUM_NODES", "SKYPILOT_NUM_NODES"), order.spec.num_nodes),
+        "RESTART_ATTEMPT": inputs.attempt - 1,
+        "RDZV_CONF": f"is_host={'false' if inputs.rank else 'true'}",
+        **dict.fromkeys(("RANK", "SKYPILOT_NODE_RANK", "SKYPILOT_SETUP_NODE_RANK"), inputs.rank),
+        **dict.fromkeys(("NUM_NODES", "SKYPILOT_NUM_NODES"), inputs.spec.num_nodes),
         **dict.fromkeys(
             (
                 "NUM_GPUS_PER_NODE",
@@ -66,10 +66,10 @@ def built_in_values(order: PodOrder) -> dict[str, object]:
     }
 
 
-def own(order: PodOrder) -> list[Variable]:
+def own(inputs: PodInputs) -> list[Variable]:
     """The job's variables, the strongest last."""
-    variables = plain(order.spec.envs | order.spec.params)
-    if order.option.accelerator is None:
+    variables = plain(inputs.spec.envs | inputs.spec.params)
+    if inputs.option.accelerator is None:
         # CUDA images set this to `all`, which shows a pod the GPUs that others were given.
         variables += plain({"NVIDIA_VISIBLE_DEVICES": "void"})
     return variables

@@ -4,18 +4,18 @@ from broker.model.mounts import Volume
 from broker.model.targets import target_of
 from broker.types import Json
 from workers.manifests import naming
-from workers.manifests.inputs import PodOrder
+from workers.manifests.inputs import PodInputs
 from workers.manifests.mount_paths import mount_path
 
 
-def mount_volumes(pod: Json, main: Json, order: PodOrder) -> None:
-    for number, (path, given) in enumerate(order.spec.volumes.items()):
+def mount_volumes(pod: Json, main: Json, inputs: PodInputs) -> None:
+    for number, (path, given) in enumerate(inputs.spec.volumes.items()):
         volume = given if isinstance(given, Volume) else Volume(name=given)
         if volume.name:
             name = claim_volume(pod, volume.name)
         else:
             name = f"{naming.SCRATCH}{number}"
-            add_volume(pod, name, _scratch(volume, order.site.settings.data.scratch_class))
+            add_volume(pod, name, _scratch(volume, inputs.config.settings.data.scratch_class))
         mount_at(main, path, name, volume.sub_path)
 
 

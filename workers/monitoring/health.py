@@ -15,12 +15,12 @@ import orjson
 
 Role = Literal["connecting", "standby", "active", "refused"]
 
-_LONGEST_ANSWER = 2**24
+_MAX_ANSWER = 2**24
 
 
 @dataclass(frozen=True)
-class Vitals:
-    """One context in one process. `current` is whether its picture of the cluster is."""
+class Health:
+    """One context in one process. `current` is whether its cache of the cluster is."""
 
     context: str
     role: Role
@@ -34,7 +34,7 @@ class Vitals:
         return self.current and self.role in ("standby", "active")
 
 
-async def answer(line: socket.socket, take: Callable[[], list[Vitals]]) -> None:
+async def answer(line: socket.socket, take: Callable[[], list[Health]]) -> None:
     """The serving process's end. Returns if the monitor has gone."""
     reader, writer = await asyncio.open_connection(sock=line)
     with closing(writer), suppress(ConnectionError):
@@ -43,29 +43,29 @@ async def answer(line: socket.socket, take: Callable[[], list[Vitals]]) -> None:
             await writer.drain()
 
 
-class Informant:
+class HealthClient:
     """The monitor's end."""
 
     def __init__(self, line: socket.socket, contexts: Sequence[str]) -> None:
         self.contexts = contexts
         self._line = line
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
-        self._question: asyncio.Task[list[Vitals]] | None = None
+        self._question: asyncio.Task[list[Health]] | None = None
 
-    async def ask(self, patience: float) -> list[Vitals] | None:
+    async def ask(self, patience: float) -> list[Health] | None:
         """None if the process is stuck. All who ask meanwhile share one question."""
         if self._question is None or self._question.done():
             self._question = asyncio.create_task(self._exchange())
         done, _ = await asyncio.wait([self._question], timeout=patience)
         return done.pop().result() if done else None
 
-    async def _exchange(self) -> list[Vitals]:
+    async def _exchange(self) -> list[Health]:
         if self._streams is None:
-            self._streams = await asyncio.open_connection(sock=self._line, limit=_LONGEST_ANSWER)
+            self._streams = await asyncio.open_connection(sock=self._line, limit=_MAX_ANSWER)
         reader, writer = self._streams
         with suppress(ConnectionError, asyncio.IncompleteReadError):
             if not (reader.at_eof() or writer.is_closing()):
                 writer.write(b"?")
-                return [Vitals(**each) for each in orjson.loads(await reader.readuntil())]
+                return [Health(**each) for each in orjson.loads(await reader.readuntil())]
         # A process that ends for any other cause takes the whole worker with it.
-        return [Vitals(name, "refused") for name in self.contexts]
+        return [Health(name, "refused") for name in self.contexts]

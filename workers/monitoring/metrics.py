@@ -1,4 +1,4 @@
-"""Readings and vitals as Prometheus metrics. docs/monitoring.md lists them.
+"""Readings and health as Prometheus metrics. docs/monitoring.md lists them.
 
 `broker_worker_*` are this worker's own. Every worker gives the same values for the others.
 """
@@ -16,7 +16,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from workers.monitoring import reasons
-from workers.monitoring.health import Role, Vitals
+from workers.monitoring.health import Health, Role
 from workers.monitoring.readings import ContextReadings, Readings
 
 # Histograms' buckets end at these powers of two: from an eighth of a second to three days.
@@ -29,42 +29,42 @@ _Series = Mapping[tuple[str, ...], float]
 class Scrape(Collector):
     """`readings` is None if Redis gave none."""
 
-    vitals: Sequence[Vitals]
+    health: Sequence[Health]
     readings: Readings | None
 
     def collect(self) -> Iterator[Metric]:
         answered: _Series = {(): self.readings is not None}
         yield _gauge("worker_redis_up", "Whether Redis answered this scrape.", "", answered)
-        yield from _of_worker(self.vitals)
+        yield from _of_worker(self.health)
         if self.readings:
             yield from _of_queue(self.readings)
             yield from _of_contexts(self.readings.contexts)
 
 
-def _of_worker(vitals: Sequence[Vitals]) -> Iterator[Metric]:
+def _of_worker(health: Sequence[Health]) -> Iterator[Metric]:
     yield _gauge(
         "worker_role",
         "1 for the role that this worker has in the context.",
         "context role",
-        {(v.context, role): v.role == role for v in vitals for role in get_args(Role)},
+        {(v.context, role): v.role == role for v in health for role in get_args(Role)},
     )
     yield _gauge(
         "worker_watch_age_seconds",
         "Since the watch last heard from the API server.",
         "context watch",
-        {(v.context, watch): age for v in vitals for watch, age in v.watch_ages.items()},
+        {(v.context, watch): age for v in health for watch, age in v.watch_ages.items()},
     )
     yield _counter(
         "worker_api_requests",
         "Calls to Kubernetes.",
         "context",
-        {(v.context,): v.api_requests for v in vitals},
+        {(v.context,): v.api_requests for v in health},
     )
     yield _counter(
         "worker_api_errors",
         "Calls to Kubernetes that failed.",
         "context kind",
-        {(v.context, kind): count for v in vitals for kind, count in v.api_errors.items()},
+        {(v.context, kind): count for v in health for kind, count in v.api_errors.items()},
     )
 
 

@@ -1,4 +1,4 @@
-"""The worker's HTTP port. It has a thread of its own, and asks the serving processes on demand."""
+"""The worker's HTTP port. It has a thread of its own, and asks the serving processes on requirements."""
 
 import asyncio
 import socket
@@ -12,7 +12,7 @@ from redis.exceptions import RedisError
 from broker.errors import BrokerError, InvalidInput
 from broker.store.address import Address
 from broker.store.connection import Connection
-from workers.monitoring.health import Informant, Vitals
+from workers.monitoring.health import Health, HealthClient
 from workers.monitoring.metrics import Scrape
 from workers.monitoring.readings import Readings, take_readings
 
@@ -29,8 +29,8 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 class Monitor:
-    def __init__(self, address: Address, informants: Sequence[Informant]) -> None:
-        self._informants = informants
+    def __init__(self, address: Address, health_clients: Sequence[HealthClient]) -> None:
+        self._health_clients = health_clients
         self._connection = Connection(address, _PATIENCE)
 
     def start(self, listener: socket.socket) -> None:
@@ -39,7 +39,7 @@ class Monitor:
 
     async def _serve(self, listener: socket.socket) -> None:
         app = web.Application()
-        app.router.add_get("/healthz", self._health)
+        app.router.add_get("/healthz", self._serve_healthz)
         app.router.add_get("/readyz", self._readiness)
         app.router.add_get("/metrics", self._metrics)
         runner = web.AppRunner(app, access_log=None)
@@ -47,24 +47,24 @@ class Monitor:
         await web.SockSite(runner, listener).start()
         await asyncio.Event().wait()
 
-    async def _health(self, _: web.Request) -> web.Response:
+    async def _serve_healthz(self, _: web.Request) -> web.Response:
         """Only what a restart could cure."""
-        stuck = (await self._vitals())[1]
+        stuck = (await self._health())[1]
         return _verdict(not stuck, [f"{name}: stuck" for name in stuck])
 
     async def _readiness(self, _: web.Request) -> web.Response:
-        (vitals, stuck), redis = await asyncio.gather(self._vitals(), self._redis_answers())
+        (health, stuck), redis = await asyncio.gather(self._health(), self._redis_answers())
         lines = [
             *([] if redis else ["Redis does not answer"]),
             *(f"{name}: stuck" for name in stuck),
-            *(_standing(each) for each in vitals),
+            *(_standing(each) for each in health),
         ]
-        return _verdict(redis and not stuck and all(each.ready for each in vitals), lines)
+        return _verdict(redis and not stuck and all(each.ready for each in health), lines)
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        (vitals, _), readings = await asyncio.gather(self._vitals(), self._readings())
+        (health, _), readings = await asyncio.gather(self._health(), self._readings())
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
-        body = encode(Scrape(vitals, readings))
+        body = encode(Scrape(health, readings))
         return web.Response(body=body, headers={"Content-Type": content_type})
 
     async def _readings(self) -> Readings | None:
@@ -74,10 +74,12 @@ class Monitor:
         except (BrokerError, RedisError, OSError):
             return None
 
-    async def _vitals(self) -> tuple[list[Vitals], list[str]]:
+    async def _health(self) -> tuple[list[Health], list[str]]:
         """Also the contexts whose process did not answer."""
-        answers = await asyncio.gather(*(each.ask(_PATIENCE) for each in self._informants))
-        silent = [who for who, said in zip(self._informants, answers, strict=True) if said is None]
+        answers = await asyncio.gather(*(each.ask(_PATIENCE) for each in self._health_clients))
+        silent = [
+            who for who, said in zip(self._health_clients, answers, strict=True) if said is None
+        ]
         return (
             [each for said in answers for each in said or ()],
             [name for who in silent for name in who.contexts],
@@ -91,9 +93,9 @@ class Monitor:
             return False
 
 
-def _standing(vitals: Vitals) -> str:
-    blind = vitals.role in ("active", "standby") and not vitals.current
-    return f"{vitals.context}: {vitals.role}{', with no current view' if blind else ''}"
+def _standing(health: Health) -> str:
+    blind = health.role in ("active", "standby") and not health.current
+    return f"{health.context}: {health.role}{', with no current view' if blind else ''}"
 
 
 def _verdict(good: bool, details: list[str]) -> web.Response:

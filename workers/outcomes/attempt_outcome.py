@@ -11,7 +11,7 @@ _UNSAVED = Outcome(
 )
 
 
-def verdict_of(pods: Sequence[PodView]) -> Outcome | None:
+def outcome_of(pods: Sequence[PodView]) -> Outcome | None:
     """None while the attempt goes on. One rank's failure ends it for all."""
     if failed := [pod for pod in pods if _failure(pod)]:
         return _first_cause(failed, pods)
@@ -24,7 +24,7 @@ def verdict_of(pods: Sequence[PodView]) -> Outcome | None:
     return None
 
 
-def in_hindsight(outcome: Outcome, pods: Sequence[PodView], stopped_by_us: Set[str]) -> Outcome:
+def final_outcome(outcome: Outcome, pods: Sequence[PodView], stopped_by_us: Set[str]) -> Outcome:
     """The outcome once all pods have stopped, and their last words are known."""
     if outcome.kind == "succeeded":
         if unsaved := [pod for pod in pods if pod.has_mount and _failure(pod)]:
@@ -39,7 +39,7 @@ def in_hindsight(outcome: Outcome, pods: Sequence[PodView], stopped_by_us: Set[s
         return pods[0].outcome or outcome
     if outcome.kind == "withdrawn" and any(pod.started for pod in pods):
         # It started in the moment that it was given up, so this was a run after all.
-        return verdict_of(pods) or LOST
+        return outcome_of(pods) or LOST
     if outcome.kind in ("failed", "interrupted") and len(pods) > 1:
         causes = [
             pod

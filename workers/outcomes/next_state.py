@@ -9,13 +9,13 @@ from workers.outcomes.outcome import REFUSALS, Outcome
 
 Counter = Literal["failures", "interruptions", "recoveries"]
 _FIRST_DELAY = 1.0
-_LONGEST_DELAY = 300.0
-_MOST_RECOVERIES = 1000
+_MAX_DELAY = 300.0
+_MAX_RECOVERIES = 1000
 _FINAL = REFUSALS | {"InvalidImageName", "QueueTimeout"}
 
 
 @dataclass(frozen=True, slots=True)
-class Settlement:
+class NextState:
     """`counter` is the one to raise, and `delay` the seconds before the job may start again."""
 
     state: Literal["queued", "succeeded", "failed", "cancelled"]
@@ -23,22 +23,22 @@ class Settlement:
     delay: float = 0.0
 
 
-def settlement_of(outcome: Outcome, spec: JobSpec, counts: Mapping[str, str]) -> Settlement:
+def settlement_of(outcome: Outcome, spec: JobSpec, counts: Mapping[str, str]) -> NextState:
     """`counts` holds the counters as earlier attempts left them."""
     if outcome.kind == "withdrawn":
-        return Settlement("queued")
+        return NextState("queued")
     if outcome.kind == "succeeded" or outcome.kind == "cancelled":
-        return Settlement(outcome.kind)
+        return NextState(outcome.kind)
     if outcome.reason in _FINAL:
-        return Settlement("failed")
+        return NextState("failed")
     counter: Counter
     if outcome.kind == "interrupted":
         counter, allowed = "interruptions", spec.infra_retries
     elif outcome.exit_code in spec.recover_on_exit_codes and outcome.reason != "DeadlineExceeded":
-        counter, allowed = "recoveries", _MOST_RECOVERIES
+        counter, allowed = "recoveries", _MAX_RECOVERIES
     else:
         counter, allowed = "failures", spec.retries
     used = int(counts.get(counter, 0))
     if used >= allowed:
-        return Settlement("failed", counter)
-    return Settlement("queued", counter, min(_FIRST_DELAY * 2 ** min(used, 20), _LONGEST_DELAY))
+        return NextState("failed", counter)
+    return NextState("queued", counter, min(_FIRST_DELAY * 2 ** min(used, 20), _MAX_DELAY))

@@ -16,7 +16,7 @@ Stage = Literal["new", "gated", "unschedulable", "preparing", "stuck", "running"
 LOST = Outcome("interrupted", "PodLost", "the pod was deleted before it ended")
 _DONE = Outcome("succeeded", exit_code=0)
 
-_MOST_MESSAGE = 1000
+_MAX_MESSAGE = 1000
 # A node's clock and the API server's may differ by this much.
 _SKEW_SECONDS = 2
 _TEARDOWN_SECONDS = 60
@@ -135,7 +135,7 @@ def view_of(pod: Json, install: str) -> PodView | None:
         finalized=naming.FINALIZER in (metadata.get("finalizers") or ()),
         stage="ended" if outcome else stage,
         reason="" if outcome else reason,
-        message=message[:_MOST_MESSAGE],
+        message=message[:_MAX_MESSAGE],
         outcome=outcome,
         rank=int(rank) if rank.isdecimal() else 0,
         address=status.get("podIP") or "",
@@ -238,7 +238,7 @@ def _outcome(
         return None
 
     cause = _outside_cause(status, deleting, ended) or failure or _own_failure(status, ended)
-    message = cause.message and cause.message[:_MOST_MESSAGE]
+    message = cause.message and cause.message[:_MAX_MESSAGE]
     if complaint and _ran(ended) and cause.kind == "failed" and cause.reason != "SetupFailed":
         message = f"{message}; {complaint}"
     return replace(cause, message=message, exit_code=code, result=result)

@@ -4,12 +4,12 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-_MOST_FOR_A_REASON = 3
-_MOST_IN_ALL = 20
-_MOST_MESSAGE = 1000
+_MAX_FOR_A_REASON = 3
+_MAX_IN_ALL = 20
+_MAX_MESSAGE = 1000
 
 
-class Remark(NamedTuple):
+class PodEvent(NamedTuple):
     reason: str
     message: str
     warning: bool = False
@@ -17,7 +17,7 @@ class Remark(NamedTuple):
     """When it was last said, in Unix seconds, if the event tells."""
 
 
-class Narration:
+class ProgressLimiter:
     """Kubernetes repeats itself for as long as a trouble lasts, and for every pod of a job."""
 
     def __init__(self) -> None:
@@ -26,13 +26,13 @@ class Narration:
         self._untold: list[tuple[str, str]] = []
 
     def add(self, reason: str, message: str) -> None:
-        remark = (reason[:100], message[:_MOST_MESSAGE])
-        if remark in self._told or len(self._told) >= _MOST_IN_ALL:
+        event = (reason[:100], message[:_MAX_MESSAGE])
+        if event in self._told or len(self._told) >= _MAX_IN_ALL:
             return
-        if self._counts[remark[0]] < _MOST_FOR_A_REASON:
-            self._counts[remark[0]] += 1
-            self._told.add(remark)
-            self._untold.append(remark)
+        if self._counts[event[0]] < _MAX_FOR_A_REASON:
+            self._counts[event[0]] += 1
+            self._told.add(event)
+            self._untold.append(event)
 
     def take(self) -> list[tuple[str, str]]:
         untold, self._untold = self._untold, []

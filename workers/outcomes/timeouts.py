@@ -8,11 +8,11 @@ from workers.outcomes.bucket_status import COPY_FAILED, COPYING, MOUNT_FAILED
 from workers.outcomes.node_faults import PULL_ERRORS, event_failure, start_failure
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import PodView
-from workers.outcomes.progress import Remark
+from workers.outcomes.progress import PodEvent
 
 NodeState = Literal["ready", "silent", "gone"]
 
-# The scheduler's picture can lag ours, and it tries a refused pod again within a second or two.
+# The scheduler's cache can lag ours, and it tries a refused pod again within a second or two.
 _PINNED_SECONDS = 5.0
 # A kubelet gives even a pod with no grace period two seconds, and then says how it ended.
 _FORCED_SECONDS = 8.0
@@ -20,7 +20,7 @@ _FORCED_SECONDS = 8.0
 _NEW_NODE_SECONDS = 60.0
 
 
-class Patience:
+class PodTimeouts:
     """For one attempt. `provision_timeout` is the job's own, if it has one."""
 
     def __init__(self, settings: ContextSettings, *, pinned: bool) -> None:
@@ -32,13 +32,13 @@ class Patience:
         self._silent_since: dict[str, float] = {}
         self._forced_since: dict[str, float] = {}
         self._deleted_since: dict[str, float] = {}
-        self._remarks: dict[str, Remark] = {}
+        self._events: dict[str, PodEvent] = {}
 
-    def hear(self, pod: str, remark: Remark) -> None:
+    def hear(self, pod: str, event: PodEvent) -> None:
         """A list of events, as after a takeover, is not in the order in which they happened."""
-        known = self._remarks.get(pod)
-        if known is None or remark.time >= known.time or known.time == math.inf:
-            self._remarks[pod] = remark
+        known = self._events.get(pod)
+        if known is None or event.time >= known.time or known.time == math.inf:
+            self._events[pod] = event
 
     def deadline(
         self, pod: PodView, now: float, *, peers_pending: bool = False
@@ -70,7 +70,7 @@ class Patience:
         return limit
 
     def _limit(self, pod: PodView) -> tuple[float, Outcome] | None:
-        settings, remark = self._settings, self._remarks.get(pod.name)
+        settings, event = self._settings, self._events.get(pod.name)
         if pod.stage == "unschedulable" and self._pinned:
             return _PINNED_SECONDS, Outcome("withdrawn", "Unschedulable", pod.message)
         if pod.stage in ("new", "unschedulable"):
@@ -84,14 +84,14 @@ class Patience:
         if pod.reason == MOUNT_FAILED:
             return 0, Outcome("failed", pod.reason, pod.message)
         # The kubelet shows the error of one pull all through the next.
-        pulling = pod.reason in PULL_ERRORS and remark and remark.reason in ("Pulling", "Pulled")
+        pulling = pod.reason in PULL_ERRORS and event and event.reason in ("Pulling", "Pulled")
         if pod.stage == "stuck" and not pulling:
             return settings.start_grace, start_failure(pod.reason, pod.message)
         if pod.reason == COPYING:
             message = "its buckets were not copied within start_timeout. Mount large ones"
             return settings.start_timeout, Outcome("failed", COPY_FAILED, message)
-        if remark and (failure := event_failure(remark.reason, remark.message)):
+        if event and (failure := event_failure(event.reason, event.message)):
             return settings.start_grace, failure
         message = f"the pod did not start on {pod.node} within start_timeout"
-        message += f": {remark.message}" if remark and remark.warning else ""
+        message += f": {event.message}" if event and event.warning else ""
         return settings.start_timeout, Outcome("interrupted", "StartTimeout", message)

@@ -8,15 +8,15 @@ from typing import NamedTuple
 from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.placement.constraints import pinned_node
-from workers.placement.node_groups import Census
-from workers.placement.node_index import Choice, Models, Shelves, Usable
-from workers.placement.nodes import Machine, Node, tally
+from workers.placement.node_groups import NodeGroups
+from workers.placement.node_index import Models, NodeIndex, NodeMatch, Usable
+from workers.placement.nodes import Node, NodeInfo, tally
 from workers.placement.requests import Requests, requests_of
-from workers.placement.requirements import Demand
+from workers.placement.requirements import PodRequirements
 
-_MOST_MISSES = 20_000
+_MAX_MISSES = 20_000
 # With more nodes than this to look at again, the index is quicker.
-_MOST_RECHECKS = 32
+_MAX_RECHECKS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +27,9 @@ class Slot:
     device: Device | None
 
     @classmethod
-    def of(cls, choice: Choice, demand: Demand) -> "Slot":
+    def of(cls, choice: NodeMatch, requirements: PodRequirements) -> "Slot":
         node, offer = choice
-        return cls(node.machine.name, offer.device(demand.units) if offer else None)
+        return cls(node.info.name, offer.device(requirements.units) if offer else None)
 
 
 class _Charge(NamedTuple):
@@ -40,7 +40,7 @@ class _Charge(NamedTuple):
 class Capacity:
     """Nodes and pods may arrive in any order. An update returns True if room may have grown.
 
-    Room that a demand did not find can appear only on a node that gains some. So gains are
+    Room that a requirements did not find can appear only on a node that gains some. So gains are
     numbered, each miss remembers the latest number, and the next try looks at later gains alone.
     """
 
@@ -50,21 +50,21 @@ class Capacity:
         self._holds: dict[str, _Charge] = {}
         self._used: dict[str, dict[str, int]] = {}  # by node, present or not
         self._avoided: set[str] = set()
-        self._shelves = Shelves()
+        self._index = NodeIndex()
         self._gain = 0
         self._gains: dict[Node, int] = {}  # open nodes by their latest gain, oldest first
-        self._misses: dict[tuple[Demand, int], int] = {}
-        self.census = Census(self._nodes)
+        self._misses: dict[tuple[PodRequirements, int], int] = {}
+        self.node_groups = NodeGroups(self._nodes)
 
     def put_node(self, obj: Json) -> bool:
-        machine = Machine.of(obj)
-        known = self._nodes.get(machine.name)
-        if known and known.machine == machine:
+        info = NodeInfo.of(obj)
+        known = self._nodes.get(info.name)
+        if known and known.info == info:
             return False
-        self.remove_node(machine.name)
-        node = self._nodes[machine.name] = Node(machine, self._used.get(machine.name, {}))
-        self.census.forget()
-        if machine.name not in self._avoided:
+        self.remove_node(info.name)
+        node = self._nodes[info.name] = Node(info, self._used.get(info.name, {}))
+        self.node_groups.forget()
+        if info.name not in self._avoided:
             self._open(node)
         return True
 
@@ -72,7 +72,7 @@ class Capacity:
         if node := self._open_node(name):
             self._close(node)
         if self._nodes.pop(name, None):
-            self.census.forget()
+            self.node_groups.forget()
 
     def avoid(self, node: str) -> None:
         """Takes a node out of placement until `allow`."""
@@ -98,11 +98,11 @@ class Capacity:
     def remove_pod(self, key: str) -> bool:
         return self._replace(self._pods.pop(key, None), None)
 
-    def hold(self, key: str, slot: Slot, demand: Demand) -> None:
+    def hold(self, key: str, slot: Slot, requirements: PodRequirements) -> None:
         """Counts a pod that is claimed, unless the watch has shown it already."""
         if key not in self._pods:
             old = self._holds.get(key)
-            new = self._holds[key] = _Charge(slot.node, demand.needs(slot.device))
+            new = self._holds[key] = _Charge(slot.node, requirements.needs(slot.device))
             self._replace(old, new)
 
     def release(self, key: str) -> bool:
@@ -112,87 +112,91 @@ class Capacity:
         return name in self._nodes
 
     def node_ready(self, name: str) -> bool:
-        return name in self._nodes and self._nodes[name].machine.ready
+        return name in self._nodes and self._nodes[name].info.ready
 
     @property
     def avoided(self) -> Set[str]:
         return frozenset(self._avoided)
 
-    def state_of(self, machine: Machine) -> str:
+    def state_of(self, info: NodeInfo) -> str:
         """Why the node takes no pods for now, or nothing."""
-        return machine.state or ("avoided" if machine.name in self._avoided else "")
+        return info.state or ("avoided" if info.name in self._avoided else "")
 
-    def machine(self, name: str) -> Machine | None:
-        return self._nodes[name].machine if name in self._nodes else None
+    def info(self, name: str) -> NodeInfo | None:
+        return self._nodes[name].info if name in self._nodes else None
 
     def nodes(self) -> list[Node]:
         return [self._nodes[name] for name in sorted(self._nodes)]
 
-    def models(self, demand: Demand) -> list[str | None]:
-        return self._shelves.models(demand)
+    def models(self, requirements: PodRequirements) -> list[str | None]:
+        return self._index.models(requirements)
 
     def roomiest(
-        self, demand: Demand, usable: Usable | None = None, models: Models = None
-    ) -> Iterator[Choice]:
-        """A few open nodes that could run the demand, those nearest to having room among them."""
-        return self._shelves.roomiest(demand, usable, models)
+        self, requirements: PodRequirements, usable: Usable | None = None, models: Models = None
+    ) -> Iterator[NodeMatch]:
+        """A few open nodes that could run the requirements, those nearest to having room among them."""
+        return self._index.roomiest(requirements, usable, models)
 
-    def choices_on(self, names: Iterable[str], demand: Demand) -> Iterator[Choice]:
-        """Those of these nodes that are open and could run the demand."""
+    def choices_on(
+        self, names: Iterable[str], requirements: PodRequirements
+    ) -> Iterator[NodeMatch]:
+        """Those of these nodes that are open and could run the requirements."""
         for name in sorted(names):
             if node := self._open_node(name):
-                yield from Shelves([node]).roomiest(demand)
+                yield from NodeIndex([node]).roomiest(requirements)
 
-    def place(self, demand: Demand, count: int = 1) -> list[Slot] | None:
+    def place(self, requirements: PodRequirements, count: int = 1) -> list[Slot] | None:
         """Best-fit slots for `count` identical pods, or None unless all of them fit."""
-        key = (demand, count)
+        key = (requirements, count)
         missed = self._misses.get(key)
         if missed == self._gain:
             return None
-        hopeful = None if missed is None else self._gained_since(missed, demand)
+        hopeful = None if missed is None else self._gained_since(missed, requirements)
         if hopeful == []:
             self._misses[key] = self._gain
             return None
 
         if count == 1:
-            choice = (Shelves(hopeful) if hopeful else self._shelves).best(demand)
+            choice = (NodeIndex(hopeful) if hopeful else self._index).best(requirements)
             choices = [choice] if choice else []
         else:
-            choices = self.choose(demand, count)
+            choices = self.choose(requirements, count)
         if len(choices) < count:
-            if len(self._misses) >= _MOST_MISSES:
+            if len(self._misses) >= _MAX_MISSES:
                 self._misses.clear()
             self._misses[key] = self._gain
             return None
-        return [Slot.of(choice, demand) for choice in choices]
+        return [Slot.of(choice, requirements) for choice in choices]
 
-    def choose(self, demand: Demand, most: int) -> list[Choice]:
+    def choose(self, requirements: PodRequirements, most: int) -> list[NodeMatch]:
         """Nodes for as many pods as fit, up to `most`, all with one model. Changes nothing."""
-        untried = set(self.models(demand))
-        longest: list[Choice] = []
-        while untried and len(longest) < most and (first := self._shelves.best(demand, untried)):
+        untried = set(self.models(requirements))
+        longest: list[NodeMatch] = []
+        while (
+            untried and len(longest) < most and (first := self._index.best(requirements, untried))
+        ):
             untried.remove(first.model)
-            longest = max(longest, self._fill(demand, most, first.model), key=len)
+            longest = max(longest, self._fill(requirements, most, first.model), key=len)
         return longest
 
-    def _fill(self, demand: Demand, most: int, model: str | None) -> list[Choice]:
-        choices: list[Choice] = []
-        while len(choices) < most and (choice := self._shelves.best(demand, {model})):
-            self._adjust(choice.node, demand.needs(choice.offer), -1)
+    def _fill(self, requirements: PodRequirements, most: int, model: str | None) -> list[NodeMatch]:
+        choices: list[NodeMatch] = []
+        while len(choices) < most and (choice := self._index.best(requirements, {model})):
+            self._adjust(choice.node, requirements.needs(choice.offer), -1)
             choices.append(choice)
         for node, offer in choices:
-            self._adjust(node, demand.needs(offer), +1)
+            self._adjust(node, requirements.needs(offer), +1)
         return choices
 
-    def _gained_since(self, gain: int, demand: Demand) -> list[Node] | None:
-        """The nodes with later gains that may fit the demand, or None if they are too many."""
+    def _gained_since(self, gain: int, requirements: PodRequirements) -> list[Node] | None:
+        """The nodes with later gains that may fit the requirements, or None if they are too many."""
         hopeful = []
         for looked, (node, latest) in enumerate(reversed(self._gains.items())):
             if latest <= gain:
                 break
-            if looked == _MOST_RECHECKS:
+            if looked == _MAX_RECHECKS:
                 return None
-            if node.may_fit(demand):
+            if node.may_fit(requirements):
                 hopeful.append(node)
         return hopeful
 
@@ -218,19 +222,19 @@ class Capacity:
             tally(node.free, charge.requests, -sign)
 
     def _adjust(self, node: Node, requests: Requests, sign: int) -> None:
-        self._shelves.remove(node)
+        self._index.remove(node)
         tally(node.free, requests, sign)
-        self._shelves.add(node)
+        self._index.add(node)
 
     def _open_node(self, name: str) -> Node | None:
         return None if name in self._avoided else self._nodes.get(name)
 
     def _open(self, node: Node) -> None:
-        self._shelves.add(node)
+        self._index.add(node)
         self._note_gain(node)
 
     def _close(self, node: Node) -> None:
-        self._shelves.remove(node)
+        self._index.remove(node)
         del self._gains[node]
 
     def _note_gain(self, node: Node) -> None:

@@ -56,7 +56,7 @@ class Toleration(NamedTuple):
         )
 
 
-class Requirement(NamedTuple):
+class LabelRequirement(NamedTuple):
     key: str
     operator: str
     values: tuple[str, ...]
@@ -88,11 +88,11 @@ class Requirement(NamedTuple):
 class Rule(NamedTuple):
     """Holds if all the requirements of any one term hold."""
 
-    terms: tuple[tuple[Requirement, ...], ...]
+    terms: tuple[tuple[LabelRequirement, ...], ...]
 
     @classmethod
     def any_label(cls, labels: Iterable[tuple[str, str]]) -> "Rule":
-        return cls(tuple((Requirement(key, "In", (value,)),) for key, value in labels))
+        return cls(tuple((LabelRequirement(key, "In", (value,)),) for key, value in labels))
 
     def holds(self, labels: Mapping[str, str]) -> bool:
         return any(all(each.holds(labels) for each in term) for term in self.terms)
@@ -120,7 +120,7 @@ def pinned_node(spec: Json) -> str | None:
     return pins.pop() if len(pins) == 1 else None
 
 
-def _pin(term: tuple[Requirement, ...]) -> str | None:
+def _pin(term: tuple[LabelRequirement, ...]) -> str | None:
     for key, operator, values in term:
         if key == NODE_NAME and operator == "In" and len(values) == 1:
             return values[0]
@@ -136,9 +136,9 @@ def _required_affinity(spec: Json) -> Rule | None:
     return Rule(tuple(term for term in terms if term))  # an empty term matches no node
 
 
-def _term(term: Json) -> tuple[Requirement, ...]:
+def _term(term: Json) -> tuple[LabelRequirement, ...]:
     return tuple(
-        Requirement(
+        LabelRequirement(
             NODE_NAME if kind == "matchFields" else each.get("key", ""),
             each.get("operator", ""),
             tuple(map(str, each.get("values") or ())),

@@ -4,88 +4,90 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from broker.model.quantities import format_bytes
-from workers.accelerators.offers import Offer
+from workers.accelerators.offers import AcceleratorOffer
 from workers.placement.capacity import Capacity, Slot
-from workers.placement.node_index import Choice
-from workers.placement.nodes import Machine
+from workers.placement.node_index import NodeMatch
+from workers.placement.nodes import NodeInfo
 from workers.placement.requests import CPU, MEMORY, PODS
-from workers.placement.requirements import SPOT_RULE, Demand
+from workers.placement.requirements import SPOT_RULE, PodRequirements
 
 _STORAGE = "ephemeral-storage"
 _BUSY = {CPU: "CpusBusy", MEMORY: "MemoryBusy", PODS: "PodLimitReached", _STORAGE: "StorageBusy"}
 BUSY_REASONS = {*_BUSY.values(), "GpusBusy", "ResourcesBusy"}
 """With these, a job waits only for other pods to end."""
 _NOUNS = {CPU: "CPUs", MEMORY: "of memory", PODS: "pod slot", _STORAGE: "of ephemeral storage"}
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
-# Like machines, and how many of the demand's pods each could run.
-Able = Sequence[tuple[Sequence[Machine], int]]
-_Candidate = tuple[Machine, Offer | None]
+# Like infos, and how many of the requirements's pods each could run.
+Able = Sequence[tuple[Sequence[NodeInfo], int]]
+_Candidate = tuple[NodeInfo, AcceleratorOffer | None]
 
 
 def room(slots: Sequence[Slot]) -> str:
     return f"there is room on {_listed(slot.node for slot in slots)}"
 
 
-def wait(capacity: Capacity, demand: Demand, count: int, able: Able) -> tuple[str, str]:
+def wait(
+    capacity: Capacity, requirements: PodRequirements, count: int, able: Able
+) -> tuple[str, str]:
     """The reason and message for a job that the present nodes could run, but not now."""
-    in_service = sum(len(group) * pods for group, pods in able if not _out(group[0], demand))
-    nearest = list(capacity.roomiest(demand))
+    in_service = sum(len(group) * pods for group, pods in able if not _out(group[0], requirements))
+    nearest = list(capacity.roomiest(requirements))
     if in_service < count or not nearest:
         return _unavailable(capacity, able)
 
-    placed = capacity.choose(demand, count) if count > 1 else []
+    placed = capacity.choose(requirements, count) if count > 1 else []
     nearest = [each for each in nearest if not placed or each.model == placed[0].model]
     shortfalls = [
-        (_shortfall(demand, c, 1 + sum(p.node is c.node for p in placed)), c) for c in nearest
+        (_shortfall(requirements, c, 1 + sum(p.node is c.node for p in placed)), c) for c in nearest
     ]
-    short, choice = min(shortfalls, key=lambda pair: _distance(demand, *pair))
+    short, choice = min(shortfalls, key=lambda pair: _distance(requirements, *pair))
     if not short:
         return _unavailable(capacity, able)
 
-    machine, offer = choice.node.machine, choice.offer
-    needs = dict(demand.needs(offer))
+    info, offer = choice.node.info, choice.offer
+    needs = dict(requirements.needs(offer))
     message = "; ".join(
         f"needs {_phrase(resource, needs[resource], offer)} and has "
         f"{_amount(resource, needs[resource] - missing)} free, {_amount(resource, missing)} short"
         for resource, missing in short.items()
     )
-    message = f"on the nearest node, {machine.name}, it {message}"
+    message = f"on the nearest node, {info.name}, it {message}"
     if count > 1:
         message = f"{len(placed)} of {count} pods fit now; for the next, {message}"
     if offer is None or offer.resource not in short:
         return _BUSY.get(next(iter(short)), "ResourcesBusy"), message
-    allocatable = machine.allocatable.get(offer.resource, 0)
+    allocatable = info.allocatable.get(offer.resource, 0)
     if withdrawn := max(0, offer.installed - allocatable):
         verb = "is" if withdrawn == 1 else "are"
         message += f"; {withdrawn} of the node's {offer.installed} {verb} withdrawn"
-    return "GpusWithdrawn" if allocatable < demand.units else "GpusBusy", message
+    return "GpusWithdrawn" if allocatable < requirements.units else "GpusBusy", message
 
 
-def _out(machine: Machine, demand: Demand) -> bool:
-    return any(t.passing and t.blocks for t in demand.untolerated(machine.taints, None))
+def _out(info: NodeInfo, requirements: PodRequirements) -> bool:
+    return any(t.passing and t.blocks for t in requirements.untolerated(info.taints, None))
 
 
 def _unavailable(capacity: Capacity, able: Able) -> tuple[str, str]:
     states = [
-        f"{machine.name} is {state}"
+        f"{info.name} is {state}"
         for group, _ in able
-        for machine in group[: _MOST_LISTED + 1]
-        if (state := capacity.state_of(machine))
+        for info in group[: _MAX_LISTED + 1]
+        if (state := capacity.state_of(info))
     ]
     detail = f": {_listed(states)}" if states else ""
     return "NodesUnavailable", f"nodes that it needs are out of service{detail}"
 
 
-def distance(demand: Demand, choice: Choice, pods: int) -> tuple[int, float]:
+def distance(requirements: PodRequirements, choice: NodeMatch, pods: int) -> tuple[int, float]:
     """How far the node is from having room for the last of `pods`."""
-    return _distance(demand, _shortfall(demand, choice, pods), choice)[:2]
+    return _distance(requirements, _shortfall(requirements, choice, pods), choice)[:2]
 
 
-def _shortfall(demand: Demand, choice: Choice, pods: int) -> dict[str, int]:
+def _shortfall(requirements: PodRequirements, choice: NodeMatch, pods: int) -> dict[str, int]:
     """What the node lacks for the last of `pods`."""
     accelerator = choice.offer.resource if choice.offer else None
-    needs = sorted(demand.needs(choice.offer), key=lambda need: need[0] != accelerator)
+    needs = sorted(requirements.needs(choice.offer), key=lambda need: need[0] != accelerator)
     free = choice.node.free
     return {
         resource: min(amount, missing)
@@ -94,25 +96,29 @@ def _shortfall(demand: Demand, choice: Choice, pods: int) -> dict[str, int]:
     }
 
 
-def _distance(demand: Demand, short: dict[str, int], choice: Choice) -> tuple[int, float, str]:
-    needs = dict(demand.needs(choice.offer))
+def _distance(
+    requirements: PodRequirements, short: dict[str, int], choice: NodeMatch
+) -> tuple[int, float, str]:
+    needs = dict(requirements.needs(choice.offer))
     accelerators = short.get(choice.offer.resource, 0) if choice.offer else 0
-    return accelerators, sum(n / needs[r] for r, n in short.items()), choice.node.machine.name
+    return accelerators, sum(n / needs[r] for r, n in short.items()), choice.node.info.name
 
 
-def never(machines: Sequence[Machine], demand: Demand, count: int, possible: int) -> str:
-    """Names the first requirement that leaves no machine, and what there is instead."""
+def never(
+    infos: Sequence[NodeInfo], requirements: PodRequirements, count: int, possible: int
+) -> str:
+    """Names the first requirement that leaves no info, and what there is instead."""
     if possible:
         return f"needs {count} pods at once, and the nodes could hold {possible} even when empty"
 
-    left = [(machine, offer) for machine in machines for offer in machine.matches(demand)]
-    subject = f"node with {demand.wish.label}" if demand.wish else "node"
+    left = [(info, offer) for info in infos for offer in info.matches(requirements)]
+    subject = f"node with {requirements.accelerator.label}" if requirements.accelerator else "node"
     if not left:
-        models = (offer.model for machine in machines for offer in machine.offers)
+        models = (offer.model for info in infos for offer in info.offers)
         return f"there is no {subject}; the cluster has {_listed(models) or 'no accelerators'}"
 
-    for rule in demand.rules:
-        matching = [(machine, offer) for machine, offer in left if rule.holds(machine.labels)]
+    for rule in requirements.rules:
+        matching = [(info, offer) for info, offer in left if rule.holds(info.labels)]
         if not matching and rule == SPOT_RULE:
             return f"no {subject} is labelled as a spot node"
         if not matching:
@@ -120,29 +126,29 @@ def never(machines: Sequence[Machine], demand: Demand, count: int, possible: int
             seen = _listed(f"{k}={m.labels[k]}" for m, _ in left for k in keys if k in m.labels)
             return f"no {subject} matches {rule}" + (f"; there is {seen}" if seen else "")
         left = matching
-    if demand.rules:
+    if requirements.rules:
         subject = f"matching {subject}"
 
-    big_enough = [(m, offer) for m, offer in left if m.holds_when_empty(demand, offer)]
+    big_enough = [(m, offer) for m, offer in left if m.holds_when_empty(requirements, offer)]
     if not big_enough:
-        return _too_small(left, demand, subject)
-    taints = _listed(str(t) for machine, offer in big_enough for t in machine.bars(demand, offer))
+        return _too_small(left, requirements, subject)
+    taints = _listed(str(t) for info, offer in big_enough for t in info.bars(requirements, offer))
     return f"every {subject} that is big enough has a taint that it does not tolerate: {taints}"
 
 
-def _too_small(left: Sequence[_Candidate], demand: Demand, subject: str) -> str:
+def _too_small(left: Sequence[_Candidate], requirements: PodRequirements, subject: str) -> str:
     offers = [offer for _, offer in left if offer]
     if offers and all(offer.vendor == "google" for offer in offers):
         sizes = {offer.installed for offer in offers}
-        if demand.units not in sizes:
+        if requirements.units not in sizes:
             return (
-                f"needs {demand.units} {offers[0].model}, but a pod takes all of a host's chips, "
+                f"needs {requirements.units} {offers[0].model}, but a pod takes all of a host's chips, "
                 f"and hosts have {_listed(map(str, sizes))}"
             )
 
     def lacks(candidate: _Candidate) -> list[tuple[str, int, int]]:
-        machine, offer = candidate
-        sizes = ((r, amount, machine.size.get(r, 0)) for r, amount in demand.needs(offer))
+        info, offer = candidate
+        sizes = ((r, amount, info.size.get(r, 0)) for r, amount in requirements.needs(offer))
         return [(resource, amount, size) for resource, amount, size in sizes if size < amount]
 
     def distance(candidate: _Candidate) -> float:
@@ -156,7 +162,7 @@ def _too_small(left: Sequence[_Candidate], demand: Demand, subject: str) -> str:
     return f"needs {needed} in one pod, and the nearest {subject} has {present}, {short} short"
 
 
-def _phrase(resource: str, amount: int, offer: Offer | None) -> str:
+def _phrase(resource: str, amount: int, offer: AcceleratorOffer | None) -> str:
     noun = offer.model if offer and offer.resource == resource else _NOUNS.get(resource, resource)
     return f"{_amount(resource, amount)} {'CPU' if (resource, amount) == (CPU, 1000) else noun}"
 
@@ -170,4 +176,4 @@ def _amount(resource: str, amount: int) -> str:
 
 def _listed(items: Iterable[str]) -> str:
     distinct = sorted(set(items))
-    return ", ".join(distinct[:_MOST_LISTED]) + (" and more" * (len(distinct) > _MOST_LISTED))
+    return ", ".join(distinct[:_MAX_LISTED]) + (" and more" * (len(distinct) > _MAX_LISTED))

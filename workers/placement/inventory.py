@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from workers.accelerators.offers import Offer
+from workers.accelerators.offers import AcceleratorOffer
 from workers.placement.capacity import Capacity
 from workers.placement.nodes import Node
 from workers.placement.requests import CPU, MEMORY, PODS
@@ -35,7 +35,7 @@ def inventory(capacity: Capacity) -> list[Stock]:
     by_model: dict[str, list[tuple[NodeStock, int]]] = {}
     for node in capacity.nodes():
         usable = all(node.free.get(resource, 0) > 0 for resource in (CPU, MEMORY, PODS))
-        for offer in node.machine.offers:
+        for offer in node.info.offers:
             row = _row(capacity, node, offer)
             partial_tpu = offer.vendor == "google" and row.free < row.total
             startable = row.free if usable and not (offer.multi_host or partial_tpu) else 0
@@ -57,21 +57,21 @@ def node_stock(capacity: Capacity) -> list[NodeStock]:
     return [
         _row(capacity, node, offer)
         for node in capacity.nodes()
-        for offer in node.machine.offers or (None,)
+        for offer in node.info.offers or (None,)
     ]
 
 
-def _row(capacity: Capacity, node: Node, offer: Offer | None) -> NodeStock:
-    machine = node.machine
-    state = capacity.state_of(machine)
+def _row(capacity: Capacity, node: Node, offer: AcceleratorOffer | None) -> NodeStock:
+    info = node.info
+    state = capacity.state_of(info)
     return NodeStock(
-        node=machine.name,
+        node=info.name,
         model=offer.model if offer else None,
         total=offer.installed if offer else 0,
         free=max(0, node.free.get(offer.resource, 0)) if offer and not state else 0,
-        cpus=machine.size.get(CPU, 0) / 1000,
+        cpus=info.size.get(CPU, 0) / 1000,
         free_cpus=max(0, node.free.get(CPU, 0)) / 1000,
-        memory=machine.size.get(MEMORY, 0),
+        memory=info.size.get(MEMORY, 0),
         free_memory=max(0, node.free.get(MEMORY, 0)),
         state=state,
     )

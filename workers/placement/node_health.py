@@ -16,7 +16,7 @@ _BAD_IF_TRUE = re.compile(
 )
 
 
-class Avoidance(NamedTuple):
+class QuarantinedNode(NamedTuple):
     until: float
     why: str
 
@@ -46,7 +46,7 @@ class Strikes:
         self._settings = settings
         self._by_node: dict[str, dict[str, float]] = {}
 
-    def add(self, node: str, job_id: str, reason: str, now: float) -> Avoidance | None:
+    def add(self, node: str, job_id: str, reason: str, now: float) -> QuarantinedNode | None:
         # One reboot ends all of a node's jobs, and the node is none the worse for it.
         if reason in _BLAMELESS or reason == "NodeRebooted":
             return None
@@ -58,4 +58,4 @@ class Strikes:
             self._by_node[node] = jobs
             return None
         why = f"{len(jobs)} different jobs were interrupted there, the last by {reason}"
-        return Avoidance(now + self._settings.avoid_for, why)
+        return QuarantinedNode(now + self._settings.avoid_for, why)

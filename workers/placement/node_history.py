@@ -12,8 +12,8 @@ from typing import Any
 from broker.model.identity import digest
 from broker.types import Json
 from workers.accelerators import names
-from workers.placement.nodes import Machine
-from workers.placement.requirements import Demand
+from workers.placement.nodes import NodeInfo
+from workers.placement.requirements import PodRequirements
 
 REMEMBERED_SECONDS = 24 * 3600.0
 START_UP_SECONDS = 600.0
@@ -35,15 +35,15 @@ class NodeHistory:
     def __init__(self) -> None:
         self.changed: set[str] = set()
         """The nodes whose `records` have changed since the caller last cleared this."""
-        self._present: dict[str, tuple[Machine, float]] = {}
+        self._present: dict[str, tuple[NodeInfo, float]] = {}
         self._earlier: dict[str, list[_Version]] = {}
         self._joined: dict[str, float] = {}
         self._manifests: list[Json] | None = None
 
-    def put(self, machine: Machine, created: float, now: float) -> None:
-        name = machine.name
+    def put(self, info: NodeInfo, created: float, now: float) -> None:
+        name = info.name
         self.remove(name, now)
-        self._present[name] = (machine, now)
+        self._present[name] = (info, now)
         self._keep(name, self._earlier.get(name, []))
         if created > now - START_UP_SECONDS:
             # Kubernetes rounds the time down to a second.
@@ -72,7 +72,9 @@ class NodeHistory:
                 self._keep(name, [v for v in versions if v.left + REMEMBERED_SECONDS > now])
         self._joined = {n: at for n, at in self._joined.items() if at + START_UP_SECONDS > now}
 
-    def may_fit_once_started(self, demand: Demand, count: int, queued: float, now: float) -> bool:
+    def may_fit_once_started(
+        self, requirements: PodRequirements, count: int, queued: float, now: float
+    ) -> bool:
         """Whether a job that fits nowhere might fit once the new nodes have started up."""
         new = {
             name: self._present[name][0]
@@ -83,11 +85,13 @@ class NodeHistory:
             return False
         # The job was waiting for the cluster's first nodes, which do not yet say what they have.
         first = len(new) == len(self._present) and all(self._joined[n] > queued for n in new)
-        if first and any(not machine.offers for machine in new.values()):
+        if first and any(not info.offers for info in new.values()):
             return True
         pods = Counter[str | None]()
-        for name, (machine, _) in self._present.items():
-            pods += (_started(machine, demand) if name in new else machine).pods_by_model(demand)
+        for name, (info, _) in self._present.items():
+            pods += (_started(info, requirements) if name in new else info).pods_by_model(
+                requirements
+            )
         return max(pods.values(), default=0) >= count
 
     def records(self, name: str) -> dict[str, dict[str, Any]]:
@@ -130,7 +134,7 @@ class NodeHistory:
 
 def _covers(new: Json, old: Json) -> bool:
     """Whether the new version has all that the old one had, and no further taint."""
-    now, before = Machine.of(new), Machine.of(old)
+    now, before = NodeInfo.of(new), NodeInfo.of(old)
     return (
         now.labels.items() >= before.labels.items()
         and set(now.taints) <= set(before.taints)
@@ -139,11 +143,11 @@ def _covers(new: Json, old: Json) -> bool:
     )
 
 
-def _started(machine: Machine, demand: Demand) -> Machine:
+def _started(info: NodeInfo, requirements: PodRequirements) -> NodeInfo:
     """The best that a new node may turn out: untainted, and its unnamed GPUs the wanted ones."""
-    wanted = demand.wish.model if demand.wish else None
+    wanted = requirements.accelerator.model if requirements.accelerator else None
     offers = tuple(
         each._replace(model=wanted) if wanted and each.model == names.ANY_GPU else each
-        for each in machine.offers
+        for each in info.offers
     )
-    return replace(machine, taints=(), offers=offers)
+    return replace(info, taints=(), offers=offers)

@@ -1,4 +1,4 @@
-"""A node as placement sees it: the machine, and what is free on it."""
+"""A node as placement sees it: the info, and what is free on it."""
 
 import sys
 from collections import Counter
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from broker.types import Json
-from workers.accelerators.offers import Offer, offers_of, preference, right_size
+from workers.accelerators.offers import AcceleratorOffer, offers_of, preference, right_size
 from workers.placement.constraints import NODE_NAME, Taint
 from workers.placement.requests import CPU, PODS, Requests, amounts_of
-from workers.placement.requirements import Demand
+from workers.placement.requirements import PodRequirements
 
 _CORDONED = Taint.of({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})
 _NOT_READY = Taint.of({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"})
@@ -18,18 +18,18 @@ _USUAL_POD_LIMIT = 110
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
+class NodeInfo:
     """What a node's manifest says, less all that placement does not read."""
 
     name: str
     labels: Mapping[str, str]  # with the name under NODE_NAME
     taints: tuple[Taint, ...]  # a cordon and unreadiness included
-    offers: tuple[Offer, ...]
+    offers: tuple[AcceleratorOffer, ...]
     allocatable: Mapping[str, int]
     size: Mapping[str, int]  # allocatable, with withdrawn accelerators back
 
     @classmethod
-    def of(cls, node: Json) -> "Machine":
+    def of(cls, node: Json) -> "NodeInfo":
         metadata, spec, status = (node.get(part) or {} for part in ("metadata", "spec", "status"))
         name = sys.intern(metadata.get("name") or "")
         labels = {
@@ -66,7 +66,7 @@ class Machine:
         return "unavailable" if any(t.passing and t.blocks for t in self.taints) else ""
 
     def manifest(self) -> dict[str, Any]:
-        """The hardware and lasting settings, in a form that `Machine.of` reads back."""
+        """The hardware and lasting settings, in a form that `NodeInfo.of` reads back."""
         labels = {key: value for key, value in self.labels.items() if key != NODE_NAME}
         taints = [
             {"key": taint.key, "value": taint.value, "effect": taint.effect}
@@ -80,40 +80,48 @@ class Machine:
             "status": {"allocatable": size},
         }
 
-    def matches(self, demand: Demand) -> list[Offer | None]:
-        """The offers of the wished model. A demand for no accelerator matches `None`."""
-        if demand.wish is None:
+    def matches(self, requirements: PodRequirements) -> list[AcceleratorOffer | None]:
+        """The offers of the wished model. A requirements for no accelerator matches `None`."""
+        if requirements.accelerator is None:
             return [None]
-        return [offer for offer in self.offers if preference(demand.wish, offer) is not None]
+        return [
+            offer
+            for offer in self.offers
+            if preference(requirements.accelerator, offer) is not None
+        ]
 
-    def bars(self, demand: Demand, offer: Offer | None) -> list[Taint]:
-        """The lasting taints that keep the demand off."""
-        return [t for t in demand.untolerated(self.taints, offer) if t.blocks and not t.passing]
+    def bars(self, requirements: PodRequirements, offer: AcceleratorOffer | None) -> list[Taint]:
+        """The lasting taints that keep the requirements off."""
+        return [
+            t for t in requirements.untolerated(self.taints, offer) if t.blocks and not t.passing
+        ]
 
-    def holds_when_empty(self, demand: Demand, offer: Offer | None) -> int:
-        """How many of the demand's pods the machine is big enough for."""
-        if demand.wish and offer and not right_size(demand.wish, offer):
+    def holds_when_empty(
+        self, requirements: PodRequirements, offer: AcceleratorOffer | None
+    ) -> int:
+        """How many of the requirements's pods the info is big enough for."""
+        if requirements.accelerator and offer and not right_size(requirements.accelerator, offer):
             return 0
-        return copies(demand.needs(offer), self.size)
+        return copies(requirements.needs(offer), self.size)
 
-    def could_run(self, demand: Demand) -> int:
-        """How many of the demand's pods it would run, if it were empty and in good health."""
-        return max(self.pods_by_model(demand).values(), default=0)
+    def could_run(self, requirements: PodRequirements) -> int:
+        """How many of the requirements's pods it would run, if it were empty and in good health."""
+        return max(self.pods_by_model(requirements).values(), default=0)
 
-    def pods_by_model(self, demand: Demand) -> Counter[str | None]:
+    def pods_by_model(self, requirements: PodRequirements) -> Counter[str | None]:
         pods = Counter[str | None]()
-        for offer in self.matches(demand) if demand.selects(self.labels) else ():
-            if not self.bars(demand, offer):
-                pods[offer.model if offer else None] += self.holds_when_empty(demand, offer)
+        for offer in self.matches(requirements) if requirements.selects(self.labels) else ():
+            if not self.bars(requirements, offer):
+                pods[offer.model if offer else None] += self.holds_when_empty(requirements, offer)
         return pods
 
 
 class Node:
-    __slots__ = ("free", "machine")
+    __slots__ = ("free", "info")
 
-    def __init__(self, machine: Machine, used: Mapping[str, int]) -> None:
-        self.machine = machine
-        self.free = dict(machine.allocatable)  # negative where overbooked
+    def __init__(self, info: NodeInfo, used: Mapping[str, int]) -> None:
+        self.info = info
+        self.free = dict(info.allocatable)  # negative where overbooked
         tally(self.free, used.items(), -1)
 
     def has_room(self, needs: Requests) -> bool:
@@ -123,13 +131,13 @@ class Node:
                 return False
         return True
 
-    def may_fit(self, demand: Demand) -> bool:
+    def may_fit(self, requirements: PodRequirements) -> bool:
         """A quick first test, on amounts alone."""
-        if demand.wish is None:
-            return self.has_room(demand.requests)
-        for offer in self.machine.offers:
-            if self.free.get(offer.resource, 0) >= demand.wish.units:
-                return self.has_room(demand.requests)
+        if requirements.accelerator is None:
+            return self.has_room(requirements.requests)
+        for offer in self.info.offers:
+            if self.free.get(offer.resource, 0) >= requirements.accelerator.units:
+                return self.has_room(requirements.requests)
         return False
 
 

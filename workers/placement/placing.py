@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.placement.capacity import Capacity, Slot
-from workers.placement.constraints import NODE_NAME, Requirement, Rule
+from workers.placement.constraints import NODE_NAME, LabelRequirement, Rule
 from workers.placement.fit import device_for, judge
-from workers.placement.nodes import Machine
-from workers.placement.requirements import Demand
+from workers.placement.nodes import NodeInfo
+from workers.placement.requirements import PodRequirements
 
-Sight = Literal["all", "nodes", "nothing"]
+Visibility = Literal["all", "nodes", "nothing"]
 """What the worker may list beyond its own namespace."""
 
 
@@ -20,22 +20,22 @@ class Candidate(NamedTuple):
     """One of a job's options, by its place among them. Kueue decides when a `queued` one starts."""
 
     option: int
-    demand: Demand
+    requirements: PodRequirements
     queued: bool = False
 
 
 def keeping_off(candidate: Candidate, nodes: Sequence[str]) -> Candidate:
-    rule = Rule(((Requirement(NODE_NAME, "NotIn", tuple(nodes)),),))
-    demand = candidate.demand
-    return candidate._replace(demand=replace(demand, rules=(*demand.rules, rule)))
+    rule = Rule(((LabelRequirement(NODE_NAME, "NotIn", tuple(nodes)),),))
+    requirements = candidate.requirements
+    return candidate._replace(requirements=replace(requirements, rules=(*requirements.rules, rule)))
 
 
 @dataclass(frozen=True)
-class Ground:
+class ClusterState:
     """A cluster, as far as it is known."""
 
     capacity: Capacity
-    sight: Sight = "all"
+    visibility: Visibility = "all"
     autoscaler: bool = False
     node_shapes: Sequence[Json] = ()
     seen_lately: Sequence[Json] = ()
@@ -44,18 +44,18 @@ class Ground:
     def absent(self) -> list[Json]:
         return [*self.node_shapes, *self.seen_lately]
 
-    def could_run(self, demand: Demand, count: int) -> bool:
-        return _answer(self, demand, count).fit != "never"
+    def could_run(self, requirements: PodRequirements, count: int) -> bool:
+        return _answer(self, requirements, count).fit != "never"
 
-    def can_grow_for(self, demand: Demand) -> bool:
+    def can_grow_for(self, requirements: PodRequirements) -> bool:
         shapes = self.node_shapes
         return self.autoscaler and (
-            not shapes or any(Machine.of(s).could_run(demand) for s in shapes)
+            not shapes or any(NodeInfo.of(s).could_run(requirements) for s in shapes)
         )
 
 
 @dataclass(frozen=True)
-class Plan:
+class Placement:
     """`slots` is the room that the pods are expected to take, where that is known."""
 
     candidate: Candidate
@@ -68,40 +68,52 @@ class Plan:
         return sum(device.count for device in self.devices if device)
 
 
-class Answer(NamedTuple):
+class FitResult(NamedTuple):
     fit: Literal["now", "later", "unknown", "never"]
     reason: str
     message: str
 
 
-def plan_for(
-    ground: Ground,
+def place_job(
+    cluster: ClusterState,
     candidates: Sequence[Candidate],
     count: int,
     *,
     may_pin: bool = True,
-    may_float: bool = True,
+    may_leave_unpinned: bool = True,
     may_grow: bool = True,
-) -> Plan | None:
+) -> Placement | None:
     """Room that is there now beats a more wanted option that may have to be waited for."""
     for candidate in candidates:
-        demand = candidate.demand
-        certain = may_pin and ground.sight == "all" and demand.predictable and not candidate.queued
-        if (certain or may_float) and (slots := ground.capacity.place(demand, count)):
-            return Plan(candidate, [slot.device for slot in slots], slots, certain)
-    for candidate in candidates if may_float else ():
-        demand = candidate.demand
-        if (may_grow and ground.can_grow_for(demand)) or (
-            (ground.sight == "nothing" or candidate.queued) and ground.could_run(demand, count)
+        requirements = candidate.requirements
+        certain = (
+            may_pin
+            and cluster.visibility == "all"
+            and requirements.predictable
+            and not candidate.queued
+        )
+        if (certain or may_leave_unpinned) and (
+            slots := cluster.capacity.place(requirements, count)
         ):
-            device = device_for(ground.capacity, demand, ground.absent) if demand.wish else None
-            return Plan(candidate, [device] * count)
+            return Placement(candidate, [slot.device for slot in slots], slots, certain)
+    for candidate in candidates if may_leave_unpinned else ():
+        requirements = candidate.requirements
+        if (may_grow and cluster.can_grow_for(requirements)) or (
+            (cluster.visibility == "nothing" or candidate.queued)
+            and cluster.could_run(requirements, count)
+        ):
+            device = (
+                device_for(cluster.capacity, requirements, cluster.absent)
+                if requirements.accelerator
+                else None
+            )
+            return Placement(candidate, [device] * count)
     return None
 
 
-def answer_for(ground: Ground, candidates: Sequence[Candidate], count: int) -> Answer:
+def fit_of(cluster: ClusterState, candidates: Sequence[Candidate], count: int) -> FitResult:
     """The most hopeful of the options' answers."""
-    answers = [_answer(ground, candidate.demand, count) for candidate in candidates]
+    answers = [_answer(cluster, candidate.requirements, count) for candidate in candidates]
     best = min(answers, key=lambda each: ("now", "later", "unknown", "never").index(each.fit))
     if best.fit == "now":
         return best
@@ -109,16 +121,18 @@ def answer_for(ground: Ground, candidates: Sequence[Candidate], count: int) -> A
     return best._replace(message="; ".join(list(messages)[:4]))
 
 
-def _answer(ground: Ground, demand: Demand, count: int) -> Answer:
-    if ground.sight == "nothing":
-        return Answer("unknown", "CapacityUnknown", "the worker may not list nodes")
-    verdict = judge(ground.capacity, demand, count, also=ground.absent)
-    if verdict.fit == "now" and ground.sight == "nodes":
+def _answer(cluster: ClusterState, requirements: PodRequirements, count: int) -> FitResult:
+    if cluster.visibility == "nothing":
+        return FitResult("unknown", "CapacityUnknown", "the worker may not list nodes")
+    verdict = judge(cluster.capacity, requirements, count, also=cluster.absent)
+    if verdict.fit == "now" and cluster.visibility == "nodes":
         message = "a node is large enough, but the worker may not list the pods on it"
-        return Answer("unknown", "CapacityUnknown", message)
-    if verdict.fit == "now" and not demand.predictable:
+        return FitResult("unknown", "CapacityUnknown", message)
+    if verdict.fit == "now" and not requirements.predictable:
         message = "there is room, but the scheduler also weighs volumes, ports or other pods"
-        return Answer("unknown", "CapacityUnknown", message)
-    if verdict.fit != "now" and ground.can_grow_for(demand):
-        return Answer("later", "Provisioning", f"{verdict.message}; the autoscaler may add a node")
-    return Answer(verdict.fit, verdict.reason, verdict.message)
+        return FitResult("unknown", "CapacityUnknown", message)
+    if verdict.fit != "now" and cluster.can_grow_for(requirements):
+        return FitResult(
+            "later", "Provisioning", f"{verdict.message}; the autoscaler may add a node"
+        )
+    return FitResult(verdict.fit, verdict.reason, verdict.message)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from broker.model.accelerator import Accelerator
 from broker.types import Json
-from workers.accelerators.offers import RESOURCES, Device, Offer, Wish
+from workers.accelerators.offers import RESOURCES, AcceleratorOffer, AcceleratorRequest, Device
 from workers.placement.constraints import Rule, Taint, Toleration, rules_of
 from workers.placement.requests import Requests, plus, requests_of
 
@@ -26,18 +26,18 @@ _SPOT_TAINTS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Demand:
+class PodRequirements:
     requests: Requests  # without the accelerator, whose resource depends on the node
-    wish: Wish | None
+    accelerator: AcceleratorRequest | None
     rules: tuple[Rule, ...]
     tolerations: frozenset[Toleration]
     spot: bool
-    predictable: bool  # False if the scheduler weighs something that the picture does not hold
+    predictable: bool  # False if the scheduler weighs something that the cache does not hold
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         # Every waiting shape is looked up after every pod's end.
-        parts = (self.requests, self.wish, self.rules, self.tolerations, self.predictable)
+        parts = (self.requests, self.accelerator, self.rules, self.tolerations, self.predictable)
         object.__setattr__(self, "_hash", hash(parts))
 
     def __hash__(self) -> int:
@@ -46,16 +46,16 @@ class Demand:
     @property
     def units(self) -> int:
         """How many accelerators one pod takes."""
-        return self.wish.units if self.wish else 0
+        return self.accelerator.units if self.accelerator else 0
 
-    def needs(self, offer: Offer | Device | None) -> Requests:
+    def needs(self, offer: AcceleratorOffer | Device | None) -> Requests:
         """The whole pod's requests, once its accelerator is chosen."""
         return _needs(self.requests, offer.resource, self.units) if offer else self.requests
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         return not self.rules or all(rule.holds(labels) for rule in self.rules)
 
-    def untolerated(self, taints: Iterable[Taint], offer: Offer | None) -> list[Taint]:
+    def untolerated(self, taints: Iterable[Taint], offer: AcceleratorOffer | None) -> list[Taint]:
         granted = _granted_keys(offer, self.spot)
         return [
             taint
@@ -68,11 +68,13 @@ class Demand:
 _needs = lru_cache(maxsize=8192)(plus)
 
 
-def demand_of(pod_spec: Json, accelerator: Accelerator | None, *, spot: bool = False) -> Demand:
+def requirements_of(
+    pod_spec: Json, accelerator: Accelerator | None, *, spot: bool = False
+) -> PodRequirements:
     """`pod_spec` lacks the accelerator's request, toleration and labels."""
-    return Demand(
+    return PodRequirements(
         requests=requests_of(pod_spec),
-        wish=Wish.of(accelerator) if accelerator else None,
+        accelerator=AcceleratorRequest.of(accelerator) if accelerator else None,
         rules=rules_of(pod_spec) + ((SPOT_RULE,) if spot else ()),
         tolerations=frozenset(map(Toleration.of, pod_spec.get("tolerations") or ())),
         spot=spot,
@@ -88,7 +90,7 @@ def tolerations_for(device: Device | None, spot: bool = False) -> list[dict[str,
     ]
 
 
-def _granted_keys(device: Offer | Device | None, spot: bool) -> tuple[str, ...]:
+def _granted_keys(device: AcceleratorOffer | Device | None, spot: bool) -> tuple[str, ...]:
     # A node of slices carries the taint of the whole card.
     keys = tuple(dict.fromkeys((device.resource, RESOURCES[device.vendor]))) if device else ()
     return keys + _SPOT_TAINTS if spot else keys

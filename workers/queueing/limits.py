@@ -2,27 +2,27 @@
 
 from collections.abc import Sequence
 
-from workers.placement.placing import Answer, Candidate
+from workers.placement.placing import Candidate, FitResult
 
 
 def fewest_gpus(candidates: Sequence[Candidate], count: int) -> int:
-    return count * min((each.demand.units for each in candidates), default=0)
+    return count * min((each.requirements.units for each in candidates), default=0)
 
 
 def within(candidates: Sequence[Candidate], count: int, gpus: int | None) -> Sequence[Candidate]:
     """The options that take no more than `gpus`. One that takes none is always allowed."""
     if gpus is None:
         return candidates
-    return [each for each in candidates if each.demand.units * count <= max(gpus, 0)]
+    return [each for each in candidates if each.requirements.units * count <= max(gpus, 0)]
 
 
-def over_limit(asked: int, limit: int) -> Answer:
+def over_limit(asked: int, limit: int) -> FitResult:
     message = f"asks for {asked} GPUs, and its owner's max_gpus is {limit}"
-    return Answer("never", "OverGpuLimit", message)
+    return FitResult("never", "OverGpuLimit", message)
 
 
-def at_limit(held: int, kept: int, limit: int) -> Answer:
+def at_limit(held: int, kept: int, limit: int) -> FitResult:
     message = f"its owner's max_gpus is {limit}, with {held} in use"
     if kept:
         message += f" and {kept} kept for an earlier job"
-    return Answer("later", "GpuLimitReached", message)
+    return FitResult("later", "GpuLimitReached", message)

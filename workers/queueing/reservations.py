@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
-from workers.accelerators.offers import Offer
+from workers.accelerators.offers import AcceleratorOffer
 from workers.placement.capacity import Capacity, Slot
 from workers.placement.explain import distance
-from workers.placement.node_index import Choice
+from workers.placement.node_index import NodeMatch
 from workers.placement.nodes import Node
-from workers.placement.placing import Candidate, Ground
-from workers.placement.requirements import Demand
-from workers.queueing.fair_queue import Ticket, Waiting
+from workers.placement.placing import Candidate, ClusterState
+from workers.placement.requirements import PodRequirements
+from workers.queueing.fair_queue import SortKey, WaitingLine
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +20,8 @@ class Reservation:
 
     line: str
     owner: str
-    ticket: Ticket
-    demand: Demand
+    sort_key: SortKey
+    requirements: PodRequirements
     slots: Sequence[Slot]
     made_at: float
 
@@ -38,21 +38,23 @@ class Reservation:
         others = f" and {len(more)} more" if more else ""
         return f"room on {first}{others} is reserved for the next job of this shape"
 
-    def binds(self, owner: str, ticket: Ticket) -> bool:
+    def binds(self, owner: str, sort_key: SortKey) -> bool:
         """All jobs keep off, but for the job itself and those that its owner puts first."""
-        return owner != self.owner or ticket > self.ticket
+        return owner != self.owner or sort_key > self.sort_key
 
 
-class Fences:
+class ReservedHolds:
     """Counts reserved room as taken, for as long as jobs that it binds are being placed."""
 
     def __init__(self, capacity: Capacity) -> None:
         self._capacity = capacity
         self._up: list[Reservation] = []
 
-    def around(self, reservations: Mapping[str, Reservation], owner: str, ticket: Ticket) -> None:
+    def around(
+        self, reservations: Mapping[str, Reservation], owner: str, sort_key: SortKey
+    ) -> None:
         if reservations or self._up:
-            self._put_up([each for each in reservations.values() if each.binds(owner, ticket)])
+            self._put_up([each for each in reservations.values() if each.binds(owner, sort_key)])
 
     def lift(self) -> None:
         self._put_up([])
@@ -67,11 +69,11 @@ class Fences:
         for each in reservations:
             if each not in self._up:
                 for rank, slot in enumerate(each.slots):
-                    self._capacity.hold(f"reserved/{each.line}/{rank}", slot, each.demand)
+                    self._capacity.hold(f"reserved/{each.line}/{rank}", slot, each.requirements)
         self._up = reservations
 
 
-_Ranked = tuple[tuple[float, ...], Choice]
+_Ranked = tuple[tuple[float, ...], NodeMatch]
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Search:
     """Nodes that are `taken` are left alone. One of the job's `own` yields only to a nearer one."""
 
     capacity: Capacity
-    demand: Demand
+    requirements: PodRequirements
     taken: Set[str]
     own: Set[str]
 
@@ -89,25 +91,25 @@ class Search:
         enough = [each for each in found if len(each) >= count]
         # A gang starts when its farthest node is free.
         best = min(enough, key=lambda each: each[count - 1][0], default=[])
-        return [Slot.of(choice, self.demand) for _, choice in best]
+        return [Slot.of(choice, self.requirements) for _, choice in best]
 
     def _ranked(self, model: str | None, count: int, spare: int) -> list[_Ranked]:
-        demand, pods = self.demand, Counter[Node]()
+        requirements, pods = self.requirements, Counter[Node]()
 
-        def usable(node: Node, offer: Offer | None) -> bool:
+        def usable(node: Node, offer: AcceleratorOffer | None) -> bool:
             # A spare is of use only on another node.
-            most = node.machine.holds_when_empty(demand, offer) if len(found) < count else 1
-            return pods[node] < most and node.machine.name not in self.taken
+            most = node.info.holds_when_empty(requirements, offer) if len(found) < count else 1
+            return pods[node] < most and node.info.name not in self.taken
 
-        def rank(choice: Choice) -> _Ranked:
-            far = distance(demand, choice, pods[choice.node] + 1)
-            return (*far, choice.node.machine.name not in self.own), choice
+        def rank(choice: NodeMatch) -> _Ranked:
+            far = distance(requirements, choice, pods[choice.node] + 1)
+            return (*far, choice.node.info.name not in self.own), choice
 
-        own = list(self.capacity.choices_on(self.own, demand))
+        own = list(self.capacity.choices_on(self.own, requirements))
         found: list[_Ranked] = []
         while len(found) < count + spare:
             choices = [each for each in own if each.model == model and usable(*each)]
-            choices += self.capacity.roomiest(demand, usable, {model})
+            choices += self.capacity.roomiest(requirements, usable, {model})
             if not choices:
                 break
             found.append(min(map(rank, choices), key=lambda each: each[0]))
@@ -118,14 +120,14 @@ class Search:
 # Choosing nodes costs far more than finding that a line has no room, so it is rationed.
 _REVIEW_SECONDS = 5.0
 _RETRY_SECONDS = 60.0
-_MOST_SEARCHES = 4
+_MAX_SEARCHES = 4
 _SEARCH_PAUSE_SECONDS = 0.5
 # Each time this many `reserve_after` pass, one more node is kept, in case the others stay busy.
 _WIDEN_AFTER = 4
-_MOST_SPARES = 4
+_MAX_SPARES = 4
 
 
-class Book:
+class ReservationTable:
     """The reservations, by line. It outlasts the passes."""
 
     def __init__(self) -> None:
@@ -147,41 +149,46 @@ class Reserver:
     """For one pass, which offers it the overdue lines that have no room, each in its turn."""
 
     def __init__(
-        self, book: Book, ground: Ground, now: float, after: float | None, elsewhere: Set[str]
+        self,
+        book: ReservationTable,
+        cluster: ClusterState,
+        now: float,
+        after: float | None,
+        elsewhere: Set[str],
     ) -> None:
-        self.fences = Fences(ground.capacity)
+        self.fences = ReservedHolds(cluster.capacity)
         self.look_again: float | None = None
         self._book = book
-        self._ground = ground
+        self._cluster = cluster
         self._now = now
         self._after = after
         self._elsewhere = elsewhere
-        self._searches = _MOST_SEARCHES
+        self._searches = _MAX_SEARCHES
         self._models: dict[Hashable, list[str | None]] = {}
         # Whose turn it is for each model, where their reservation is in another context.
         self._owed: dict[str | None, str] = {}
 
-    def reserve(self, line: Waiting, candidates: Sequence[Candidate]) -> None:
+    def reserve(self, line: WaitingLine, candidates: Sequence[Candidate]) -> None:
         """Makes the line's reservation, or moves it to nodes that have come nearer to free."""
-        ground, ticket = self._ground, line.front.tickets[0]
+        cluster, sort_key = self._cluster, line.head.sort_keys[0]
         if line.id in self._elsewhere:
-            for _, demand, _ in candidates:
-                if ground.could_run(demand, line.count):
-                    for model in self._models_for(demand):
+            for _, requirements, _ in candidates:
+                if cluster.could_run(requirements, line.count):
+                    for model in self._models_for(requirements):
                         self._owed.setdefault(model, line.owner)
             return
         if line.id in self._book.next_search:
             return
         others = [each for each in self._book.held.values() if each.line != line.id]
-        ahead = [each for each in others if each.binds(line.owner, ticket)]
+        ahead = [each for each in others if each.binds(line.owner, sort_key)]
         options = [
-            (demand, models)
-            for _, demand, queued in candidates
-            if demand.predictable
+            (requirements, models)
+            for _, requirements, queued in candidates
+            if requirements.predictable
             and not queued
-            and (models := self._open_models(line, demand, ahead))
+            and (models := self._open_models(line, requirements, ahead))
         ]
-        if not options or ground.sight != "all":
+        if not options or cluster.visibility != "all":
             return
         if not self._searches:
             self.look_again = self._now + _SEARCH_PAUSE_SECONDS
@@ -197,32 +204,34 @@ class Reserver:
                     self._book.forget(each.line)
 
     def _open_models(
-        self, line: Waiting, demand: Demand, ahead: Sequence[Reservation]
+        self, line: WaitingLine, requirements: PodRequirements, ahead: Sequence[Reservation]
     ) -> list[str | None]:
-        """One job at a time for each model: more leave GPUs idle, and all wait the longer."""
+        """One job at a time for each model: more permissions GPUs idle, and all wait the longer."""
         closed = {each.model for each in ahead}
         if line.id not in self._book.held:
             closed.update(model for model, owner in self._owed.items() if owner != line.owner)
-        return [model for model in self._models_for(demand) if model not in closed]
+        return [model for model in self._models_for(requirements) if model not in closed]
 
-    def _models_for(self, demand: Demand) -> list[str | None]:
-        kind = (demand.wish, demand.tolerations, demand.spot)
+    def _models_for(self, requirements: PodRequirements) -> list[str | None]:
+        kind = (requirements.accelerator, requirements.tolerations, requirements.spot)
         if kind not in self._models:
-            self._models[kind] = self._ground.capacity.models(demand)
+            self._models[kind] = self._cluster.capacity.models(requirements)
         return self._models[kind]
 
     def _search(
         self,
-        line: Waiting,
-        options: Sequence[tuple[Demand, list[str | None]]],
+        line: WaitingLine,
+        options: Sequence[tuple[PodRequirements, list[str | None]]],
         ahead: Sequence[Reservation],
     ) -> Reservation | None:
         now, own = self._now, self._book.held.pop(line.id, None)
-        ticket, made_at = (own.ticket, own.made_at) if own else (line.front.tickets[0], now)
-        spare = min(_MOST_SPARES, int((now - made_at) / (_WIDEN_AFTER * (self._after or 0.001))))
+        sort_key, made_at = (own.sort_key, own.made_at) if own else (line.head.sort_keys[0], now)
+        spare = min(_MAX_SPARES, int((now - made_at) / (_WIDEN_AFTER * (self._after or 0.001))))
         taken = {node for each in ahead for node in each.nodes}
-        for demand, models in options:
-            search = Search(self._ground.capacity, demand, taken, set(own.nodes if own else ()))
+        for requirements, models in options:
+            search = Search(
+                self._cluster.capacity, requirements, taken, set(own.nodes if own else ())
+            )
             if slots := search.nearest(models, line.count, spare):
-                return Reservation(line.id, line.owner, ticket, demand, slots, made_at)
+                return Reservation(line.id, line.owner, sort_key, requirements, slots, made_at)
         return None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 # The most that an owner can be owed, in typical runs of all that is running.
 _CREDIT_RUNS = 3.0
-_SHORTEST_RUN = 1.0
+_MIN_RUN = 1.0
 
 
 class Meter(NamedTuple):
@@ -17,7 +17,7 @@ class Meter(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Usage:
+class CurrentUsage:
     """By owner, across all contexts. `plain` counts the jobs that have no GPU."""
 
     gpus: Mapping[str, Meter] = field(default_factory=dict)
@@ -42,7 +42,7 @@ class Shares:
         self._floor = 0.0
         self._held: dict[str, int] = {}
         self._total = 0
-        self._run = _SHORTEST_RUN
+        self._run = _MIN_RUN
 
     def read(self, meters: Mapping[str, Meter], typical_run: float) -> None:
         """Owners start even: time from before the first reading does not count."""
@@ -53,7 +53,7 @@ class Shares:
         self._read = meters
         self._held = {owner: meter.held for owner, meter in meters.items()}
         self._total = sum(self._held.values())
-        self._run = max(typical_run, _SHORTEST_RUN)
+        self._run = max(typical_run, _MIN_RUN)
 
     def lead(self, owner: str) -> float:
         """The owner with the least goes next."""

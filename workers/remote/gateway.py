@@ -14,11 +14,11 @@ from broker.model.access import ExecRequest, LogRequest, PortRequest, Request
 from broker.model.commands import Command, OpenTunnel
 from broker.store.address import Address
 from broker.tunnel.cipher import answer_offer
-from broker.tunnel.mux import Switchboard
+from broker.tunnel.mux import TunnelMux
 from broker.tunnel.stream import Broken, Kind, Tunnel
 from broker.types import Json
-from workers.attempts.runner import Attempt
-from workers.config.context import Site
+from workers.attempts.runner import AttemptRunner
+from workers.config.context import ContextConfig
 from workers.config.settings import Settings
 from workers.intake.dispatch import Handler, Reply, body_of
 from workers.kube.api import Api
@@ -27,7 +27,7 @@ from workers.logs.reading import PodLogs
 from workers.remote.log_relay import LogRelay
 from workers.remote.sessions import relay_command, relay_port
 
-MOST_TUNNELS, MOST_TUNNELS_PER_OWNER = 512, 128
+MAX_TUNNELS, MAX_TUNNELS_PER_OWNER = 512, 128
 
 _REQUEST: TypeAdapter[Request] = TypeAdapter(Request)
 _log = structlog.get_logger()
@@ -39,16 +39,16 @@ class Gateway:
         address: Address,
         settings: Settings,
         api: Api,
-        site: Site,
+        config: ContextConfig,
         logs: PodLogs,
         private_key: str,
-        find: Callable[[str, int], Attempt | None],
+        find: Callable[[str, int], AttemptRunner | None],
     ) -> None:
         self.handlers: dict[str, Handler] = {"tunnel": self._open}
-        self._switchboard = Switchboard(address)
+        self._mux = TunnelMux(address)
         self._settings = settings
         self._api = api
-        self._site = site
+        self._config = config
         self._logs = logs
         self._private_key = private_key
         self._find = find
@@ -57,7 +57,7 @@ class Gateway:
     async def close(self) -> None:
         for session in self._sessions:
             session.cancel()
-        await self._switchboard.close()
+        await self._mux.close()
 
     async def _open(self, command: Command) -> Reply:
         body, owner = body_of(command, OpenTunnel), command.owner
@@ -66,21 +66,21 @@ class Gateway:
         if attempt.owner != owner and not self._settings.owner(owner).admin:
             raise Refused(f"Job {body.job} does not belong to {owner}.")
         held = Counter(self._sessions.values())
-        if held.total() >= MOST_TUNNELS or held[owner] >= MOST_TUNNELS_PER_OWNER:
+        if held.total() >= MAX_TUNNELS or held[owner] >= MAX_TUNNELS_PER_OWNER:
             raise Refused(
-                f"Too many tunnels are open. A context allows {MOST_TUNNELS}, and "
-                f"{MOST_TUNNELS_PER_OWNER} for one owner."
+                f"Too many tunnels are open. A context allows {MAX_TUNNELS}, and "
+                f"{MAX_TUNNELS_PER_OWNER} for one owner."
             )
         key, cipher = answer_offer(body.key, self._private_key)
-        address = await self._switchboard.new_address()
-        tunnel = self._switchboard.connect(address, body.address, cipher)
+        address = await self._mux.new_address()
+        tunnel = self._mux.connect(address, body.address, cipher)
         session = asyncio.create_task(self._see_through(tunnel, attempt, owner))
         self._sessions[session] = owner
         session.add_done_callback(self._sessions.pop)
         tunnel.closed.add_done_callback(lambda _: session.cancel())
         return {"key": key, "address": address}
 
-    async def _see_through(self, tunnel: Tunnel, attempt: Attempt, owner: str) -> None:
+    async def _see_through(self, tunnel: Tunnel, attempt: AttemptRunner, owner: str) -> None:
         end: Json
         try:
             try:
@@ -92,7 +92,7 @@ class Gateway:
         finally:
             tunnel.close()
 
-    async def _serve(self, tunnel: Tunnel, attempt: Attempt, owner: str) -> Json:
+    async def _serve(self, tunnel: Tunnel, attempt: AttemptRunner, owner: str) -> Json:
         request = _REQUEST.validate_json((await tunnel.receive()).payload)
         _log.info("tunnel opened", job=attempt.job_id, owner=owner, purpose=request.purpose)
         ranks = request.ranks if isinstance(request, LogRequest) else [request.rank]
@@ -101,7 +101,7 @@ class Gateway:
         if isinstance(request, LogRequest):
             await LogRelay(tunnel, self._logs, attempt, request).run()
             return {}
-        path = self._site.path("pods", attempt.names[request.rank])
+        path = self._config.path("pods", attempt.names[request.rank])
         if isinstance(request, ExecRequest):
             has_shell = any(pod.scripted for pod in attempt.pods.values())
             code = await relay_command(tunnel, self._api, path, request, has_shell=has_shell)

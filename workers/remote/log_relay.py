@@ -9,11 +9,11 @@ from functools import partial
 from broker.model.access import LogRequest
 from broker.model.logs import Cursor, Line, Overlap
 from broker.tunnel.stream import Kind, Tunnel
-from workers.attempts.runner import Attempt
+from workers.attempts.runner import AttemptRunner
 from workers.kube.errors import ApiError, KubeError, NoAnswer
 from workers.logs.reading import PodLogs
 from workers.outcomes.pod_status import PodView
-from workers.wakeups import Bell
+from workers.wakeups import Wakeup
 
 # A connection can die without a word, so a quiet one is opened again.
 _QUIET_SECONDS = 120.0
@@ -25,10 +25,10 @@ _ENOUGH_FOR_A_LINE = 8
 
 class LogRelay:
     def __init__(
-        self, tunnel: Tunnel, logs: PodLogs, attempt: Attempt, request: LogRequest
+        self, tunnel: Tunnel, logs: PodLogs, attempt: AttemptRunner, request: LogRequest
     ) -> None:
         self._tunnel = tunnel
-        self._read = partial(logs.read, attempt.author, patience=_QUIET_SECONDS)
+        self._read = partial(logs.read, attempt.source, patience=_QUIET_SECONDS)
         self._attempt = attempt
         self._request = request
         endings = request.endings or {}
@@ -65,12 +65,12 @@ class LogRelay:
 
     async def _follow(self, rank: int) -> None:
         complained = False
-        with self._attempt.watched() as bell:
+        with self._attempt.watched() as wakeup:
             while True:
                 over, pod = self._attempt.over, self._writer(rank)
                 try:
                     await self._anchor(rank, pod)
-                    if pod and await self._to_its_end(pod, bell):
+                    if pod and await self._to_its_end(pod, wakeup):
                         await self._say(rank, whole=True)
                         return
                 except TimeoutError:
@@ -85,7 +85,7 @@ class LogRelay:
                 if over:
                     return
                 if not self._attempt.over and self._writer(rank) == pod:
-                    await bell.wait(_AGAIN_SECONDS if pod else None)
+                    await wakeup.wait(_AGAIN_SECONDS if pod else None)
 
     async def _anchor(self, rank: int, pod: PodView | None) -> None:
         """If the tail has no line to resume from, it must not be taken anew from a later end."""
@@ -101,13 +101,13 @@ class LogRelay:
             self._cursors[rank], self._tails[rank] = end, None
             await self._say(rank, after=(end.time, end.count))
 
-    async def _to_its_end(self, pod: PodView, bell: Bell) -> bool:
+    async def _to_its_end(self, pod: PodView, wakeup: Wakeup) -> bool:
         """A stream also ends when a connection does. Only a stopped pod's is known to be whole."""
         sending = asyncio.ensure_future(self._send(pod, follow=not pod.stopped))
-        sending.add_done_callback(lambda _: bell.ring())
+        sending.add_done_callback(lambda _: wakeup.notify())
         try:
             while not sending.done() and not self._attempt.over:
-                await bell.wait()
+                await wakeup.wait()
             # A lost node's stream would hang. One that is still delivering may take its time.
             cursor, before = self._cursors[pod.rank], None
             while not sending.done() and (self._tunnel.full or before != vars(cursor)):

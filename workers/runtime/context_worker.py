@@ -17,21 +17,21 @@ from broker.store.connection import explained
 from broker.store.keys import Keys
 from workers.admin.check_context import remedy_for
 from workers.backoff import Backoff
-from workers.cluster.bootstrap import Prepared, prepare
-from workers.cluster.cache import Picture
-from workers.cluster.selection import site_of
+from workers.cluster.bootstrap import Bootstrap, prepare
+from workers.cluster.cache import ClusterCache
+from workers.cluster.selection import config_of
 from workers.config.settings import Settings
 from workers.kube.api import Api
 from workers.kube.auth.contexts import Contexts, KubeContext
 from workers.kube.errors import KubeError
-from workers.kube.request_counts import Tally
+from workers.kube.request_counts import RequestCounts
 from workers.ledger.lease import IdentityClash, Lease, register
 from workers.ledger.memory import watch_memory
 from workers.ledger.scripts import LeaseLost, Scripts
-from workers.monitoring.health import Role, Vitals
-from workers.runtime.leader import Term
-from workers.runtime.shared_tasks import Upkeep
-from workers.wakeups import Doorbells
+from workers.monitoring.health import Health, Role
+from workers.runtime.leader import LeaderSession
+from workers.runtime.shared_tasks import SharedTasks
+from workers.wakeups import WakeupListener
 
 _STANDBY_POLL_SECONDS = 0.5
 _TROUBLE_SECONDS = 60
@@ -62,20 +62,20 @@ class ContextWorker:
         self._keys = Keys(address.prefix)
         self._settings = settings
         self._context = context
-        self._site = site_of(settings, context, address.prefix)
+        self._config = config_of(settings, context, address.prefix)
         self._load = load
         self._allowed = allowed
         self._id = secrets.token_hex(8)
-        self._bells = Doorbells()
+        self._wakeups = WakeupListener()
         self._redis: Redis = address.connect(timeout=30)
-        self._upkeep = Upkeep(address, self._redis, settings, self._bells)
+        self._shared_tasks = SharedTasks(address, self._redis, settings, self._wakeups)
         self._role: Role = "connecting"
-        self._picture: Picture | None = None
-        self._tally = Tally()
+        self._cache: ClusterCache | None = None
+        self._counts = RequestCounts()
         self._identity_trouble = ""
 
     async def run(self) -> None:
-        structlog.contextvars.bind_contextvars(context=self._site.context)
+        structlog.contextvars.bind_contextvars(context=self._config.context)
         async with self._redis:
             while True:
                 try:
@@ -83,53 +83,55 @@ class ContextWorker:
                 except* _EntryChangedError:
                     _log.info("the kubeconfig entry has changed", server=self._context.server)
                 except* BrokerError:
-                    self._role, self._picture = "refused", None
+                    self._role, self._cache = "refused", None
                     raise
 
-    def vitals(self) -> Vitals:
-        picture = self._picture
-        return Vitals(
-            self._site.context,
+    def health(self) -> Health:
+        cache = self._cache
+        return Health(
+            self._config.context,
             self._role,
-            current=picture is not None and not picture.problem,
-            watch_ages=picture.watch_ages() if picture else {},
-            api_requests=self._tally.requests,
-            api_errors=self._tally.errors,
+            current=cache is not None and not cache.problem,
+            watch_ages=cache.watch_ages() if cache else {},
+            api_requests=self._counts.requests,
+            api_errors=self._counts.errors,
         )
 
     async def _work(self) -> None:
-        own = self._site.settings
+        own = self._config.settings
         api = Api(
             self._context,
             concurrency=own.api_concurrency,
             strict_tls=own.strict_tls,
-            tally=self._tally,
+            counts=self._counts,
         )
-        picture = self._picture = Picture(api, self._site)
+        cache = self._cache = ClusterCache(api, self._config)
         async with api, asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._persist(lambda: self._bells.listen(self._redis, self._keys)))
-            memory = partial(watch_memory, self._redis, self._keys, self._site.context)
-            for duty in (*self._upkeep.duties, memory):
+            tasks.create_task(self._persist(lambda: self._wakeups.listen(self._redis, self._keys)))
+            memory = partial(watch_memory, self._redis, self._keys, self._config.context)
+            for duty in (*self._shared_tasks.duties, memory):
                 tasks.create_task(self._persist(duty))
-            tasks.create_task(picture.run())
-            tasks.create_task(self._persist(lambda: self._serve(api, picture)))
+            tasks.create_task(cache.run())
+            tasks.create_task(self._persist(lambda: self._serve(api, cache)))
 
-    async def _serve(self, api: Api, picture: Picture) -> NoReturn:
-        site = self._site
+    async def _serve(self, api: Api, cache: ClusterCache) -> NoReturn:
+        config = self._config
         await register(self._redis, self._keys.prefix, self._allowed)
         prepared = await self._reach(api)
-        lease = Lease(self._redis, self._keys.prefix, site.context, self._id, self._settings.lease)
+        lease = Lease(
+            self._redis, self._keys.prefix, config.context, self._id, self._settings.lease
+        )
         identity = public_key_of(prepared.private_key)
         try:
-            if not await lease.acquire(identity, site.namespace):
+            if not await lease.acquire(identity, config.namespace):
                 self._role = "standby"
                 _log.info("standing by: another worker has this context")
-                while not await lease.acquire(identity, site.namespace):
-                    await self._bells[f"lease:{site.context}"].wait(_STANDBY_POLL_SECONDS)
+                while not await lease.acquire(identity, config.namespace):
+                    await self._wakeups[f"lease:{config.context}"].wait(_STANDBY_POLL_SECONDS)
             self._role = "active"
-            _log.info("serving", server=self._context.server, namespace=site.namespace)
-            term = Term(self._address, self._settings, site, api, picture, prepared, lease)
-            await term.run(self._bells)
+            _log.info("serving", server=self._context.server, namespace=config.namespace)
+            term = LeaderSession(self._address, self._settings, config, api, cache, prepared, lease)
+            await term.run(self._wakeups)
         except IdentityClash:
             await self._unregister_if_unbound()
             raise
@@ -137,13 +139,13 @@ class ContextWorker:
             self._role = "connecting"
             await lease.release()
 
-    async def _reach(self, api: Api) -> Prepared:
+    async def _reach(self, api: Api) -> Bootstrap:
         backoff, said = Backoff(0.5, 10), ""
         await self._report(f"waiting for an answer from {self._context.server}")
         while True:
             bound = await self._bound_identity()
             try:
-                prepared = await prepare(api, self._site, bound)
+                prepared = await prepare(api, self._config, bound)
             except IdentityClash as clash:
                 await self._await_identity(clash, bound)
                 continue
@@ -153,7 +155,7 @@ class ContextWorker:
                     _log.warning("cannot use the cluster yet", error=said, remedy=remedy)
                 await self._report(said)
             else:
-                await self._redis.delete(self._keys.trouble(self._site.context))
+                await self._redis.delete(self._keys.trouble(self._config.context))
                 return prepared
             await backoff.sleep()
             self._follow_kubeconfig()
@@ -163,13 +165,13 @@ class ContextWorker:
 
         It returns when it is worth looking at the cluster again.
         """
-        scripts = Scripts(self._redis, self._keys.prefix, self._site.context)
+        scripts = Scripts(self._redis, self._keys.prefix, self._config.context)
         left, active = await scripts.run("context_await_identity")
         trouble = str(clash)
         if active:
             trouble += (
                 f" Before `forget`, give up its {active} active jobs with `broker requeue "
-                f"--context {self._site.context} --owner OWNER`."
+                f"--context {self._config.context} --owner OWNER`."
             )
         while left > 0:
             await asyncio.sleep(_STANDBY_POLL_SECONDS)
@@ -192,15 +194,17 @@ class ContextWorker:
         except InvalidInput:
             return  # Someone may be half way through editing it.
         if (new, new.cluster) != (old, old.cluster):
-            self._context, self._site = new, site_of(self._settings, new, self._keys.prefix)
+            self._context, self._config = new, config_of(self._settings, new, self._keys.prefix)
             raise _EntryChangedError
 
     async def _report(self, trouble: str) -> None:
         """`broker contexts` shows it for as long as no worker holds the lease."""
-        await self._redis.set(self._keys.trouble(self._site.context), trouble, ex=_TROUBLE_SECONDS)
+        await self._redis.set(
+            self._keys.trouble(self._config.context), trouble, ex=_TROUBLE_SECONDS
+        )
 
     async def _bound_identity(self) -> str | None:
-        record = self._keys.context(self._site.context)
+        record = self._keys.context(self._config.context)
         bound: str | None = await Scripts(self._redis, self._keys.prefix).read(
             "HGET", record, "identity"
         )
@@ -210,8 +214,8 @@ class ContextWorker:
         """A refused name never has its say, so a job that fits nowhere would wait for ever."""
         if not await self._bound_identity():
             scripts = Scripts(self._redis, self._keys.prefix)
-            await scripts.read("SREM", self._keys.contexts, self._site.context)
-            self._allowed.remove(self._site.context)
+            await scripts.read("SREM", self._keys.contexts, self._config.context)
+            self._allowed.remove(self._config.context)
 
     async def _persist(self, work: Callable[[], Awaitable[object]]) -> NoReturn:
         backoff, clock = Backoff(0.1, 2), asyncio.get_running_loop().time

@@ -12,14 +12,14 @@ from multiprocessing.connection import wait
 import structlog
 
 from broker.errors import BrokerError
-from workers.monitoring.health import Informant
+from workers.monitoring.health import HealthClient
 
 # A child adds this to a `BrokerError`'s exit code, to tell it from a crash.
 _REFUSED = 100
 
 Serve = Callable[[Sequence[str], socket.socket | None], None]
 """Serves these contexts, and answers the monitor on this line."""
-Watch = Callable[[Sequence[Informant]], None]
+Watch = Callable[[Sequence[HealthClient]], None]
 """Starts the monitor."""
 
 _log = structlog.get_logger()
@@ -27,7 +27,7 @@ _log = structlog.get_logger()
 
 def serve_here(serve: Serve, contexts: Sequence[str], watch: Watch) -> None:
     ours, theirs = socket.socketpair()
-    watch([Informant(ours, contexts)])
+    watch([HealthClient(ours, contexts)])
     serve(contexts, theirs)
 
 
@@ -35,15 +35,15 @@ def serve_apart(serve: Serve, contexts: Sequence[str], count: int, watch: Watch 
     """Returns the exit code. As within one process, a crash stops all, and a refusal does not."""
     # Forked before there is any thread or loop, so that they share the memory of the imports.
     fork = multiprocessing.get_context("fork")
-    children, informants = [], []
+    children, health_clients = [], []
     for n in range(min(count, len(contexts))):
         ours, theirs = socket.socketpair()
         with theirs:
             children.append(fork.Process(target=_child, args=(serve, contexts[n::count], theirs)))
             children[-1].start()
-        informants.append(Informant(ours, contexts[n::count]))
+        health_clients.append(HealthClient(ours, contexts[n::count]))
     if watch:
-        watch(informants)
+        watch(health_clients)
 
     untold = list(children)
 

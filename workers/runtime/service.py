@@ -33,7 +33,7 @@ def serve(
 ) -> None:
     """Stopping never touches pods: the next worker reports how they ended.
 
-    `monitor` is the line on which a monitor asks for the contexts' vitals.
+    `monitor` is the line on which a monitor asks for the contexts' health.
     """
     selection = select_contexts(settings, load(), only)
     for name in selection.lacking:
@@ -71,7 +71,7 @@ async def _serve(
     try:
         async with asyncio.TaskGroup() as tasks:
             if monitor:
-                tasks.create_task(answer(monitor, lambda: [w.vitals() for w in workers.values()]))
+                tasks.create_task(answer(monitor, lambda: [w.health() for w in workers.values()]))
             await _greet(address, allowed)
             for name in workers:
                 tasks.create_task(run(name))

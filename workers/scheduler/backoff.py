@@ -1,86 +1,90 @@
-"""What a launcher remembers of pods that the cluster would not take, by line."""
+"""What a loop remembers of pods that the cluster would not take, by line."""
 
 from dataclasses import dataclass
 
 from workers.outcomes.outcome import BLOCKING, Outcome
-from workers.placement.placing import Answer
-from workers.queueing.cycle import Leave
+from workers.placement.placing import FitResult
+from workers.queueing.cycle import LinePermissions
 
-_REHEARSAL_SECONDS = 2.0
-_LONGEST_PAUSE = 300.0
+_DRY_RUN_SECONDS = 2.0
+_MAX_PAUSE = 300.0
 # Long enough for another context to take the job.
 _STAND_ASIDE_SECONDS = 15.0
-_MOST_REFUSED_PINS = 2
+_MAX_REFUSED_PINS = 2
 _REMEMBERED_SECONDS = 3600.0
-_USUAL = {grow: Leave(grow=grow) for grow in (False, True)}
+_USUAL = {grow: LinePermissions(grow=grow) for grow in (False, True)}
 
 
 @dataclass
-class _Setback:
-    answer: Answer
+class _Entry:
+    answer: FitResult
     until: float
     """Until then no job of the line starts here."""
-    rehearse: bool = False
+    dry_run: bool = False
     """After that, each needs a successful dry run first."""
     cleared: bool = False
     tried: bool = False
     refused_pins: int = 0
-    misled: int = 0
+    false_passes: int = 0
     """Claims in a row that a dry run cleared in vain, as when only part of a gang fits a quota."""
 
 
-class Setbacks:
+class LineBackoff:
     """Pure: times are passed in. It outlasts the lines, which vanish while their one job is out."""
 
     def __init__(self) -> None:
-        self._by_line: dict[str, _Setback] = {}
+        self._by_line: dict[str, _Entry] = {}
 
     def __bool__(self) -> bool:
         return bool(self._by_line)
 
     def ended(self, line: str, outcome: Outcome, now: float) -> None:
         earlier = self._by_line.get(line)
-        answer = Answer("later", outcome.reason or "", outcome.message or "")
+        answer = FitResult("later", outcome.reason or "", outcome.message or "")
         if outcome.kind != "withdrawn":
             # An ended pod gives its quota back.
             if earlier:
-                earlier.misled = 0
+                earlier.false_passes = 0
             for each in self._by_line.values():
-                if each.rehearse and not each.misled:
+                if each.dry_run and not each.false_passes:
                     each.until = min(each.until, now)
             return
         if outcome.reason in BLOCKING:
-            misled = earlier.misled + earlier.tried if earlier else 0
-            pause = min(_REHEARSAL_SECONDS * 2 ** min(misled, 10), _LONGEST_PAUSE)
-            self._by_line[line] = _Setback(answer, now + pause, rehearse=True, misled=misled)
+            false_passes = earlier.false_passes + earlier.tried if earlier else 0
+            pause = min(_DRY_RUN_SECONDS * 2 ** min(false_passes, 10), _MAX_PAUSE)
+            self._by_line[line] = _Entry(
+                answer, now + pause, dry_run=True, false_passes=false_passes
+            )
         elif outcome.reason == "Unschedulable":
             refused = (earlier.refused_pins if earlier else 0) + 1
-            self._by_line[line] = _Setback(answer, now, refused_pins=refused)
+            self._by_line[line] = _Entry(answer, now, refused_pins=refused)
         else:
             refused = earlier.refused_pins if earlier else 0
-            self._by_line[line] = _Setback(answer, now + _STAND_ASIDE_SECONDS, refused_pins=refused)
+            self._by_line[line] = _Entry(answer, now + _STAND_ASIDE_SECONDS, refused_pins=refused)
 
-    def holding(self, line: str, now: float) -> Answer | None:
+    def holding(self, line: str, now: float) -> FitResult | None:
         setback = self._by_line.get(line)
-        held = setback and (now < setback.until or (setback.rehearse and not setback.cleared))
+        held = setback and (now < setback.until or (setback.dry_run and not setback.cleared))
         return setback.answer if setback and held else None
 
-    def leave(self, line: str, now: float, *, grow: bool) -> Leave | None:
+    def permissions(self, line: str, now: float, *, grow: bool) -> LinePermissions | None:
         if (setback := self._by_line.get(line)) is None:
             return _USUAL[grow]
         if self.holding(line, now):
             return None
-        # A scheduler that keeps refusing our choice knows something that the picture does not.
-        return Leave(setback.refused_pins < _MOST_REFUSED_PINS, grow, several=not setback.rehearse)
+        # A scheduler that keeps refusing our choice knows something that the cache does not.
+        return LinePermissions(
+            setback.refused_pins < _MAX_REFUSED_PINS, grow, several=not setback.dry_run
+        )
 
-    def to_rehearse(self, now: float) -> list[str]:
+    def due_for_dry_run(self, now: float) -> list[str]:
         return [
             line
             for line, each in self._by_line.items()
-            if each.rehearse and not each.cleared and each.until <= now
+            if each.dry_run and not each.cleared and each.until <= now
         ]
 
-    def rehearsed(self, line: str, refusal: Outcome | None, now: float) -> None:
+    def dry_run_answered(self, line: str, refusal: Outcome | None, now: float) -> None:
         if refusal and refusal.reason in BLOCKING:
             # The last claim was not in vain: it is what fills the quota now.
             self._by_line.pop(line, None)

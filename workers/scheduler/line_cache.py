@@ -1,21 +1,21 @@
-"""A launcher's copy of the waiting lines, of usage and of reservations, kept in step with Redis."""
+"""A loop's copy of the waiting lines, of usage and of reservations, kept in step with Redis."""
 
 import time
 from collections.abc import Mapping
 
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.lines import LineLedger
-from workers.queueing.fair_queue import Front
-from workers.queueing.shares import Usage
+from workers.queueing.fair_queue import LineHead
+from workers.queueing.shares import CurrentUsage
 from workers.scheduler.lines import Line
-from workers.secrets.selection import OwnersSecrets
+from workers.secrets.selection import SecretSelector
 
 
-class Board:
-    def __init__(self, site: Site, ledger: LineLedger, contexts: ContextLedger) -> None:
+class LineCache:
+    def __init__(self, config: ContextConfig, ledger: LineLedger, contexts: ContextLedger) -> None:
         self.lines: dict[str, Line] = {}
-        self.usage = Usage()
+        self.usage = CurrentUsage()
         self.reserved_here: set[str] = set()
         self.reserved_elsewhere: set[str] = set()
         self.secrets_version = ""
@@ -23,11 +23,11 @@ class Board:
         """When the latest line was first seen."""
         self.outdated = True
         self.drained = False
-        self._site = site
+        self._config = config
         self._ledger = ledger
         self._contexts = contexts
         self._surveyed = 0
-        self._secrets: dict[str, OwnersSecrets] = {}
+        self._secrets: dict[str, SecretSelector] = {}
         self._clock_offset = 0.0
 
     @property
@@ -47,11 +47,11 @@ class Board:
             arriving = {about["owner"] for _, about, _ in survey.changed}
             await self._read_secrets(arriving, survey.secrets_version)
             now = time.monotonic()
-            for line_id, about, front in survey.changed:
+            for line_id, about, head in survey.changed:
                 if line := self.lines.get(line_id) or Line.of(
-                    line_id, about, self._site, self._secrets[about["owner"]], now
+                    line_id, about, self._config, self._secrets[about["owner"]], now
                 ):
-                    line.front, line.told = front, None
+                    line.head, line.told = head, None
                     self.lines[line_id] = line
                     self.newest = max(self.newest, line.since)
             self._surveyed, self.drained = survey.reached, survey.drained
@@ -61,13 +61,13 @@ class Board:
             if survey.complete:
                 break
 
-    def update(self, fronts: Mapping[str, Front], usage: Usage) -> None:
+    def update(self, heads: Mapping[str, LineHead], usage: CurrentUsage) -> None:
         self.usage = usage
-        for line_id, front in fronts.items():
-            if not front.tickets:
+        for line_id, head in heads.items():
+            if not head.sort_keys:
                 self.lines.pop(line_id, None)
             elif line_id in self.lines:
-                self.lines[line_id].front = front
+                self.lines[line_id].head = head
 
     async def _read_secrets(self, arriving: set[str], version: str) -> None:
         known = self._secrets if version == self.secrets_version else {}
@@ -77,5 +77,5 @@ class Board:
         }
         if version != self.secrets_version:
             for line in self.lines.values():
-                line.review_secrets(self._site, self._secrets[line.owner])
+                line.review_secrets(self._config, self._secrets[line.owner])
         self.secrets_version = version

@@ -1,4 +1,4 @@
-"""A launcher's copy of the waiting lines, and what this context has learnt about each."""
+"""A loop's copy of the waiting lines, and what this context has learnt about each."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,18 +10,18 @@ from broker.model.job import JobSpec
 from broker.model.options import options_of
 from broker.model.pod_config import KUEUE_LABEL
 from broker.model.secrets import is_launch_secret
-from broker.store.secret_refs import Holding
-from workers.config.context import Site
-from workers.manifests.inputs import PodOrder
-from workers.manifests.policy import PodRefused, vetted_draft
+from broker.store.secret_refs import SecretRef
+from workers.config.context import ContextConfig
+from workers.manifests.inputs import PodInputs
+from workers.manifests.policy import PodRefused, validated_pod
 from workers.outcomes.avoidance import AVOIDANCES, Avoidance
-from workers.placement.placing import Answer, Candidate, Ground, answer_for, keeping_off
-from workers.placement.requirements import demand_of
-from workers.queueing.fair_queue import Front
+from workers.placement.placing import Candidate, ClusterState, FitResult, fit_of, keeping_off
+from workers.placement.requirements import requirements_of
+from workers.queueing.fair_queue import LineHead
 from workers.queueing.limits import fewest_gpus, over_limit, within
-from workers.secrets.selection import OwnersSecrets
+from workers.secrets.selection import SecretSelector
 
-_NO_KEY = Answer(
+_NO_KEY = FitResult(
     "never", "UploadMissing", "the job's files were not encrypted for this context. Submit it again"
 )
 
@@ -32,16 +32,16 @@ class Shape:
 
     spec: JobSpec
     candidates: Sequence[Candidate]
-    refusal: Answer | None = None
+    refusal: FitResult | None = None
 
     def answer(
-        self, ground: Ground, missing_secrets: Sequence[str], max_gpus: int | None
-    ) -> Answer:
+        self, cluster: ClusterState, missing_secrets: Sequence[str], max_gpus: int | None
+    ) -> FitResult:
         count = self.spec.num_nodes
         allowed = within(self.candidates, count, max_gpus)
         if max_gpus is not None and self.candidates and not allowed:
             return over_limit(fewest_gpus(self.candidates, count), max_gpus)
-        answer = self.refusal or answer_for(ground, allowed, count)
+        answer = self.refusal or fit_of(cluster, allowed, count)
         if missing_secrets and answer.fit != "never":
             names = ", ".join(name for name in missing_secrets if not is_launch_secret(name))
             message = (
@@ -49,27 +49,29 @@ class Shape:
                 if names
                 else "has not received the secret values that were submitted with the job"
             )
-            return Answer("later", "SecretMissing", message)
+            return FitResult("later", "SecretMissing", message)
         return answer
 
 
-def shape_of(site: Site, owner: str, spec: JobSpec, secrets: Sequence[Holding] = ()) -> Shape:
+def shape_of(
+    config: ContextConfig, owner: str, spec: JobSpec, secrets: Sequence[SecretRef] = ()
+) -> Shape:
     candidates = []
-    refusal = Answer("never", "NeverFits", "the job is kept to other contexts")
+    refusal = FitResult("never", "NeverFits", "the job is kept to other contexts")
     for place, option in enumerate(options_of(spec.resources)):
-        if not option.allows(site.context):
+        if not option.allows(config.context):
             continue
-        if option.image and not option.image_in(site.context):
-            refusal = Answer("never", "NeverFits", "image_id has no entry for this context")
+        if option.image and not option.image_in(config.context):
+            refusal = FitResult("never", "NeverFits", "image_id has no entry for this context")
             continue
         try:
-            pod = vetted_draft(PodOrder(site, owner, spec, option, secrets))
+            pod = validated_pod(PodInputs(config, owner, spec, option, secrets))
         except PodRefused as error:
-            refusal = Answer("never", error.reason, str(error))
+            refusal = FitResult("never", error.reason, str(error))
             continue
-        demand = demand_of(pod["spec"], option.accelerator, spot=option.spot)
+        requirements = requirements_of(pod["spec"], option.accelerator, spot=option.spot)
         candidates.append(
-            Candidate(place, demand, KUEUE_LABEL in pod["metadata"].get("labels", ()))
+            Candidate(place, requirements, KUEUE_LABEL in pod["metadata"].get("labels", ()))
         )
     return Shape(spec, candidates, None if candidates else refusal)
 
@@ -81,10 +83,10 @@ class Line:
     shape: Shape
     since: float
     launch_secret: str | None = None
-    secrets: Sequence[Holding] = ()
+    secrets: Sequence[SecretRef] = ()
     missing_secrets: Sequence[str] = ()
-    front: Front = field(default_factory=Front)
-    told: Answer | None = None
+    head: LineHead = field(default_factory=LineHead)
+    told: FitResult | None = None
     """What Redis holds as this context's verdict."""
     avoidance: Avoidance = field(default_factory=Avoidance)
     may_return: bool = False
@@ -107,12 +109,12 @@ class Line:
         cls,
         line_id: str,
         about: Mapping[str, Any],
-        site: Site,
-        secrets: OwnersSecrets,
+        config: ContextConfig,
+        secrets: SecretSelector,
         now: float,
     ) -> "Line | None":
         """None if its jobs are for other contexts, or for a later release."""
-        if site.context not in about.get("contexts", [site.context]):
+        if config.context not in about.get("contexts", [config.context]):
             return None
         try:
             owner, spec = about["owner"], JobSpec.model_validate(about["spec"])
@@ -121,20 +123,20 @@ class Line:
         own = about.get("launch_secret")
         present, missing = secrets.for_job(spec.secrets, own)
         avoidance = AVOIDANCES.validate_python(about.get("avoid", {})).get(
-            site.context, Avoidance()
+            config.context, Avoidance()
         )
         if avoidance.refusal:
-            shape = Shape(spec, (), Answer("never", *avoidance.refusal))
-        elif site.context in about.get("files_for", [site.context]):
-            shape = shape_of(site, owner, spec, present)
+            shape = Shape(spec, (), FitResult("never", *avoidance.refusal))
+        elif config.context in about.get("files_for", [config.context]):
+            shape = shape_of(config, owner, spec, present)
         else:
             shape = Shape(spec, (), _NO_KEY)
         return cls(line_id, owner, shape, now, own, present, missing, avoidance=avoidance)
 
-    def review_secrets(self, site: Site, secrets: OwnersSecrets) -> None:
+    def review_secrets(self, config: ContextConfig, secrets: SecretSelector) -> None:
         """What policy allows a pod depends on the secrets that it gets."""
         spec = self.shape.spec
         present, self.missing_secrets = secrets.for_job(spec.secrets, self.launch_secret)
         settled = self.shape.refusal is _NO_KEY or self.avoidance.refusal
         if present != self.secrets and not settled:
-            self.secrets, self.shape = present, shape_of(site, self.owner, spec, present)
+            self.secrets, self.shape = present, shape_of(config, self.owner, spec, present)

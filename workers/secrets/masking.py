@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 MASK = b"***"
 # Anything shorter is no secret, and masking it would wreck the log.
-_SHORTEST_VALUE, _SHORTEST_PART = 4, 8
+_MIN_VALUE, _MIN_PART = 4, 8
 # Each needle is a pass over the log. Files that do not fit are found only as whole lines.
-MOST_FILE_NEEDLES = 1000
-_LONGEST_NEEDLE = 8192
+MAX_FILE_NEEDLES = 1000
+_MAX_NEEDLE = 8192
 _ASSIGNED = re.compile(rb"""[=:]\s*["']?([^\s"']{16,})""")
 
 
@@ -17,7 +17,7 @@ class Mask:
     def __init__(self, values: Iterable[bytes] = ()) -> None:
         self._needles: set[bytes] = set()
         self._lines: set[bytes] = set()
-        room = MOST_FILE_NEEDLES
+        room = MAX_FILE_NEEDLES
         for value in sorted(set(values), key=lambda each: (len(each), each)):
             lines, others = _parts(value)
             if len(lines) == 1:
@@ -29,7 +29,7 @@ class Mask:
                 self._search_for(*lines, *others)
             else:
                 self._lines |= lines | others
-                self._search_for(*(each for each in lines if len(each) > _LONGEST_NEEDLE))
+                self._search_for(*(each for each in lines if len(each) > _MAX_NEEDLE))
         self._lines.discard(b"")
         self._reach = max(map(len, self._needles), default=0)
 
@@ -63,9 +63,9 @@ class Mask:
 
     def _search_for(self, *parts: bytes) -> None:
         for part in parts:
-            last = max(len(part) - _LONGEST_NEEDLE, 0)
-            starts = range(0, len(part), _LONGEST_NEEDLE)
-            self._needles.update(part[min(each, last) :][:_LONGEST_NEEDLE] for each in starts)
+            last = max(len(part) - _MAX_NEEDLE, 0)
+            starts = range(0, len(part), _MAX_NEEDLE)
+            self._needles.update(part[min(each, last) :][:_MAX_NEEDLE] for each in starts)
 
     def _spans(self, text: bytes) -> Iterator[tuple[int, int]]:
         for needle in self._needles:
@@ -78,14 +78,14 @@ class Mask:
 
 def _parts(value: bytes) -> tuple[set[bytes], set[bytes]]:
     """Its lines, and what they assign to names."""
-    if len(value.strip()) < _SHORTEST_VALUE:
+    if len(value.strip()) < _MIN_VALUE:
         return set(), set()
     lines = {line.strip() for line in value.strip().splitlines()}
     assigned = {found for line in lines for found in _ASSIGNED.findall(line)}
-    return {each for each in lines if len(lines) == 1 or len(each) >= _SHORTEST_PART}, assigned
+    return {each for each in lines if len(lines) == 1 or len(each) >= _MIN_PART}, assigned
 
 
 def _encoded(value: bytes) -> bytes:
     """Without the last group, which depends on what follows the value."""
-    fits = _SHORTEST_PART <= len(value) <= _LONGEST_NEEDLE // 2
+    fits = _MIN_PART <= len(value) <= _MAX_NEEDLE // 2
     return b64encode(value[: len(value) // 3 * 3]) if fits else b""

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 
 from broker.model.secrets import is_launch_secret
-from broker.store.secret_refs import Holding
+from broker.store.secret_refs import SecretRef
 
 
-class OwnersSecrets:
+class SecretSelector:
     """One owner's, as one context sees them. Thousands of lines may each have one of their own."""
 
-    def __init__(self, holdings: Sequence[Holding], context: str) -> None:
-        self._here = {h.name: h for h in holdings if h.context == context and not h.deleted}
-        lasting = [each for each in holdings if not is_launch_secret(each.name)]
+    def __init__(self, secret_refs: Sequence[SecretRef], context: str) -> None:
+        self._here = {h.name: h for h in secret_refs if h.context == context and not h.deleted}
+        lasting = [each for each in secret_refs if not is_launch_secret(each.name)]
         latest = {each.name: each for each in sorted(lasting, key=lambda each: each.revision)}
         self._all = [name for name, each in latest.items() if not each.deleted]
 
     def for_job(
         self, named: Sequence[str] | None = None, launch_secret: str | None = None
-    ) -> tuple[list[Holding], list[str]]:
+    ) -> tuple[list[SecretRef], list[str]]:
         """Of a job's secrets, those that the context holds and the names of those that it lacks.
 
         A job that has `named` none gets all, bar any whose latest revision is a deletion. The

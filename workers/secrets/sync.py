@@ -10,12 +10,12 @@ import structlog
 
 from broker.errors import Refused
 from broker.model.commands import Command, SecretDelete, SecretPut
-from broker.model.sealing import Address, unseal
+from broker.model.sealing import SecretBinding, unseal
 from broker.model.secrets import content_of
-from broker.store.secret_refs import Holding
+from broker.store.secret_refs import SecretRef
 from broker.types import Json
 from workers.backoff import Backoff
-from workers.config.context import Site
+from workers.config.context import ContextConfig
 from workers.intake.arq_queue import Postponed
 from workers.intake.dispatch import Handler, Reply, body_of
 from workers.kube.api import Api
@@ -24,7 +24,7 @@ from workers.ledger.contexts import ContextLedger
 from workers.manifests import naming
 from workers.manifests.merging import merge
 from workers.manifests.secret_mounts import object_name
-from workers.secrets.value_cache import Confidences
+from workers.secrets.value_cache import SecretValueCache
 
 _REVISION = "broker/revision"
 _SWEEP_SECONDS = 3.0
@@ -32,20 +32,20 @@ _SWEEP_SECONDS = 3.0
 _log = structlog.get_logger()
 
 
-class Vault:
+class SecretSync:
     def __init__(
         self,
         api: Api,
-        site: Site,
+        config: ContextConfig,
         ledger: ContextLedger,
         private_key: str,
-        confidences: Confidences,
+        secret_values: SecretValueCache,
     ) -> None:
         self._api = api
-        self._site = site
+        self._config = config
         self._ledger = ledger
         self._private_key = private_key
-        self._confidences = confidences
+        self._secret_values = secret_values
         self.handlers: dict[str, Handler] = {"secret_put": self._put, "secret_delete": self._delete}
 
     async def sweep(self) -> NoReturn:
@@ -53,22 +53,22 @@ class Vault:
         while True:
             # First, so that logs which an earlier worker left unsaved can still be masked.
             await asyncio.sleep(_SWEEP_SECONDS)
-            for owner, holding in await self._ledger.spent_secrets():
-                if self._confidences.in_use(owner, holding.name):
+            for owner, secret_ref in await self._ledger.spent_secrets():
+                if self._secret_values.in_use(owner, secret_ref.name):
                     continue
                 try:
-                    await self._store(owner, holding, None)
+                    await self._store(owner, secret_ref, None)
                 except Refused as refusal:
                     _log.warning("cannot remove a submission's secret", error=str(refusal))
                 else:
-                    await self._ledger.forget_secret(owner, holding.name)
+                    await self._ledger.forget_secret(owner, secret_ref.name)
 
     async def _put(self, command: Command) -> Reply:
-        body, owner, context = body_of(command, SecretPut), command.owner, self._site.context
-        address = Address(owner, body.name, body.kind, context, body.revision)
+        body, owner, context = body_of(command, SecretPut), command.owner, self._config.context
+        address = SecretBinding(owner, body.name, body.kind, context, body.revision)
         given = unseal(body.sealed, address, self._private_key)
         values = content_of(f"secret {body.name}", body.kind, given)
-        new = Holding(body.name, context, body.revision, body.kind, tuple(sorted(values)))
+        new = SecretRef(body.name, context, body.revision, body.kind, tuple(sorted(values)))
         try:
             await self._replace(owner, new, values, body.jobs)
         except Refused as refusal:
@@ -81,25 +81,29 @@ class Vault:
 
     async def _delete(self, command: Command) -> Reply:
         body = body_of(command, SecretDelete)
-        tombstone = Holding(body.name, self._site.context, body.revision)
+        tombstone = SecretRef(body.name, self._config.context, body.revision)
         return {"existed": await self._replace(command.owner, tombstone, None)}
 
     async def _replace(
-        self, owner: str, new: Holding, values: Mapping[str, bytes] | None, jobs: Sequence[str] = ()
+        self,
+        owner: str,
+        new: SecretRef,
+        values: Mapping[str, bytes] | None,
+        jobs: Sequence[str] = (),
     ) -> bool:
         """Returns whether there was anything to replace."""
-        rivals = [each for each in await self._ledger.holdings(owner) if new.competes_with(each)]
+        rivals = [each for each in await self._ledger.secret_refs(owner) if new.competes_with(each)]
         old = [each for each in rivals if not each.deleted]
         if any(each.revision >= new.revision for each in rivals):
             return bool(old)
         kept = None
         if values is not None:
             await self._store(owner, new, values)
-            kept = object_name(self._site.install, owner, new)
+            kept = object_name(self._config.install, owner, new)
         for each in old:
-            if object_name(self._site.install, owner, each) != kept:
+            if object_name(self._config.install, owner, each) != kept:
                 await self._store(owner, replace(each, revision=new.revision), None)
-        ousted = [Holding(e.name, new.context, new.revision) for e in old if e.name != new.name]
+        ousted = [SecretRef(e.name, new.context, new.revision) for e in old if e.name != new.name]
         if jobs:
             await self._ledger.record_launch_secret(owner, new, jobs)
         else:
@@ -107,61 +111,61 @@ class Vault:
         return bool(old)
 
     async def _store(
-        self, owner: str, holding: Holding, values: Mapping[str, bytes] | None
+        self, owner: str, secret_ref: SecretRef, values: Mapping[str, bytes] | None
     ) -> None:
-        await _persistently(lambda: self._write(owner, holding, values))
-        self._confidences.changed()
+        await _retry(lambda: self._write(owner, secret_ref, values))
+        self._secret_values.changed()
 
     async def _write(
-        self, owner: str, holding: Holding, values: Mapping[str, bytes] | None
+        self, owner: str, secret_ref: SecretRef, values: Mapping[str, bytes] | None
     ) -> None:
         """Conditional on what it read, so that a paused worker cannot undo its successor's work."""
-        name = object_name(self._site.install, owner, holding)
-        path = self._site.path("secrets", name)
+        name = object_name(self._config.install, owner, secret_ref)
+        path = self._config.path("secrets", name)
         try:
             old = await self._api.get(path)
         except ApiError as error:
             if error.status != 404:
                 raise
             if values is not None:
-                manifest = self._manifest(name, owner, holding, values)
-                await self._api.create(self._site.path("secrets"), manifest)
+                manifest = self._manifest(name, owner, secret_ref, values)
+                await self._api.create(self._config.path("secrets"), manifest)
             return
         metadata = old["metadata"]
         version = {"resourceVersion": metadata["resourceVersion"]}
-        if int((metadata.get("annotations") or {}).get(_REVISION, 0)) > holding.revision:
+        if int((metadata.get("annotations") or {}).get(_REVISION, 0)) > secret_ref.revision:
             return
-        await self._confidences.retire(owner, holding.name, old.get("data") or {})
+        await self._secret_values.retire(owner, secret_ref.name, old.get("data") or {})
         if values is None:
             await self._api.delete(path, {"preconditions": version})
         else:
-            manifest = self._manifest(name, owner, holding, values)
+            manifest = self._manifest(name, owner, secret_ref, values)
             manifest["metadata"] |= version
             await self._api.replace(path, manifest)
 
     def _manifest(
-        self, name: str, owner: str, holding: Holding, values: Mapping[str, bytes]
+        self, name: str, owner: str, secret_ref: SecretRef, values: Mapping[str, bytes]
     ) -> Json:
         own = {
             "name": name,
-            "labels": {naming.INSTALL: self._site.install, "broker/kind": holding.kind},
+            "labels": {naming.INSTALL: self._config.install, "broker/kind": secret_ref.kind},
             "annotations": {
                 "broker/owner": owner,
-                "broker/name": holding.name,
-                _REVISION: str(holding.revision),
+                "broker/name": secret_ref.name,
+                _REVISION: str(secret_ref.revision),
             },
         }
         metadata: Json = {}
-        for layer in (*self._site.metadata, own):
+        for layer in (*self._config.metadata, own):
             merge(metadata, layer)
         return {
             "metadata": metadata,
-            "type": "kubernetes.io/dockerconfigjson" if holding.kind == "registry" else "Opaque",
+            "type": "kubernetes.io/dockerconfigjson" if secret_ref.kind == "registry" else "Opaque",
             "data": {naming.data_key(k): b64encode(value).decode() for k, value in values.items()},
         }
 
 
-async def _persistently(write: Callable[[], Awaitable[None]]) -> None:
+async def _retry(write: Callable[[], Awaitable[None]]) -> None:
     """The command keeps its place meanwhile, so that no job starts without the secret."""
     backoff = Backoff()
     while True:

@@ -12,17 +12,17 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from broker.errors import InvalidInput
-from broker.model.sealing import Address, public_key_of, seal, unseal
+from broker.model.sealing import SecretBinding, public_key_of, seal, unseal
 from broker.model.secrets import is_launch_secret
-from broker.store.secret_refs import Holding
-from workers.config.context import Site
+from broker.store.secret_refs import SecretRef
+from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
 from workers.ledger.logs import LogLedger, Retired
 from workers.manifests.secret_mounts import object_name
 from workers.secrets.masking import Mask
 
-_MOST_CACHED = 64
+_MAX_CACHED = 64
 _SWEEP_SECONDS = 30.0
 
 
@@ -34,7 +34,7 @@ class Unmaskable(KubeError):
 
 
 @dataclass(eq=False)
-class Author:
+class LogSource:
     """An attempt, as far as its log goes. `lacking` names secrets that it had, and are gone."""
 
     job_id: str
@@ -42,56 +42,58 @@ class Author:
     owner: str
     ranks: int
     placed_at: float
-    secrets: Sequence[Holding]
+    secrets: Sequence[SecretRef]
     lacking: Sequence[str] = ()
 
 
-class Confidences:
-    def __init__(self, api: Api, site: Site, ledger: LogLedger, private_key: str) -> None:
+class SecretValueCache:
+    def __init__(
+        self, api: Api, config: ContextConfig, ledger: LogLedger, private_key: str
+    ) -> None:
         self._api = api
-        self._site = site
+        self._config = config
         self._ledger = ledger
         self._private_key = private_key
-        self._authors: Counter[Author] = Counter()
+        self._sources: Counter[LogSource] = Counter()
         self._retired: dict[Retired, Sequence[bytes]] = {}
         self._masks: dict[object, Mask] = {}
         self._changes = 0
 
-    def enrol(self, author: Author) -> None:
+    def register(self, source: LogSource) -> None:
         """Its values stay at hand until it has been dismissed as often."""
-        self._authors[author] += 1
+        self._sources[source] += 1
 
-    def dismiss(self, author: Author) -> None:
-        self._authors[author] -= 1
-        if not self._authors[author]:
-            del self._authors[author]
+    def unregister(self, source: LogSource) -> None:
+        self._sources[source] -= 1
+        if not self._sources[source]:
+            del self._sources[source]
 
     def in_use(self, owner: str, name: str) -> bool:
         return any(
-            author.owner == owner and any(each.name == name for each in author.secrets)
-            for author in self._authors
+            source.owner == owner and any(each.name == name for each in source.secrets)
+            for source in self._sources
         )
 
-    async def mask(self, author: Author) -> Mask:
-        if any(map(is_launch_secret, author.lacking)):
+    async def mask(self, source: LogSource) -> Mask:
+        if any(map(is_launch_secret, source.lacking)):
             raise Unmaskable
-        names = tuple(object_name(self._site.install, author.owner, s) for s in author.secrets)
+        names = tuple(object_name(self._config.install, source.owner, s) for s in source.secrets)
         while True:
-            retired = tuple(each for each in self._retired if _predates(author, each))
+            retired = tuple(each for each in self._retired if _predates(source, each))
             if mask := self._masks.get((names, retired)):
                 return mask
             changes = self._changes
             values = [value for each in retired for value in self._retired[each]]
-            for name, secret in zip(names, author.secrets, strict=True):
-                values += await self._values(name, author, secret)
+            for name, secret in zip(names, source.secrets, strict=True):
+                values += await self._values(name, source, secret)
             if changes == self._changes:
-                if len(self._masks) >= _MOST_CACHED:
+                if len(self._masks) >= _MAX_CACHED:
                     self._masks.clear()
                 self._masks[names, retired] = Mask(values)
 
     async def retire(self, owner: str, name: str, data: Mapping[str, str]) -> None:
         """Just before a Secret is replaced or deleted. `data` is as Kubernetes has it."""
-        if is_launch_secret(name) or not any(each.owner == owner for each in self._authors):
+        if is_launch_secret(name) or not any(each.owner == owner for each in self._sources):
             return
         # With a margin for attempts that are claimed while the change is on its way.
         retired = Retired(owner, int((await self._ledger.now() + _SWEEP_SECONDS) * 1e6))
@@ -104,7 +106,7 @@ class Confidences:
         self._changes += 1
         self._masks.clear()
 
-    async def recall(self) -> None:
+    async def load(self) -> None:
         for retired, sealed in (await self._ledger.retired()).items():
             try:
                 values = unseal(sealed, self._address(retired), self._private_key)
@@ -117,26 +119,28 @@ class Confidences:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             for retired in list(self._retired):
-                if not any(_predates(author, retired) for author in self._authors):
+                if not any(_predates(source, retired) for source in self._sources):
                     del self._retired[retired]
                     self.changed()
                     await self._ledger.forget(retired)
 
-    async def _values(self, name: str, author: Author, holding: Holding) -> list[bytes]:
+    async def _values(self, name: str, source: LogSource, secret_ref: SecretRef) -> list[bytes]:
         try:
-            secret = await self._api.get(self._site.path("secrets", name))
+            secret = await self._api.get(self._config.path("secrets", name))
         except ApiError as error:
             if error.reason != "NotFound":
                 raise
-            retired = any(_predates(author, each) for each in self._retired)
-            if is_launch_secret(holding.name) or not retired:
+            retired = any(_predates(source, each) for each in self._retired)
+            if is_launch_secret(secret_ref.name) or not retired:
                 raise Unmaskable from None
             return []
         return [b64decode(text) for text in (secret.get("data") or {}).values()]
 
-    def _address(self, retired: Retired) -> Address:
-        return Address(retired.owner, "", "retired", self._site.context, retired.microseconds)
+    def _address(self, retired: Retired) -> SecretBinding:
+        return SecretBinding(
+            retired.owner, "", "retired", self._config.context, retired.microseconds
+        )
 
 
-def _predates(author: Author, retired: Retired) -> bool:
-    return author.owner == retired.owner and author.placed_at * 1e6 <= retired.microseconds
+def _predates(source: LogSource, retired: Retired) -> bool:
+    return source.owner == retired.owner and source.placed_at * 1e6 <= retired.microseconds

@@ -3,8 +3,8 @@ import { el, show } from "./dom.js";
 import { api, poll } from "./live.js";
 import { counted, empty, number, options, panel, sum } from "./parts.js";
 
-const MOST_TILES = 96;
-const MOST_MARKS = 16;
+const MAX_TILES = 96;
+const MAX_MARKS = 16;
 const HINT = "Point at a node, or tab to a group and use the arrow keys.";
 const KINDS = { "": () => true, free: (node) => node.free > 0, out: (node) => node.state };
 const LEGEND = { free: "free", part: "partly taken", taken: "taken", out: "out of service", unknown: "unknown" };
@@ -23,7 +23,7 @@ export function gpuMap(signal) {
     const wanted = (node) => KINDS[kind.value](node) && node.words.includes(text);
     const groups = pools.map((pool) => ({ ...pool, nodes: pool.nodes.filter(wanted) })).filter((p) => p.nodes.length);
     shown = new Map(groups.flatMap((pool) => pool.nodes).map((node) => [node.id, node]));
-    const dense = shown.size > MOST_TILES;
+    const dense = shown.size > MAX_TILES;
     show(body, groups.length ? groups.map((pool) => group(pool, dense, chosen))
       : empty(pools.length ? "No node matches." : "No context has reported any GPU."));
     show(legend, Object.entries(LEGEND).filter(([look]) => dense || look !== "part")
@@ -90,7 +90,7 @@ function lookOf({ state, free, total }) {
 }
 
 function marks(node) {
-  if (node.total > MOST_MARKS) return el("small", `${node.free ?? "?"} of ${node.total} free`);
+  if (node.total > MAX_MARKS) return el("small", `${node.free ?? "?"} of ${node.total} free`);
   const look = (place) => lookOf(node) !== "part" ? lookOf(node) : place < node.total - node.free ? "taken" : "free";
   return el("span.marks", Array.from({ length: node.total }, (_, place) => el(`i.${look(place)}`)));
 }

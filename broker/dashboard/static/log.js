@@ -3,8 +3,8 @@ import { el, show } from "./dom.js";
 import { api, sleep } from "./live.js";
 import { options, panel } from "./parts.js";
 
-const MOST_LINES = 5000;
-const MOST_RANKS_TOGETHER = 8;
+const MAX_LINES = 5000;
+const MAX_RANKS_TOGETHER = 8;
 const COLOURS = /\x1b\[[0-9;]*[mK]/g;
 
 export function logPanel(signal) {
@@ -42,7 +42,7 @@ export function logPanel(signal) {
     const chosen = Number(attempt.value) || job.attempt;
     const size = job.ranks;
     const ranks = Array.from({ length: size }, (_, each) => [each, `Rank ${each}`]);
-    show(rank, options(size > MOST_RANKS_TOGETHER ? ranks : [["", "All ranks"], ...ranks]));
+    show(rank, options(size > MAX_RANKS_TOGETHER ? ranks : [["", "All ranks"], ...ranks]));
     [attempt.hidden, rank.hidden] = [!earlier.length, size < 2];
     return { attempt: chosen, rank: rank.value };
   }
@@ -84,9 +84,9 @@ export function logPanel(signal) {
 
   function append(added, prefixed) {
     const atEnd = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 30;
-    lines.append(...added.slice(-MOST_LINES).map(([from, text, notice]) =>
+    lines.append(...added.slice(-MAX_LINES).map(([from, text, notice]) =>
       el(notice ? "div.notice" : "div", prefixed && el("span.quiet", `[rank ${from}] `), lastState(text) || " ")));
-    for (let extra = lines.childElementCount - MOST_LINES; extra > 0; extra--) lines.firstChild.remove();
+    for (let extra = lines.childElementCount - MAX_LINES; extra > 0; extra--) lines.firstChild.remove();
     if (atEnd) lines.scrollTop = lines.scrollHeight;
   }
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from broker.jobfiles.dialect.resources import translate_resources
 from broker.jobfiles.dialect.sections import Rewrite, Section
 from broker.jobfiles.dialect.task import translate_task
-from broker.jobfiles.raw_jobs import Draft, Flaw
+from broker.jobfiles.raw_jobs import ParseError, RawJob
 
 __all__ = ["Translated", "translate"]
 
@@ -14,12 +14,12 @@ __all__ = ["Translated", "translate"]
 class Translated:
     """`ignored` names the fields that were left out, such as `resources.ordered[].infra`."""
 
-    draft: Draft
+    draft: RawJob
     ignored: list[str]
-    flaws: list[Flaw]
+    flaws: list[ParseError]
 
 
-def translate(draft: Draft) -> Translated:
+def translate(draft: RawJob) -> Translated:
     """What is not understood stays in the draft, for `judge` to report."""
     if not isinstance(draft.fields, dict):
         return Translated(draft, [], [])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from broker.jobfiles.raw_jobs import Draft, Flaw
+from broker.jobfiles.raw_jobs import ParseError, RawJob
 from broker.model.problems import Path, spell_path
 
 Verdicts = Mapping[str, str | None]
@@ -13,10 +13,10 @@ Verdicts = Mapping[str, str | None]
 
 @dataclass(slots=True)
 class Rewrite:
-    original: Draft
+    original: RawJob
     origins: dict[Path, Path] = field(default_factory=dict)
     ignored: dict[str, None] = field(default_factory=dict)
-    flaws: list[Flaw] = field(default_factory=list)
+    flaws: list[ParseError] = field(default_factory=list)
 
     def written_as(self, path: Path) -> Path:
         for end in range(len(path), 0, -1):
@@ -24,11 +24,11 @@ class Rewrite:
                 return origin + path[end:]
         return path
 
-    def draft_of(self, fields: dict[str, Any]) -> Draft:
+    def draft_of(self, fields: dict[str, Any]) -> RawJob:
         line_of = self.original.line_of
         if not self.origins:
-            return Draft(fields, line_of)
-        return Draft(fields, lambda path: line_of(self.written_as(path)), self.written_as)
+            return RawJob(fields, line_of)
+        return RawJob(fields, lambda path: line_of(self.written_as(path)), self.written_as)
 
 
 @dataclass(slots=True)
@@ -98,7 +98,7 @@ class Section:
 
     def flaw(self, name: str, message: str) -> None:
         path = self._written(name)
-        self.rewrite.flaws.append(Flaw(self.rewrite.original.line_of(path), message, path))
+        self.rewrite.flaws.append(ParseError(self.rewrite.original.line_of(path), message, path))
 
     def _written(self, name: str) -> Path:
         return self.rewrite.written_as((*self.path, name))

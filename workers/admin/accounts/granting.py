@@ -30,7 +30,7 @@ class Granting:
         self._account = account
         self._tell = tell
 
-    async def rehearse(self) -> None:
+    async def dry_run(self) -> None:
         """Raises what `grant` would be refused with, and changes nothing."""
         account = self._account
         if account.reach == "existing" and not await self._find(manifests.service_account(account)):
@@ -42,7 +42,7 @@ class Granting:
             try:
                 await self._put(manifest, dry_run="All")
             except ApiError as error:
-                if error.status != 404:  # Its namespace or role has only been rehearsed too.
+                if error.status != 404:  # Its namespace or role has only been dry_run_answered too.
                     raise
 
     async def grant(self) -> Token:

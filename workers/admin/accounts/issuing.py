@@ -36,7 +36,7 @@ async def issue(
             api = Api(context, timeout=_TIMEOUT_SECONDS, strict_tls=strict)
             await cleanup.enter_async_context(api)
             work[context] = Granting(api, account, telling(context))
-        await _in_each(work, Granting.rehearse, "Nothing was changed.")
+        await _in_each(work, Granting.dry_run, "Nothing was changed.")
         tokens = await _in_each(work, Granting.grant, "Run the command again to finish.")
     entries = []
     for (context, account), token in zip(accounts, tokens, strict=True):

@@ -20,6 +20,6 @@ if job then
     fields.held = 'backoff'
     set_timer('ready', job.id, now + input.delay)
   end
-  end_attempt(job, state, fields, record, input.tenure)
+  end_attempt(job, state, fields, record, input.bound)
 end
 return redis.call('ZADD', key('fences', context), 'XX', 'CH', now + input.fence_seconds, attempt)

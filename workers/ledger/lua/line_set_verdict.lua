@@ -1,7 +1,7 @@
 -- Records why this context is not starting a line's jobs, and rejects them if no context ever can.
 -- Returns 'gone' if the line is empty, 'more' if jobs remain to be rejected, and else 'kept'.
 -- uses: jobs
-local MOST_REJECTED = 200
+local MAX_REJECTED = 200
 require_lease()
 local described = redis.call('HGET', key('lines'), input.line)
 if not described then return 'gone' end
@@ -32,7 +32,7 @@ local state = 'rejected'
 for _, avoidance in pairs(cjson.decode(described).avoid or {}) do
   if avoidance.refusal then state, reason = 'failed', avoidance.refusal[1] end
 end
-for _, text in ipairs(redis.call('ZRANGE', key('line', input.line), 0, MOST_REJECTED - 1)) do
-  move(job_of_ticket(text), state, {reason = reason, message = message})
+for _, text in ipairs(redis.call('ZRANGE', key('line', input.line), 0, MAX_REJECTED - 1)) do
+  move(job_of_sort_key(text), state, {reason = reason, message = message})
 end
 return redis.call('EXISTS', key('line', input.line)) == 1 and 'more' or 'gone'

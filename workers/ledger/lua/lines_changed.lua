@@ -5,7 +5,7 @@ local changed = redis.call('ZRANGEBYSCORE', key('changes'), '(' .. input.since, 
 local lines = {}
 for i = 1, #changed, 2 do
   local line = changed[i]
-  lines[#lines + 1] = {line, changed[i + 1], redis.call('HGET', key('lines'), line), front(line)}
+  lines[#lines + 1] = {line, changed[i + 1], redis.call('HGET', key('lines'), line), line_head(line)}
 end
 
 -- A job that has room reserved may have been cancelled, or started elsewhere.
@@ -13,7 +13,7 @@ local here, elsewhere = {}, {}
 for line, entry in pairs(as_table(redis.call('HGETALL', key('reservations')))) do
   local name = reserver(entry)
   if name == context then
-    here[#here + 1] = {line, front(line)}
+    here[#here + 1] = {line, line_head(line)}
   elseif name then
     elsewhere[#elsewhere + 1] = line
   end

@@ -25,7 +25,7 @@ for i, wanted in ipairs(input.claims) do
   local first = redis.call('ZRANGE', key('line', wanted.line), 0, 0)[1]
   touched[wanted.line] = true
   claimed[i] = {}
-  local job = first and job_of_ticket(first)
+  local job = first and job_of_sort_key(first)
   local placement = cjson.decode(wanted.placement)
   if job and within_limit(job.owner, placement.gpus) then
     local attempt = (job.attempt or 0) + 1
@@ -45,6 +45,6 @@ for i, wanted in ipairs(input.claims) do
   end
 end
 
-local fronts = {}
-for line in pairs(touched) do fronts[#fronts + 1] = {line, front(line)} end
-return {claimed, fronts, usage()}
+local heads = {}
+for line in pairs(touched) do heads[#heads + 1] = {line, line_head(line)} end
+return {claimed, heads, usage()}

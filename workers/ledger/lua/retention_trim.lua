@@ -1,7 +1,7 @@
 -- One small step of retention. Needs no lease. Returns 1 if there is more to do.
 -- Only ended jobs are ever looked at, and a spec goes with the last job that uses it.
 -- uses: jobs logs uploads
-local MOST_JOBS, MOST_ENTRIES, RETRY_SECONDS = 100, 1000, 60
+local MAX_JOBS, MAX_ENTRIES, RETRY_SECONDS = 100, 1000, 60
 local more = 0
 
 local function attempts_of(job) return cjson.decode('[' .. (job.attempts or '') .. ']') end
@@ -36,8 +36,8 @@ end
 
 for kind, seconds in pairs({plain = input.jobs, keyed = input.keys}) do
   local ended = key('ended', kind)
-  local due = redis.call('ZRANGEBYSCORE', ended, '-inf', now - seconds, 'LIMIT', 0, MOST_JOBS)
-  if #due == MOST_JOBS then more = 1 end
+  local due = redis.call('ZRANGEBYSCORE', ended, '-inf', now - seconds, 'LIMIT', 0, MAX_JOBS)
+  if #due == MAX_JOBS then more = 1 end
   for _, id in ipairs(due) do
     local job = load(id)
     if job and ENDED[job.state] and still_needed(job) then
@@ -49,9 +49,9 @@ for kind, seconds in pairs({plain = input.jobs, keyed = input.keys}) do
   end
 end
 
-local stale = redis.call('ZRANGEBYSCORE', key('logged'), '-inf', now - input.logs, 'LIMIT', 0, MOST_JOBS)
+local stale = redis.call('ZRANGEBYSCORE', key('logged'), '-inf', now - input.logs, 'LIMIT', 0, MAX_JOBS)
 for _, id in ipairs(stale) do drop_logs(id) end
-if drop_oldest_logs(MOST_JOBS) or #stale == MOST_JOBS then more = 1 end
+if drop_oldest_logs(MAX_JOBS) or #stale == MAX_JOBS then more = 1 end
 
 -- The last event always stays: the next one's id follows from it, and so do readers' cursors.
 local length = redis.call('XLEN', events)
@@ -60,12 +60,12 @@ local horizon = (now - input.events) * 1000
 local function too_old(entry) return tonumber(string.match(entry[1], '%d+')) < horizon end
 if oldest and (length > input.max_events or too_old(oldest)) then
   local count = 0
-  for _, entry in ipairs(redis.call('XRANGE', events, '-', '+', 'COUNT', MOST_ENTRIES)) do
+  for _, entry in ipairs(redis.call('XRANGE', events, '-', '+', 'COUNT', MAX_ENTRIES)) do
     if length - count == 1 or not (length - count > input.max_events or too_old(entry)) then break end
     count = count + 1
   end
   redis.call('XTRIM', events, 'MAXLEN', length - count)
-  if count == MOST_ENTRIES then more = 1 end
+  if count == MAX_ENTRIES then more = 1 end
 end
 
 for _, name in ipairs(redis.call('SMEMBERS', key('contexts'))) do
@@ -78,7 +78,7 @@ redis.call('DEL', key('turns'))
 -- Only now, too, is it sure that no launch which needs an idle upload is waiting.
 if drop_idle_uploads(now - input.uploads) then more = 1 end
 local old = redis.call('ZRANGEBYSCORE', key('handled'), '-inf', now - input.commands,
-  'WITHSCORES', 'LIMIT', 0, MOST_ENTRIES)
+  'WITHSCORES', 'LIMIT', 0, MAX_ENTRIES)
 if #old > 0 then
   redis.call('ZREMRANGEBYRANK', key('handled'), 0, #old / 2 - 1)
   redis.call('HSET', meta, 'forgotten', old[#old])
@@ -86,11 +86,11 @@ if #old > 0 then
 end
 -- A refused launch's entries lead to the refusal, for as long as that is kept.
 local removed = 0
-local left = redis.call('HRANDFIELD', key('inbox'), MOST_ENTRIES, 'WITHVALUES')
+local left = redis.call('HRANDFIELD', key('inbox'), MAX_ENTRIES, 'WITHVALUES')
 for i = 1, #left, 2 do
   local arq_id = string.match(left[i + 1], '^%S*')
   if redis.call('EXISTS', 'arq:job:' .. arq_id, key('reply', string.sub(arq_id, #prefix + 2))) == 0 then
     removed = removed + redis.call('HDEL', key('inbox'), left[i])
   end
 end
-return removed == MOST_ENTRIES and 1 or more
+return removed == MAX_ENTRIES and 1 or more

@@ -1,8 +1,8 @@
 -- Acts on the timers that are due, a few at a time. Needs no lease.
 -- Returns the seconds until the next, or nothing if there is none.
 -- uses: jobs
-local MOST_CHANGES = 200
-local timers, left = key('timers'), MOST_CHANGES
+local MAX_CHANGES = 200
+local timers, left = key('timers'), MAX_CHANGES
 
 local function give_up(job, why)
   move(job, 'cancelled', {reason = 'DependencyFailed', message = why})
@@ -12,7 +12,7 @@ end
 local actions = {}
 
 function actions.ready(job)
-  if job.held == 'backoff' then let_go(job) end
+  if job.held == 'backoff' then release_job(job) end
 end
 
 function actions.expire(job)
@@ -30,7 +30,7 @@ function actions.ended(job)
       if job.state ~= 'succeeded' then
         give_up(dependent, failed_dependency(job))
       elseif redis.call('HINCRBY', key('job', id), 'awaits', -1) == 0 then
-        let_go(dependent)
+        release_job(dependent)
       end
     end
   end

@@ -10,7 +10,7 @@ from workers.kube.errors import ApiError, NoAnswer
 from workers.sandbox.agent.environment import Secrets
 from workers.sandbox.agent.statuses import timestamp
 
-LONGEST_PAUSE = 0.5  # the server is on this machine
+MAX_PAUSE = 0.5  # the server is on this machine
 
 # No such object, another one of the same name, or a body that will never be accepted.
 _FINAL = (400, 404, 409, 422)
@@ -55,7 +55,7 @@ class PodCalls:
 
 async def _persist(call: Callable[[], Awaitable[Json]]) -> Json | None:
     """The answer, or None if the call is refused for good."""
-    backoff = Backoff(most=LONGEST_PAUSE)
+    backoff = Backoff(most=MAX_PAUSE)
     while True:
         try:
             return await call()

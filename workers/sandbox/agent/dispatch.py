@@ -9,7 +9,7 @@ from broker.types import Json
 from workers.backoff import Backoff
 from workers.kube.api import Api
 from workers.kube.watch import Watch
-from workers.sandbox.agent.calls import LONGEST_PAUSE, PodCalls
+from workers.sandbox.agent.calls import MAX_PAUSE, PodCalls
 from workers.sandbox.agent.endpoint import listening
 from workers.sandbox.agent.lifecycle import PodLifecycle
 from workers.sandbox.nodes import AGENT_ANNOTATION
@@ -23,7 +23,7 @@ async def serve(api: Api, root: Path, port: int, keys: Path, on_ready: Callable[
             on_ready()
 
     def watch(path: str, sink: _Mirror, **params: str) -> Watch:
-        backoff = Backoff(most=LONGEST_PAUSE)
+        backoff = Backoff(most=MAX_PAUSE)
         return Watch(
             api, path, sink, params=params, on_state=on_state, forbidden_retry=1, backoff=backoff
         )

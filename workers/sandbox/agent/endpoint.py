@@ -18,7 +18,7 @@ from workers.sandbox.ports import LOOPBACK
 _INSTEAD = "Its jobs are processes on this machine"
 _NO_EXEC = f"The sandbox does not do exec, cp or ssh. {_INSTEAD}, so use your own shell."
 _NO_PORTS = f"The sandbox does not do port-forward or ssh. {_INSTEAD}, so use {LOOPBACK}."
-_LONGEST_URL = 2**20  # it holds an exec's command
+_MAX_URL = 2**20  # it holds an exec's command
 
 Finder = Callable[[str, str], PodLifecycle | None]
 
@@ -38,7 +38,7 @@ async def listening(port: int, keys: Path, find: Finder) -> AsyncIterator[None]:
     application.router.add_route("*", "/portForward/{namespace}/{pod}", _forward)
     application.router.add_route("*", "/{other:.*}", _refuse)
     runner = web.AppRunner(
-        application, access_log=None, handler_cancellation=True, max_line_size=_LONGEST_URL
+        application, access_log=None, handler_cancellation=True, max_line_size=_MAX_URL
     )
     await runner.setup()
     try:

@@ -19,7 +19,7 @@ from workers.sandbox.agent.output import Output
 from workers.sandbox.processes import StartError
 
 _CONFIG_RETRY_SECONDS = 0.5
-_LEAST_GRACE_SECONDS = 1  # a kubelet, too, gives a moment even to a pod deleted with none
+_MIN_GRACE_SECONDS = 1  # a kubelet, too, gives a moment even to a pod deleted with none
 
 
 class _Stopped(Exception):
@@ -243,4 +243,4 @@ class PodLifecycle:
             return 0
         usual = self._pod["spec"].get("terminationGracePeriodSeconds", 30)
         seconds = self._pod["metadata"].get("deletionGracePeriodSeconds", usual)
-        return float(max(seconds, _LEAST_GRACE_SECONDS))
+        return float(max(seconds, _MIN_GRACE_SECONDS))

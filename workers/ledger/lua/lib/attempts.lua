@@ -1,7 +1,7 @@
 -- Follows jobs.lua, usage.lua and meter.lua in the scripts that end attempts.
 
 -- `record` is JSON: the attempt's outcome, reason, message and exit code.
-local function end_attempt(job, state, fields, record, tenure)
+local function end_attempt(job, state, fields, record, bound)
   local whole = '{' .. inside(job.placement) .. ',"started_at":' .. (job.started_at or 'null')
     .. ',"ended_at":' .. now .. ',' .. inside(record) .. '}'
   fields.attempts = job.attempts and job.attempts .. ',' .. whole or whole
@@ -17,7 +17,7 @@ local function end_attempt(job, state, fields, record, tenure)
   fields.placement, fields.cancel, fields.evacuate, fields.verdict = false, false, false, false
   fields.endpoints, fields.metered = false, false
   count_usage(job, -1)
-  stop_meter(job, tenure)
+  stop_meter(job, bound)
   local ending = cjson.decode(record)
   tally_ending(key('tallies', job.context), ending.outcome, ending.reason ~= cjson.null and ending.reason)
   redis.call('SREM', key('active', job.context), job.id)

@@ -4,7 +4,7 @@ local ENDED = {succeeded = true, failed = true, cancelled = true, rejected = tru
 local ACTIVE = {starting = true, running = true}
 local ORDER_DIGITS = 12
 local ABSENT_SECONDS = 120
-local FURTHEST_SEEN = 100  -- at least DEPTH in lines.py
+local MAX_VISIBLE_RANK = 100  -- at least DEPTH in lines.py
 
 local function load(id)
   local job = as_table(redis.call('HGETALL', key('job', id)))
@@ -49,22 +49,22 @@ local function announce(job, type, fields)
 end
 
 -- A line holds one owner's waiting jobs of one shape: by priority, then in order of arrival.
-local function ticket(job) return string.format('%0' .. ORDER_DIGITS .. '.0f', job.order) .. job.id end
-local function job_of_ticket(text) return load(string.sub(text, ORDER_DIGITS + 1)) end
+local function sort_key(job) return string.format('%0' .. ORDER_DIGITS .. '.0f', job.order) .. job.id end
+local function job_of_sort_key(text) return load(string.sub(text, ORDER_DIGITS + 1)) end
 
 -- A new job that is far down its line changes nothing that a launcher sees. Nor do later ones.
 local behind = {}
 local function out_of_sight(job)
   local priority = tonumber(job.priority or 0)
   if priority <= (behind[job.line] or -math.huge) then return true end
-  if redis.call('ZRANK', key('line', job.line), ticket(job)) < FURTHEST_SEEN then return false end
+  if redis.call('ZRANK', key('line', job.line), sort_key(job)) < MAX_VISIBLE_RANK then return false end
   behind[job.line] = priority
   return true
 end
 
 local announced = {}
 local function join_line(job, new)
-  redis.call('ZADD', key('line', job.line), 0 - (job.priority or 0), ticket(job))
+  redis.call('ZADD', key('line', job.line), 0 - (job.priority or 0), sort_key(job))
   if announced[job.line] or (new and out_of_sight(job)) then return end
   announced[job.line] = true
   if redis.call('HEXISTS', key('lines'), job.line) == 0 then
@@ -78,7 +78,7 @@ end
 
 local function leave_line(job)
   local line = key('line', job.line)
-  if redis.call('ZREM', line, ticket(job)) == 1 and redis.call('EXISTS', line) == 0 then
+  if redis.call('ZREM', line, sort_key(job)) == 1 and redis.call('EXISTS', line) == 0 then
     redis.call('HDEL', key('lines'), job.line)
     redis.call('ZREM', key('changes'), job.line)
     redis.call('DEL', key('verdicts', job.line))
@@ -125,7 +125,7 @@ local function move(job, state, fields)
   if state == 'queued' and not job.held then join_line(job, new) end
 end
 
-local function let_go(job)
+local function release_job(job)
   store(job, {held = false, awaits = false})
   join_line(job)
 end

@@ -38,17 +38,17 @@ local function start_meter(job, placement)
   store(job, {metered = now})
 end
 
--- `tenure` is when the pods say that they had nodes. It differs from what the ledger saw if they
+-- `bound` is when the pods say that they had nodes. It differs from what the ledger saw if they
 -- waited for one, or if no worker was watching. Its length counts for more than its clock.
-local function stop_meter(job, tenure)
+local function stop_meter(job, bound)
   local placement = cjson.decode(job.placement)
   if placement.gpus == 0 then return end
   local from, to = job.metered, now
-  if tenure then
-    local length = math.max(0, math.min(tenure.seconds or now - tenure.start, now - placement.placed_at))
+  if bound then
+    local length = math.max(0, math.min(bound.seconds or now - bound.start, now - placement.placed_at))
     if not from or math.abs(now - from - length) > SLACK_SECONDS then
       if from then meter(job, placement, -1, from) end
-      from = math.max(placement.placed_at, math.min(tenure.start, now - length))
+      from = math.max(placement.placed_at, math.min(bound.start, now - length))
       to = math.min(from + length, now)
       meter(job, placement, 1, from)
     end

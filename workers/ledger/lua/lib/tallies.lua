@@ -1,10 +1,10 @@
 -- The counts behind /metrics. They are in Redis so that a restart or a takeover loses none.
-local MOST_TALLIES = 500
+local MAX_TALLIES = 500
 
 -- Kubernetes may give any word as a reason.
 local function tally_ending(hash, how, reason)
   local field = 'ended ' .. how .. ' ' .. (reason or '')
-  if redis.call('HINCRBY', hash, field, 1) == 1 and redis.call('HLEN', hash) > MOST_TALLIES then
+  if redis.call('HINCRBY', hash, field, 1) == 1 and redis.call('HLEN', hash) > MAX_TALLIES then
     redis.call('HDEL', hash, field)
     redis.call('HINCRBY', hash, 'ended ' .. how .. ' Other', 1)
   end

@@ -65,11 +65,11 @@ end
 
 -- Returns whether there may be more. Freeing a large one takes milliseconds, so they are counted.
 local function drop_idle_uploads(before)
-  local MOST_UPLOADS, MOST_PARTS = 100, 200
-  local due = redis.call('ZRANGEBYSCORE', key('idle-uploads'), '-inf', before, 'LIMIT', 0, MOST_UPLOADS)
+  local MAX_UPLOADS, MAX_PARTS = 100, 200
+  local due = redis.call('ZRANGEBYSCORE', key('idle-uploads'), '-inf', before, 'LIMIT', 0, MAX_UPLOADS)
   local parts = 0
   for _, upload in ipairs(due) do
-    if parts >= MOST_PARTS then return true end
+    if parts >= MAX_PARTS then return true end
     redis.call('ZREM', key('idle-uploads'), upload)
     if redis.call('HEXISTS', key('upload-uses'), upload) == 0 then
       parts = parts + drop_upload(upload)
@@ -77,5 +77,5 @@ local function drop_idle_uploads(before)
       spare_if_unneeded(upload)
     end
   end
-  return #due == MOST_UPLOADS
+  return #due == MAX_UPLOADS
 end
