@@ -165,7 +165,7 @@ def test_the_guide_is_true_and_names_every_field(outcome):
     theirs, ours = map(outcome, re.findall(r"```yaml\n(.*?)```", GUIDE, re.DOTALL))
     assert theirs.jobs == ours.jobs != []
     assert theirs.ignored == ["resources.disk_tier"]
-    tables = [v for name, v in vars(verdicts).items() if name.isupper() and isinstance(v, dict)]
+    tables = [v for name, v in vars(unsupported).items() if name.isupper() and isinstance(v, dict)]
     for table in tables:
         for field in table.keys() - unsupported.CLOUDS:
             assert re.search(rf"[`.]{field}`", GUIDE), field
