@@ -159,9 +159,9 @@ class Simulation:
         self._look_again = min(self._look_again, decision.look_again or float("inf"))
         for start in decision.starts:
             _, job = start.line.jobs.pop(0)
-            job.started, job.plan, number = self.now, start.plan, next(self._numbers)
+            job.started, job.plan, number = self.now, start.placement, next(self._numbers)
             pods = [f"{number}/{rank}" for rank in range(job.count)]
-            for hold, pod, slot in zip(start.holds, pods, start.plan.slots, strict=True):
+            for hold, pod, slot in zip(start.holds, pods, start.placement.slots, strict=True):
                 capacity.release(hold)
                 capacity.hold(pod, slot, job.demand)
             self._held[job.gpus > 0][job.owner] += job.gpus or 1

@@ -1,15 +1,21 @@
 """The dashboard's answers, with a million jobs and with a thousand."""
 
+import json
+import re
+import sys
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import closing
+from http.client import HTTPConnection
 from statistics import median
+from typing import Any
 
 from benchmarks.rig import Rig, rig
 from benchmarks.speed.figures import Figure, wait_for
 from benchmarks.speed.scenery import plain_redis, start_installation, sweep
-from tests.support.dashboard import Dashboard, dashboard
 from workers.sandbox.nodes import node_manifest
+from workers.sandbox.processes import Process
 
 _OWNERS = 20
 _SAMPLES = 100
@@ -39,7 +45,8 @@ def measure() -> Iterator[Figure]:
         yield Figure("a search that finds nothing among 1,000,000", search * 1000, "ms")
 
 
-def _filled(servers: Rig, name: str, count: int) -> Dashboard:
+def _filled(servers: Rig, name: str, count: int) -> str:
+    """The address of a dashboard over that many queued jobs."""
     store = plain_redis(servers)
     start_installation(servers, name)
     for number in range(_OWNERS):
@@ -47,12 +54,33 @@ def _filled(servers: Rig, name: str, count: int) -> Dashboard:
         deque(client.submit_iter(sweep(count // _OWNERS)), maxlen=0)
     wait_for(lambda: not store.exists(f"{name}:commands"), step=0.2)
     wait_for(lambda: not store.info("persistence")["aof_rewrite_in_progress"], step=0.2)
-    served = servers.running.enter_context(dashboard(servers.environment(name), servers.folder))
-    assert sum(each["jobs"]["queued"] for each in served.json("api/overview")["owners"]) == count
+    served = _start_dashboard(servers, name)
+    assert sum(each["jobs"]["queued"] for each in _get(served, "api/overview")["owners"]) == count
     return served
 
 
-def _seconds(served: Dashboard, path: str) -> float:
+def _start_dashboard(servers: Rig, name: str) -> str:
+    process = Process(
+        [sys.executable, "-m", "broker", "dashboard", "--listen", "0"],
+        # Away from any signing key that the developer has.
+        env=servers.environment(name) | {"XDG_CONFIG_HOME": str(servers.folder)},
+        log=servers.folder / f"dashboard-{name}.log",
+    )
+    servers.running.callback(process.stop)
+    address = re.compile(r"http://(127\.0\.0\.1:\d+)/")
+    process.wait_until(lambda: bool(address.search(process.last_output())), "The dashboard")
+    return str(address.findall(process.last_output())[0])
+
+
+def _get(served: str, path: str) -> Any:
+    with closing(HTTPConnection(served, timeout=30)) as connection:
+        connection.request("GET", f"/{path}")
+        response = connection.getresponse()
+        assert response.status == 200, response.read()
+        return json.load(response)
+
+
+def _seconds(served: str, path: str) -> float:
     began = time.perf_counter()
-    served.json(path)
+    _get(served, path)
     return time.perf_counter() - began

@@ -1,7 +1,9 @@
+import os
+
 import pytest
 
 from broker.jobfiles import read_jobs
-from tests.cli.conftest import cli, offline  # noqa: F401
+from tests.support.terminal import Terminal
 
 
 @pytest.fixture
@@ -25,3 +27,16 @@ def params(write):
         return [spec.params for spec in jobs]
 
     return params
+
+
+@pytest.fixture
+def offline(tmp_path):
+    """No Redis is there."""
+    return Terminal(tmp_path, os.environ | {"BROKER_REDIS_URL": f"unix://{tmp_path}/no.sock"})
+
+
+@pytest.fixture
+def cli(tmp_path, redis_url, prefix):
+    """Redis is there, and no worker."""
+    settings = {"BROKER_REDIS_URL": redis_url, "BROKER_PREFIX": prefix, "BROKER_USER": "ada"}
+    return Terminal(tmp_path, os.environ | settings)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.compat.installs import ROOT, Install, clone
-from tests.compat.versions import NEWEST_PYTHON, RELEASE_1, fetch
+from tests.compat.installs import Install, clone
+from tests.support.checkout import ROOT
+from tests.support.versions import NEWEST_PYTHON, RELEASE_1, fetch
 
 TEST_TOOLS = (
     "fakeredis",

@@ -3,11 +3,9 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
+from tests.support.checkout import ROOT
 from tests.support.requirements import unavailable
-
-ROOT = Path(__file__).parents[2]
 
 
 def run(*command, cwd=ROOT, **variables):

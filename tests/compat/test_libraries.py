@@ -5,19 +5,24 @@ import tomllib
 
 import pytest
 
-from tests.compat.installs import ROOT, Install, run
+from tests.compat.installs import Install, run
+from tests.support.checkout import ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 CLIENT_TESTS = (
-    "tests/client",
-    "tests/model",
-    "tests/jobfiles",
-    "tests/access/test_tunnel.py",
-    "tests/cli/test_offline.py",
-    "tests/code/test_packing.py",
-    "tests/identity/test_redis.py::test_tls_checks_the_host_name_and_the_authority",
-    "tests/kube/test_connections.py::"
+    "tests/broker/archive",
+    "tests/broker/cli/test_offline.py",
+    "tests/broker/client",
+    "tests/broker/jobfiles",
+    "tests/broker/model",
+    "tests/broker/query",
+    "tests/broker/store",
+    "tests/broker/submit",
+    "tests/broker/tunnel",
+    "tests/docs/test_job_file_manual.py",
+    "tests/deploy/test_redis_users.py::test_tls_checks_the_host_name_and_the_authority",
+    "tests/workers/kube/test_connections.py::"
     "test_certificates_without_key_identifiers_are_accepted_as_kubectl_does",
 )
 

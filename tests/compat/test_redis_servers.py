@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 import redis
 
-from tests.compat import versions
-from tests.compat.versions import fetch
-from tests.faults.checks import QUICK, is_refused
+from tests.support import versions
+from tests.support.checks import QUICK, is_refused
 from tests.support.shipped_redis import DEPLOY, ShippedRedis
+from tests.support.versions import fetch
 from tests.support.waiting import eventually
 from tests.support.workers import Installation
 from workers.sandbox.redis_server import RedisServer

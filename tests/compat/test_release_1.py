@@ -10,9 +10,9 @@ from textwrap import dedent
 
 import pytest
 
-from tests.compat import versions
 from tests.compat.installs import run
-from tests.jobs.stories import Gate, job, no_pod_is_left, types_of
+from tests.support import versions
+from tests.support.jobs import Gate, job, no_pod_is_left, types_of
 from tests.support.shipped_redis import ShippedRedis
 from tests.support.waiting import eventually
 from tests.support.workers import BROKER, Installation

@@ -11,13 +11,13 @@ from contextlib import closing
 
 import pytest
 
-from tests.compat import versions
 from tests.compat.installs import clone, run
-from tests.compat.versions import fetch
-from tests.jobs.stories import Gate, no_pod_is_left
+from tests.support import versions
 from tests.support.clusters import Cluster
 from tests.support.dashboard import dashboard
+from tests.support.jobs import Gate, no_pod_is_left
 from tests.support.shipped_redis import ShippedRedis
+from tests.support.versions import fetch
 from tests.support.waiting import eventually
 from tests.support.workers import BROKER, Installation
 from workers.sandbox.control_plane import ControlPlane

@@ -3,10 +3,10 @@
 import pytest
 import yaml
 
-from tests.contexts.access import new_namespace
-from tests.deploy.helm import CHART, Helm
-from tests.deploy.rights import listed, rest_as, rights
-from tests.kube.kubeconfigs import RBAC
+from tests.support.helm import CHART, Helm
+from tests.support.kubeconfigs import RBAC
+from tests.support.rbac import new_namespace
+from tests.support.rights import listed, rest_as, rights
 from tests.support.waiting import eventually
 from workers.admin.accounts.chart import chart_permissions
 from workers.admin.config_file import read_settings

@@ -8,7 +8,7 @@ import pytest
 import redis
 from dotenv import dotenv_values
 
-from tests.deploy.stack import ROOT
+from tests.support.checkout import ROOT
 from tests.support.requirements import require_programs
 
 INIT = "deploy/compose/init.sh 'my $config'"

@@ -1,86 +1,25 @@
 """The shipped Redis users, TLS and unix sockets, through the real command line and worker."""
 
 import json
-import os
-import re
-import subprocess
-from pathlib import Path
 
 import pytest
 import redis
 
 from broker import Client
 from broker.errors import Refused, Unreachable
-from tests.kube.authority import Authority
-from tests.support.requirements import require_programs
-from tests.support.workers import Installation
-from workers.sandbox.folders import private_folder
-from workers.sandbox.ports import ReservedPort
-from workers.sandbox.redis_server import RedisServer
-
-ROOT = Path(__file__).parents[2]
-PREFIX = "team"
+from tests.support.guarded_redis import PREFIX
 
 
-def documented_users():
-    [script] = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/security.md").read_text(), re.DOTALL)
-    env = {f"{role.upper()}_PASSWORD": f"pw-{role}" for role in ("client", "monitor", "worker")}
-    env |= {"BROKER_PREFIX": PREFIX, "PATH": os.environ["PATH"]}
-    return subprocess.check_output(["sh", "-c", script], cwd=ROOT, env=env, text=True)
-
-
-class Guarded:
-    def __init__(self, folder):
-        self.folder, self.port = folder, ReservedPort()
-        authority = Authority("private", bare=True)
-        certificate, key = authority.issue("localhost")
-        # The default user is how the test sees Redis start, and reads its ACL log.
-        users = documented_users().replace("user default off ~* &* +@all", "")
-        for name, text in {
-            "ca": authority.pem,
-            "crt": certificate,
-            "key": key,
-            "users": users,
-        }.items():
-            (folder / name).write_text(text)
-        options = (
-            f"--include users --unixsocket socket --tls-port {self.port.number} "
-            "--tls-cert-file crt --tls-key-file key --tls-auth-clients no"
-        )
-        self.server = RedisServer(folder, options.split())
-
-    def tls(self, role, host="localhost"):
-        place = f"{host}:{self.port.number}?ssl_ca_certs={self.folder}/ca"
-        return f"rediss://broker-{role}:pw-{role}@{place}"
-
-    def unix(self, role):
-        return f"unix://broker-{role}:pw-{role}@{self.folder}/socket"
-
-
-@pytest.fixture(scope="module")
-def guarded():
-    require_programs("redis-server")
-    with private_folder() as folder:
-        started = Guarded(folder)
-        with started.server:
-            yield started
-
-
-@pytest.fixture
-def site(guarded, tmp_path):
-    started = Installation(guarded.tls("client"), PREFIX, tmp_path)
-    yield started
-    started.close()
-
-
-def test_each_role_does_its_work_and_a_forgotten_key_is_refused(guarded, site, cluster, tmp_path):
+def test_each_role_does_its_work_and_a_forgotten_key_is_refused(
+    guarded, guarded_installation, cluster, tmp_path
+):
     admin = redis.Redis.from_url(guarded.server.url, decode_responses=True)
     admin.acl_log_reset()
     key, file = tmp_path / "ada.key", tmp_path / "job.yaml"
     file.write_text('key: one\nrun: printf %s "$N" > "$BROKER_RESULT"')
 
     def run(*arguments, **environment):
-        done = site.run(*arguments, "--json", **environment)
+        done = guarded_installation.run(*arguments, "--json", **environment)
         assert done.returncode == 0, done.stderr
         return [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -88,21 +27,23 @@ def test_each_role_does_its_work_and_a_forgotten_key_is_refused(guarded, site, c
     cluster.add_node("gpu-1")
     # An arq id outside the prefix must not block the queue.
     admin.zadd(f"{PREFIX}:commands", {"stray": 1})
-    site.start_worker(cluster, settings={"owners": owners}, BROKER_REDIS_URL=guarded.tls("worker"))
+    guarded_installation.start_worker(
+        cluster, settings={"owners": owners}, BROKER_REDIS_URL=guarded.tls("worker")
+    )
 
     signed = {"BROKER_SIGNING_KEY": str(key)}
     run("secret", "create", "n", "--kind", "env", "--inline", "N=7", **signed)
     [done] = run("submit", "--wait", file, **signed)
     assert (done["state"], done["result"]) == ("succeeded", 7)
-    ada = site.client_of("ada", signing_key=key)
+    ada = guarded_installation.client_of("ada", signing_key=key)
     assert ada.fit({"run": "true"})[0].fit == "now"
     assert ada.wait(ada.retry(done["id"][:8]).id, 30).state == "succeeded"
     ada.ack("billing", *ada.consume("billing"))
     assert admin.xpending(f"{PREFIX}:events", "billing")["pending"] == 0
     assert admin.xinfo_groups(f"{PREFIX}:events")[0]["entries-read"] > 0
-    long = site.until(ada.submit({"run": "sleep 600"}), state="running")
+    long = guarded_installation.until(ada.submit({"run": "sleep 600"}), state="running")
 
-    forgetful = site.client
+    forgetful = guarded_installation.client
     lost = forgetful.submit({"run": "true"})
     for attempt in (
         lambda: forgetful.wait(lost.id, 30),
@@ -111,7 +52,7 @@ def test_each_role_does_its_work_and_a_forgotten_key_is_refused(guarded, site, c
     ):
         with pytest.raises(Refused, match="must be signed"):
             attempt()
-    refused = site.run("secret", "create", "n", "--kind", "env", "--inline", "N=8")
+    refused = guarded_installation.run("secret", "create", "n", "--kind", "env", "--inline", "N=8")
     assert (refused.returncode, "must be signed" in refused.stdout) == (1, True)
     run("cancel", long.id, **signed)
 

@@ -17,11 +17,11 @@ import redis
 
 from broker.model.batches import Batch
 from broker.model.commands import Launch
+from tests.support.checkout import ROOT
 from tests.support.requirements import require_programs, unavailable
 from tests.support.waiting import eventually
 from tests.support.workers import Installation
 
-ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 PROTOCOL = (ROOT / "docs/protocol.md").read_text()
 VECTORS = re.findall(r"^\| `(\w+)` \| `(\{.*\})` \| `([0-9a-f]{24})` \|$", PROTOCOL, re.MULTILINE)

@@ -6,10 +6,10 @@ from http.client import HTTPConnection
 
 from dotenv import dotenv_values
 
-from tests.contexts.access import way_to, write_kubeconfig
-from tests.deploy.rights import listed, rest_as, rights
-from tests.deploy.stack import ROOT
-from tests.kube.kubeconfigs import RBAC
+from tests.support.checkout import ROOT
+from tests.support.kubeconfigs import RBAC
+from tests.support.rbac import way_to, write_kubeconfig
+from tests.support.rights import listed, rest_as, rights
 from tests.support.waiting import eventually
 
 

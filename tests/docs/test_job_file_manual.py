@@ -1,12 +1,12 @@
 import re
-from pathlib import Path
 
 from broker import JobSpec, Resources
 from broker.jobfiles import limits
 from broker.model.job import MAX_JOB_BYTES
 from broker.submit.submission import MAX_JOBS
+from tests.support.checkout import ROOT
 
-MANUAL = (Path(__file__).parents[2] / "docs/job-file.md").read_text()
+MANUAL = (ROOT / "docs/job-file.md").read_text()
 
 
 def test_the_examples_are_valid(read):

@@ -1,16 +1,16 @@
 """The manual lists every reason that the code can give, and every key that it can write."""
 
 import re
-from pathlib import Path
 
+from tests.support.checkout import ROOT
 from workers.monitoring.reasons import ATTEMPTS, JOBS
 
-ROOT = Path(__file__).parents[1]
 REASONS = (ROOT / "docs/reasons.md").read_text()
 LUA = sorted((ROOT / "workers/ledger/lua").rglob("*.lua"))
+STORE = [f for name in ("store", "query", "submit") for f in (ROOT / "broker" / name).glob("*.py")]
 
 # These give no reasons, and are full of other words with capitals.
-APART = {"accounts", "checking", "cli", "kube", "monitoring", "sandbox", "schemas.py"}
+APART = {"admin", "cli", "kube", "monitoring", "sandbox"}
 # Kubernetes' own words, which the code reads or writes in manifests.
 OTHER_WORDS = """
 All AlreadyExists Always Bidirectional Conflict ContainerCannotRun ContainerCreating
@@ -30,7 +30,7 @@ WORD = "(?:[A-Z][a-z]+)+|OOMKilled"
 def test_the_manual_has_every_reason_and_no_other():
     workers = ROOT / "workers"
     files = [f for f in workers.rglob("*.py") if f.relative_to(workers).parts[0] not in APART]
-    code = "".join(each.read_text() for each in (*files, *LUA, *ROOT.glob("broker/store/*.py")))
+    code = "".join(each.read_text() for each in (*files, *LUA, *STORE))
     # A class's name in quotes is a type.
     types = set(re.findall(r'(?:->|[a-z]:) "(\w+)"', code))
     quoted = {word for _, word in re.findall(rf"""(["'])({WORD})\1""", code)}

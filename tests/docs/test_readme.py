@@ -8,15 +8,10 @@ from pathlib import Path
 
 from broker.jobfiles import read_jobs
 from broker.submit.submission import check_submission
+from tests.support.checkout import ROOT, blocks
 from tests.support.requirements import require_programs
 from workers.admin.config_file import read_settings
 from workers.sandbox.programs import SERVERS
-
-ROOT = Path(__file__).parents[1]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def test_the_examples_run(tmp_path):
@@ -61,7 +56,7 @@ def test_the_workers_files_in_the_manual_are_valid(tmp_path):
 
 
 def test_the_lifecycle_example_is_a_valid_submission(tmp_path):
-    (tmp_path / "jobs.yaml").write_text("".join(blocks("docs/lifecycle.md", "yaml")))
+    (tmp_path / "jobs.yaml").write_text(blocks("docs/lifecycle.md", "yaml")[0])
     jobs = list(read_jobs([str(tmp_path / "jobs.yaml")]))
     check_submission(jobs)
     assert [(job.name, job.after) for job in jobs] == [("prepare", ()), ("train", ("prepare",))]

@@ -1,9 +1,9 @@
 import re
-from pathlib import Path
 
+from tests.support.checkout import ROOT
 from workers.admin.config_file import read_settings
 
-MANUAL = (Path(__file__).parents[2] / "docs/scheduling.md").read_text()
+MANUAL = (ROOT / "docs/scheduling.md").read_text()
 
 
 def test_the_example_means_what_the_page_says(tmp_path):

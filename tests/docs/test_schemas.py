@@ -1,7 +1,6 @@
 """The published schemas match the models, and what really travels."""
 
 import json
-from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -10,10 +9,9 @@ from jsonschema import Draft202012Validator
 
 from broker.model.commands import Function
 from broker.store.keys import ARQ_PAYLOAD
-from tests.ledger.bench import Bench
+from tests.support.backend import Backend
+from tests.support.checkout import ROOT
 from workers.admin.schemas import BODIES, schema_files
-
-ROOT = Path(__file__).parents[1]
 
 
 def schema(name):
@@ -56,17 +54,17 @@ def test_mistakes_in_a_job_file_are_not(text):
 
 
 async def test_real_commands_and_events_are_valid(redis_url, prefix):
-    async with Bench(redis_url, prefix) as bench:
-        jobs = await bench.ada.submit_many(yaml.safe_load("[{key: k}, {resources: {cpus: 2}}]"))
-        await bench.ada.cancel(jobs[0].id)
-        arq_ids = await bench.redis.zrange(bench.keys.commands, 0, -1)
-        sent = [json.loads(await bench.redis.get(ARQ_PAYLOAD + each)) for each in arq_ids]
-        await bench.push(b"junk")
-        await bench.drain()
-        east = await bench.context()
+    async with Backend(redis_url, prefix) as backend:
+        jobs = await backend.ada.submit_many(yaml.safe_load("[{key: k}, {resources: {cpus: 2}}]"))
+        await backend.ada.cancel(jobs[0].id)
+        arq_ids = await backend.redis.zrange(backend.keys.commands, 0, -1)
+        sent = [json.loads(await backend.redis.get(ARQ_PAYLOAD + each)) for each in arq_ids]
+        await backend.push(b"junk")
+        await backend.drain()
+        east = await backend.context()
         await east.claim()
         await east.end(jobs[1].id, exit_code=0, result="[1]")
-        entries = await bench.redis.xrange(bench.keys.events)
+        entries = await backend.redis.xrange(backend.keys.events)
     assert [job["f"] for job in sent] == ["cancel", "launch"]
     for job in sent:
         schema("command").validate(job["a"][0])

@@ -3,8 +3,8 @@
 import re
 import tomllib
 
-from tests.compat import versions
-from tests.compat.installs import ROOT
+from tests.support import versions
+from tests.support.checkout import ROOT
 from workers.admin.check_redis import MIN_VERSIONS
 
 

@@ -3,7 +3,7 @@
 import shlex
 import sys
 
-from tests.jobs.stories import job, no_pod_is_left, pod_of, types_of
+from tests.support.jobs import job, no_pod_is_left, pod_of, types_of
 from tests.support.waiting import eventually
 
 # Saving takes it a while, so the file shows that it was given its time.

@@ -1,7 +1,7 @@
 """Where jobs run, why they wait, and in what order they start."""
 
-from tests.jobs.stories import job, no_pod_is_left, pod_of, pods_of
 from tests.support.clusters import PODS
+from tests.support.jobs import job, no_pod_is_left, pod_of, pods_of
 
 
 def test_jobs_fit_what_others_have_left_free(installation, cluster):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.jobs.stories import no_pod_is_left
+from tests.support.jobs import no_pod_is_left
 from tests.support.waiting import eventually
 from workers.outcomes.attempt_outcome import final_outcome, outcome_of
 from workers.outcomes.outcome import Outcome

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.jobs.stories import job, pods_of
+from tests.support.jobs import job, pods_of
 from tests.support.waiting import eventually
 
 HOOK = """

@@ -2,8 +2,8 @@
 
 import sys
 
-from tests.jobs.programs import SAVED, SAVER, send_endings, stop_all
-from tests.jobs.stories import job
+from tests.support.jobs import job
+from tests.support.programs import SAVED, SAVER, send_endings, stop_all
 
 
 def test_programs_behave_as_in_a_terminal(installation, cluster, tmp_path):

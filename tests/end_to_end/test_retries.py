@@ -1,7 +1,7 @@
 """Retries and timeouts."""
 
 from broker import JobSpec
-from tests.jobs.stories import Gate, no_pod_is_left, path_of, pod_of
+from tests.support.jobs import Gate, no_pod_is_left, path_of, pod_of
 from tests.support.waiting import eventually
 from workers.outcomes.next_state import settlement_of
 from workers.outcomes.outcome import Outcome

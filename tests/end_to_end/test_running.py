@@ -5,7 +5,7 @@ import sys
 
 import redis
 
-from tests.jobs.stories import Gate, job, no_pod_is_left, pod_of, types_of
+from tests.support.jobs import Gate, job, no_pod_is_left, pod_of, types_of
 from tests.support.waiting import eventually
 
 JOB_KEYS = {"name", "owner", "key", "group", "state", "reason", "message", "context", "attempt"}

@@ -10,14 +10,15 @@ from pathlib import Path
 import pytest
 
 from broker import InvalidInput, NotFound, Refused
-from tests.jobs.stories import job, pod_of
+from tests.support.checkout import ROOT
+from tests.support.jobs import job, pod_of
 from tests.support.requirements import require_programs
 from tests.support.waiting import eventually
 from tests.support.workers import Installation
 from workers.sandbox.redis_server import RedisServer
 
 MARK = "marked-7f3a9c1e5b2d8046"
-MANUAL = (Path(__file__).parents[2] / "docs/secrets.md").read_text()
+MANUAL = (ROOT / "docs/secrets.md").read_text()
 # Digests, so that the value itself is not in the result.
 DIGESTS = """
 cd "$(mktemp -d -p "${GO%/*}")"

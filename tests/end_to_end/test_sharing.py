@@ -1,6 +1,6 @@
 """Limits, weights and reservations on the real control plane."""
 
-from tests.jobs.stories import job, pod_of
+from tests.support.jobs import job, pod_of
 from tests.support.waiting import eventually
 
 

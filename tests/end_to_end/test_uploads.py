@@ -8,9 +8,8 @@ import redis
 
 from broker.model.signing import public_key_of
 from broker.store.signing_key import KeyFile
-from tests.code.folders import make
-from tests.identity.test_redis import PREFIX, guarded, site  # noqa: F401
-from tests.jobs.stories import Gate, job, no_pod_is_left
+from tests.support.jobs import Gate, job, no_pod_is_left
+from tests.support.uploads import make
 from tests.support.waiting import eventually
 
 TASK = """
@@ -25,8 +24,8 @@ run: |
 
 
 def test_signed_and_under_redis_users_in_two_contexts(
-    guarded,  # noqa: F811
-    site,  # noqa: F811
+    guarded,
+    guarded_installation,
     cluster,
     second_cluster,
     tmp_path,
@@ -36,20 +35,20 @@ def test_signed_and_under_redis_users_in_two_contexts(
     for each in (cluster, second_cluster):
         each.add_node("node", cpus=1)
     settings = {"owners": {"ada": {"public_keys": [public_key_of(key)]}}}
-    site.start_worker(
+    guarded_installation.start_worker(
         cluster, second_cluster, settings=settings, BROKER_REDIS_URL=guarded.tls("worker")
     )
 
     def run(*arguments):
         own = {"BROKER_SIGNING_KEY": str(tmp_path / "key"), "HOME": str(tmp_path)}
-        done = site.run(*arguments, "--json", tmp_path / "task.yaml", **own)
+        done = guarded_installation.run(*arguments, "--json", tmp_path / "task.yaml", **own)
         assert done.returncode == 0, done.stdout + done.stderr
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     assert run("render")[0]["spec"]["containers"][0]["workingDir"] == "/broker/workdir"
     jobs = sorted(run("submit", "--wait"), key=lambda each: each["attempt"])
     assert [(each["result"], each["attempt"]) for each in jobs] == [("cnn", 1), ("cnn", 2)]
-    starts = [each for each in site.client.events() if each.type == "job.starting"]
+    starts = [each for each in guarded_installation.client.events() if each.type == "job.starting"]
     assert {each.context for each in starts} == {"east", "west"}
 
 

@@ -2,9 +2,9 @@
 
 import json
 
-from tests.faults.checks import QUICK, Probe, events_of, succeeds
-from tests.jobs.stories import job, no_pod_is_left, path_of, pod_of, pods_of
+from tests.support.checks import QUICK, Probe, events_of, succeeds
 from tests.support.clusters import NODES
+from tests.support.jobs import job, no_pod_is_left, path_of, pod_of, pods_of
 from tests.support.waiting import eventually
 
 

@@ -1,7 +1,7 @@
 """The commands in docs/operations.md."""
 
-from tests.faults.checks import QUICK, Probe, events_of, is_refused, succeeds
-from tests.jobs.stories import no_pod_is_left, path_of, pod_of, pods_of
+from tests.support.checks import QUICK, Probe, events_of, is_refused, succeeds
+from tests.support.jobs import no_pod_is_left, path_of, pod_of, pods_of
 from tests.support.waiting import eventually
 
 

@@ -1,8 +1,8 @@
 """Nodes and contexts that fail for a while. Jobs wait, or go elsewhere."""
 
-from tests.faults.checks import QUICK, Probe, succeeds
-from tests.jobs.stories import job, no_pod_is_left, path_of, pod_of, pods_of
+from tests.support.checks import QUICK, Probe, succeeds
 from tests.support.clusters import NODES
+from tests.support.jobs import job, no_pod_is_left, path_of, pod_of, pods_of
 from tests.support.waiting import eventually
 
 PRODUCT = "nvidia.com/gpu.product"

@@ -1,6 +1,6 @@
 """A node that reboots under its jobs."""
 
-from tests.jobs.stories import job, no_pod_is_left
+from tests.support.jobs import job, no_pod_is_left
 from tests.support.waiting import eventually
 from workers.sandbox.nodes import rebooting
 

@@ -7,9 +7,9 @@ import pytest
 import redis
 
 from broker.errors import Refused
-from tests.faults.checks import QUICK, Probe, events_of
-from tests.faults.proxies import RedisProxy
-from tests.jobs.stories import job, no_pod_is_left, path_of, pod_of
+from tests.support.checks import QUICK, Probe, events_of
+from tests.support.jobs import job, no_pod_is_left, path_of, pod_of
+from tests.support.proxies import RedisProxy
 from tests.support.requirements import require_programs
 from tests.support.waiting import eventually
 from tests.support.workers import Installation

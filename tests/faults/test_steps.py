@@ -6,15 +6,15 @@ import pytest
 
 from broker.errors import NotFound
 from broker.model.identity import keyed_id
-from tests.faults.checks import QUICK, Probe
-from tests.jobs.stories import no_pod_is_left, pod_of, pods_of, types_of
+from tests.support.checks import QUICK, Probe
+from tests.support.jobs import no_pod_is_left, pod_of, pods_of, types_of
 from tests.support.waiting import eventually
 from workers.ledger.scripts import _source
 
 # Long enough for a held create to be let go while its name is still taken.
 FENCED = {"lease": 3, "fence": 4}
 CREATE = "POST /api/v1/namespaces/default/pods "
-ADMIT = _source("admit")[1]
+ADMIT = _source("jobs_admit")[1]
 
 
 def held(installation, proxy, name, *words, answer=False, quick=False):

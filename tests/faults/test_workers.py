@@ -4,8 +4,8 @@ import signal
 
 import redis
 
-from tests.faults.checks import QUICK, Probe
-from tests.jobs.stories import no_pod_is_left
+from tests.support.checks import QUICK, Probe
+from tests.support.jobs import no_pod_is_left
 from tests.support.waiting import eventually
 
 
@@ -46,7 +46,8 @@ def test_a_task_that_dies_takes_the_process_down(installation, cluster):
     hook = installation.folder / "hook"
     hook.mkdir()
     (hook / "sitecustomize.py").write_text(
-        "from workers.attempts.attempt import Attempt\nAttempt._follow = lambda *_: 1 / 0\n"
+        "from workers.attempts.runner import AttemptRunner\n"
+        "AttemptRunner._follow = lambda *_: 1 / 0\n"
     )
     path = f"{hook}:{installation.environment().get('PYTHONPATH', '')}".rstrip(":")
     broken = installation.start_worker(cluster, settings={"lease": 600}, PYTHONPATH=path)

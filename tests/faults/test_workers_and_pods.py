@@ -1,7 +1,7 @@
 """Workers and pods that go away. No job is lost, and no attempt runs twice."""
 
-from tests.jobs.stories import Gate, job, no_pod_is_left, path_of, pod_of, pods_of, types_of
 from tests.support.clusters import NODES
+from tests.support.jobs import Gate, job, no_pod_is_left, path_of, pod_of, pods_of, types_of
 from tests.support.waiting import eventually
 
 QUICK = {"lease": 3, "fence": 0}

@@ -17,8 +17,8 @@ from broker.model.logs import Tail
 from broker.model.sealing import public_key_of
 from broker.store.keys import FORMAT
 from broker.store.secret_refs import SecretRef
-from tests.code.folders import make
-from tests.ledger.bench import Bench, Context
+from tests.support.backend import Backend, Context
+from tests.support.uploads import make
 from workers.accelerators.offers import Device
 from workers.ledger.attempts import PlacementRecord
 from workers.ledger.logs import LogLedger
@@ -44,14 +44,14 @@ def job(name, **fields):
     return {"name": name, "key": name, "resources": {"accelerators": "L4:1"}, **common, **fields}
 
 
-async def fill(bench, folder):
-    east = Context(bench.lease())
+async def fill(backend, folder):
+    east = Context(backend.lease())
     await east.lease.acquire(public_key_of(IDENTITY), "default")
     await east.record.describe(ready=True, message="", gpus=None)
     await east.record.record_secrets("ada", [SecretRef("hf", "east", 1, "env", ("TOKEN",))])
 
     async def placed(name, model="L4"):
-        [job_id] = await bench.queued(job(name, resources={"accelerators": f"{model}:1"}))
+        [job_id] = await backend.queued(job(name, resources={"accelerators": f"{model}:1"}))
         placement = PlacementRecord(0, ["node-1"], [Device("nvidia.com/gpu", model, "nvidia", 1)])
         await east.lines.claim([(await east.line(), placement)], "1")
         return job_id
@@ -69,14 +69,14 @@ async def fill(bench, folder):
     await east.end(await placed("backing off"), "interrupted", reason="Evicted", message="evicted")
     await east.attempts.run(await placed("running"), 1)
     await placed("starting")
-    await bench.queued(job("rejected"))
+    await backend.queued(job("rejected"))
     await east.lines.judge(await east.line(), "never", "NeverFits", "there is no such node")
-    [cancelled] = await bench.queued(job("cancelled"))
-    await bench.ledger.change("cancel", "ada", [cancelled], admin=False)
-    await bench.queued(job("queued", priority=5), job("dependent", after=["queued"]))
+    [cancelled] = await backend.queued(job("cancelled"))
+    await backend.ledger.change("jobs_cancel", "ada", [cancelled], admin=False)
+    await backend.queued(job("queued", priority=5), job("dependent", after=["queued"]))
     workdir = make(folder / "work", {"answer": "42"})
-    await bench.queued(job("uploaded", workdir=str(workdir), run='cat answer > "$BROKER_RESULT"'))
-    await bench.ada.submit(job("submitted"))
+    await backend.queued(job("uploaded", workdir=str(workdir), run='cat answer > "$BROKER_RESULT"'))
+    await backend.ada.submit(job("submitted"))
     await east.lease.release()
 
 
@@ -94,10 +94,10 @@ def dump(url):
 
 
 async def record(url, folder):
-    async with Bench(url, "broker") as bench:
-        await fill(bench, folder)
-        jobs = [await bench.ada.status(job.id) async for job in bench.ada.jobs()]
-        [hours] = [each.gpu_hours for each in await bench.ada.usage() if each.model == "H100"]
+    async with Backend(url, "broker") as backend:
+        await fill(backend, folder)
+        jobs = [await backend.ada.status(job.id) async for job in backend.ada.jobs()]
+        [hours] = [each.gpu_hours for each in await backend.ada.usage() if each.model == "H100"]
         return {
             "keys": dump(url),
             "jobs": [job.model_dump(exclude={"timeline"}) for job in jobs],

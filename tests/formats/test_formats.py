@@ -4,32 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
-import redis
 
 from broker.store.keys import FORMAT
+from tests.support.recordings import restore
 from tests.support.requirements import require_programs
 from tests.support.workers import Installation
 from workers.sandbox.redis_server import RedisServer
-
-
-def restore(url, keys):
-    with redis.Redis.from_url(url) as store:
-        for key, stored in keys.items():
-            [(kind, value)] = stored.items()
-            if kind == "stream":
-                for entry_id, fields in value:
-                    store.xadd(key, fields, entry_id)
-            elif kind == "zset":
-                store.zadd(key, dict(zip(value[::2], value[1::2], strict=True)))
-            elif kind == "hash":
-                fields = {
-                    name: text.encode(errors="surrogateescape") for name, text in value.items()
-                }
-                store.hset(key, mapping=fields)
-            elif kind == "string":
-                store.set(key, value)
-            else:
-                store.execute_command({"set": "SADD", "list": "RPUSH"}[kind], key, *value)
 
 
 def assert_within(recorded, now):

@@ -11,7 +11,7 @@ from broker.model.options import options_of
 from broker.model.uploads import local_path
 from broker.submit.submission import check_submission
 from tests.fuzzing.mutations import JOB, ROUNDS, generator, reshaped, scrambled
-from tests.ledger.bench import Bench
+from tests.support.backend import Backend
 from workers.config.context import ContextConfig, ContextSettings
 from workers.config.settings import Settings
 from workers.intake.arq_queue import Postponed, entry_of
@@ -49,8 +49,8 @@ async def test_commands(redis_url, prefix):
         "reprioritize": {"ids": ["f" * 24], "priority": 1},
         "drain": {"context": "east", "requeue": True},
     }
-    async with Bench(redis_url, prefix) as bench:
-        take = shared_dispatcher(bench.scripts, Settings()).take
+    async with Backend(redis_url, prefix) as backend:
+        take = shared_dispatcher(backend.scripts, Settings()).take
         for number in range(ROUNDS):
             function = dice.choice(["launch"] * 12 + list(bodies))
             layer = dice.choices(["body", "command", "arq", "bytes"], [12, 2, 1, 2])[0]
@@ -64,11 +64,11 @@ async def test_commands(redis_url, prefix):
             with suppress(Postponed):  # It claims a newer version.
                 await take(entry_of(scrambled(content, dice) if layer == "bytes" else content))
 
-        events = await bench.events()
+        events = await backend.events()
         assert {event.type for event in events} == {"job.queued", "command.refused"}
         assert [event for event in events if event.reason == "HandlerCrashed"] == []
-        async for job in bench.ada.jobs():
-            try_to_place(JobSpec.model_validate((await bench.ada.status(job.id)).spec))
+        async for job in backend.ada.jobs():
+            try_to_place(JobSpec.model_validate((await backend.ada.status(job.id)).spec))
 
 
 def test_job_files(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tests.support.clusters import RealNode
+from tests.support.real_data import ODD
 from tests.support.s3 import Store
 from tests.support.waiting import eventually
 from workers.sandbox.rest import Rest
@@ -63,3 +64,14 @@ def starting_store(request):
     store = Store(Path("/var/lib/seaweedfs"))  # /var/lib is this cluster's own
     yield store
     store.server.kill()
+
+
+@pytest.fixture
+def store(starting_store, tmp_path):
+    files = {"data/set/a/b": "deep", f"data/{ODD}/c": "odd", "open/free": "free"}
+    for path, text in files.items():
+        (tmp_path / "seed" / path).parent.mkdir(parents=True)
+        (tmp_path / "seed" / path).write_text(text)
+    starting_store.server.wait_until(starting_store.answers, "SeaweedFS")
+    starting_store.rclone("copy", tmp_path / "seed", ":s3:")
+    return starting_store

@@ -3,10 +3,10 @@
 import random
 import subprocess
 
-from tests.code.folders import make
-from tests.jobs.stories import no_pod_is_left
-from tests.real_node.test_jobs import job, start
-from tests.real_node.test_secrets import HOST, PORT, git_server  # noqa: F401
+from tests.support.git_server import HOST, PORT
+from tests.support.jobs import no_pod_is_left
+from tests.support.real_jobs import job, start
+from tests.support.uploads import make
 
 LOOK = """
 set -e
@@ -22,7 +22,7 @@ def as_user(user):
     return {"config": {"kubernetes": {"pod_config": {"spec": spec}}}}
 
 
-def test_uploads_and_clones(installation, real_node, git_server):  # noqa: F811
+def test_uploads_and_clones(installation, real_node, git_server):
     client = start(installation, real_node)
     big = random.Random(1).randbytes(3_000_000)
     files = {"src/a.txt": "a\n", "big": big, "tool.sh": "#!/bin/sh\n", "-odd $(name)\n" * 9: "odd"}

@@ -3,51 +3,25 @@
 Each test sends all its jobs at once, since a pod takes seconds to start.
 """
 
-import os
 import subprocess
 from pathlib import Path
 
-import pytest
-
+from tests.support.real_data import (
+    AS_USER,
+    CLAIMS,
+    KEYS,
+    ODD,
+    claim_on,
+    disk_on,
+    endings,
+    send,
+    start,
+)
 from tests.support.requirements import unavailable
-from tests.support.s3 import ENDPOINT, PASSWORD
+from tests.support.s3 import PASSWORD
 from tests.support.waiting import eventually
 
-CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
-KEYS = {"AWS_ACCESS_KEY_ID": "ada", "AWS_SECRET_ACCESS_KEY": PASSWORD}
-AS_USER = {"kubernetes": {"pod_config": {"spec": {"securityContext": {"runAsUser": 1000}}}}}
 BLIND_WRITER = 'BEGIN { system("grep -l rclon[e] /proc/*/comm | wc -l >/b/seen; sleep 600") }'
-ODD = "it's $(HOME) a"
-
-
-@pytest.fixture
-def store(starting_store, tmp_path):
-    files = {"data/set/a/b": "deep", f"data/{ODD}/c": "odd", "open/free": "free"}
-    for path, text in files.items():
-        (tmp_path / "seed" / path).parent.mkdir(parents=True)
-        (tmp_path / "seed" / path).write_text(text)
-    starting_store.server.wait_until(starting_store.answers, "SeaweedFS")
-    starting_store.rclone("copy", tmp_path / "seed", ":s3:")
-    return starting_store
-
-
-def start(installation, real_node, **data):
-    data |= {"rclone_image": os.environ["REAL_NODE_RCLONE"], "s3_endpoint": ENDPOINT}
-    settings = {
-        "default_image": real_node.image,
-        "kubernetes": {"data": {"cpus": 0.01} | data | {"memory": "100Mi"}},
-        "policy": {"fuse": ["s3://data", "s3://absent"]},
-    }
-    installation.start_worker(real_node, settings=settings)
-
-
-def send(client, **jobs):
-    small = {"resources": {"cpus": 0.01, "memory": "100Mi"}, "secrets": []}
-    return dict(zip(jobs, client.submit_many(small | job for job in jobs.values()), strict=True))
-
-
-def endings(client, sent):
-    return dict(zip(sent, client.wait_many([job.id for job in sent.values()], 150), strict=True))
 
 
 def result_of(job):
@@ -67,20 +41,6 @@ def telling(words):
 
 def mounted(source, mode="MOUNT"):
     return {"file_mounts": {"/b": {"source": source, "mode": mode}}, "secrets": ["keys"]}
-
-
-def disk_on(real_node, name, folder):
-    folder.mkdir()
-    spec = {"accessModes": ["ReadWriteOnce"], "storageClassName": name}
-    disk = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(folder)}}
-    real_node.create("/api/v1/persistentvolumes", {"metadata": {"name": name}, "spec": spec | disk})
-    return spec
-
-
-def claim_on(real_node, name, folder):
-    spec = disk_on(real_node, name, folder) | {"resources": {"requests": {"storage": "1Gi"}}}
-    real_node.create(CLAIMS, {"metadata": {"name": name}, "spec": spec})
-    eventually(lambda: real_node.get(f"{CLAIMS}/{name}")["status"]["phase"] == "Bound")
 
 
 def test_claims_and_scratch_space(installation, real_node, tmp_path):

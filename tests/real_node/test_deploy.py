@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.deploy.helm import CHART, Helm
+from tests.support.helm import CHART, Helm
 from tests.support.waiting import eventually
 from tests.support.workers import Installation
 from workers.sandbox.redis_server import RedisServer

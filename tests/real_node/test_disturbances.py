@@ -1,7 +1,7 @@
 """Programs that are told to stop, save their work and exit with 0, under a real kubelet."""
 
-from tests.jobs.stories import path_of, pod_of, pods_of
 from tests.support.clusters import NODES, PODS
+from tests.support.jobs import path_of, pod_of, pods_of
 from tests.support.waiting import eventually
 
 SAVER = """

@@ -1,7 +1,7 @@
 """Ranks in real containers, each with an address of its own."""
 
-from tests.jobs.stories import no_pod_is_left
-from tests.real_node.test_jobs import job, start
+from tests.support.jobs import no_pod_is_left
+from tests.support.real_jobs import job, start
 
 # Rank 1 starts a server in the background and is done, as a Ray worker is.
 SCRIPT = """

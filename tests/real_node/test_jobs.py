@@ -1,6 +1,7 @@
 """Jobs in real containers."""
 
-from tests.jobs.stories import no_pod_is_left, path_of, pod_of
+from tests.support.jobs import no_pod_is_left, path_of, pod_of
+from tests.support.real_jobs import job, start
 from tests.support.waiting import eventually
 
 SAVER = """python3 -c '
@@ -15,16 +16,6 @@ time.sleep(300)
 '
 echo went on > "$BROKER_RESULT"
 """
-
-
-def job(run, memory="100Mi", **resources):
-    return {"run": run, "resources": {"cpus": 0.1, "memory": memory, **resources}}
-
-
-def start(installation, real_node):
-    settings = {"default_image": real_node.image, "kubernetes": {"start_grace": 3}}
-    installation.start_worker(real_node, settings=settings)
-    return installation.client
 
 
 def test_how_containers_end(installation, real_node):

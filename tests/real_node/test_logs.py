@@ -1,8 +1,8 @@
 """Logs as a real kubelet serves them. It splits long lines, and drops a deleted pod's at once."""
 
-from tests.jobs.stories import no_pod_is_left, pod_of
-from tests.logs.stories import Following, cut, numbers, once_it_says, texts
-from tests.real_node.test_jobs import job, start
+from tests.support.jobs import no_pod_is_left, pod_of
+from tests.support.logs import Following, cut, numbers, once_it_says, texts
+from tests.support.real_jobs import job, start
 from tests.support.waiting import eventually
 from workers.logs.lines import MAX_LINE
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from tests.jobs.programs import SAVED, SAVER, STOPS, send_endings, stop_all
-from tests.jobs.stories import no_pod_is_left, pod_of
-from tests.logs.stories import Following
-from tests.real_node.test_jobs import job, start
+from tests.support.jobs import no_pod_is_left, pod_of
+from tests.support.logs import Following
+from tests.support.programs import SAVED, SAVER, STOPS, send_endings, stop_all
+from tests.support.real_jobs import job, start
 from tests.support.waiting import eventually
 
 NO_HANDLER = ["python3", "-c", "import time; print('ready'); time.sleep(600)"]

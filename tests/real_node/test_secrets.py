@@ -1,18 +1,7 @@
 """Secrets as a real kubelet mounts them, and `git clone` from an sshd on the cluster's bridge."""
 
-import os
-import socket
-import subprocess
-from pathlib import Path
+from tests.support.git_server import HOST, PORT
 
-import pytest
-
-from tests.support.requirements import unavailable
-from tests.support.ssh_keys import new_key
-from tests.support.waiting import eventually
-
-SSHD = "/usr/sbin/sshd"
-HOST, PORT = "10.88.0.1", 2222
 CLONE = f"""
 git clone -q ssh://root@{HOST}:{PORT}/repo /tmp/clone 2> /tmp/said || {{
   grep -q "Host key verification failed" /tmp/said && exit 7
@@ -22,41 +11,6 @@ touch "$BROKER_SECRETS/files/new" 2> /dev/null && exit 9
 found="$(id -u) $(cat /tmp/clone/greeting) $(cat "$BROKER_SECRETS/files/a/b/c")"
 printf '"%s"' "$found" > "$BROKER_RESULT"
 """
-
-
-@pytest.fixture
-def git_server(real_node, tmp_path):
-    """Serves one repository to the holder of `deploy`."""
-    if not Path(SSHD).exists():
-        unavailable("needs sshd, from openssh-server")
-    repo = tmp_path / "repo"
-    repo.mkdir()
-    (repo / "greeting").write_text("hello\n")
-    git = ["git", "-C", repo, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for words in ("init -q", "add .", "commit -qm greeting"):
-        subprocess.run([*git, *words.split()], check=True, env={"PATH": os.defpath})
-    settings = {
-        "ListenAddress": f"{HOST}:{PORT}",
-        "HostKey": new_key(tmp_path / "host"),
-        "AuthorizedKeysFile": f"{new_key(tmp_path / 'deploy')}.pub",
-        "AuthenticationMethods": "publickey",
-        "ForceCommand": f"git-upload-pack {repo}",
-        "StrictModes": "no",
-        "PidFile": "none",
-    }
-    (tmp_path / "sshd").write_text("".join(f"{k} {v}\n" for k, v in settings.items()))
-    Path("/run/sshd").mkdir(exist_ok=True)  # /run is this cluster's own
-
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex((HOST, PORT)) == 0
-
-    with subprocess.Popen([SSHD, "-D", "-e", "-f", tmp_path / "sshd"]) as server:
-        try:
-            eventually(listening)
-            yield tmp_path
-        finally:
-            server.terminate()
 
 
 def test_git_clone_as_root_and_not(installation, real_node, git_server):

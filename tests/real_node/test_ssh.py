@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from broker.cli import main
-from tests.cli.terminal import Terminal
-from tests.ports.objects import SECRETS, objects_of
+from tests.support.owned_objects import SECRETS, objects_of
 from tests.support.ssh_keys import new_key
+from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
 from tests.support.workers import Installation
 

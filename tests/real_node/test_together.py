@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from tests.code.folders import make
-from tests.ports.objects import SECRETS, objects_of
-from tests.real_node.test_data import (  # noqa: F401
+from tests.support.owned_objects import SECRETS, objects_of
+from tests.support.real_data import (
     AS_USER,
     KEYS,
     ODD,
@@ -12,9 +11,9 @@ from tests.real_node.test_data import (  # noqa: F401
     endings,
     send,
     start,
-    store,
 )
 from tests.support.requirements import unavailable
+from tests.support.uploads import make
 from tests.support.waiting import eventually
 
 LOOK = """
@@ -28,7 +27,7 @@ until [ -e "/disk/$((1 - RANK))" ]; do sleep 0.1; done
 """
 
 
-def test_everything_at_once(installation, real_node, store, tmp_path):  # noqa: F811
+def test_everything_at_once(installation, real_node, store, tmp_path):
     if not Path("/dev/fuse").exists():
         unavailable("needs /dev/fuse")
     claim_on(real_node, "together", tmp_path / "disk")

@@ -56,7 +56,7 @@ class Context:
         )
 
 
-class Bench:
+class Backend:
     def __init__(self, url, prefix):
         self.url, self.prefix = url, prefix
         self.address = Address(url, prefix)

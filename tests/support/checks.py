@@ -1,6 +1,6 @@
 """What must hold after any fault."""
 
-from tests.jobs.stories import Gate, job, types_of
+from tests.support.jobs import Gate, job, types_of
 from tests.support.waiting import eventually
 
 QUICK = {"lease": 2, "fence": 1}

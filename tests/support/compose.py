@@ -7,12 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.checkout import ROOT
 from tests.support.requirements import require_programs
 from tests.support.waiting import eventually
 from workers.sandbox.ports import ReservedPort
 from workers.sandbox.processes import Process
-
-ROOT = Path(__file__).parents[2]
 
 
 class Stack:

@@ -1,4 +1,4 @@
-"""Real servers for every test, started on first use and shared within one pytest process."""
+"""Fixtures for every folder. Servers start on first use, and one pytest process shares them."""
 
 import os
 import uuid
@@ -7,7 +7,12 @@ from contextlib import contextmanager
 
 import pytest
 
+from broker.jobfiles import read_jobs
+from tests.support.backend import Backend
 from tests.support.clusters import Cluster
+from tests.support.compose import Stack
+from tests.support.guarded_redis import PREFIX, GuardedRedis
+from tests.support.proxies import ApiProxy, RedisProxy
 from tests.support.requirements import require_programs
 from tests.support.workers import Installation
 from workers.sandbox.control_plane import ControlPlane
@@ -17,11 +22,6 @@ from workers.sandbox.redis_server import RedisServer
 
 # The servers are Go programs, which start and run faster with more memory.
 os.environ.setdefault("GOGC", "400")
-
-
-def pytest_collection_modifyitems(items):
-    """The longest test goes first, or one process would be left to run it alone at the end."""
-    items.sort(key=lambda item: item.path.name != "test_enter.py")
 
 
 @pytest.fixture(scope="session")
@@ -76,3 +76,57 @@ def _running(name: str) -> Iterator[Cluster]:
     require_programs("etcd", "kube-apiserver", "kube-scheduler")
     with private_folder() as folder, ControlPlane(name, folder) as plane, NodeAgent(plane) as agent:
         yield Cluster(plane, agent)
+
+
+@pytest.fixture
+async def backend(redis_url, prefix):
+    async with Backend(redis_url, prefix) as opened:
+        yield opened
+
+
+@pytest.fixture
+def api(cluster, tmp_path):
+    with ApiProxy(cluster, tmp_path) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def wire(redis_url):
+    with RedisProxy(redis_url) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def stack(tmp_path):
+    """Its administrator's kubeconfig is `admin` in its folder, for the test to write."""
+    made = Stack(tmp_path, tmp_path / "admin")
+    yield made
+    made.down()
+
+
+@pytest.fixture(scope="module")
+def guarded():
+    require_programs("redis-server")
+    with private_folder() as folder:
+        started = GuardedRedis(folder)
+        with started.server:
+            yield started
+
+
+@pytest.fixture
+def guarded_installation(guarded, tmp_path):
+    started = Installation(guarded.tls("client"), PREFIX, tmp_path)
+    yield started
+    started.close()
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    """The jobs of one file with this content, as dictionaries."""
+    monkeypatch.chdir(tmp_path)
+
+    def read(content, name="job.yaml"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return [spec.as_dict() for spec in read_jobs([name])]
+
+    return read

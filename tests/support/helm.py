@@ -2,11 +2,11 @@
 
 import json
 import subprocess
-from pathlib import Path
 
+from tests.support.checkout import ROOT
 from tests.support.requirements import require_programs
 
-CHART = Path(__file__).parents[2] / "deploy" / "chart"
+CHART = ROOT / "deploy" / "chart"
 
 
 class Helm:

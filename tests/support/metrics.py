@@ -1,10 +1,13 @@
-"""A worker's HTTP port."""
+"""Reading metrics, from a worker's HTTP port or straight from Redis."""
 
 from http.client import HTTPConnection
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from broker.store.connection import Connection
 from tests.support.waiting import eventually
+from workers.monitoring.metrics import Scrape
+from workers.monitoring.readings import take_readings
 
 
 class Port:
@@ -39,3 +42,11 @@ class Port:
             if each.name == name and labels.items() <= each.labels.items()
         ]
         return sum(found) if found else None
+
+
+async def scrape(backend):
+    connection = Connection(backend.address, 10)
+    readings = await take_readings(connection)
+    await connection.close()
+    samples = [each for family in Scrape([], readings).collect() for each in family.samples]
+    return {(each.name, *each.labels.values()): each.value for each in samples}

@@ -19,4 +19,4 @@ def nothing_is_left(installation, cluster):
     for collection in (SERVICES, INGRESSES, SECRETS):
         eventually(lambda collection=collection: not objects_of(cluster, collection))
     with redis.from_url(installation.redis_url) as store:
-        eventually(lambda: not store.exists(Keys(installation.prefix).companions(cluster.name)))
+        eventually(lambda: not store.exists(Keys(installation.prefix).owned_objects(cluster.name)))

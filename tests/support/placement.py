@@ -55,7 +55,7 @@ def ask(accelerator=None, *, cpus=1, memory="1G", spot=False, **spec):
     return requirements_of({"containers": [container(cpus, memory)], **spec}, wanted, spot=spot)
 
 
-def picture(*manifests):
+def capacity_of(*manifests):
     capacity = Capacity()
     for manifest in manifests:
         (capacity.put_pod if "containers" in manifest["spec"] else capacity.put_node)(manifest)

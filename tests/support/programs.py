@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from tests.logs.stories import texts
+from tests.support.logs import texts
 from tests.support.waiting import eventually
 
 # It never flushes. It is slow, so that whatever would cut it short has the time to.

@@ -5,7 +5,7 @@ import socket
 import uuid
 from contextlib import contextmanager
 
-from tests.kube.kubeconfigs import RBAC, entry
+from tests.support.kubeconfigs import RBAC, entry
 
 GPU_JOB = {"run": "true", "resources": {"accelerators": "L4:1"}}
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import redis
 
+from tests.support.checkout import ROOT
 from workers.sandbox.ports import ReservedPort
 from workers.sandbox.processes import Process
 
-DEPLOY = Path(__file__).parents[2] / "deploy/redis"
+DEPLOY = ROOT / "deploy/redis"
 
 
 class ShippedRedis:

@@ -1,13 +1,13 @@
 """docs/python.md says what is public, so it has to name all of that."""
 
 import re
-from pathlib import Path
 
 from pydantic import BaseModel
 
 import broker
+from tests.support.checkout import ROOT
 
-MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text()
+MANUAL = (ROOT / "docs/python.md").read_text()
 
 
 def test_every_name_and_method_is_in_the_manual():

@@ -5,7 +5,6 @@ import random
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -14,7 +13,8 @@ from broker.archive import listing
 from broker.jobfiles import read_jobs
 from broker.model.uploads import MAX_UPLOAD_BYTES
 from broker.submit.submission import check_submission
-from tests.code.folders import files_in, make, pack
+from tests.support.checkout import ROOT
+from tests.support.uploads import files_in, make, pack
 
 NAMES = ["a", "b", "a.log", "c d", "éa"]
 PATTERNS = ["*", "**", "*.log", "a", "b", "?", "[ab]", "c d", "éa", "a*"]
@@ -158,7 +158,7 @@ def test_paths_see_rows_and_the_matrix_and_each_is_read_once(tmp_path, monkeypat
 
 
 def test_the_manual_has_valid_examples_and_the_limits(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/code.md").read_text()
+    manual = (ROOT / "docs/code.md").read_text()
     local, git = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
     files = dict.fromkeys([".gitconfig", "configs/small.json", "configs/large.json"], "")
     make(tmp_path, files | {"work/a.yaml": local, "work/b.yaml": git})

@@ -27,16 +27,16 @@ def offered(cli, line, **env):
     return done.stdout.split()
 
 
-async def test_bash_completes_commands_states_and_ids(bench, cli):
-    await bench.bob.submit({})
-    mine = await bench.queued({}, {})
+async def test_bash_completes_commands_states_and_ids(backend, cli):
+    await backend.bob.submit({})
+    mine = await backend.queued({}, {})
     assert offered(cli, "broker ret") == ["retry"]
     assert offered(cli, "broker retry --state su") == ["submitted", "succeeded"]
     assert offered(cli, "broker cancel ") == mine[::-1]
     assert offered(cli, "broker logs ") == mine[::-1]
     nowhere = {"BROKER_REDIS_URL": f"unix://{cli.folder}/no.sock"}
     assert offered(cli, "broker status ", **nowhere) == []
-    line = f"broker --redis-url {bench.url} status {mine[0][:8]}"
+    line = f"broker --redis-url {backend.url} status {mine[0][:8]}"
     assert offered(cli, line, **nowhere) == mine[:1]
 
 

@@ -10,11 +10,11 @@ from broker.cli.export import MAX_COLUMNS, cell, write_csv
 JOB = Job(id="a", owner="ada", state="succeeded").model_dump()
 
 
-async def test_params_and_results_become_columns(bench, cli):
-    first, second, _ = await bench.queued(
+async def test_params_and_results_become_columns(backend, cli):
+    first, second, _ = await backend.queued(
         {"name": "=1+1", "params": {"LR": "-1e-3"}}, {"params": {"id": 'é,"\nb'}}, {}
     )
-    east = await bench.context()
+    east = await backend.context()
     await east.claim(2)
     await east.end(first, result='{"loss": -0.5, "state": {"a": [1]}, "ok": true}')
     await east.end(second, result="[1, 2]")

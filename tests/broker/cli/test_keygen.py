@@ -1,7 +1,6 @@
 """`broker keygen`, the key's file, and the documented form of a signature."""
 
 import re
-from pathlib import Path
 
 import pytest
 import yaml
@@ -13,9 +12,10 @@ from broker.errors import InvalidInput
 from broker.model.commands import Command
 from broker.model.signing import Route, public_key_of
 from broker.store.signing_key import KeyFile
+from tests.support.checkout import ROOT
 from workers.config.settings import Settings
 
-PROTOCOL = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
+PROTOCOL = (ROOT / "docs/protocol.md").read_text()
 VECTOR = dict(re.findall(r"^\| (\w+)[^|]* \| `([^`]+)` \|$", PROTOCOL, re.MULTILINE))
 
 
@@ -40,7 +40,7 @@ def test_the_vector(tmp_path, form):
     route, (_, name, owner, time, body) = Route(*parts[1:4]), parts[4:]
     signed = route.sign(Command(version=1, id=name, owner=owner, time=int(time), body=body), key)
     assert public_key_of(key) == VECTOR["Public"]
-    assert (signed.signature, route.ticket(signed)) == (VECTOR["Signature"], VECTOR["Ticket"])
+    assert (signed.signature, route.reply_id(signed)) == (VECTOR["Signature"], VECTOR["Ticket"])
 
 
 def test_a_key_in_the_wrong_place_is_refused_and_not_shown(tmp_path):

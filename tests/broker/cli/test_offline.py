@@ -1,14 +1,12 @@
 """What needs no Redis."""
 
 import re
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from broker.cli import main
-
-ROOT = Path(__file__).parents[2]
+from tests.support.checkout import ROOT
 
 
 def imported(done):

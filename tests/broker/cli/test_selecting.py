@@ -33,8 +33,8 @@ def test_bad_usage(cli, args, words):
     assert words in done.stderr
 
 
-async def test_an_unset_variable_does_not_select_every_jobs_events(bench, cli):
-    await bench.queued({})
+async def test_an_unset_variable_does_not_select_every_jobs_events(backend, cli):
+    await backend.queued({})
     done = CliRunner().invoke(main, ["events", "--job", ""], env=cli.env)
     assert (done.exit_code, done.stdout) == (1, "")
 
@@ -46,35 +46,37 @@ def test_selecting_nothing_to_change_is_said_alike(cli, command):
     assert done.stderr == f"No jobs of ada match, so there is nothing to {command.split()[0]}.\n"
 
 
-async def test_a_job_in_place_of_its_id_is_explained(bench):
+async def test_a_job_in_place_of_its_id_is_explained(backend):
     with pytest.raises(InvalidInput, match=r"job\.id"):
-        await bench.bob.wait(await bench.bob.submit({}))
+        await backend.bob.wait(await backend.bob.submit({}))
 
 
-async def test_a_timeout_is_written_as_in_a_job_file(bench, cli):
-    [job_id] = await bench.queued({})
+async def test_a_timeout_is_written_as_in_a_job_file(backend, cli):
+    [job_id] = await backend.queued({})
     done = CliRunner().invoke(main, ["wait", job_id, "--timeout", "0m0.01s"], env=cli.env)
     assert done.exit_code == 4
 
 
-async def test_cancel_selects_ones_own_jobs_and_wait_everyones(bench, cli):
-    bobs = (await bench.bob.submit({"group": "g"})).id
-    mine, other = await bench.queued({"group": "g"}, {"group": "h"})
+async def test_cancel_selects_ones_own_jobs_and_wait_everyones(backend, cli):
+    bobs = (await backend.bob.submit({"group": "g"})).id
+    mine, other = await backend.queued({"group": "g"}, {"group": "h"})
     assert ids(cli.json("cancel", "--group", "g")) == [mine]
-    await bench.drain()
-    assert await bench.states(mine, other, bobs) == ["cancelled", "queued", "queued"]
+    await backend.drain()
+    assert await backend.states(mine, other, bobs) == ["cancelled", "queued", "queued"]
     assert "nothing to cancel" in cli.run("cancel", "--group", "g").stderr
     assert set(ids(cli.json("wait", "--group", "g", "--timeout", "0", code=4))) == {mine, bobs}
     assert ids(cli.json("wait", "--group", "g", "--owner", "ada", code=1)) == [mine]
     assert "No jobs match" in cli.run("wait", "--group", "typo", code=1).stderr
 
 
-async def test_retry_selects_what_did_not_succeed(bench, cli):
-    bobs = (await bench.bob.submit({"group": "g", "name": "bobs"})).id
-    await bench.drain()
-    await bench.ledger.change("cancel", "bob", [bobs], admin=False)
-    good, bad, _ = await bench.queued(*({"group": "g", "name": n} for n in ("good", "bad", "live")))
-    east = await bench.context()
+async def test_retry_selects_what_did_not_succeed(backend, cli):
+    bobs = (await backend.bob.submit({"group": "g", "name": "bobs"})).id
+    await backend.drain()
+    await backend.ledger.change("jobs_cancel", "bob", [bobs], admin=False)
+    good, bad, _ = await backend.queued(
+        *({"group": "g", "name": n} for n in ("good", "bad", "live"))
+    )
+    east = await backend.context()
     await east.claim(2)
     await east.end(good)
     await east.end(bad, "failed")
@@ -87,21 +89,21 @@ async def test_retry_selects_what_did_not_succeed(bench, cli):
     assert (taken["name"], taken["owner"]) == ("bobs", "ada")
 
 
-async def test_events_are_printed_until_acknowledged(bench, cli):
-    await bench.queued({}, {})
+async def test_events_are_printed_until_acknowledged(backend, cli):
+    await backend.queued({}, {})
     group = ("events", "--consumer-group", "billing")
     first, second = cli.json(*group, "--no-ack")
     assert cli.json(*group, "--ack", first["id"]) == []
     assert cli.json(*group) == [second]
     assert cli.json(*group) == []
-    _, kept = await bench.queued({}, {})
-    await bench.redis.xtrim(bench.keys.events, 1, approximate=False)
+    _, kept = await backend.queued({}, {})
+    await backend.redis.xtrim(backend.keys.events, 1, approximate=False)
     assert "CursorExpired" in cli.run(*group, code=1).stderr
     assert [event["job_id"] for event in cli.json(*group, "--skip-expired")] == [kept]
 
 
-async def test_render_needs_a_context_that_is_ready(bench, cli):
-    east = await bench.context()
+async def test_render_needs_a_context_that_is_ready(backend, cli):
+    east = await backend.context()
     await east.record.describe(ready=False, message="its API server is down", gpus=None)
     done = CliRunner().invoke(main, ["render", "--", "true"], env=cli.env)
     assert (done.exit_code, done.stdout) == (3, "")

@@ -4,11 +4,11 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from broker.model.matrix import MAX_COMBINATIONS, MAX_JOBS
+from tests.support.checkout import ROOT
 
 
 def dry(terminal, *args, **options):
@@ -110,7 +110,7 @@ def test_a_terminal_shows_a_bar(cli):
 
 
 def test_the_manuals_examples_run(cli):
-    manual = (Path(__file__).parents[2] / "docs/submitting.md").read_text()
+    manual = (ROOT / "docs/submitting.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
     done = subprocess.run(
         ["sh", "-ec", f'broker() {{ "$0" -m broker "$@"; }}\n{script}', sys.executable],

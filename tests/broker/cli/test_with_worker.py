@@ -6,12 +6,12 @@ import re
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.cli.terminal import Terminal
+from tests.support.checkout import ROOT
 from tests.support.requirements import require_programs
+from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
 from workers.sandbox.installation import installation
 
@@ -76,7 +76,7 @@ def test_a_secret_reaches_the_owners_job(cli):
 
 
 def test_the_manuals_examples_run(cli):
-    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    manual = (ROOT / "docs/cli.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
     done = subprocess.run(
         ["sh", "-ec", f'broker() {{ "$0" -m broker "$@"; }}\n{script}', sys.executable],

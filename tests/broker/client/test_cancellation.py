@@ -3,14 +3,14 @@
 import asyncio
 
 
-async def test_a_cancellation_is_never_swallowed(bench):
+async def test_a_cancellation_is_never_swallowed(backend):
     async def chatter():
         for _ in range(200):
-            await bench.redis.ping()
+            await backend.redis.ping()
 
     for turns in range(40):
         task = asyncio.create_task(chatter())
-        await bench.redis.ping()
+        await backend.redis.ping()
         for _ in range(turns):
             await asyncio.sleep(0)
         task.cancel()

@@ -4,7 +4,7 @@ import pytest
 
 from broker.errors import CursorExpired, InvalidInput, KeyConflict, NotFound
 from broker.model.identity import keyed_id
-from tests.ledger.bench import Bench
+from tests.support.backend import Backend
 
 KEYED = {"key": "k", "run": "true", "envs": {"A": "1"}}
 
@@ -13,126 +13,126 @@ async def listed(client, **selector):
     return [job.id async for job in client.jobs(**selector)]
 
 
-async def test_a_job_can_be_read_and_cancelled_with_no_worker(bench):
+async def test_a_job_can_be_read_and_cancelled_with_no_worker(backend):
     spec = {"name": "a", "group": "g", "run": "true", "envs": {"A": "1"}}
-    job = await bench.ada.submit(spec)
-    status = await bench.ada.status(job.id)
+    job = await backend.ada.submit(spec)
+    status = await backend.ada.status(job.id)
     assert (status.state, status.spec, status.attempt) == ("submitted", spec, 0)
-    assert await listed(bench.ada, state="submitted", group="g") == [job.id]
-    assert (await bench.ada.cancel(job.id)).state == "submitted"
-    await bench.drain()
-    assert [event.type for event in await bench.events()] == ["job.queued", "job.cancelled"]
-    assert (await bench.ada.status(job.id)).spec == spec
+    assert await listed(backend.ada, state="submitted", group="g") == [job.id]
+    assert (await backend.ada.cancel(job.id)).state == "submitted"
+    await backend.drain()
+    assert [event.type for event in await backend.events()] == ["job.queued", "job.cancelled"]
+    assert (await backend.ada.status(job.id)).spec == spec
 
 
-async def test_a_key_gives_the_job_as_it_stands(bench):
+async def test_a_key_gives_the_job_as_it_stands(backend):
     async def resend():
-        [_, job] = await bench.ada.submit_many([KEYED | {"key": "z", "envs": {"A": "2"}}, KEYED])
+        [_, job] = await backend.ada.submit_many([KEYED | {"key": "z", "envs": {"A": "2"}}, KEYED])
         return job.id, job.state, job.new
 
-    first = await bench.ada.submit(KEYED)
+    first = await backend.ada.submit(KEYED)
     assert first.new
     assert await resend() == (first.id, "submitted", False)
-    await bench.drain()
+    await backend.drain()
     assert await resend() == (first.id, "queued", False)
-    await bench.ledger.change("cancel", "ada", [first.id], admin=False)
+    await backend.ledger.change("jobs_cancel", "ada", [first.id], admin=False)
     assert await resend() == (first.id, "cancelled", False)
-    assert await bench.redis.zcard(bench.keys.commands) == 0
-    assert (await bench.bob.submit(KEYED)).id != first.id
+    assert await backend.redis.zcard(backend.keys.commands) == 0
+    assert (await backend.bob.submit(KEYED)).id != first.id
 
 
 @pytest.mark.parametrize("between", [0, 600])
 @pytest.mark.parametrize("held_by", ["ledger", "inbox", "submission"])
-async def test_nothing_is_sent_on_a_conflict(bench, held_by, between):
+async def test_nothing_is_sent_on_a_conflict(backend, held_by, between):
     jobs = [*[{}] * between, {}, KEYED | {"envs": {"A": "2"}}]
     if held_by == "submission":
         jobs.insert(0, KEYED)
     else:
-        await bench.ada.submit(KEYED)
+        await backend.ada.submit(KEYED)
     if held_by == "ledger":
-        await bench.drain()
-    before = await listed(bench.ada)
+        await backend.drain()
+    before = await listed(backend.ada)
     with pytest.raises(KeyConflict, match="'k'"):
-        await bench.ada.submit_many(jobs)
-    assert await listed(bench.ada) == before
+        await backend.ada.submit_many(jobs)
+    assert await listed(backend.ada) == before
 
 
-async def test_a_job_given_twice_is_one_job(bench):
-    jobs = await bench.ada.submit_many([KEYED, KEYED])
+async def test_a_job_given_twice_is_one_job(backend):
+    jobs = await backend.ada.submit_many([KEYED, KEYED])
     assert [job.new for job in jobs] == [True, False]
-    await bench.drain()
-    assert [event.job_id for event in await bench.events()] == [jobs[1].id]
+    await backend.drain()
+    assert [event.job_id for event in await backend.events()] == [jobs[1].id]
 
 
-async def test_nothing_is_sent_if_a_late_job_is_invalid(bench):
+async def test_nothing_is_sent_if_a_late_job_is_invalid(backend):
     with pytest.raises(InvalidInput, match="job 601: rnu: unknown field"):
-        await bench.ada.submit_many([*[{}] * 600, {"rnu": "x"}])
-    assert await listed(bench.ada) == []
+        await backend.ada.submit_many([*[{}] * 600, {"rnu": "x"}])
+    assert await listed(backend.ada) == []
 
 
 @pytest.mark.parametrize("newest_first", [False, True])
-async def test_a_listing_has_each_job_once_while_jobs_move(bench, newest_first):
-    ids = await bench.queued(*[{}] * 1100)
-    for client in (bench.bob, bench.ada, bench.ada):
+async def test_a_listing_has_each_job_once_while_jobs_move(backend, newest_first):
+    ids = await backend.queued(*[{}] * 1100)
+    for client in (backend.bob, backend.ada, backend.ada):
         ids += [job.id for job in await client.submit_many([{}] * 5)]
-    listing = bench.ada.jobs(newest_first=newest_first)
+    listing = backend.ada.jobs(newest_first=newest_first)
     seen = [(await anext(listing)).id]
-    await bench.drain()
-    await bench.ledger.change("cancel", "ada", ids[:1100:3], admin=False)
+    await backend.drain()
+    await backend.ledger.change("jobs_cancel", "ada", ids[:1100:3], admin=False)
     seen += [job.id async for job in listing]
     assert len(seen) == len(ids)
     assert set(seen) == set(ids)
 
 
-async def test_listings_are_filtered(bench):
-    started, grouped = await bench.queued({}, {"group": "g"})
-    await (await bench.context()).claim()
-    bobs = (await bench.bob.submit({"group": "g"})).id
-    assert await listed(bench.ada, group="g") == [grouped, bobs]
-    assert await listed(bench.ada, owner="ada", newest_first=True) == [grouped, started]
-    assert await listed(bench.ada, context="east") == [started]
-    assert await listed(bench.ada, state=["queued", "submitted"]) == [grouped, bobs]
+async def test_listings_are_filtered(backend):
+    started, grouped = await backend.queued({}, {"group": "g"})
+    await (await backend.context()).claim()
+    bobs = (await backend.bob.submit({"group": "g"})).id
+    assert await listed(backend.ada, group="g") == [grouped, bobs]
+    assert await listed(backend.ada, owner="ada", newest_first=True) == [grouped, started]
+    assert await listed(backend.ada, context="east") == [started]
+    assert await listed(backend.ada, state=["queued", "submitted"]) == [grouped, bobs]
     with pytest.raises(InvalidInput, match="Did you mean running"):
-        await listed(bench.ada, state="runing")
+        await listed(backend.ada, state="runing")
 
 
-async def test_the_unique_start_of_an_id_will_do(bench):
+async def test_the_unique_start_of_an_id_will_do(backend):
     by_start = {}
     for key in map(str, range(5000)):
         if (twin := by_start.setdefault(keyed_id("ada", key, {})[:4], key)) != key:
             break
-    [admitted] = await bench.queued({"key": twin})
-    waiting = (await bench.ada.submit({"key": key})).id
+    [admitted] = await backend.queued({"key": twin})
+    waiting = (await backend.ada.submit({"key": key})).id
     for job_id in (admitted, waiting):
-        assert (await bench.ada.status(job_id[:10].upper())).id == job_id
+        assert (await backend.ada.status(job_id[:10].upper())).id == job_id
     for text, words in ((waiting[:4], "several"), (waiting[:3], "at least 4")):
         with pytest.raises(InvalidInput, match=words):
-            await bench.ada.status(text)
+            await backend.ada.status(text)
     for text in ("0" * 24, "0" * 9, "train", "*", ""):
         with pytest.raises(NotFound):
-            await bench.ada.status(text)
+            await backend.ada.status(text)
 
 
-async def test_events_resume_after_a_cursor_and_never_skip(bench):
-    ids = await bench.queued(*[{}] * 1005)
-    events = await bench.events()
+async def test_events_resume_after_a_cursor_and_never_skip(backend):
+    ids = await backend.queued(*[{}] * 1005)
+    events = await backend.events()
     assert [event.job_id for event in events] == ids
-    assert [event async for event in bench.ada.events(events[1].id)] == events[2:]
-    assert [event async for event in bench.ada.events(job=ids[7])] == [events[7]]
-    following = bench.ada.events(events[-1].id, follow=True)
-    [late] = await bench.queued()
+    assert [event async for event in backend.ada.events(events[1].id)] == events[2:]
+    assert [event async for event in backend.ada.events(job=ids[7])] == [events[7]]
+    following = backend.ada.events(events[-1].id, follow=True)
+    [late] = await backend.queued()
     assert (await anext(following)).job_id == late
     await following.aclose()
-    await bench.redis.xtrim(bench.keys.events, 5, approximate=False)
+    await backend.redis.xtrim(backend.keys.events, 5, approximate=False)
     with pytest.raises(CursorExpired):
-        await anext(bench.ada.events(events[1].id))
+        await anext(backend.ada.events(events[1].id))
     with pytest.raises(InvalidInput, match="not an event's id"):
-        await anext(bench.ada.events("yesterday"))
+        await anext(backend.ada.events("yesterday"))
 
 
-async def test_two_prefixes_are_kept_apart(bench):
-    async with Bench(bench.url, bench.prefix + "-b") as other:
+async def test_two_prefixes_are_kept_apart(backend):
+    async with Backend(backend.url, backend.prefix + "-b") as other:
         job = await other.ada.submit(KEYED | {"run": "other"})
-        assert await bench.queued(KEYED) == [job.id]
+        assert await backend.queued(KEYED) == [job.id]
         assert (await other.states(job.id), await other.events()) == (["submitted"], [])
-        assert (await bench.ada.status(job.id)).spec["run"] == "true"
+        assert (await backend.ada.status(job.id)).spec["run"] == "true"

@@ -11,7 +11,7 @@ import redis
 
 from broker import AsyncClient, Client, Timeout
 from broker.store.pools import MAX_UNCHECKED_IDLE_SECONDS
-from tests.faults.proxies import RedisProxy
+from tests.support.proxies import RedisProxy
 from tests.support.waiting import eventually
 
 
@@ -24,14 +24,14 @@ def test_an_idle_connection_that_was_dropped_silently_is_replaced(redis_url, pre
         assert client.status(job.id).state == "submitted"
 
 
-async def test_a_wait_outlasts_a_connection_that_is_dropped_silently(bench):
-    [job_id] = await bench.queued()
-    with RedisProxy(bench.url) as nat:
-        async with AsyncClient(nat.url, prefix=bench.prefix, timeout=4) as client:
+async def test_a_wait_outlasts_a_connection_that_is_dropped_silently(backend):
+    [job_id] = await backend.queued()
+    with RedisProxy(backend.url) as nat:
+        async with AsyncClient(nat.url, prefix=backend.prefix, timeout=4) as client:
             states = client.watch([job_id])
             assert (await anext(states)).state == "queued"
             nat.forget()
-            await bench.ledger.change("cancel", "ada", [job_id], admin=False)
+            await backend.ledger.change("jobs_cancel", "ada", [job_id], admin=False)
             assert (await anext(states)).state == "cancelled"
 
 

@@ -1,17 +1,17 @@
 """A later release may add keys to anything that it stores, and this client still reads it."""
 
 import json
-from pathlib import Path
 
 import pytest
 import redis
 
 from broker import Client, Refused
 from broker.model.commands import VERSION
-from tests.formats.test_formats import restore
+from tests.support.checkout import ROOT
+from tests.support.recordings import restore
 from workers.sandbox.redis_server import RedisServer
 
-RECORDING = json.loads((Path(__file__).parents[1] / "formats/format-1.json").read_text())
+RECORDING = json.loads((ROOT / "tests/formats/format-1.json").read_text())
 NEW = {"added_later": {"by": ["a newer release"]}}
 # Their keys are the user's, or names of things.
 MAPS = {"params", "envs", "result", "secret_envs", "file_mounts", "volumes", "k"}
@@ -93,16 +93,16 @@ def test_every_reader_ignores_keys_that_it_does_not_know(url):
     assert read_everything(url, newer) == expected
 
 
-async def test_a_job_that_is_held_for_a_new_cause_can_be_read(bench):
-    [job_id] = await bench.queued()
-    await bench.redis.hset(bench.keys.job(job_id), "held", "moonlight")
-    assert "moonlight" in (await bench.ada.status(job_id)).message
+async def test_a_job_that_is_held_for_a_new_cause_can_be_read(backend):
+    [job_id] = await backend.queued()
+    await backend.redis.hset(backend.keys.job(job_id), "held", "moonlight")
+    assert "moonlight" in (await backend.ada.status(job_id)).message
 
 
-async def test_a_retry_never_drops_a_field_that_it_does_not_know(bench):
-    [job_id] = await bench.queued()
-    await bench.ledger.change("cancel", "ada", [job_id], admin=False)
-    [(name, spec)] = (await bench.redis.hgetall(bench.keys.specs)).items()
-    await bench.redis.hset(bench.keys.specs, name, json.dumps(json.loads(spec) | NEW))
+async def test_a_retry_never_drops_a_field_that_it_does_not_know(backend):
+    [job_id] = await backend.queued()
+    await backend.ledger.change("jobs_cancel", "ada", [job_id], admin=False)
+    [(name, spec)] = (await backend.redis.hgetall(backend.keys.specs)).items()
+    await backend.redis.hset(backend.keys.specs, name, json.dumps(json.loads(spec) | NEW))
     with pytest.raises(Refused, match="uses added_later, which this client does not know"):
-        await bench.ada.retry(job_id)
+        await backend.ada.retry(job_id)

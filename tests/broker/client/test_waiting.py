@@ -7,7 +7,7 @@ import pytest
 
 from broker import Client
 from broker.errors import BrokerError, NotFound, Timeout
-from tests.ledger.bench import Bench
+from tests.support.backend import Backend
 from tests.support.waiting import eventually_async
 from workers.sandbox.redis_server import RedisServer
 
@@ -18,28 +18,28 @@ def server(tmp_path):
         yield started
 
 
-async def blocked(bench):
-    return (await bench.redis.info("clients"))["blocked_clients"]
+async def blocked(backend):
+    return (await backend.redis.info("clients"))["blocked_clients"]
 
 
 @pytest.mark.parametrize("timeout", [0, 0.05])
-async def test_a_timeout_spares_the_job_and_does_not_apply_to_an_ended_one(bench, timeout):
-    [job] = await bench.queued()
+async def test_a_timeout_spares_the_job_and_does_not_apply_to_an_ended_one(backend, timeout):
+    [job] = await backend.queued()
     with pytest.raises(Timeout, match=job):
-        await bench.ada.wait(job, timeout)
-    assert await bench.states(job) == ["queued"]
-    await bench.ledger.change("cancel", "ada", [job], admin=False)
-    assert (await bench.ada.wait(job, timeout)).state == "cancelled"
+        await backend.ada.wait(job, timeout)
+    assert await backend.states(job) == ["queued"]
+    await backend.ledger.change("jobs_cancel", "ada", [job], admin=False)
+    assert (await backend.ada.wait(job, timeout)).state == "cancelled"
     with pytest.raises(NotFound):
-        await bench.ada.wait("0" * 24, timeout)
+        await backend.ada.wait("0" * 24, timeout)
 
 
-async def test_watch_tells_each_state(bench):
-    job = (await bench.ada.submit({})).id
-    east = await bench.context()
-    watch = bench.ada.watch([job], 20)
+async def test_watch_tells_each_state(backend):
+    job = (await backend.ada.submit({})).id
+    east = await backend.context()
+    watch = backend.ada.watch([job], 20)
     states = [(await anext(watch)).state]
-    for step in (bench.drain, east.claim, lambda: east.end(job)):
+    for step in (backend.drain, east.claim, lambda: east.end(job)):
         await step()
         states.append((await anext(watch)).state)
     assert states == ["submitted", "queued", "starting", "succeeded"]
@@ -47,25 +47,25 @@ async def test_watch_tells_each_state(bench):
 
 
 async def test_thousands_of_jobs_are_followed_over_one_connection(server):
-    async with Bench(server.url, "broker") as bench:
-        ids = await bench.queued(*[{}] * 2000)
-        waits = [asyncio.create_task(bench.ada.wait_many(ids[n::20], 60)) for n in range(20)]
-        await eventually_async(lambda: blocked(bench))
-        assert await blocked(bench) == 1
-        await bench.ledger.change("cancel", "ada", ids, admin=False)
+    async with Backend(server.url, "broker") as backend:
+        ids = await backend.queued(*[{}] * 2000)
+        waits = [asyncio.create_task(backend.ada.wait_many(ids[n::20], 60)) for n in range(20)]
+        await eventually_async(lambda: blocked(backend))
+        assert await blocked(backend) == 1
+        await backend.ledger.change("jobs_cancel", "ada", ids, admin=False)
         for n, jobs in enumerate(await asyncio.gather(*waits)):
             assert [(job.id, job.state) for job in jobs] == [(id, "cancelled") for id in ids[n::20]]
 
 
 async def test_a_wait_outlives_a_crash_of_redis(server):
-    async with Bench(server.url, "broker") as bench:
-        [job] = await bench.queued()
-        wait = asyncio.create_task(bench.ada.wait(job, 30))
-        await eventually_async(lambda: blocked(bench))
+    async with Backend(server.url, "broker") as backend:
+        [job] = await backend.queued()
+        wait = asyncio.create_task(backend.ada.wait(job, 30))
+        await eventually_async(lambda: blocked(backend))
         await asyncio.to_thread(server.kill)
         await asyncio.to_thread(server.start)
-        async with Bench(server.url, "broker") as after:
-            await after.ledger.change("cancel", "ada", [job], admin=False)
+        async with Backend(server.url, "broker") as after:
+            await after.ledger.change("jobs_cancel", "ada", [job], admin=False)
         assert (await wait).state == "cancelled"
 
 
@@ -86,9 +86,9 @@ async def test_the_blocking_client_works_inside_a_running_loop(redis_url, prefix
 
 
 async def test_closing_the_client_ends_another_threads_wait_with_our_own_error(server):
-    async with Bench(server.url, "broker") as bench:
+    async with Backend(server.url, "broker") as backend:
         with Client(server.url, owner="ada", prefix="broker") as client:
             wait = asyncio.create_task(asyncio.to_thread(client.wait, client.submit({}).id, 20))
-            await eventually_async(lambda: blocked(bench))
+            await eventually_async(lambda: blocked(backend))
         with pytest.raises(BrokerError, match="closed"):
             await wait

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from broker.cli import main
 from broker.dashboard.gate import carries, checked_token, names_loopback
 from broker.errors import InvalidInput
-from tests.cli.terminal import Terminal
 from tests.support.dashboard import dashboard
+from tests.support.terminal import Terminal
 
 TOKEN = "a-token:of-some-length"
 

@@ -8,7 +8,7 @@ from broker.query.jobs import JobReader
 from broker.query.listing import Selector
 from broker.store.address import Address
 from broker.store.connection import Connection
-from tests.jobs.stories import job
+from tests.support.jobs import job
 from tests.support.waiting import eventually
 
 

@@ -10,10 +10,10 @@ from selenium.webdriver import Keys
 
 from broker.model.signing import public_key_of
 from broker.store.signing_key import KeyFile
-from tests.identity.test_redis import PREFIX, Guarded
-from tests.jobs.stories import FOR_EVER, Gate, job
 from tests.support.browser import chromium
 from tests.support.dashboard import dashboard
+from tests.support.guarded_redis import PREFIX, GuardedRedis
+from tests.support.jobs import FOR_EVER, Gate, job
 from tests.support.requirements import require_programs
 from tests.support.waiting import eventually
 from tests.support.workers import Installation
@@ -34,7 +34,7 @@ def guarded(tmp_path):
     """A Redis of its own, with the shipped users."""
     require_programs("redis-server")
     with private_folder() as folder:
-        users = Guarded(folder)
+        users = GuardedRedis(folder)
         with users.server:
             site = Installation(users.unix("client"), PREFIX, tmp_path)
             yield users, site

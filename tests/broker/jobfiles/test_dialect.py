@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 import yaml
@@ -13,8 +12,8 @@ from broker import JobSpec
 from broker.jobfiles import as_yaml_item
 from broker.jobfiles.dialect import unsupported
 from broker.model.options import contexts_of
+from tests.support.checkout import ROOT
 
-ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs/migrating.md").read_text()
 SCHEMA = Draft202012Validator(json.loads((ROOT / "schemas/job-file.schema.json").read_text()))
 

@@ -9,7 +9,7 @@ from broker.errors import InvalidInput
 from broker.jobfiles import read_jobs
 from broker.model.job import buckets_of, shape_fields
 from broker.submit.submission import check_submission
-from tests.test_readme import blocks
+from tests.support.checkout import blocks
 from workers.admin.config_file import read_settings
 
 

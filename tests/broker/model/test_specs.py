@@ -94,7 +94,7 @@ def test_a_printed_duration_reads_back(seconds):
 
 
 def test_a_sealed_value_opens_only_at_its_address_with_its_key():
-    key, address = sealing.new_private_key(), sealing.Address("ada", "hf", "env", "east", 1)
+    key, address = sealing.new_private_key(), sealing.SecretBinding("ada", "hf", "env", "east", 1)
     sealed = sealing.seal({"A": b"\xff"}, address, sealing.public_key_of(key))
     assert sealing.unseal(sealed, address, key) == {"A": b"\xff"}
     for wrong in (

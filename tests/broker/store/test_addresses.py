@@ -43,17 +43,17 @@ def test_url_forms(server, prefix, form):
 
 
 @pytest.mark.parametrize("query", ["protocol=3", "legacy_responses=false", "decode_responses="])
-async def test_a_url_cannot_change_the_shape_of_replies(bench, query):
-    [job_id] = await bench.queued({"group": "g"})
-    with Client(f"{bench.url}?{query}", owner="ada", prefix=bench.prefix) as client:
+async def test_a_url_cannot_change_the_shape_of_replies(backend, query):
+    [job_id] = await backend.queued({"group": "g"})
+    with Client(f"{backend.url}?{query}", owner="ada", prefix=backend.prefix) as client:
         assert [job.id for job in client.jobs(group="g")] == [job_id]
         assert [event.job_id for event in client.events()] == [job_id]
         assert [event.job_id for event in client.consume("billing")] == [job_id]
 
 
-async def test_a_sentinel_names_the_primary(bench, tmp_path):
-    [job_id] = await bench.queued()
-    primary, port = urlsplit(bench.url), ReservedPort()
+async def test_a_sentinel_names_the_primary(backend, tmp_path):
+    [job_id] = await backend.queued()
+    primary, port = urlsplit(backend.url), ReservedPort()
     (tmp_path / "sentinel.conf").write_text(
         f"bind 127.0.0.1\nport {port.number}\nsentinel monitor main 127.0.0.1 {primary.port} 1\n"
         f"sentinel auth-pass main {primary.password}\n"
@@ -63,7 +63,7 @@ async def test_a_sentinel_names_the_primary(bench, tmp_path):
     try:
         sentinel.wait_until(lambda: "+monitor" in sentinel.last_output(), "Sentinel")
         url = f"redis+sentinel://:{primary.password}@127.0.0.1:{port.number}/main?protocol=3"
-        with Client(url, owner="ada", prefix=bench.prefix) as client:
+        with Client(url, owner="ada", prefix=backend.prefix) as client:
             assert [job.id for job in client.jobs()] == [job_id]
     finally:
         sentinel.kill()

@@ -40,34 +40,34 @@ class Cutter:
 
 
 @asynccontextmanager
-async def cut_once(bench, meanwhile=lambda: asyncio.sleep(0)):
-    port = urlsplit(bench.url).port
+async def cut_once(backend, meanwhile=lambda: asyncio.sleep(0)):
+    port = urlsplit(backend.url).port
     cutter = Cutter(port, meanwhile)
     async with await asyncio.start_server(cutter.serve, "127.0.0.1", 0) as proxy:
-        url = bench.url.replace(f":{port}", f":{proxy.sockets[0].getsockname()[1]}")
-        async with AsyncClient(url, owner="ada", prefix=bench.prefix) as client:
+        url = backend.url.replace(f":{port}", f":{proxy.sockets[0].getsockname()[1]}")
+        async with AsyncClient(url, owner="ada", prefix=backend.prefix) as client:
             yield client
     assert cutter.cuts == 1
 
 
 @pytest.mark.parametrize("spec", [{"run": "true"}, {"run": "true", "key": "k"}])
 @pytest.mark.parametrize("taken_meanwhile", [False, True])
-async def test_a_resent_submission_makes_one_job(bench, spec, taken_meanwhile):
+async def test_a_resent_submission_makes_one_job(backend, spec, taken_meanwhile):
     applied = []
 
     async def meanwhile():
-        applied.append(await bench.redis.zcard(bench.keys.commands))
+        applied.append(await backend.redis.zcard(backend.keys.commands))
         if taken_meanwhile:
-            await bench.drain()
+            await backend.drain()
 
-    async with cut_once(bench, meanwhile) as client:
+    async with cut_once(backend, meanwhile) as client:
         job = await client.submit(spec)
-    await bench.drain()
+    await backend.drain()
     assert applied == [1]
-    assert [(each.type, each.job_id) for each in await bench.events()] == [("job.queued", job.id)]
+    assert [(each.type, each.job_id) for each in await backend.events()] == [("job.queued", job.id)]
 
 
-async def test_a_consumer_gets_the_events_whose_answer_was_lost(bench):
-    ids = await bench.queued({}, {})
-    async with cut_once(bench) as client:
+async def test_a_consumer_gets_the_events_whose_answer_was_lost(backend):
+    ids = await backend.queued({}, {})
+    async with cut_once(backend) as client:
         assert [event.job_id async for event in client.consume("g")] == ids

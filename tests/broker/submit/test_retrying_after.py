@@ -8,15 +8,15 @@ from broker.model.dependencies import MAX_AFTER_ENTRIES
 class Pipelines:
     """Jobs that a test takes through their states by hand."""
 
-    def __init__(self, bench, east, stored_by):
-        self.bench, self.east, self.stored_by = bench, east, stored_by
+    def __init__(self, backend, east, stored_by):
+        self.backend, self.east, self.stored_by = backend, east, stored_by
         self._running = set()
 
     async def submit(self, *jobs):
-        ids = await self.bench.queued(*jobs)
+        ids = await self.backend.queued(*jobs)
         if self.stored_by == "release 1":
             for job_id in ids:
-                await self.bench.redis.hdel(self.bench.keys.job(job_id), "after_ids")
+                await self.backend.redis.hdel(self.backend.keys.job(job_id), "after_ids")
         return ids
 
     async def train_and_evaluate(self, trains=2, group="g"):
@@ -30,23 +30,23 @@ class Pipelines:
     async def end(self, job_id, outcome):
         await self.start(job_id)
         await self.east.end(job_id, outcome)
-        await self.bench.scripts.run("timers_run")
+        await self.backend.scripts.run("timers_run")
 
     async def retry(self, *ids):
-        retries = await self.bench.ada.retry_many(ids)
-        await self.bench.drain()
+        retries = await self.backend.ada.retry_many(ids)
+        await self.backend.drain()
         return [job.id for job in retries]
 
     async def awaited_by(self, job_id):
-        return set((await self.bench.ada.status(job_id)).spec.get("after", ()))
+        return set((await self.backend.ada.status(job_id)).spec.get("after", ()))
 
     async def waits(self, job_id):
-        return (await self.bench.ada.status(job_id)).reason == "DependencyPending"
+        return (await self.backend.ada.status(job_id)).reason == "DependencyPending"
 
 
 @pytest.fixture(params=["this release", "release 1"])
-async def jobs(bench, request):
-    return Pipelines(bench, await bench.context(), request.param)
+async def jobs(backend, request):
+    return Pipelines(backend, await backend.context(), request.param)
 
 
 async def test_it_waits_for_the_jobs_that_have_not_ended(jobs):
@@ -65,7 +65,7 @@ async def test_it_waits_for_the_jobs_that_have_not_ended(jobs):
     assert not await jobs.waits(last)
 
 
-async def test_it_follows_retries_that_were_asked_for_earlier(jobs, bench):
+async def test_it_follows_retries_that_were_asked_for_earlier(jobs, backend):
     mended, twice, unseen, evaluate = await jobs.train_and_evaluate(3)
     for job_id in (mended, twice, unseen):
         await jobs.end(job_id, "failed")
@@ -73,18 +73,18 @@ async def test_it_follows_retries_that_were_asked_for_earlier(jobs, bench):
     await jobs.end(good, "succeeded")
     await jobs.end(bad, "failed")
     [third] = await jobs.retry(bad)
-    submitted = await bench.ada.retry(unseen)
+    submitted = await backend.ada.retry(unseen)
 
     [last] = await jobs.retry(evaluate)
     assert await jobs.awaited_by(last) == {third, submitted.id}
 
 
-async def test_it_does_not_run_while_a_named_job_stays_failed(jobs, bench):
+async def test_it_does_not_run_while_a_named_job_stays_failed(jobs, backend):
     first, second, evaluate = await jobs.train_and_evaluate()
     await jobs.end(first, "failed")
-    await bench.ledger.change("cancel", "ada", [second], admin=False)
+    await backend.ledger.change("jobs_cancel", "ada", [second], admin=False)
     first_again, too_soon = await jobs.retry(first, evaluate)
-    status = await bench.ada.status(too_soon)
+    status = await backend.ada.status(too_soon)
     assert (status.state, status.reason) == ("cancelled", "DependencyFailed")
     assert second in status.message
 
@@ -108,42 +108,42 @@ async def test_a_sweep_of_pipelines_stays_paired(jobs):
     one, two, *evaluations = await jobs.submit(
         matrix | {"name": "train"}, matrix | {"after": ["train"], "group": "elsewhere"}
     )
-    await jobs.bench.ledger.change("cancel", "ada", evaluations, admin=False)
+    await jobs.backend.ledger.change("jobs_cancel", "ada", evaluations, admin=False)
     assert [await jobs.awaited_by(each) for each in await jobs.retry(*evaluations)] == [
         {one},
         {two},
     ]
 
 
-async def test_a_job_that_was_cancelled_on_arrival_waits_too(jobs, bench):
+async def test_a_job_that_was_cancelled_on_arrival_waits_too(jobs, backend):
     [failed] = await jobs.submit({})
     await jobs.end(failed, "failed")
     train, evaluate = await jobs.submit({"name": "train"}, {"after": [failed, "train"]})
-    assert await bench.states(evaluate) == ["cancelled"]
+    assert await backend.states(evaluate) == ["cancelled"]
     again, last = await jobs.retry(failed, evaluate)
     assert await jobs.awaited_by(last) == {again, train}
 
 
-async def test_another_owners_retry_of_their_own_job_counts(jobs, bench):
+async def test_another_owners_retry_of_their_own_job_counts(jobs, backend):
     train, evaluate = await jobs.train_and_evaluate(1)
     await jobs.end(train, "failed")
     [again] = await jobs.retry(train)
-    assert await jobs.awaited_by((await bench.bob.retry(evaluate)).id) == {again}
+    assert await jobs.awaited_by((await backend.bob.retry(evaluate)).id) == {again}
 
 
-async def test_a_job_that_is_no_longer_retained_is_not_waited_for(jobs, bench):
+async def test_a_job_that_is_no_longer_retained_is_not_waited_for(jobs, backend):
     gone, failed, evaluate = await jobs.train_and_evaluate()
     await jobs.end(gone, "succeeded")
     await jobs.end(failed, "failed")
-    await bench.redis.delete(bench.keys.job(gone))
+    await backend.redis.delete(backend.keys.job(gone))
     again, last = await jobs.retry(failed, evaluate)
     assert await jobs.awaited_by(last) == {again}
 
 
-async def test_it_can_wait_for_more_jobs_than_after_can_spell(jobs, bench):
+async def test_it_can_wait_for_more_jobs_than_after_can_spell(jobs, backend):
     count = MAX_AFTER_ENTRIES + 5
     *trains, evaluate = await jobs.train_and_evaluate(count)
     for _ in range(2):
-        await bench.ledger.change("cancel", "ada", [evaluate], admin=False)
+        await backend.ledger.change("jobs_cancel", "ada", [evaluate], admin=False)
         [evaluate] = await jobs.retry(evaluate)
-        assert f"{len(trains)} jobs have yet" in (await bench.ada.status(evaluate)).message
+        assert f"{len(trains)} jobs have yet" in (await backend.ada.status(evaluate)).message

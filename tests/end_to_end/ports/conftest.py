@@ -1,13 +1,6 @@
 import pytest
 
-from tests.faults.proxies import ApiProxy
-from tests.ports.objects import INGRESSES, SERVICES, objects_of
-
-
-@pytest.fixture
-def api(cluster, tmp_path):
-    with ApiProxy(cluster, tmp_path) as proxy:
-        yield proxy
+from tests.support.owned_objects import INGRESSES, SERVICES, objects_of
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import json
 from click.testing import CliRunner
 
 from broker.cli import main
-from tests.contexts.access import token_with, way_to, write_kubeconfig
-from tests.jobs.stories import FOR_EVER, Gate, no_pod_is_left, pods_of
-from tests.ports.objects import INGRESSES, SERVICES, nothing_is_left, objects_of
+from tests.support.jobs import FOR_EVER, Gate, no_pod_is_left, pods_of
+from tests.support.owned_objects import INGRESSES, SERVICES, nothing_is_left, objects_of
+from tests.support.rbac import token_with, way_to, write_kubeconfig
 from tests.support.waiting import eventually
 from workers.cluster.permissions import permissions_for
 from workers.config.context import ContextConfig, ContextSettings

@@ -2,8 +2,8 @@
 
 from base64 import b64decode
 
-from tests.jobs.stories import Gate, no_pod_is_left, path_of, pod_of, pods_of
-from tests.ports.objects import INGRESSES, SECRETS, SERVICES, nothing_is_left, objects_of
+from tests.support.jobs import Gate, no_pod_is_left, path_of, pod_of, pods_of
+from tests.support.owned_objects import INGRESSES, SECRETS, SERVICES, nothing_is_left, objects_of
 from tests.support.waiting import eventually
 
 SETTINGS = {"lease": 2, "fence": 4, "kubernetes": {"ports": "ingress"}}

@@ -1,11 +1,11 @@
 import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.placement.builders import GPU, PRODUCT, ask, chosen, node, picture, pod, taint
+from tests.support.checkout import ROOT
+from tests.support.placement import GPU, PRODUCT, ask, capacity_of, chosen, node, pod, taint
 from workers.accelerators.names import canonical
 from workers.accelerators.offers import Device
 from workers.placement.fit import device_for, judge
@@ -18,7 +18,7 @@ TOPOLOGY = "cloud.google.com/gke-tpu-topology"
 KARPENTER = "karpenter.k8s.aws/instance-gpu-name"
 SKYPILOT = "skypilot.co/accelerator"
 
-MANUAL = (Path(__file__).parents[2] / "docs/accelerators.md").read_text()
+MANUAL = (ROOT / "docs/accelerators.md").read_text()
 DOCUMENTED = re.findall(r"^\| [^|]+ \| `(\S+)=(\S+)` \| `(\S+)` \| `(\S+)` \|$", MANUAL, re.M)
 MORE = [
     (GKE, "nvidia-tesla-a100", GPU, "A100"),
@@ -51,7 +51,7 @@ def labelled(labels, resource=GPU, count=4, name="n"):
 
 
 def models(*nodes):
-    return [stock.model for stock in inventory(picture(*nodes))]
+    return [stock.model for stock in inventory(capacity_of(*nodes))]
 
 
 def test_the_manual_has_its_table():
@@ -63,7 +63,7 @@ def test_a_card_is_usable_under_the_name_shown(key, value, resource, model):
     manifest = labelled({key: value}, resource)
     assert models(manifest) == [model]
     for spelling in (model, model.lower(), model.upper()):
-        (slot,) = picture(manifest).place(ask(f"{spelling}:4"))
+        (slot,) = capacity_of(manifest).place(ask(f"{spelling}:4"))
         assert (slot.device.resource, slot.device.model) == (resource, model)
         assert slot.device.selector == {key: value}
 
@@ -113,14 +113,14 @@ def test_a_shown_name_is_its_own_canonical_name(tokens, suffix):
     ],
 )
 def test_matching(card, wanted, fits):
-    verdict = judge(picture(node("n", card)), ask(wanted))
+    verdict = judge(capacity_of(node("n", card)), ask(wanted))
     assert verdict.fit == ("now" if fits else "never")
     assert fits or verdict.message.endswith(f"the cluster has {canonical(card)}")
 
 
 @pytest.mark.parametrize("wanted", ["A100", "40GB+"])
 def test_the_larger_card_is_used_only_when_the_smaller_is_full(wanted):
-    capacity = picture(node("large", "A100-80GB", 1), node("small", "A100", 8))
+    capacity = capacity_of(node("large", "A100-80GB", 1), node("small", "A100", 8))
     assert chosen(capacity, ask(wanted)) == ["small"]
     capacity.put_pod(pod("p", "small", 8))
     assert chosen(capacity, ask(wanted)) == ["large"]
@@ -150,21 +150,21 @@ def test_an_empty_label_means_no_gpu():
 
 def test_cards_and_slices_on_one_node_are_counted_apart():
     mig = "nvidia.com/mig-1g.5gb"
-    capacity = picture(node("n", "A100", 1, has={mig: "7"}, taints=[taint(GPU)]))
+    capacity = capacity_of(node("n", "A100", 1, has={mig: "7"}, taints=[taint(GPU)]))
     assert judge(capacity, ask("A100:2")).fit == "never"
     (slot,) = capacity.place(ask("A100-MIG-1g.5gb:7"))
     assert [each["key"] for each in tolerations_for(slot.device, False)] == [mig, GPU]
 
 
 def test_gpus_whose_plugin_is_not_up_are_waited_for():
-    capacity = picture(node("n", labels={PRODUCT: "NVIDIA-L4", "nvidia.com/gpu.count": "4"}))
+    capacity = capacity_of(node("n", labels={PRODUCT: "NVIDIA-L4", "nvidia.com/gpu.count": "4"}))
     assert judge(capacity, ask("L4:4")).reason == "GpusWithdrawn"
     assert judge(capacity, ask("L4:5")).fit == "never"
 
 
 def test_a_tpu_pod_takes_one_whole_host():
     labels = {TPU: "tpu-v6e-slice", TOPOLOGY: "2x4"}
-    capacity = picture(
+    capacity = capacity_of(
         labelled(labels, "google.com/tpu", 8, "single"),
         labelled(labels | {TOPOLOGY: "4x4"}, "google.com/tpu", 4, "one-of-four"),
     )
@@ -176,7 +176,7 @@ def test_a_tpu_pod_takes_one_whole_host():
 
 
 def test_the_device_for_an_unpinned_pod():
-    busy = picture(node("n", "NVIDIA-L4"), pod("p", "n", 4))
+    busy = capacity_of(node("n", "NVIDIA-L4"), pod("p", "n", 4))
     assert device_for(busy, ask("l4:2")) == Device(GPU, "L4", "nvidia", 2, {PRODUCT: "NVIDIA-L4"})
     shape = labelled({GKE: "nvidia-tesla-t4"})
     assert device_for(busy, ask("T4"), [shape]).selector == {GKE: "nvidia-tesla-t4"}
@@ -186,7 +186,7 @@ def test_the_device_for_an_unpinned_pod():
 
 def test_spot_jobs_go_to_spot_nodes_only():
     key = "cloud.google.com/gke-spot"
-    capacity = picture(node("regular"))
+    capacity = capacity_of(node("regular"))
     assert judge(capacity, ask(spot=True)).message == "no node is labelled as a spot node"
     capacity.put_node(node("spot", labels={key: "true"}, taints=[taint(key, "true")]))
     assert chosen(capacity, ask(spot=True)) == ["spot"]

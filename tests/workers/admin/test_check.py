@@ -2,11 +2,11 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
-from tests.contexts.access import (
+from tests.support.checkout import ROOT
+from tests.support.rbac import (
     allowing,
     new_namespace,
     silent_server,
@@ -20,7 +20,7 @@ from workers.cluster.selection import config_of
 from workers.kube.auth.contexts import KubeContext
 from workers.sandbox.redis_server import RedisServer
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "contexts.md").read_text()
+MANUAL = (ROOT / "docs" / "contexts.md").read_text()
 
 
 def test_every_fault_is_named_with_its_remedy(installation, cluster, tmp_path):

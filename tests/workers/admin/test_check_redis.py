@@ -4,7 +4,7 @@ import pytest
 import redis
 
 from broker.store.address import Address
-from tests.faults.checks import is_refused
+from tests.support.checks import is_refused
 from tests.support.waiting import eventually
 from workers.admin.check_redis import check_redis
 from workers.sandbox.ports import ReservedPort

@@ -7,9 +7,9 @@ import yaml
 from click.testing import CliRunner
 
 from broker.cli import main
-from tests.contexts.access import new_namespace, token_with, way_to, write_kubeconfig
-from tests.deploy.rights import listed, rest_of, rights
-from tests.kube.kubeconfigs import RBAC
+from tests.support.kubeconfigs import RBAC
+from tests.support.rbac import new_namespace, token_with, way_to, write_kubeconfig
+from tests.support.rights import listed, rest_of, rights
 from tests.support.waiting import eventually
 from workers.admin.accounts.manifests import collection_of
 from workers.cluster.permissions import ALWAYS, Permission

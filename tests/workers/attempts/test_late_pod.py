@@ -13,12 +13,12 @@ from workers.outcomes.pod_status import LOST, PodView
 
 
 def gang_of_two(delete):
-    bench = SimpleNamespace(
-        site=SimpleNamespace(context="east", install="broker", settings=ContextSettings()),
-        picture=SimpleNamespace(pods={}, node_state=lambda _: "ready"),
+    deps = SimpleNamespace(
+        config=SimpleNamespace(context="east", install="broker", settings=ContextSettings()),
+        cache=SimpleNamespace(pods={}, node_state=lambda _: "ready"),
         ledger=SimpleNamespace(decide=AsyncMock()),
         calls=SimpleNamespace(delete=delete),
-        scribe=Mock(before_deleting=AsyncMock()),
+        log_saver=Mock(before_deleting=AsyncMock()),
     )
     job = SimpleNamespace(
         id="id",
@@ -30,7 +30,7 @@ def gang_of_two(delete):
             "placement": PlacementRecord(0, ["a", "b"], [None, None]).as_json(),
         },
     )
-    return AttemptRunner(bench, job, (), inherited=False)
+    return AttemptRunner(deps, job, (), inherited=False)
 
 
 async def test_a_rank_that_turns_up_late_is_stopped_too():

@@ -5,7 +5,8 @@ import shutil
 import subprocess
 import sys
 
-from tests.contexts.access import (
+from tests.support.kubeconfigs import Kubeconfigs
+from tests.support.rbac import (
     allowing,
     new_namespace,
     run_on,
@@ -13,7 +14,6 @@ from tests.contexts.access import (
     way_to,
     write_kubeconfig,
 )
-from tests.kube.kubeconfigs import Kubeconfigs
 from tests.support.waiting import eventually
 from workers.cluster.permissions import permissions_for
 from workers.cluster.selection import config_of

@@ -10,12 +10,12 @@ from broker.errors import Refused
 from broker.model.commands import Command
 from broker.model.signing import Route, public_key_of
 from broker.store.signing_key import KeyFile
-from tests.ledger.bench import Bench, payload
+from tests.support.backend import Backend, payload
 from workers.config.settings import Settings
 from workers.runtime.shared_tasks import shared_dispatcher
 
 
-class ContextConfig(Bench):
+class ContextConfig(Backend):
     def __init__(self, url, prefix, folder):
         super().__init__(url, prefix)
         self.folder = folder
@@ -72,7 +72,7 @@ async def test_a_forgery_neither_acts_nor_uses_up_the_id_nor_answers(site):
     assert await site.outcome(*forged) == ["Unauthenticated"] * len(forged)
     assert not await site.redis.exists(site.keys.handled)
     assert await site.outcome(site.launch("bob", owner="bob", body="")) == ["InvalidCommand"]
-    assert not await site.redis.exists(site.keys.reply(site.route.ticket(honest)))
+    assert not await site.redis.exists(site.keys.reply(site.route.reply_id(honest)))
     assert await site.outcome(honest, honest) == ["job.queued"]
 
 

@@ -8,7 +8,7 @@ from redis.exceptions import ConnectionError
 
 from broker.model.commands import MAX_COMMAND_BYTES
 from broker.store.keys import ARQ_PAYLOAD
-from tests.ledger.bench import command, payload
+from tests.support.backend import command, payload
 from tests.support.waiting import eventually_async
 from workers.intake.dispatch import Dispatcher
 from workers.ledger.command_log import CommandLog
@@ -32,71 +32,71 @@ JUNK = {
 }
 
 
-async def assert_refused_and_passed(bench, words):
-    job = await bench.ada.submit({"run": "true"})
-    assert [each.id async for each in bench.ada.jobs()] == [job.id]
-    await bench.drain()
-    [refusal] = await bench.events("command.refused")
+async def assert_refused_and_passed(backend, words):
+    job = await backend.ada.submit({"run": "true"})
+    assert [each.id async for each in backend.ada.jobs()] == [job.id]
+    await backend.drain()
+    [refusal] = await backend.events("command.refused")
     assert refusal.reason == "InvalidCommand"
     assert words in refusal.message
-    assert await bench.states(job.id) == ["queued"]
-    assert await bench.redis.keys(f"{ARQ_PAYLOAD}{bench.prefix}*") == []
+    assert await backend.states(job.id) == ["queued"]
+    assert await backend.redis.keys(f"{ARQ_PAYLOAD}{backend.prefix}*") == []
 
 
 @pytest.mark.parametrize("name", JUNK)
-async def test_junk_is_refused(bench, name):
+async def test_junk_is_refused(backend, name):
     content, words = JUNK[name]
-    await bench.push(content)
-    await assert_refused_and_passed(bench, words)
+    await backend.push(content)
+    await assert_refused_and_passed(backend, words)
 
 
-async def test_an_id_that_is_not_utf8_is_refused(bench):
-    await bench.redis.zadd(bench.keys.commands, {b"\xff\xfe": 1})
-    await assert_refused_and_passed(bench, "not UTF-8")
+async def test_an_id_that_is_not_utf8_is_refused(backend):
+    await backend.redis.zadd(backend.keys.commands, {b"\xff\xfe": 1})
+    await assert_refused_and_passed(backend, "not UTF-8")
 
 
-async def test_a_payload_of_the_wrong_redis_type_is_refused(bench):
-    await bench.redis.lpush(ARQ_PAYLOAD + await bench.push(None), "x")
-    await assert_refused_and_passed(bench, "not a string")
+async def test_a_payload_of_the_wrong_redis_type_is_refused(backend):
+    await backend.redis.lpush(ARQ_PAYLOAD + await backend.push(None), "x")
+    await assert_refused_and_passed(backend, "not a string")
 
 
-async def test_a_cancel_gets_past_a_launch_of_the_wrong_redis_type(bench):
-    spoilt = await bench.push(None, 2)
-    await bench.redis.lpush(ARQ_PAYLOAD + spoilt, "x")
-    await bench.redis.hset(bench.keys.inbox, "0" * 24, spoilt)
-    await bench.push(payload("cancel", command({"ids": ["0" * 24]})))
-    await bench.drain()
-    assert [event.reason for event in await bench.events()] == ["NotFound", "InvalidCommand"]
+async def test_a_cancel_gets_past_a_launch_of_the_wrong_redis_type(backend):
+    spoilt = await backend.push(None, 2)
+    await backend.redis.lpush(ARQ_PAYLOAD + spoilt, "x")
+    await backend.redis.hset(backend.keys.inbox, "0" * 24, spoilt)
+    await backend.push(payload("cancel", command({"ids": ["0" * 24]})))
+    await backend.drain()
+    assert [event.reason for event in await backend.events()] == ["NotFound", "InvalidCommand"]
 
 
 @pytest.mark.parametrize(
     ("changes", "score"),
     [({"t": "x"}, 1), ({"et": "x"}, 1), ({"k": [1]}, 1), ({}, 0), ({}, "-inf"), ({}, 2.5)],
 )
-async def test_a_good_command_is_served_whatever_arqs_own_fields_say(bench, changes, score):
-    await bench.push(payload("launch", command(ONE_JOB), **changes), score)
-    await bench.drain()
-    assert [event.type for event in await bench.events()] == ["job.queued"]
+async def test_a_good_command_is_served_whatever_arqs_own_fields_say(backend, changes, score):
+    await backend.push(payload("launch", command(ONE_JOB), **changes), score)
+    await backend.drain()
+    assert [event.type for event in await backend.events()] == ["job.queued"]
 
 
-async def test_a_newer_version_waits_and_holds_nothing_up(bench):
-    newer = await bench.push(payload("launch", command(ONE_JOB, version=2)))
-    await bench.ada.submit({"run": "true"})
-    await bench.drain(leaving=1)
-    assert await bench.redis.zrange(bench.keys.commands, 0, -1) == [newer]
-    assert await bench.redis.ttl(ARQ_PAYLOAD + newer) == -1
-    assert [event.type for event in await bench.events()] == ["job.queued"]
-    assert await (await bench.context()).claim()
+async def test_a_newer_version_waits_and_holds_nothing_up(backend):
+    newer = await backend.push(payload("launch", command(ONE_JOB, version=2)))
+    await backend.ada.submit({"run": "true"})
+    await backend.drain(leaving=1)
+    assert await backend.redis.zrange(backend.keys.commands, 0, -1) == [newer]
+    assert await backend.redis.ttl(ARQ_PAYLOAD + newer) == -1
+    assert [event.type for event in await backend.events()] == ["job.queued"]
+    assert await (await backend.context()).claim()
 
 
-async def test_a_command_that_comes_twice_acts_once(bench):
+async def test_a_command_that_comes_twice_acts_once(backend):
     for content in [payload("launch", command(ONE_JOB)), payload("launch", command({}))] * 2:
-        await bench.push(content)
-    await bench.drain()
-    assert [event.type for event in await bench.events()] == ["job.queued", "command.refused"]
+        await backend.push(content)
+    await backend.drain()
+    assert [event.type for event in await backend.events()] == ["job.queued", "command.refused"]
 
 
-async def test_a_command_that_crashes_its_handler_is_set_aside(bench):
+async def test_a_command_that_crashes_its_handler_is_set_aside(backend):
     served = []
 
     async def handler(given):
@@ -105,65 +105,65 @@ async def test_a_command_that_crashes_its_handler_is_set_aside(bench):
         served.append(given.id)
 
     for name in ("bad", "good"):
-        await bench.push(payload("launch", command(ONE_JOB, id=name)))
-    await bench.drain(Dispatcher(CommandLog(bench.scripts), {"launch": handler}, {}).take)
-    [refusal] = await bench.events()
+        await backend.push(payload("launch", command(ONE_JOB, id=name)))
+    await backend.drain(Dispatcher(CommandLog(backend.scripts), {"launch": handler}, {}).take)
+    [refusal] = await backend.events()
     assert (refusal.reason, refusal.command_id, served) == ("HandlerCrashed", "bad", ["good"])
     assert "hunter2" not in refusal.message
-    assert '"id":"bad"' in await bench.redis.lindex(f"{bench.prefix}:set-aside", 0)
+    assert '"id":"bad"' in await backend.redis.lindex(f"{backend.prefix}:set-aside", 0)
 
 
-async def test_an_outage_in_a_handler_keeps_the_command(bench):
+async def test_an_outage_in_a_handler_keeps_the_command(backend):
     async def cut_off(_):
         raise ConnectionError
 
-    job = await bench.ada.submit({"run": "true"})
+    job = await backend.ada.submit({"run": "true"})
     with pytest.raises(ConnectionError):
-        async with bench.serving(cut_off) as task:
+        async with backend.serving(cut_off) as task:
             await asyncio.wait_for(task, 10)
-    await bench.drain()
-    assert await bench.states(job.id) == ["queued"]
+    await backend.drain()
+    assert await backend.states(job.id) == ["queued"]
 
 
-async def test_a_worker_stopped_in_a_handler_keeps_the_command(bench):
+async def test_a_worker_stopped_in_a_handler_keeps_the_command(backend):
     entered = asyncio.Event()
 
     async def stuck(_):
         entered.set()
         await asyncio.Event().wait()
 
-    job = await bench.ada.submit({"run": "true"})
-    async with bench.serving(stuck):
+    job = await backend.ada.submit({"run": "true"})
+    async with backend.serving(stuck):
         await asyncio.wait_for(entered.wait(), 10)
-    await bench.drain()
-    assert await bench.states(job.id) == ["queued"]
+    await backend.drain()
+    assert await backend.states(job.id) == ["queued"]
 
 
-async def test_owners_take_turns(bench):
-    for client, count in ((bench.ada, 6), (bench.bob, 2)):
+async def test_owners_take_turns(backend):
+    for client, count in ((backend.ada, 6), (backend.bob, 2)):
         for number in range(count):
             await client.submit({"name": f"{client.owner}{number}"})
-    await bench.drain()
-    order = [event.name for event in await bench.events()]
+    await backend.drain()
+    order = [event.name for event in await backend.events()]
     assert order == ["ada0", "ada1", "bob0", "ada2", "bob1", "ada3", "ada4", "ada5"]
 
 
-async def test_two_workers_keep_the_order(bench):
-    ids = [(await bench.ada.submit({"run": "true"})).id for _ in range(12)]
+async def test_two_workers_keep_the_order(backend):
+    ids = [(await backend.ada.submit({"run": "true"})).id for _ in range(12)]
 
     async def all_admitted():
-        return len(await bench.events()) >= len(ids)
+        return len(await backend.events()) >= len(ids)
 
-    async with bench.serving(), bench.serving():
+    async with backend.serving(), backend.serving():
         await eventually_async(all_admitted)
-    assert [event.job_id for event in await bench.events()] == ids
+    assert [event.job_id for event in await backend.events()] == ids
 
 
-async def test_a_raw_launch_cannot_replace_a_keyed_job(bench):
-    [first] = await bench.queued({"key": "k", "run": "old"})
-    await bench.push(payload("launch", command({"jobs": [{"key": "k", "run": "new"}, {}]})))
-    await bench.drain()
-    [refusal] = await bench.events("command.refused")
+async def test_a_raw_launch_cannot_replace_a_keyed_job(backend):
+    [first] = await backend.queued({"key": "k", "run": "old"})
+    await backend.push(payload("launch", command({"jobs": [{"key": "k", "run": "new"}, {}]})))
+    await backend.drain()
+    [refusal] = await backend.events("command.refused")
     assert (refusal.reason, refusal.message[:15]) == ("KeyConflict", "left out 1 of 2")
-    assert (await bench.ada.status(first)).spec["run"] == "old"
-    assert len(await bench.events("job.queued")) == 2
+    assert (await backend.ada.status(first)).spec["run"] == "old"
+    assert len(await backend.events("job.queued")) == 2

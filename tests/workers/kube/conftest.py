@@ -1,8 +1,8 @@
 import pytest
 
-from tests.kube.authority import Authority
-from tests.kube.kubeconfigs import Kubeconfigs
+from tests.support.authority import Authority
 from tests.support.clusters import ClusterView
+from tests.support.kubeconfigs import Kubeconfigs
 from tests.support.requirements import require_programs
 from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.folders import private_folder

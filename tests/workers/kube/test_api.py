@@ -6,9 +6,9 @@ import traceback
 import pytest
 from aiohttp import web
 
-from tests.kube.kubeconfigs import allow_viewing_pods, encoded, entry, new_account
-from tests.kube.network import Relay, mock_server
 from tests.support.clusters import PODS
+from tests.support.kubeconfigs import allow_viewing_pods, encoded, entry, new_account
+from tests.support.network import Relay, mock_server
 from tests.support.waiting import eventually_async
 from workers.backoff import Backoff
 from workers.kube.api import THROTTLED_RETRIES

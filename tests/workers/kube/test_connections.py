@@ -4,9 +4,9 @@ import sys
 import pytest
 from aiohttp import web
 
-from tests.kube.authority import Authority
-from tests.kube.kubeconfigs import encoded, whoami
-from tests.kube.network import Relay, mock_server
+from tests.support.authority import Authority
+from tests.support.kubeconfigs import encoded, whoami
+from tests.support.network import Relay, mock_server
 from workers.config.settings import Settings
 from workers.kube.auth.proxies import choose_proxy
 from workers.kube.errors import CredentialError, KubeError, NoAnswer

@@ -1,13 +1,13 @@
 import codecs
 import json
 import os
-from pathlib import Path
 
 import pytest
 import yaml
 
 from broker.errors import InvalidInput
-from tests.kube.kubeconfigs import entry, new_account, whoami
+from tests.support.checkout import ROOT
+from tests.support.kubeconfigs import entry, new_account, whoami
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, CredentialError
 
@@ -92,7 +92,7 @@ def test_a_malformed_file_gets_one_message_without_its_token(configs, content, c
 
 
 def test_the_manuals_example(configs):
-    page = (Path(__file__).parents[2] / "docs" / "credentials.md").read_text()
+    page = (ROOT / "docs" / "credentials.md").read_text()
     configs.path.write_text(page.split("```yaml")[1].split("```")[0])
     context = configs.load().by_name["lab"]
     assert (context.problem, context.authentication) == ("", "exec plugin aws")

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.kube.authority import Authority
-from tests.kube.kubeconfigs import encoded, entry, new_account, user_info, whoami
+from tests.support.authority import Authority
+from tests.support.kubeconfigs import encoded, entry, new_account, user_info, whoami
 from tests.support.waiting import eventually_async
 from workers.kube.auth.credentials import Credentials
 from workers.kube.errors import ApiError, CredentialError, KubeError

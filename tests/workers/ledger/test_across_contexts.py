@@ -12,9 +12,9 @@ from workers.ledger.attempts import PlacementRecord
 TWO_GPUS = PlacementRecord(0, ["node-1"], [Device("nvidia.com/gpu", "L4", "nvidia", 2)])
 
 
-async def test_a_limit_holds_when_contexts_claim_at_once_and_an_end_wakes_them(bench):
-    await bench.queued(*[{"run": "true"}] * 8)
-    contexts = [await bench.context(name) for name in ("east", "west")]
+async def test_a_limit_holds_when_contexts_claim_at_once_and_an_end_wakes_them(backend):
+    await backend.queued(*[{"run": "true"}] * 8)
+    contexts = [await backend.context(name) for name in ("east", "west")]
     claims = [(await contexts[0].line(), TWO_GPUS)] * 4
     both = await asyncio.gather(*(each.lines.claim(claims, "0", {"ada": 5}) for each in contexts))
     started = [(c, job) for c, got in zip(contexts, both, strict=True) for job in got.jobs if job]
@@ -25,8 +25,8 @@ async def test_a_limit_holds_when_contexts_claim_at_once_and_an_end_wakes_them(b
     used = after.usage.gpus["ada"].seconds - before.usage.gpus["ada"].seconds
     assert used == pytest.approx(4 * (after.now - before.now), abs=0.002)
 
-    async with bench.redis.pubsub() as channel:
-        await channel.subscribe(bench.keys.wake)
+    async with backend.redis.pubsub() as channel:
+        await channel.subscribe(backend.keys.wake)
         await channel.get_message(timeout=5)
         await started[0][0].end(started[0][1].id)
         assert (await channel.get_message(timeout=5))["data"] == "lines"
@@ -35,9 +35,9 @@ async def test_a_limit_holds_when_contexts_claim_at_once_and_an_end_wakes_them(b
     assert usage.typical_run > 0
 
 
-async def test_a_reservation_is_one_contexts_for_as_long_as_its_lease(bench):
-    await bench.queued()
-    east, west = await bench.context("east"), await bench.context("west")
+async def test_a_reservation_is_one_contexts_for_as_long_as_its_lease(backend):
+    await backend.queued()
+    east, west = await backend.context("east"), await backend.context("west")
     line = await east.line()
 
     async def asks(context):
@@ -49,14 +49,14 @@ async def test_a_reservation_is_one_contexts_for_as_long_as_its_lease(bench):
     assert await asks(west) == (set(), {line})
     await east.lines.reserve([])
     assert await asks(west) == ({line}, set())
-    await bench.redis.delete(bench.keys.lease("west"))
+    await backend.redis.delete(backend.keys.lease("west"))
     assert await asks(east) == ({line}, set())
 
 
-async def test_place_in_line_follows_priority(bench):
-    ids = await bench.queued({"run": "a"}, {"run": "b"}, {"run": "c", "priority": 1})
-    east = await bench.context()
-    line, connection = await east.line(), Connection(bench.address, 5)
+async def test_place_in_line_follows_priority(backend):
+    ids = await backend.queued({"run": "a"}, {"run": "b"}, {"run": "c", "priority": 1})
+    east = await backend.context()
+    line, connection = await east.line(), Connection(backend.address, 5)
 
     async def places():
         return [await place_in_line(connection, id, line, n) for n, id in enumerate(ids, 1)]

@@ -10,10 +10,10 @@ from click.testing import CliRunner
 from broker import AsyncClient, InvalidInput
 from broker.cli import main
 from broker.query.usage import TIERS
-from tests.identity.test_redis import PREFIX, Guarded
-from tests.ledger.bench import Bench
-from tests.ledger.test_retention import trim
-from tests.monitoring.test_metrics import scrape
+from tests.support.backend import Backend
+from tests.support.guarded_redis import PREFIX, GuardedRedis
+from tests.support.metrics import scrape
+from tests.support.retention import trim
 from tests.support.waiting import eventually, eventually_async
 from workers.accelerators.offers import Device
 from workers.ledger import scripts
@@ -30,7 +30,7 @@ GANG = PlacementRecord(0, ["a", "b"], [L4, L4])
 LIBRARY = Path(scripts.__file__).with_name("lua") / "lib"
 
 
-async def record(bench, spans):
+async def record(backend, spans):
     """The real meter, told of a past that a test cannot wait for."""
     script = "\n".join((LIBRARY / f"{name}.lua").read_text() for name in ("prelude", "meter"))
     script += """
@@ -39,25 +39,25 @@ async def record(bench, spans):
       meter(job, placement, 1, span[4])
       if span[5] ~= cjson.null then meter(job, placement, -1, span[5]) end
     end"""
-    await bench.redis.eval(script, 0, bench.prefix, "", "", json.dumps(spans))
+    await backend.redis.eval(script, 0, backend.prefix, "", "", json.dumps(spans))
 
 
-async def gpu_seconds(bench):
-    return sum(each.gpu_hours for each in await bench.ada.usage()) * 3600
+async def gpu_seconds(backend):
+    return sum(each.gpu_hours for each in await backend.ada.usage()) * 3600
 
 
 async def claim(east, placement=GANG):
     return (await east.lines.claim([(await east.line(), placement)], "0")).jobs[0].id
 
 
-async def backdate(bench, job, seconds):
-    placement = json.loads(await bench.redis.hget(bench.keys.job(job), "placement"))
+async def backdate(backend, job, seconds):
+    placement = json.loads(await backend.redis.hget(backend.keys.job(job), "placement"))
     placement["placed_at"] -= seconds
-    await bench.redis.hset(bench.keys.job(job), "placement", json.dumps(placement))
+    await backend.redis.hset(backend.keys.job(job), "placement", json.dumps(placement))
     return placement["placed_at"]
 
 
-async def test_any_range_agrees_with_adding_up_the_attempts(bench):
+async def test_any_range_agrees_with_adding_up_the_attempts(backend):
     chance, now = random.Random(7), int(time.time())
 
     def past():
@@ -68,12 +68,12 @@ async def test_any_range_agrees_with_adding_up_the_attempts(bench):
         start, end = sorted([past(), past()])
         who = chance.choice(["ada", "b:ö b"]), chance.choice(["L4", "H100"])
         spans.append((*who, chance.randint(1, 512), start, None if chance.random() < 0.1 else end))
-    await record(bench, spans)
+    await record(backend, spans)
 
     for _ in range(60):
         since, until = sorted([past(), past()])
         since, until = chance.choice([(since, until), (None, until), (since, None), (None, None)])
-        rows = await bench.ada.usage(since=since, until=until)
+        rows = await backend.ada.usage(since=since, until=until)
         if not rows:
             assert since and until
             continue
@@ -88,67 +88,67 @@ async def test_any_range_agrees_with_adding_up_the_attempts(bench):
         assert {(r.owner, r.model): r.gpu_hours for r in rows} == pytest.approx(expected, abs=1e-6)
 
 
-async def test_buckets_expire_and_the_total_stays(bench):
+async def test_buckets_expire_and_the_total_stays(backend):
     now = int(time.time())
-    await record(bench, [("ada", "L4", 1, now - n * DAY, now - n * DAY + 36) for n in (1, 2000)])
-    buckets = await bench.redis.keys(f"{bench.prefix}:usage:[0-9]*")
+    await record(backend, [("ada", "L4", 1, now - n * DAY, now - n * DAY + 36) for n in (1, 2000)])
+    buckets = await backend.redis.keys(f"{backend.prefix}:usage:[0-9]*")
     for key in buckets:
         step, start = map(int, key.split(":")[-2:])
-        assert await bench.redis.expiretime(key) == start + step + dict(TIERS)[step] + 60
+        assert await backend.redis.expiretime(key) == start + step + dict(TIERS)[step] + 60
     assert {key.split(":")[-2] for key in buckets} == {"3600", "86400"}
-    assert await gpu_seconds(bench) == pytest.approx(72)
-    [row] = await bench.ada.usage(since=datetime.now(UTC) - timedelta(days=3000))
+    assert await gpu_seconds(backend) == pytest.approx(72)
+    [row] = await backend.ada.usage(since=datetime.now(UTC) - timedelta(days=3000))
     assert row.gpu_hours == pytest.approx(0.02)
     with pytest.raises(InvalidInput, match="kept by date from"):
-        await bench.ada.usage(since=now - 1500 * DAY)
+        await backend.ada.usage(since=now - 1500 * DAY)
 
 
-async def test_running_and_retried_attempts_count_and_outlast_their_jobs(bench):
-    east = await bench.context()
-    job, _ = await bench.queued({}, {})
+async def test_running_and_retried_attempts_count_and_outlast_their_jobs(backend):
+    east = await backend.context()
+    job, _ = await backend.queued({}, {})
     await claim(east)
-    so_far = await eventually_async(lambda: gpu_seconds(bench))
+    so_far = await eventually_async(lambda: gpu_seconds(backend))
     await east.end(job, "withdrawn")
     await claim(east)
 
     async def grown():
-        return await gpu_seconds(bench) > so_far + 0.2
+        return await gpu_seconds(backend) > so_far + 0.2
 
     await eventually_async(grown)
     await east.end(job, "failed", attempt=2, reason="Error")
     await east.end(job, "failed", attempt=2, reason="Error")
     await east.end((await east.claim())[0])
-    attempts = (await bench.ada.status(job)).attempts
+    attempts = (await backend.ada.status(job)).attempts
     held = 4 * sum(each.ended_at - each.placed_at for each in attempts)
-    await trim(bench, jobs=0, events=0)
-    assert [job async for job in bench.ada.jobs()] == []
-    assert await gpu_seconds(bench) == pytest.approx(held, abs=0.01)
+    await trim(backend, jobs=0, events=0)
+    assert [job async for job in backend.ada.jobs()] == []
+    assert await gpu_seconds(backend) == pytest.approx(held, abs=0.01)
 
 
 @pytest.mark.parametrize("skew", [0, -9000, 9000])
 @pytest.mark.parametrize("nodes", [["a", "b"], []])
-async def test_the_pods_own_times_count_whatever_their_clock(bench, nodes, skew):
-    east = await bench.context()
-    await bench.queued({})
+async def test_the_pods_own_times_count_whatever_their_clock(backend, nodes, skew):
+    east = await backend.context()
+    await backend.queued({})
     job = await claim(east, PlacementRecord(0, nodes, [L4, L4]))
     if not nodes:
-        assert await bench.ada.usage() == []
-    placed_at = await backdate(bench, job, 3600)
+        assert await backend.ada.usage() == []
+    placed_at = await backdate(backend, job, 3600)
     tenure = {"start": placed_at + 100 + skew, "seconds": 900}
     await east.attempts.settle(job, 1, Outcome("succeeded"), NextState("succeeded"), (), tenure)
-    assert await gpu_seconds(bench) == pytest.approx(4 * 900, abs=0.01)
-    assert (await bench.redis.hvals(bench.keys.usage_total))[0].startswith("0 ")
+    assert await gpu_seconds(backend) == pytest.approx(4 * 900, abs=0.01)
+    assert (await backend.redis.hvals(backend.keys.usage_total))[0].startswith("0 ")
 
 
 async def test_the_shipped_redis_users_may_do_their_parts(redis_url):
-    with private_folder() as folder, (guarded := Guarded(folder)).server:
+    with private_folder() as folder, (guarded := GuardedRedis(folder)).server:
         async with (
-            Bench(guarded.unix("worker"), PREFIX) as bench,
+            Backend(guarded.unix("worker"), PREFIX) as backend,
             AsyncClient(guarded.unix("monitor"), prefix=PREFIX) as monitor,
         ):
             now = int(time.time())
-            await record(bench, [("ada", "L4", 2, now - 5000, None)])
-            assert (await scrape(bench))["broker_jobs", "queued"] == 0
+            await record(backend, [("ada", "L4", 2, now - 5000, None)])
+            assert (await scrape(backend))["broker_jobs", "queued"] == 0
             [row] = await monitor.usage(since=now - 100, until=now - 10)
             assert row.gpu_hours == 0.05
 
@@ -186,19 +186,19 @@ def test_time_with_no_worker_is_not_counted_once_the_pod_has_ended(installation,
 
 
 @pytest.fixture
-def usage(bench):
+def usage(backend):
     def run(*arguments):
-        environment = {"BROKER_REDIS_URL": bench.url, "BROKER_PREFIX": bench.prefix}
+        environment = {"BROKER_REDIS_URL": backend.url, "BROKER_PREFIX": backend.prefix}
         return CliRunner().invoke(main, ["usage", *arguments], env=environment)
 
     return run
 
 
-async def test_the_command(bench, usage):
+async def test_the_command(backend, usage):
     assert usage().stderr == "No GPU was used yet.\n"
     day = int(time.time()) // DAY * DAY - 5 * DAY
     await record(
-        bench, [("bob", "L4", 1, day, day + 1800), ("ada", "H100", 8, day - DAY, day + 2 * DAY)]
+        backend, [("bob", "L4", 1, day, day + 1800), ("ada", "H100", 8, day - DAY, day + 2 * DAY)]
     )
     assert [line.split() for line in usage().stdout.splitlines()] == [
         ["OWNER", "GPU", "GPU-HOURS"],

@@ -9,9 +9,9 @@ import pytest
 import redis
 
 from broker.tunnel.stream import WINDOW
-from tests.jobs.stories import job, no_pod_is_left
-from tests.ledger.bench import Bench
-from tests.logs.stories import texts
+from tests.support.backend import Backend
+from tests.support.jobs import job, no_pod_is_left
+from tests.support.logs import texts
 from tests.support.waiting import eventually
 from workers.config.settings import Retention
 from workers.ledger.logs import LogLedger
@@ -75,18 +75,18 @@ def test_the_oldest_tails_make_room(installation, cluster, store):
 
 @pytest.mark.parametrize("period", ["logs", "jobs"])
 async def test_tails_go_with_age_or_with_their_job(redis_url, prefix, store, period):
-    async with Bench(redis_url, prefix) as bench:
-        east = await bench.context()
-        [job_id] = await bench.queued({})
+    async with Backend(redis_url, prefix) as backend:
+        east = await backend.context()
+        [job_id] = await backend.queued({})
         await east.claim()
         await east.end(job_id)
         ledger = LogLedger(east.lease.scripts, 10**6)
         for _ in range(2):
             await ledger.save(job_id, 1, 0, "x" * 600)
-        await bench.scripts.run("retention_trim", **Retention().model_dump(), commands=10**6)
+        await backend.scripts.run("retention_trim", **Retention().model_dump(), commands=10**6)
         assert store.hget(f"{prefix}:meta", "log_bytes") == "1000"
 
-        await bench.scripts.run(
+        await backend.scripts.run(
             "retention_trim", **Retention(**{period: 0}).model_dump(), commands=10**6
         )
         if period == "jobs":

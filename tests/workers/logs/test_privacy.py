@@ -10,9 +10,9 @@ from broker import Refused
 from broker.model.logs import Tail
 from broker.model.signing import public_key_of
 from broker.store.signing_key import KeyFile
-from tests.identity.test_redis import PREFIX, Guarded
-from tests.jobs.stories import FOR_EVER, Gate, job, no_pod_is_left, pod_of
-from tests.logs.stories import Following, once_it_says, texts
+from tests.support.guarded_redis import PREFIX, GuardedRedis
+from tests.support.jobs import FOR_EVER, Gate, job, no_pod_is_left, pod_of
+from tests.support.logs import Following, once_it_says, texts
 from tests.support.waiting import eventually
 from tests.support.workers import Installation
 from workers.sandbox.folders import private_folder
@@ -95,7 +95,7 @@ def test_without_keys_other_owners_are_refused_by_name(installation, cluster):
 @pytest.fixture
 def guarded(tmp_path):
     with private_folder() as folder:
-        started = Guarded(folder)
+        started = GuardedRedis(folder)
         with started.server:
             site = Installation(started.unix("client"), PREFIX, tmp_path)
             yield started, site

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from broker import InvalidInput, NotFound
-from tests.jobs.stories import Gate, job, no_pod_is_left
-from tests.logs.stories import Following, cut, numbers, once_it_says, texts
+from tests.support.checkout import ROOT
+from tests.support.jobs import Gate, job, no_pod_is_left
+from tests.support.logs import Following, cut, numbers, once_it_says, texts
 from tests.support.waiting import eventually
 
 
@@ -144,7 +145,7 @@ def test_a_node_that_cannot_be_asked_keeps_no_other_rank_s_log_back(installation
 
 
 def test_the_manual_s_examples_run(installation, worker):
-    manual = (Path(__file__).parents[2] / "docs/logs.md").read_text()
+    manual = (ROOT / "docs/logs.md").read_text()
     examples = dict(re.findall(r"```(sh|python)\n(.*?)```", manual, re.DOTALL))
     env = installation.environment(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}")
     said = [

@@ -2,8 +2,8 @@
 
 import sys
 
-from tests.jobs.stories import Gate, job
-from tests.logs.stories import Following
+from tests.support.jobs import Gate, job
+from tests.support.logs import Following
 from tests.support.waiting import eventually
 from workers.sandbox.agent.output import FILE_BYTES
 

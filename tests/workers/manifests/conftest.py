@@ -9,8 +9,8 @@ from workers.manifests.inputs import PodInputs
 
 
 @pytest.fixture
-def order(tmp_path):
-    """Ada's order in `east`, from the text of a job file and of the workers' file."""
+def inputs(tmp_path):
+    """The inputs of Ada's pod in `east`, from the text of a job file and of the workers' file."""
 
     def make(job="", workers="", secrets=(), overrides=None):
         (tmp_path / "job.yaml").write_text(f"run: echo\n{job}")

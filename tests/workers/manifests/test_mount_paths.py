@@ -10,15 +10,15 @@ from workers.manifests.policy import PodRefused
 JOB = "ab" * 12
 
 
-def pod_of(order, **changes):
-    return final_pod(replace(order, job_id=JOB, **changes), None, None)["spec"]
+def pod_of(inputs, **changes):
+    return final_pod(replace(inputs, job_id=JOB, **changes), None, None)["spec"]
 
 
 def mounts(pod):
     return {m["mountPath"]: m.get("subPath") for m in pod["containers"][0]["volumeMounts"]}
 
 
-def test_each_pod_gets_its_own_paths_and_other_text_stays(order):
+def test_each_pod_gets_its_own_paths_and_other_text_stays(inputs):
     job = """
 volumes:
   /a: {name: c, sub_path: "runs/$BROKER_JOB_ID/${BROKER_ATTEMPT}-$RANK"}
@@ -29,7 +29,7 @@ file_mounts:
   /copied/$RANK: s3://other/shard-$RANK
 """
     workers = "kubernetes: {data: {bucket_claims: {'s3://mapped': m}}}"
-    pod = pod_of(order(job, workers), attempt=2, rank=3)
+    pod = pod_of(inputs(job, workers), attempt=2, rank=3)
     assert mounts(pod) == {
         "/a": f"runs/{JOB}/2-3",
         "/ada/east": "$RANKS $$ $(RANK) $TOKEN $HOME",
@@ -43,8 +43,8 @@ file_mounts:
     ]
 
 
-def test_the_jobs_own_value_wins(order):
-    given = order("volumes: {/a: {name: c, sub_path: $RANK}}")
+def test_the_jobs_own_value_wins(inputs):
+    given = inputs("volumes: {/a: {name: c, sub_path: $RANK}}")
     spec = given.spec.model_copy(update={"envs": {"RANK": "mine"}})
     assert mounts(pod_of(given, spec=spec)) == {"/a": "mine"}
 
@@ -57,6 +57,6 @@ def test_the_jobs_own_value_wins(order):
         ("{/$SKYPILOT_USER: c, /ada: d}", "ada", "same path"),
     ],
 )
-def test_a_value_cannot_spoil_a_path(order, volumes, owner, cause):
+def test_a_value_cannot_spoil_a_path(inputs, volumes, owner, cause):
     with pytest.raises(PodRefused, match=cause):
-        pod_of(order(f"volumes: {volumes}"), owner=owner)
+        pod_of(inputs(f"volumes: {volumes}"), owner=owner)

@@ -7,7 +7,7 @@ import pytest
 
 from broker.model.job import shape_fields
 from broker.store.secret_refs import SecretRef
-from tests.policy.texts import main, spec
+from tests.support.pod_config import main, spec
 from workers.manifests import templating
 from workers.manifests.policy import PodRefused, validated_pod
 from workers.scheduler.lines import shape_of
@@ -17,9 +17,9 @@ FUSE = "policy: {fuse: true}"
 GOOGLE = SecretRef("g", "east", 1, "gcs", ("credentials.json",))
 
 
-def refusal(order):
+def refusal(inputs):
     with pytest.raises(PodRefused) as raised:
-        validated_pod(order)
+        validated_pod(inputs)
     return f"{raised.value.reason} {raised.value}"
 
 
@@ -28,16 +28,16 @@ def variables(container):
 
 
 @pytest.mark.parametrize("workers", ["", "policy: {fuse: ['s3://other']}"])
-def test_a_mount_that_is_not_allowed_is_refused_with_the_remedies(order, workers):
-    words = refusal(order(MOUNT, workers))
+def test_a_mount_that_is_not_allowed_is_refused_with_the_remedies(inputs, workers):
+    words = refusal(inputs(MOUNT, workers))
     assert words.startswith("PolicyRefused policy.fuse does not allow mounting s3://b at /b")
     assert "mode: COPY" in words
     assert "bucket_claims" in words
 
 
-def test_a_mapped_bucket_needs_no_grant_and_no_rclone(order):
+def test_a_mapped_bucket_needs_no_grant_and_no_rclone(inputs):
     workers = "policy: {claims: false}\nkubernetes: {data: {bucket_claims: {'gs://b': c}}}"
-    pod = validated_pod(order("file_mounts: {/b: {name: b}}", workers))["spec"]
+    pod = validated_pod(inputs("file_mounts: {/b: {name: b}}", workers))["spec"]
     assert [each["persistentVolumeClaim"] for each in pod["volumes"]] == [{"claimName": "c"}]
     assert "initContainers" not in pod
 
@@ -50,33 +50,33 @@ def test_a_mapped_bucket_needs_no_grant_and_no_rclone(order):
         ("{size: 1Gi, labels: {broker/job: x}}", "broker_labels"),
     ],
 )
-def test_volumes_are_under_policy(order, volume, rule):
+def test_volumes_are_under_policy(inputs, volume, rule):
     workers = "policy: {claims: [ours], max_scratch: 1Gi}"
-    assert validated_pod(order("volumes: {/a: ours, /b: {size: 1Gi}}", workers))
-    assert f"policy.{rule} does not allow" in refusal(order(f"volumes: {{/a: {volume}}}", workers))
+    assert validated_pod(inputs("volumes: {/a: ours, /b: {size: 1Gi}}", workers))
+    assert f"policy.{rule} does not allow" in refusal(inputs(f"volumes: {{/a: {volume}}}", workers))
 
 
-def test_no_policy_opens_another_jobs_scratch_space(order):
-    theirs = order("volumes: {/s: {size: 1Gi}}")
+def test_no_policy_opens_another_jobs_scratch_space(inputs):
+    theirs = inputs("volumes: {/s: {size: 1Gi}}")
     [volume] = validated_pod(theirs)["spec"]["volumes"]
     claim = f"{theirs.pod_name}-{volume['name']}"
-    assert "policy.claims does not allow" in refusal(order(f"volumes: {{/a: {claim}}}"))
+    assert "policy.claims does not allow" in refusal(inputs(f"volumes: {{/a: {claim}}}"))
 
 
-def test_a_key_cannot_be_replaced_once_the_sidecar_has_checked_it(order):
+def test_a_key_cannot_be_replaced_once_the_sidecar_has_checked_it(inputs):
     job = "file_mounts: {/b: {source: 'gs://b'}}"
-    [sidecar] = validated_pod(order(job, FUSE, [GOOGLE]))["spec"]["initContainers"]
+    [sidecar] = validated_pod(inputs(job, FUSE, [GOOGLE]))["spec"]["initContainers"]
     [key] = sidecar["volumeMounts"][1:]
     assert key["mountPath"] == f"{variables(sidecar)['BROKER_KEYS']}/{key['subPath']}"
 
 
-def test_the_fit_check_counts_rclone(order):
+def test_the_fit_check_counts_rclone(inputs):
     def cpus(job):
-        made = order(f"resources: {{cpus: 1}}\n{job}", FUSE + "\nkubernetes: {data: {cpus: 2}}")
+        made = inputs(f"resources: {{cpus: 1}}\n{job}", FUSE + "\nkubernetes: {data: {cpus: 2}}")
         [candidate] = shape_of(
             made.config, "ada", type(made.spec)(**shape_fields(made.spec))
         ).candidates
-        return dict(candidate.demand.requests)["cpu"]
+        return dict(candidate.requirements.requests)["cpu"]
 
     assert [cpus(job) for job in ("", "file_mounts: {/b: 's3://b'}", MOUNT)] == [1000, 2000, 3000]
 
@@ -91,38 +91,38 @@ def test_the_fit_check_counts_rclone(order):
         main("securityContext: {privileged: true}"),
     ],
 )
-def test_the_sidecars_privilege_is_not_the_jobs(order, change):
-    assert validated_pod(order(MOUNT, FUSE))
-    assert refusal(order(MOUNT + change, FUSE))
+def test_the_sidecars_privilege_is_not_the_jobs(inputs, change):
+    assert validated_pod(inputs(MOUNT, FUSE))
+    assert refusal(inputs(MOUNT + change, FUSE))
 
 
-def test_the_sidecar_gets_only_harmless_variables(order):
+def test_the_sidecar_gets_only_harmless_variables(inputs):
     job = MOUNT + "envs: {AWS_REGION: r, AWS_CONFIG_FILE: /x, RCLONE_RC: 'true', PATH: /x}"
-    [sidecar] = validated_pod(order(job, FUSE))["spec"]["initContainers"]
+    [sidecar] = validated_pod(inputs(job, FUSE))["spec"]["initContainers"]
     assert variables(sidecar).keys() & {"AWS_REGION", "AWS_CONFIG_FILE", "RCLONE_RC", "PATH"} == {
         "AWS_REGION"
     }
 
 
-def test_the_copier_starts_where_root_is_forbidden(order):
+def test_the_copier_starts_where_root_is_forbidden(inputs):
     job = "file_mounts: {/b: 's3://b'}\n" + spec("securityContext: {runAsNonRoot: true}")
-    [copier] = validated_pod(order(job))["spec"]["initContainers"]
+    [copier] = validated_pod(inputs(job))["spec"]["initContainers"]
     assert copier["securityContext"]["runAsUser"] > 0
 
 
-def test_a_bare_name_follows_the_jobs_secrets(order):
+def test_a_bare_name_follows_the_jobs_secrets(inputs):
     def url(secrets):
-        pod = validated_pod(order("file_mounts: {/b: {name: b, mode: COPY}}", secrets=secrets))
+        pod = validated_pod(inputs("file_mounts: {/b: {name: b, mode: COPY}}", secrets=secrets))
         return variables(pod["spec"]["initContainers"][0])["BROKER_BUCKET"]
 
     assert (url([]), url([GOOGLE])) == ("s3://b", "gs://b")
 
 
 @pytest.mark.parametrize("job", [MOUNT, "volumes: {/a: c}"])
-def test_a_context_can_refuse_all_data(order, job):
+def test_a_context_can_refuse_all_data(inputs, job):
     workers = "kubernetes: {data: {refusal: not here}}"
-    assert validated_pod(order("", workers))
-    assert refusal(order(job, workers)) == "DataRefused not here"
+    assert validated_pod(inputs("", workers))
+    assert refusal(inputs(job, workers)) == "DataRefused not here"
 
 
 @pytest.mark.parametrize(

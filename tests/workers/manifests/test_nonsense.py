@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from broker.model.job import JobSpec
 from broker.model.options import options_of
-from tests.placement.builders import node, picture
+from tests.support.placement import capacity_of, node
 from workers.config.context import ContextConfig, ContextSettings
 from workers.config.policy import Policy
 from workers.manifests.inputs import PodInputs
@@ -65,17 +65,17 @@ def test_any_value_anywhere_gives_a_pod_or_a_refusal(path, value, nodes):
     inner[path[-1]] = value
     config = {"kubernetes": {"pod_config": pod_config}}
     spec = JobSpec(run="true", num_nodes=nodes, resources={"accelerators": "L4"}, config=config)
-    order = PodInputs(SITE, "ada", spec, options_of(spec.resources)[0])
+    inputs = PodInputs(SITE, "ada", spec, options_of(spec.resources)[0])
     try:
-        draft = validated_pod(order)
+        draft = validated_pod(inputs)
     except PodRefused as refusal:
         reason = refusal.reason
     else:
         reason = None
-        capacity = picture(node("n", "NVIDIA-L4", labels={"a": "b"}))
-        demand = requirements_of(draft["spec"], order.option.accelerator)
+        capacity = capacity_of(node("n", "NVIDIA-L4", labels={"a": "b"}))
+        demand = requirements_of(draft["spec"], inputs.option.accelerator)
         slots = capacity.place(demand, nodes)
         assert (judge(capacity, demand, nodes).fit == "now") == bool(slots)
         # What passed the vetting is not refused after it was claimed.
-        assert final_pod(order, None, "n")["spec"]["restartPolicy"] == "Never"
+        assert final_pod(inputs, None, "n")["spec"]["restartPolicy"] == "Never"
     assert reason in (None, "InvalidPod")

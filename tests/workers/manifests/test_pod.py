@@ -1,14 +1,14 @@
 """What job files and the workers' file make of a pod."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from broker.errors import InvalidInput
 from broker.store.secret_refs import SecretRef
-from tests.placement.builders import node, picture
-from tests.policy.texts import admin, main, own
+from tests.support.checkout import ROOT
+from tests.support.placement import capacity_of, node
+from tests.support.pod_config import admin, main, own
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused, validated_pod
 from workers.placement.placing import ClusterState, place_job
@@ -67,12 +67,12 @@ def variables(pod):
     return {e["name"]: e.get("value", "reference") for e in pod["spec"]["containers"][0]["env"]}
 
 
-def shape(order):
-    return shape_of(order.config, order.owner, order.spec)
+def shape(inputs):
+    return shape_of(inputs.config, inputs.owner, inputs.spec)
 
 
-def test_each_merge_rule_across_file_context_and_job(order):
-    pod = validated_pod(order(JOB, FILE))
+def test_each_merge_rule_across_file_context_and_job(inputs):
+    pod = validated_pod(inputs(JOB, FILE))
     made = pod["spec"]
     first, side = made["containers"]
     assert pod["metadata"]["labels"] == {"a": "file", "b": "context", "c": "job", "d": "true"}
@@ -94,26 +94,26 @@ def test_each_merge_rule_across_file_context_and_job(order):
     assert (variables(pod)["A"], variables(pod)["B"]) == ("1.10", "reference")
 
 
-def test_the_order_of_variables(order):
+def test_the_inputs_of_variables(inputs):
     names = ("NUM_NODES", "SKYPILOT_USER", "SKYPILOT_TASK_ID")
     env = ", ".join(f"{{name: {name}, value: pod}}" for name in names)
     secret = SecretRef("s", "east", 1, "env", names[1:])
     job = main(f"env: [{env}]") + "envs: {SKYPILOT_TASK_ID: $(job)}"
-    found = variables(validated_pod(order(job, secrets=[secret])))
+    found = variables(validated_pod(inputs(job, secrets=[secret])))
     assert [found[name] for name in ("RANK", *names)] == ["0", "pod", "reference", "$$(job)"]
 
 
-def test_the_administrators_pull_secrets_leave_the_owners(order):
+def test_the_administrators_pull_secrets_leave_the_owners(inputs):
     secret = SecretRef("hub", "east", 1, "registry", (".dockerconfigjson",))
-    pod = validated_pod(order("", admin("imagePullSecrets: [{name: all}]"), [secret]))
+    pod = validated_pod(inputs("", admin("imagePullSecrets: [{name: all}]"), [secret]))
     assert [each["name"][:3] for each in pod["spec"]["imagePullSecrets"]] == ["all", "bro"]
 
 
-def test_the_fit_check_sees_a_sidecar(order):
-    ground = ClusterState(picture(node("n", cpus=4)))
+def test_the_fit_check_sees_a_sidecar(inputs):
+    ground = ClusterState(capacity_of(node("n", cpus=4)))
     sidecar = admin("containers: [{name: s, image: i, resources: {requests: {cpu: 3}}}]")
-    assert shape(order("resources: {cpus: 2}")).answer(ground, (), None).fit == "now"
-    assert shape(order("resources: {cpus: 2}", sidecar)).answer(ground, (), None).fit == "never"
+    assert shape(inputs("resources: {cpus: 2}")).answer(ground, (), None).fit == "now"
+    assert shape(inputs("resources: {cpus: 2}", sidecar)).answer(ground, (), None).fit == "never"
 
 
 @pytest.mark.parametrize(
@@ -125,8 +125,8 @@ def test_the_fit_check_sees_a_sidecar(order):
         ("resources: {accelerators: L4, memory: 1}", [2**30]),
     ],
 )
-def test_shm_size(order, job, sizes):
-    volumes = validated_pod(order(job))["spec"].get("volumes", ())
+def test_shm_size(inputs, job, sizes):
+    volumes = validated_pod(inputs(job))["spec"].get("volumes", ())
     assert [int(each["emptyDir"]["sizeLimit"]) for each in volumes] == sizes
 
 
@@ -139,21 +139,21 @@ def test_shm_size(order, job, sizes):
         ("", "kubernetes: {kueue: {local_queue_name: q}}", False),
     ],
 )
-def test_a_kueue_queue_unpins(order, job, workers, pinned):
-    candidates = shape(order(job, workers)).candidates
-    assert place_job(ClusterState(picture(node("n"))), candidates, 1).pinned == pinned
+def test_a_kueue_queue_unpins(inputs, job, workers, pinned):
+    candidates = shape(inputs(job, workers)).candidates
+    assert place_job(ClusterState(capacity_of(node("n"))), candidates, 1).pinned == pinned
 
 
-def test_a_wrong_type_is_named(order):
+def test_a_wrong_type_is_named(inputs):
     with pytest.raises(PodRefused, match=r"spec.containers\[0\].env: must be a list"):
-        validated_pod(order(main("env: {A: b}")))
+        validated_pod(inputs(main("env: {A: b}")))
 
 
-def test_the_manuals_examples(order, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/pods.md").read_text()
+def test_the_manuals_examples(inputs, tmp_path):
+    manual = (ROOT / "docs/pods.md").read_text()
     job, template, workers = re.findall(r"```(?:yaml|jinja)\n(.*?)```", manual, re.S)
     (tmp_path / "pod.yaml.j2").write_text(template)
-    made = order(job + 'envs: {A: "a\\x85\\x7f: {{ b }}"}', workers)
+    made = inputs(job + 'envs: {A: "a\\x85\\x7f: {{ b }}"}', workers)
     pod = final_pod(made, None, "n")
     assert (pod["spec"]["dnsPolicy"], pod["metadata"]["labels"]["team"]) == ("Default", "vision")
     assert variables(pod)["A"] == "a\x85\x7f: {{ b }}"
@@ -171,11 +171,11 @@ def test_the_manuals_examples(order, tmp_path):
         ('{"spec": {"containers": []}}', "no container named main"),
     ],
 )
-def test_a_broken_template_is_found_at_the_start(order, tmp_path, template, cause):
+def test_a_broken_template_is_found_at_the_start(inputs, tmp_path, template, cause):
     if template is not None:
         (tmp_path / "t.j2").write_text(template)
     with pytest.raises(InvalidInput, match=f"workers.yaml:2: kubernetes.pod_template: .*{cause}"):
-        order("", "kubernetes:\n  pod_template: t.j2")
+        inputs("", "kubernetes:\n  pod_template: t.j2")
 
 
 @pytest.mark.parametrize(
@@ -191,6 +191,6 @@ def test_a_broken_template_is_found_at_the_start(order, tmp_path, template, caus
         ),
     ],
 )
-def test_other_mistakes_are_found_at_the_start(order, workers, message):
+def test_other_mistakes_are_found_at_the_start(inputs, workers, message):
     with pytest.raises(InvalidInput, match=f"workers.yaml:{message}"):
-        order("", workers)
+        inputs("", workers)

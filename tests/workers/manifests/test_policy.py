@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.policy.texts import admin, main, own, spec
+from tests.support.pod_config import admin, main, own, spec
 from workers.manifests import naming
 from workers.manifests.policy import PodRefused, validated_pod
 
@@ -59,18 +59,18 @@ ADMINISTRATORS = admin("""
   """)
 
 
-def refused(order, rule):
+def refused(inputs, rule):
     with pytest.raises(PodRefused, match=f"policy.{rule} does not allow") as refusal:
-        validated_pod(order)
+        validated_pod(inputs)
     assert refusal.value.reason == "PolicyRefused"
 
 
 @pytest.mark.parametrize(("rules", "job"), ROUTES)
-def test_refused_until_granted(order, rules, job):
+def test_refused_until_granted(inputs, rules, job):
     for rule in rules.split():
-        refused(order(job), rule)
+        refused(inputs(job), rule)
     grants = ", ".join(f"{rule}: true" for rule in rules.split())
-    assert validated_pod(order(job, f"policy: {{{grants}}}")) != validated_pod(order())
+    assert validated_pod(inputs(job, f"policy: {{{grants}}}")) != validated_pod(inputs())
 
 
 @pytest.mark.parametrize(
@@ -90,20 +90,20 @@ def test_refused_until_granted(order, rules, job):
         ("priority_classes", spec("priorityClassName: null")),
     ],
 )
-def test_what_the_administrator_added_is_not_the_jobs_to_reuse(order, rule, job):
-    assert validated_pod(order(main("workingDir: /w"), ADMINISTRATORS))["spec"]["volumes"]
-    refused(order(job, ADMINISTRATORS), rule)
+def test_what_the_administrator_added_is_not_the_jobs_to_reuse(inputs, rule, job):
+    assert validated_pod(inputs(main("workingDir: /w"), ADMINISTRATORS))["spec"]["volumes"]
+    refused(inputs(job, ADMINISTRATORS), rule)
 
 
-def test_patterns(order):
+def test_patterns(inputs):
     policy = "policy: {host_paths: [/data/*], images: [ours/*], secrets: ['*'], claims: false}"
     volume = "volumes: [{name: v, hostPath: {path: %s}}]"
-    validated_pod(order(spec(volume % "/data/a"), policy))
-    validated_pod(order("resources: {image_id: 'docker:ours/a'}", policy))
-    refused(order(spec(volume % "/data/../etc"), policy), "host_paths")
-    refused(order("resources: {image_id: 'docker:theirs/a'}", policy), "images")
-    refused(order(spec("initContainers: [{name: i, image: theirs/a}]"), policy), "images")
+    validated_pod(inputs(spec(volume % "/data/a"), policy))
+    validated_pod(inputs("resources: {image_id: 'docker:ours/a'}", policy))
+    refused(inputs(spec(volume % "/data/../etc"), policy), "host_paths")
+    refused(inputs("resources: {image_id: 'docker:theirs/a'}", policy), "images")
+    refused(inputs(spec("initContainers: [{name: i, image: theirs/a}]"), policy), "images")
     claim = "volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]"
-    refused(order(spec(claim), policy), "claims")
+    refused(inputs(spec(claim), policy), "claims")
     for name in (naming.identity_name("broker"), naming.secret_name("broker", "bob", "s")):
-        refused(order(main(f"envFrom: [{{secretRef: {{name: {name}}}}}]"), policy), "secrets")
+        refused(inputs(main(f"envFrom: [{{secretRef: {{name: {name}}}}}]"), policy), "secrets")

@@ -5,7 +5,7 @@ import yaml
 
 from broker import InvalidInput, JobSpec
 from broker.model.options import options_of
-from tests.test_readme import blocks
+from tests.support.checkout import blocks
 from workers.admin.config_file import read_settings
 from workers.config.context import ContextConfig
 from workers.manifests.inputs import PodInputs
@@ -16,7 +16,7 @@ from workers.manifests.ports import endpoints_of, exposing
 PORTS_JOB, WORKERS_FILE = blocks("docs/ports.md", "yaml")
 
 
-def order_of(tmp_path, text, context="east", **job):
+def inputs_of(tmp_path, text, context="east", **job):
     (tmp_path / "workers.yaml").write_text(text)
     settings, spec = read_settings(str(tmp_path / "workers.yaml")), JobSpec(**job)
     own, metadata = settings.kubernetes.of(context), settings.kubernetes.metadata_of(context)
@@ -25,7 +25,7 @@ def order_of(tmp_path, text, context="east", **job):
 
 
 def test_with_a_domain_each_port_has_a_host_name(tmp_path):
-    service, ingress = exposing(order_of(tmp_path, WORKERS_FILE, **yaml.safe_load(PORTS_JOB)))
+    service, ingress = exposing(inputs_of(tmp_path, WORKERS_FILE, **yaml.safe_load(PORTS_JOB)))
     hosts = {p: f"{service['metadata']['name']}-{p}.jobs.example.com" for p in (8080, 9000, 9001)}
     assert ingress["spec"]["tls"] == [{"hosts": [*hosts.values()], "secretName": "jobs-wildcard"}]
     assert ingress["spec"]["ingressClassName"] == "traefik"
@@ -38,19 +38,21 @@ def test_a_job_overrides_an_annotation_only_with_a_grant(tmp_path):
     key = "networking.gke.io/load-balancer-type"
     config = {"kubernetes": {"custom_metadata": {"annotations": {key: "External"}}}}
     job = {"resources": {"ports": 80}, "config": config}
-    [service] = exposing(order_of(tmp_path, WORKERS_FILE, "west", resources={"ports": 80}))
+    [service] = exposing(inputs_of(tmp_path, WORKERS_FILE, "west", resources={"ports": 80}))
     assert service["metadata"]["annotations"][key] == "Internal"
     with pytest.raises(PodRefused, match="port_annotations"):
-        final_pod(order_of(tmp_path, WORKERS_FILE, "west", **job), None, None)
+        final_pod(inputs_of(tmp_path, WORKERS_FILE, "west", **job), None, None)
 
     granted = f"{WORKERS_FILE}policy: {{port_annotations: [networking.gke.io/*]}}"
-    order = order_of(tmp_path, granted, "west", **job)
-    assert final_pod(order, None, None)["spec"]["containers"][0]["ports"] == [{"containerPort": 80}]
-    assert exposing(order)[0]["metadata"]["annotations"][key] == "External"
+    inputs = inputs_of(tmp_path, granted, "west", **job)
+    assert final_pod(inputs, None, None)["spec"]["containers"][0]["ports"] == [
+        {"containerPort": 80}
+    ]
+    assert exposing(inputs)[0]["metadata"]["annotations"][key] == "External"
 
 
 def test_a_job_without_ports_has_no_objects(tmp_path):
-    assert exposing(order_of(tmp_path, WORKERS_FILE)) == []
+    assert exposing(inputs_of(tmp_path, WORKERS_FILE)) == []
 
 
 @pytest.mark.parametrize(
@@ -66,11 +68,11 @@ def test_a_job_without_ports_has_no_objects(tmp_path):
 def test_a_mistake_in_the_workers_file_is_named(tmp_path, setting, words):
     (tmp_path / "broken.j2").write_text("spec: {{ prots }}")
     with pytest.raises(InvalidInput, match=words):
-        order_of(tmp_path, f"kubernetes: {{{setting}}}")
+        inputs_of(tmp_path, f"kubernetes: {{{setting}}}")
 
 
 def test_the_ssh_examples_make_pods_that_only_refer_to_a_key(tmp_path):
     for text, secrets in zip(blocks("docs/ssh.md", "yaml"), (0, 1), strict=True):
-        pod = final_pod(order_of(tmp_path, "{}", **yaml.safe_load(text)), None, None)
+        pod = final_pod(inputs_of(tmp_path, "{}", **yaml.safe_load(text)), None, None)
         [volume] = [each for each in pod["spec"]["volumes"] if each["name"] == "broker-ssh"]
         assert sum("secret" in each for each in volume["projected"]["sources"]) == secrets

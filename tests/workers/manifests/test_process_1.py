@@ -10,7 +10,7 @@ import pytest
 
 from broker.model.job import to_spec
 from broker.model.options import options_of
-from tests.jobs.programs import (
+from tests.support.programs import (
     DEBIAN_GUARD,
     INSTALL,
     SAVED,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.policy.texts import spec
+from tests.support.pod_config import spec
 from workers.manifests.pod import final_pod
 
 OWN_IMAGE = "resources: {image_id: bare}\n"
@@ -36,8 +36,8 @@ def administrators(kind):
     ],
     ids=range(10),
 )
-def test_how_it_is_stopped(order, job, workers, way):
-    given = order(job, workers)
+def test_how_it_is_stopped(inputs, job, workers, way):
+    given = inputs(job, workers)
     commanded = given.spec.model_copy(update={"run": None, "command": ("train", "$(A)")})
     pod = final_pod(replace(given, spec=commanded), None, None)["spec"]
     main = pod["containers"][0]

@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each alert is quiet at the first time, and fires at the second.
-rule_files: [../../deploy/prometheus/alerts.yaml]
+rule_files: [../../../deploy/prometheus/alerts.yaml]
 tests:
   - name: one worker is enough
     interval: 1m

@@ -3,14 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.ledger.bench import Bench
 from tests.support.requirements import unavailable
-
-
-@pytest.fixture
-async def bench(redis_url, prefix):
-    async with Bench(redis_url, prefix) as opened:
-        yield opened
 
 
 @pytest.fixture

@@ -3,14 +3,11 @@ from pathlib import Path
 
 import yaml
 
-from broker.store.connection import Connection
-from tests.monitoring.port import Port
+from tests.support.checkout import ROOT
+from tests.support.metrics import Port, scrape
 from tests.support.waiting import eventually
-from workers.kube.request_counts import Tally
-from workers.monitoring.metrics import Scrape
-from workers.monitoring.readings import take_readings
+from workers.kube.request_counts import RequestCounts
 
-ROOT = Path(__file__).parents[2]
 RULES = ROOT / "deploy/prometheus/alerts.yaml"
 CASES = Path(__file__).with_name("alert-cases.yaml")
 MANUAL = ROOT / "docs/monitoring.md"
@@ -85,40 +82,32 @@ def test_every_alert_is_valid_tested_and_documented(promtool):
         assert set(re.findall(r"\bBroker[A-Z]\w+", file.read_text())) == alerts
 
 
-async def scrape(bench):
-    connection = Connection(bench.address, 10)
-    readings = await take_readings(connection)
-    await connection.close()
-    samples = [each for family in Scrape([], readings).collect() for each in family.samples]
-    return {(each.name, *each.labels.values()): each.value for each in samples}
-
-
-async def test_no_word_from_kubernetes_adds_a_series_or_fills_redis(bench):
-    east = await bench.context()
-    before = await scrape(bench)
-    await bench.queued(*[{}] * 520)
+async def test_no_word_from_kubernetes_adds_a_series_or_fills_redis(backend):
+    east = await backend.context()
+    before = await scrape(backend)
+    await backend.queued(*[{}] * 520)
     for n, job in enumerate(await east.claim(520)):
         await east.end(job, "failed", reason=f"Odd word {n}")
-    after = await scrape(bench)
+    after = await scrape(backend)
     assert after.keys() == before.keys()
     assert after["broker_jobs_ended_total", "failed", "Other"] == 520
     assert after["broker_attempts_ended_total", "east", "failed", "Other"] == 520
-    assert await bench.redis.hlen(f"{bench.prefix}:tallies") == 501
+    assert await backend.redis.hlen(f"{backend.prefix}:tallies") == 501
 
 
-async def test_backlog_and_a_wait_that_starts_again_with_each_attempt(bench):
-    east = await bench.context()
-    job = await bench.ada.submit({})
-    assert (await scrape(bench))["broker_command_backlog",] == 1
-    await bench.drain()
-    plan = await bench.redis.hget(bench.keys.job(job.id), "plan")
+async def test_backlog_and_a_wait_that_starts_again_with_each_attempt(backend):
+    east = await backend.context()
+    job = await backend.ada.submit({})
+    assert (await scrape(backend))["broker_command_backlog",] == 1
+    await backend.drain()
+    plan = await backend.redis.hget(backend.keys.job(job.id), "plan")
     earlier = re.sub(r'(?<="queued_at":)\d+', lambda found: str(int(found[0]) - 600), plan)
-    await bench.redis.hset(bench.keys.job(job.id), "plan", earlier)
-    assert 600 <= (await scrape(bench))["broker_queue_age_seconds",] < 800
+    await backend.redis.hset(backend.keys.job(job.id), "plan", earlier)
+    assert 600 <= (await scrape(backend))["broker_queue_age_seconds",] < 800
     await east.claim()
     await east.end(job.id, "withdrawn", reason="Unschedulable")
     await east.claim()
-    values = await scrape(bench)
+    values = await scrape(backend)
     assert values["broker_wait_seconds_bucket", "east", "512.0"] == 1
     assert values["broker_wait_seconds_bucket", "east", "1024.0"] == 2
     assert 600 <= values["broker_wait_seconds_sum", "east"] < 800
@@ -126,8 +115,8 @@ async def test_backlog_and_a_wait_that_starts_again_with_each_attempt(bench):
 
 
 def test_expected_answers_are_not_errors():
-    tally = Tally()
+    counts = RequestCounts()
     for status in (200, 201, 404, 409, 410, 401, 403, 422, 429, 500, 503):
-        tally.answered(status)
+        counts.answered(status)
     once = dict.fromkeys(("credentials", "forbidden", "throttled", "refused"), 1)
-    assert tally.errors == once | {"server": 2, "no_answer": 0}
+    assert counts.errors == once | {"server": 2, "no_answer": 0}

@@ -3,8 +3,8 @@ import signal
 import socket
 from pathlib import Path
 
-from tests.faults.proxies import RedisProxy
-from tests.monitoring.port import Port
+from tests.support.metrics import Port
+from tests.support.proxies import RedisProxy
 from tests.support.waiting import eventually
 from workers.monitoring.health import HealthClient
 

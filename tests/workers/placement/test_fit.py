@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.placement.builders import GPU, ask, node, picture, pod, taint
+from tests.support.placement import GPU, ask, capacity_of, node, pod, taint
 from workers.placement.fit import Verdict, judge
 
 
@@ -12,7 +12,7 @@ def allocating(manifest, **amounts):
 
 
 def test_one_pod_cannot_span_nodes():
-    capacity = picture(node("a", "L4"), node("b", "L4"))
+    capacity = capacity_of(node("a", "L4"), node("b", "L4"))
     assert judge(capacity, ask("L4:8")) == Verdict(
         "never", "NeverFits", "needs 8 L4 in one pod, and the nearest node with L4 has 4, 4 short"
     )
@@ -22,13 +22,13 @@ def test_one_pod_cannot_span_nodes():
 
 
 def test_allocatable_decides_not_capacity():
-    verdict = judge(picture(allocating(node("n", cpus=4), cpu="3800m")), ask(cpus=4))
+    verdict = judge(capacity_of(allocating(node("n", cpus=4), cpu="3800m")), ask(cpus=4))
     assert verdict.fit == "never"
     assert "has 3.8, 0.2 short" in verdict.message
 
 
 def test_withdrawn_gpus_are_waited_for():
-    verdict = judge(picture(allocating(node("n", "L4", 8), **{GPU: "6"})), ask("L4:8"))
+    verdict = judge(capacity_of(allocating(node("n", "L4", 8), **{GPU: "6"})), ask("L4:8"))
     assert (verdict.fit, verdict.reason) == ("later", "GpusWithdrawn")
     assert "2 of the node's 8 are withdrawn" in verdict.message
 
@@ -42,25 +42,25 @@ def test_withdrawn_gpus_are_waited_for():
     ],
 )
 def test_what_is_short_and_by_how_much(running, reason, words):
-    capacity = picture(node("n", "L4"), running, node("full", "L4"), pod("q", "full", 4))
+    capacity = capacity_of(node("n", "L4"), running, node("full", "L4"), pod("q", "full", 4))
     verdict = judge(capacity, ask("L4:2", cpus=4, memory="8G"))
     assert (verdict.fit, verdict.reason) == ("later", reason)
     assert words in verdict.message
 
 
 def test_the_pod_limit():
-    capacity = picture(node("n", has={"pods": "1"}), pod("p", "n"))
+    capacity = capacity_of(node("n", has={"pods": "1"}), pod("p", "n"))
     assert judge(capacity, ask()).reason == "PodLimitReached"
 
 
 def test_ephemeral_storage():
-    capacity = picture(node("n", has={"ephemeral-storage": "10G"}))
+    capacity = capacity_of(node("n", has={"ephemeral-storage": "10G"}))
     demand = ask(containers=[{"resources": {"requests": {"ephemeral-storage": "11G"}}}])
     assert "11 GB of ephemeral storage" in judge(capacity, demand).message
 
 
 def test_a_gang_says_how_much_of_it_fits():
-    capacity = picture(node("a", "L4"), node("b", "L4"), pod("p", "b", 1))
+    capacity = capacity_of(node("a", "L4"), node("b", "L4"), pod("p", "b", 1))
     verdict = judge(capacity, ask("L4:4"), 2)
     assert verdict.reason == "GpusBusy"
     assert verdict.message.startswith("1 of 2 pods fit now; for the next, on the nearest node, b,")
@@ -69,7 +69,7 @@ def test_a_gang_says_how_much_of_it_fits():
 def test_nodes_out_of_service_are_waited_for():
     dead = node("dead", "L4")
     dead["status"]["conditions"][0]["status"] = "Unknown"
-    capacity = picture(
+    capacity = capacity_of(
         dead,
         node("cordoned", "L4", unschedulable=True),
         node("pressed", "L4", taints=[taint("node.kubernetes.io/disk-pressure")]),
@@ -87,18 +87,18 @@ def test_nodes_out_of_service_are_waited_for():
 
 
 def test_never_names_the_setting():
-    capacity = picture(node("n", "L4", labels={"zone": "a"}, taints=[taint("team", "red")]))
+    capacity = capacity_of(node("n", "L4", labels={"zone": "a"}, taints=[taint("team", "red")]))
     elsewhere = judge(capacity, ask("L4", nodeSelector={"zone": "b"}))
     assert elsewhere.message == "no node with L4 matches zone=b; there is zone=a"
     assert judge(capacity, ask("L4")).message.endswith("tolerate: team=red:NoSchedule")
 
 
 def test_a_cluster_without_nodes_is_later():
-    assert judge(picture(), ask("L4")).fit == "later"
+    assert judge(capacity_of(), ask("L4")).fit == "later"
 
 
 def test_hardware_seen_lately_counts_once():
-    capacity = picture(node("cpu"), node("gpu", "L4", unschedulable=True))
+    capacity = capacity_of(node("cpu"), node("gpu", "L4", unschedulable=True))
     seen = json.loads(json.dumps([each.info.manifest() for each in capacity.nodes()]))
     assert judge(capacity, ask("L4:4"), 2, also=seen).fit == "never"
     capacity.remove_node("gpu")
@@ -108,4 +108,4 @@ def test_hardware_seen_lately_counts_once():
 
 
 def test_a_nameless_shape_supplies_any_number_of_nodes():
-    assert judge(picture(node("cpu")), ask("L4:4"), 50, also=[node("", "L4")]).fit == "later"
+    assert judge(capacity_of(node("cpu")), ask("L4:4"), 50, also=[node("", "L4")]).fit == "later"

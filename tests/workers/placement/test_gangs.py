@@ -1,17 +1,17 @@
 """All of a job's pods get one model."""
 
-from tests.placement.builders import ask, chosen, node, picture, pod
+from tests.support.placement import ask, capacity_of, chosen, node, pod
 from workers.placement.fit import judge
 
 
 def test_a_gang_takes_the_model_of_which_there_is_enough():
-    capacity = picture(node("a", "L4", 2), node("b", "A100", 4))
+    capacity = capacity_of(node("a", "L4", 2), node("b", "A100", 4))
     assert chosen(capacity, ask("GPU:2")) == ["a"]
     assert chosen(capacity, ask("GPU:2"), 2) == ["b", "b"]
 
 
 def test_models_do_not_add_up():
-    capacity = picture(node("a", "L4", 2), node("b", "A100", 4), pod("p", "b", 1))
+    capacity = capacity_of(node("a", "L4", 2), node("b", "A100", 4), pod("p", "b", 1))
     assert judge(capacity, ask("GPU:2"), 2).reason == "GpusBusy"
     assert judge(capacity, ask("GPU:2"), 3).fit == "never"
     assert judge(capacity, ask("GPU:2"), 3, also=[node("gone", "A100", 2)]).fit == "later"

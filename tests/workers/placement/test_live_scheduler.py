@@ -3,7 +3,7 @@
 import random
 
 from broker.model.accelerator import parse_accelerator
-from tests.placement.builders import GPU, PRODUCT, affinity, container, node, picture, pod, taint
+from tests.support.placement import GPU, PRODUCT, affinity, capacity_of, container, node, pod, taint
 from tests.support.waiting import eventually
 from workers.placement.fit import device_for
 from workers.placement.requirements import requirements_of, tolerations_for
@@ -59,7 +59,7 @@ def test_placement_agrees_with_the_live_scheduler(cluster):
         for manifest in random_cluster(rng, case):
             is_pod = "containers" in manifest["spec"]
             (cluster.add_pod_manifest if is_pod else cluster.add_node_manifest)(manifest)
-    capacity = picture(*cluster.get("/api/v1/nodes")["items"], *cluster.pods())
+    capacity = capacity_of(*cluster.get("/api/v1/nodes")["items"], *cluster.pods())
 
     ours = {}
     for case in cases:

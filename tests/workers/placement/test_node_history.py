@@ -3,7 +3,7 @@
 import json
 
 from broker.model.accelerator import parse_accelerator
-from tests.placement.builders import GPU, PRODUCT, node
+from tests.support.placement import GPU, PRODUCT, node
 from workers.placement.capacity import Capacity
 from workers.placement.fit import judge
 from workers.placement.node_history import REMEMBERED_SECONDS, START_UP_SECONDS, NodeHistory

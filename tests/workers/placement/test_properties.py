@@ -1,10 +1,10 @@
-"""Seeded random histories, checked against plain counting and against a fresh picture."""
+"""Seeded random histories, checked against plain counting and against a fresh Capacity."""
 
 import random
 
 import pytest
 
-from tests.placement.builders import GPU, ask, node, picture, pod, taint
+from tests.support.placement import GPU, ask, capacity_of, node, pod, taint
 from workers.placement.fit import judge
 
 NAMES = [f"n{index}" for index in range(12)]
@@ -48,7 +48,7 @@ def test_history_and_order_change_no_answer_and_no_node_is_overbooked(seed):
     rng = random.Random(seed)
     jobs = [random_job(rng) for _ in range(8)]
     nodes = {name: random_node(rng, name) for name in NAMES}
-    capacity, running, avoided, placed = picture(*nodes.values()), {}, set(), 0
+    capacity, running, avoided, placed = capacity_of(*nodes.values()), {}, set(), 0
 
     for step in range(120):
         name = rng.choice(NAMES)
@@ -71,7 +71,7 @@ def test_history_and_order_change_no_answer_and_no_node_is_overbooked(seed):
                 capacity.allow(name)
 
         manifests = [*nodes.values(), *(pod(key, on, **s) for key, (on, s) in running.items())]
-        fresh = picture(*rng.sample(manifests, len(manifests)))
+        fresh = capacity_of(*rng.sample(manifests, len(manifests)))
         for name in avoided:
             fresh.avoid(name)
         for demand, count, _ in rng.sample(jobs, 4):
@@ -100,6 +100,6 @@ def test_on_empty_healthy_nodes_nothing_is_later(seed):
     nodes = [random_node(rng, name) for name in NAMES[:4]]
     for manifest in nodes:
         manifest["spec"]["unschedulable"] = False
-    capacity = picture(*nodes)
+    capacity = capacity_of(*nodes)
     for demand, count, _ in (random_job(rng) for _ in range(20)):
         assert judge(capacity, demand, count).fit in ("now", "never")

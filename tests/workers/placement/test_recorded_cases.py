@@ -1,15 +1,10 @@
 """Random clusters, with the answers that kube-scheduler 1.34 gave."""
 
-import json
-from pathlib import Path
-
 from broker.model.accelerator import Accelerator
+from tests.support.fit_cases import CASES
 from workers.placement.capacity import Capacity
 from workers.placement.fit import judge
 from workers.placement.requirements import requirements_of
-
-LINES = Path(__file__).with_name("fit-cases.jsonl").read_text().splitlines()
-CASES = [json.loads(line) for line in LINES]
 
 
 def demand_in(case):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.placement.builders import affinity, ask, chosen, container, node, picture, taint
+from tests.support.placement import affinity, ask, capacity_of, chosen, container, node, taint
 from workers.placement.requests import requests_of
 
 SIDECAR = {"restartPolicy": "Always"}
@@ -51,7 +51,7 @@ def test_node_affinity(operator, values, matching):
     term = {"matchExpressions": [{"key": "k", "operator": operator, "values": values}]}
     demand = ask(affinity=affinity({}, term))
     nodes = [node("three", labels={"k": "3"}), node("word", labels={"k": "x"}), node("bare")]
-    assert {name for each in nodes for name in chosen(picture(each), demand)} == matching
+    assert {name for each in nodes for name in chosen(capacity_of(each), demand)} == matching
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_node_affinity(operator, values, matching):
     ],
 )
 def test_tolerations(toleration, fits):
-    capacity = picture(node("n", taints=[taint("team", "red", "NoExecute")]))
+    capacity = capacity_of(node("n", taints=[taint("team", "red", "NoExecute")]))
     assert bool(capacity.place(ask(tolerations=[toleration]))) == fits
 
 

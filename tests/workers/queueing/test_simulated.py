@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.simulator import Context, Job, OwnerQuota, Simulation, demand_for
-from tests.placement.builders import ask, node
+from tests.support.placement import ask, node
 from workers.queueing.cycle import SchedulerConfig
 
 ONE, FOUR, EIGHT, PLAIN = (demand_for(gpus) for gpus in (1, 4, 8, 0))
@@ -131,7 +131,7 @@ def test_a_job_at_its_limit_reserves_no_nodes_but_is_not_passed_for_ever():
     east = context(8, 8, ada=OwnerQuota(max_gpus=4))
 
     def check():
-        assert not any(each.demand == FOUR for each in east.scheduler.reservations.values())
+        assert not any(each.requirements == FOUR for each in east.scheduler.reservations.values())
 
     Simulation(east).run([large, others, *stream(every=20, seconds=50)], check=check)
     assert others.started == 200

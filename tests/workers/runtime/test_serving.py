@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.contexts.access import (
+from tests.support.rbac import (
     GPU_JOB,
     allowing,
     new_namespace,

@@ -12,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 import broker
+from tests.support.checkout import ROOT
 from tests.support.requirements import require_programs
 from tests.support.waiting import eventually
 from workers.cli import sandbox as module
@@ -19,7 +20,7 @@ from workers.sandbox.errors import SandboxError
 from workers.sandbox.programs import SERVERS
 
 BROKER = [sys.executable, "-m", "broker"]
-SWEEP = Path(__file__).parents[2] / "examples" / "sweep.yaml"
+SWEEP = ROOT / "examples" / "sweep.yaml"
 
 
 @pytest.fixture

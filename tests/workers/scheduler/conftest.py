@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.placement.builders import container
 from tests.support.clusters import PODS
+from tests.support.placement import container
 from tests.support.waiting import eventually
 
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"

@@ -1,11 +1,10 @@
 """Contexts whose nodes come on demand. The test plays the autoscaler."""
 
-from pathlib import Path
-
 import yaml
 
-from tests.jobs.stories import job, no_pod_is_left, pod_of, pods_of
-from tests.placement.builders import GPU, PRODUCT, node
+from tests.support.checkout import ROOT
+from tests.support.jobs import job, no_pod_is_left, pod_of, pods_of
+from tests.support.placement import GPU, PRODUCT, node
 from tests.support.waiting import eventually
 from workers.config.settings import Settings
 
@@ -73,7 +72,7 @@ def test_shapes_bound_the_wait_and_a_timeout_frees_the_job(installation, cluster
 
 
 def test_the_manuals_shapes_are_valid():
-    page = (Path(__file__).parents[2] / "docs" / "placement.md").read_text()
+    page = (ROOT / "docs" / "placement.md").read_text()
     example = yaml.safe_load(page.partition("```yaml")[2].partition("```")[0])
     shapes = Settings.model_validate(example).kubernetes.node_shapes
     sizes = [each["status"]["allocatable"] for shape in shapes for each in shape.manifests()]

@@ -3,10 +3,10 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.jobs.stories import job
-from tests.placement.builders import pod
-from tests.placement.test_recorded_cases import CASES
 from tests.support.clusters import NODES
+from tests.support.fit_cases import CASES
+from tests.support.jobs import job
+from tests.support.placement import pod
 from tests.support.waiting import eventually
 
 

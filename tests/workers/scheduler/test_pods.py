@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.jobs.stories import job, path_of, pod_of, pods_of
-from tests.placement.builders import GPU, PRODUCT, node, taint
+from tests.support.jobs import job, path_of, pod_of, pods_of
+from tests.support.placement import GPU, PRODUCT, node, taint
 from tests.support.waiting import eventually
 
 RUNTIMES = "/apis/node.k8s.io/v1/runtimeclasses"

@@ -2,7 +2,7 @@
 
 import yaml
 
-from tests.jobs.stories import job, pod_of
+from tests.support.jobs import job, pod_of
 from tests.support.waiting import eventually
 
 NAMESPACE = "/api/v1/namespaces/tenant"

@@ -1,1 +1,0 @@
-from tests.ledger.conftest import bench  # noqa: F401

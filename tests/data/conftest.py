@@ -1,3 +1,0 @@
-from tests.policy.conftest import order
-
-__all__ = ["order"]

@@ -1,3 +1,0 @@
-from tests.ledger.conftest import bench
-
-__all__ = ["bench"]
