@@ -11,6 +11,7 @@ State = Literal[
     "submitted", "queued", "starting", "running", "succeeded", "failed", "cancelled", "rejected"
 ]
 STATES: tuple[State, ...] = get_args(State)
+ACTIVE_STATES: frozenset[State] = frozenset({"starting", "running"})
 END_STATES: frozenset[State] = frozenset({"succeeded", "failed", "cancelled", "rejected"})
 
 FitWord = Literal["now", "later", "never", "unknown"]

@@ -67,7 +67,7 @@ async def read_events(
             yield await reader.timeline(stored)
             if not follow:
                 return
-            after, seen = latest, int(stored.fields["seq"])
+            after, seen = latest, stored.seq
     async for page in event_pages(connection, after or START, follow=follow):
         events = [Event.model_validate_json(text) for text in page if (job_id or "") in text]
         if job_id:

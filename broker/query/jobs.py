@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import orjson
 
@@ -10,67 +9,18 @@ from broker.errors import BrokerError, InvalidInput, NotFound, Refused
 from broker.model.identity import ID_LENGTH, MIN_ID_PREFIX
 from broker.model.records import Event, Job, JobDetails, Obstacle
 from broker.query.inbox import Inbox
-from broker.query.obstacles import obstacles_of, place_in_line, summary, while_full
+from broker.query.obstacles import obstacles_of, place_in_line, summary, while_full, while_held
 from broker.store.connection import Connection
 from broker.store.contexts import ContextRecord, read_contexts
+from broker.store.job_record import JobRecord
 
 _PAGE = 500
-_ACTIVE = ("starting", "running")
-_PLAIN = ("state", "reason", "message", "context", "attempt", "exit_code", "priority")
-
-
-class JobRecord:
-    """A job's hash. `about` and `plan` are JSON, because each field of a hash costs memory."""
-
-    def __init__(self, job_id: str, fields: dict[str, str]) -> None:
-        self.id = job_id
-        self.fields = fields
-        self.state = fields["state"]
-        self.about: dict[str, Any] = orjson.loads(fields["about"])
-        self.plan: dict[str, Any] = orjson.loads(fields["plan"])
-        self.in_line = self.state == "queued" and "held" not in fields
-
-    def held_back(self) -> dict[str, str]:
-        """Why a queued job is in no line."""
-        if self.fields["held"] == "after":
-            count, names = int(self.fields["awaits"]), ", ".join(self.plan.get("after", ())[:5])
-            message = (
-                f"after {names}: {count} {'job has' if count == 1 else 'jobs have'} yet to succeed"
-            )
-            return {"reason": "DependencyPending", "message": message}
-        if self.fields["held"] != "backoff":
-            return {"message": f"it is held ({self.fields['held']}). A newer client can say why"}
-        last = self.attempts()[-1]
-        message = f"pausing before the next attempt. The last: {last['message'] or last['reason']}"
-        return {"reason": "Backoff", "message": message}
-
-    def values(self) -> dict[str, Any]:
-        get = self.fields.get
-        return {
-            "id": self.id,
-            **{name: self.about.get(name) for name in ("name", "owner", "key", "group")},
-            **{name: self.fields[name] for name in _PLAIN if name in self.fields},
-            "params": self.plan.get("params", {}),
-            "result": orjson.loads(get("result", "null")),
-            "queued_at": self.plan["queued_at"],
-            "started_at": get("started_at"),
-            "ended_at": get("ended_at"),
-        }
-
-    def spec(self, shared: str) -> dict[str, Any]:
-        from broker.model.batches import whole_job  # Slow to import, and lists do without.
-
-        return whole_job(orjson.loads(shared), self.about | self.plan)
-
-    def attempts(self) -> list[dict[str, Any]]:
-        attempts: list[dict[str, Any]] = orjson.loads(f"[{self.fields.get('attempts', '')}]")
-        if self.state in _ACTIVE:
-            placement = orjson.loads(self.fields["placement"])
-            attempts.append(placement | {"started_at": self.fields.get("started_at")})
-        return attempts
+_SHOWN = [name for name in Job.model_fields if name != "stale"]
 
 
 class JobReader:
+    """Reads jobs from the ledger, or from the launch commands that no worker has taken yet."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._keys = connection.keys
@@ -97,20 +47,20 @@ class JobReader:
 
     async def stored(self, ids: Sequence[str]) -> list[JobRecord]:
         hashes = await self._connection.many(("HGETALL", self._keys.job(each)) for each in ids)
-        return [JobRecord(id, fields) for id, fields in zip(ids, hashes, strict=True) if fields]
+        return [JobRecord.parse(id, each) for id, each in zip(ids, hashes, strict=True) if each]
 
     async def present(self, stored: Sequence[JobRecord]) -> list[Job]:
         """Adds what is worked out on reading: why a job waits, and whether it is stale."""
-        live = any(job.state == "queued" or job.state in _ACTIVE for job in stored)
+        live = any(job.state == "queued" or job.active for job in stored)
         contexts = await read_contexts(self._connection) if live else {}
-        lines = {job.plan["line"] for job in stored if job.in_line}
+        lines = {job.line for job in stored if job.in_line}
         causes = {line: summary(found) for line, found in await self._obstacles(lines, contexts)}
         jobs = []
         for job in stored:
-            values = job.values()
+            values = {name: getattr(job, name) for name in _SHOWN}
             if job.state == "queued":
-                values |= causes[job.plan["line"]] if job.in_line else job.held_back()
-            elif job.state in _ACTIVE:
+                values |= causes[job.line] if job.in_line else while_held(job)
+            elif job.active:
                 context = contexts.get(values["context"])
                 values["stale"] = context is None or not context.ready
                 values |= while_full([context] if context else [])
@@ -126,28 +76,26 @@ class JobReader:
             cause = while_full((await read_contexts(self._connection)).values())
             return JobDetails(**dict(waiting.job()) | cause, spec=waiting.entry.as_dict())
         [stored], [job] = found, await self.present(found)
-        shared = await self._connection.one("HGET", self._keys.specs, stored.plan["spec"])
+        shared = await self._connection.one("HGET", self._keys.specs, stored.spec_id)
         obstacles: list[Obstacle] = []
         place = None
         if stored.in_line:
             contexts = await read_contexts(self._connection)
-            [(_, obstacles)] = await self._obstacles([stored.plan["line"]], contexts)
-            place = await place_in_line(
-                self._connection, job_id, stored.plan["line"], stored.plan["order"]
-            )
+            [(_, obstacles)] = await self._obstacles([stored.line], contexts)
+            place = await place_in_line(self._connection, stored)
         return JobDetails(
             **dict(job),
-            spec=stored.spec(shared or "{}"),
-            attempts=stored.attempts(),
+            spec=stored.spec(orjson.loads(shared or "{}")),
+            attempts=[dict(each) for each in stored.attempts],
             timeline=await self.timeline(stored),
             obstacles=obstacles,
             place=place,
-            endpoints=orjson.loads(stored.fields.get("endpoints", "[]")),
+            endpoints=stored.endpoints,
         )
 
     async def timeline(self, job: JobRecord) -> list[Event]:
         """Those of its events that are retained."""
-        ids = job.fields["events"].split()
+        ids = job.event_ids
         entries = await self._connection.many(("XRANGE", self._keys.events, id, id) for id in ids)
         return [Event.model_validate_json(each[0][1]["event"]) for each in entries if each]
 

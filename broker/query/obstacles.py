@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 import orjson
 
 from broker.model.problems import suggestion
+from broker.model.reasons import Reason
 from broker.model.records import Obstacle
 from broker.store.connection import Connection
 from broker.store.contexts import ContextRecord
+from broker.store.job_record import JobRecord
+from broker.store.keys import ORDER_DIGITS
 
 _MOST_HOPEFUL_FIRST = ("now", "later", "unknown", "never")
-_ORDER_DIGITS = 12  # as in the reply_id of lib/jobs.lua
 
 
 def obstacles_of(
@@ -21,34 +23,47 @@ def obstacles_of(
     return sorted(found, key=lambda each: _MOST_HOPEFUL_FIRST.index(each.fit))
 
 
-async def place_in_line(connection: Connection, job_id: str, line: str, order: int) -> int | None:
+async def place_in_line(connection: Connection, job: JobRecord) -> int | None:
     """1 is next. None if the job is not in its line."""
-    reply_id = f"{order:0{_ORDER_DIGITS}}{job_id}"
-    ahead = await connection.one("ZRANK", connection.keys.line(line), reply_id)
+    sort_key = f"{job.order:0{ORDER_DIGITS}}{job.id}"
+    ahead = await connection.one("ZRANK", connection.keys.line(job.line), sort_key)
     return None if ahead is None else int(ahead) + 1
 
 
 def summary(obstacles: Sequence[Obstacle]) -> dict[str, str]:
     if not obstacles:
-        return {"reason": "WorkerDown", "message": "no worker has registered a context"}
+        return {"reason": Reason.WORKER_DOWN, "message": "no worker has registered a context"}
     message = "; ".join(f"{each.context}: {each.message}" for each in obstacles)
     return {"reason": obstacles[0].reason, "message": message}
+
+
+def while_held(job: JobRecord) -> dict[str, str]:
+    """The reason and message of a queued job that is in no line."""
+    if job.held == "after":
+        names, verb = ", ".join(job.after[:5]), "job has" if job.awaits == 1 else "jobs have"
+        message = f"after {names}: {job.awaits} {verb} yet to succeed"
+        return {"reason": Reason.DEPENDENCY_PENDING, "message": message}
+    if job.held == "backoff":
+        last = job.attempts[-1]
+        message = f"pausing before the next attempt. The last: {last.message or last.reason}"
+        return {"reason": Reason.BACKOFF, "message": message}
+    return {"message": f"it is held ({job.held}). A newer client can say why"}
 
 
 def while_full(contexts: Iterable[ContextRecord]) -> dict[str, str]:
     """The reason and message of a job that nothing moves on because Redis is full, if it is."""
     full = next((each for each in contexts if each.redis_full), None)
-    return {"reason": "RedisFull", "message": full.message} if full else {}
+    return {"reason": Reason.REDIS_FULL, "message": full.message} if full else {}
 
 
 def unavailable(name: str, contexts: Mapping[str, ContextRecord]) -> Obstacle:
     """For a context that is not ready, or not known at all."""
     if context := contexts.get(name):
-        reason = "WorkerDown" if context.lease is None else "ContextNotReady"
-        reason = "RedisFull" if context.redis_full else reason
+        reason = Reason.WORKER_DOWN if context.lease is None else Reason.CONTEXT_NOT_READY
+        reason = Reason.REDIS_FULL if context.redis_full else reason
         return Obstacle(context=name, fit="unknown", reason=reason, message=context.message)
     message = f"no worker has registered this context{suggestion(name, contexts)}"
-    return Obstacle(context=name, fit="unknown", reason="UnknownContext", message=message)
+    return Obstacle(context=name, fit="unknown", reason=Reason.UNKNOWN_CONTEXT, message=message)
 
 
 def while_drained(context: ContextRecord, said: Mapping[str, object]) -> Obstacle | None:
@@ -56,7 +71,7 @@ def while_drained(context: ContextRecord, said: Mapping[str, object]) -> Obstacl
     if not context.drained or said.get("fit") == "never":
         return None
     message = "it has been drained"
-    return Obstacle(context=context.name, fit="later", reason="Drained", message=message)
+    return Obstacle(context=context.name, fit="later", reason=Reason.DRAINED, message=message)
 
 
 def _obstacle(name: str, verdict: str | None, contexts: Mapping[str, ContextRecord]) -> Obstacle:
@@ -67,5 +82,7 @@ def _obstacle(name: str, verdict: str | None, contexts: Mapping[str, ContextReco
     if drained := while_drained(context, said):
         return drained
     if said.get("lease") != context.lease:
-        return Obstacle(context=name, fit="unknown", reason="InLine", message="waiting its turn")
+        return Obstacle(
+            context=name, fit="unknown", reason=Reason.IN_LINE, message="waiting its turn"
+        )
     return Obstacle.model_validate(said | {"context": name})

@@ -1,12 +1,12 @@
 """Reading the tails that workers save of ended pods' logs."""
 
 import asyncio
-from typing import Any
 
 from broker.errors import NotFound
 from broker.model.logs import Tail
-from broker.query.jobs import JobReader, JobRecord
+from broker.query.jobs import JobReader
 from broker.store.connection import Connection
+from broker.store.job_record import AttemptRecord, JobRecord
 from broker.store.signing_key import KeyFile
 
 # An attempt's end is recorded first, so that a slow kubelet holds up no launch.
@@ -22,19 +22,19 @@ class Tails:
         self._owner = owner
         self._key_file = key_file
 
-    async def attempt(self, job_id: str, number: int) -> dict[str, Any]:
+    async def attempt(self, job_id: str, number: int) -> AttemptRecord:
         for job in await self._reader.stored([job_id]):
-            for record in job.attempts():
-                if record["attempt"] == number:
+            for record in job.attempts:
+                if record.attempt == number:
                     return record
         raise NotFound(f"Job {job_id} has no attempt {number}.")
 
-    async def read(self, job_id: str, attempt: dict[str, Any], rank: int) -> Tail:
+    async def read(self, job_id: str, attempt: AttemptRecord, rank: int) -> Tail:
         """`attempt` is the record of one that has ended."""
-        if rank not in attempt.get("logged", ()):
-            why = "was given up" if attempt["outcome"] == "abandoned" else "ran nothing"
+        if rank not in attempt.logged:
+            why = "was given up" if attempt.outcome == "abandoned" else "ran nothing"
             return Tail(problem=f"There is no log: the attempt {why}.")
-        read = ("HGET", self._connection.keys.logs(job_id), f"{attempt['attempt']}:{rank}")
+        read = ("HGET", self._connection.keys.logs(job_id), f"{attempt.attempt}:{rank}")
         pause = 0.01
         counted = False
         while True:
@@ -46,12 +46,11 @@ class Tails:
             # It may have come just now, so it is looked for once more.
             if counted := all(map(_has_saved_all, await self._reader.stored([job_id]))):
                 continue
-            if now > attempt["ended_at"] + _SAVING_SECONDS:
+            if now > (attempt.ended_at or 0) + _SAVING_SECONDS:
                 return Tail(problem="No worker has saved the log yet, or it is no longer kept.")
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.5)
 
 
 def _has_saved_all(job: JobRecord) -> bool:
-    due = sum(len(each.get("logged", ())) for each in job.attempts())
-    return int(job.fields.get("tails", 0)) >= due
+    return job.saved_logs >= sum(len(each.logged) for each in job.attempts)

@@ -112,7 +112,7 @@ class LogReader:
         """Of the rank that ended the last attempt. Nothing, for one who may not read them."""
         record = await self._tails.attempt(job.id, job.attempt)
         try:
-            saved = await self._tails.read(job.id, record, record.get("rank") or 0)
+            saved = await self._tails.read(job.id, record, record.rank or 0)
         except (Refused, InvalidInput):
             return []
         return [text for _, text in saved.lines[-_LAST_LINES:]]
@@ -130,7 +130,7 @@ class LogReader:
     async def _reading(
         self, job_id: str, attempt: int, rank: int | None, follow: bool, tail: int | None
     ) -> _Reading:
-        size = len((await self._tails.attempt(job_id, attempt))["devices"])
+        size = len((await self._tails.attempt(job_id, attempt)).devices)
         if rank is not None and rank >= size:
             raise NotFound(f"Job {job_id} has no rank {rank}. Its last is {size - 1}.")
         ranks = range(size) if rank is None else [rank]

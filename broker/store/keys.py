@@ -8,6 +8,8 @@ FORMAT = 1
 
 ARQ_PAYLOAD = "arq:job:"
 ID_BUCKET_LENGTH = 3
+ORDER_DIGITS = 12
+"""A member of a line is the job's order in this many digits, and then its id."""
 URGENT = 1
 """The queue score of commands that must take effect before any more jobs start."""
 

@@ -6,9 +6,10 @@ from collections.abc import Collection, Sequence
 from broker.model.dependencies import Named, Names
 from broker.model.identity import is_job_id
 from broker.model.records import Job
-from broker.query.jobs import JobReader, JobRecord
+from broker.query.jobs import JobReader
 from broker.query.listing import Listing, Selector
 from broker.store.connection import Connection
+from broker.store.job_record import JobRecord
 
 # As long as a worker waits for the rest of a submission: ABSENT_SECONDS in lib/jobs.lua.
 _MAX_SUBMISSION_SECONDS = 120
@@ -31,43 +32,43 @@ class NamedJobs:
         self._retried = retried
         self._connection = connection
         self._reader = reader
-        self._wanted = {name for job in dependents for name in job.plan["after"]}
+        self._wanted = {name for job in dependents for name in job.after}
         self._by_owner: dict[str, Names] = {}
         self._jobs: dict[str, Job] = {}
         self._waiting_for: dict[str, set[str]] = {}
 
     async def of(self, job: JobRecord) -> tuple[list[str], list[str]]:
         """The ids of the jobs that it named, and of others that it may have named."""
-        if "after_ids" in job.fields:
-            return job.fields["after_ids"].split(), []
-        ids = [entry for entry in job.plan["after"] if is_job_id(entry)]
+        if job.dependency_ids is not None:
+            return job.dependency_ids, []
+        ids = [entry for entry in job.after if is_job_id(entry)]
         sure, possible = [], []
-        for name in job.plan["after"]:
+        for name in job.after:
             if name not in ids:
                 certain, others = await self._search(job, name)
                 sure += certain
                 possible += others
         if sure or possible:
             # The job whose failure cancelled it, wherever that came from.
-            ids += re.findall("^it was to run after job ([0-9a-f]+)", job.fields.get("message", ""))
+            ids += re.findall("^it was to run after job ([0-9a-f]+)", job.message or "")
         return ids + sure, possible
 
     async def _search(self, job: JobRecord, name: str) -> tuple[list[str], list[str]]:
-        names = await self._names(job.about["owner"])
-        found = [self._jobs[each] for each in names.matching(name, job.plan.get("params", {}))]
+        names = await self._names(job.owner)
+        found = [self._jobs[each] for each in names.matching(name, job.params)]
         found = [each for each in found if each.id != job.id]
-        near = [each for each in found if each.group == job.about.get("group")] or found
+        near = [each for each in found if each.group == job.group] or found
         ended = [each for each in near if each.ended]
         possible = [each.id for each in ended] + [e.id for e in found if e.id in self._retried]
-        if "attempt" in job.fields:
+        if job.attempt:
             # It started, so all that it named had succeeded. They may have been retried since.
             return [], possible
-        if job.fields["seq"] == "1":
+        if job.seq == 1:
             # It ended on arrival, so it never waited for anything.
             unended = [each.id for each in near if not each.ended]
         else:
             unended = [each.id for each in found if job.id in self._waiting_for.get(each.id, ())]
-        arrived = job.plan["queued_at"]
+        arrived = job.queued_at
         together = [
             each.id
             for each in ended

@@ -8,6 +8,7 @@ from broker.model.commands import MAX_SPECS_PER_QUERY, Function
 from broker.model.identity import digest
 from broker.model.job import JobSpec, shape_fields
 from broker.model.options import contexts_of
+from broker.model.reasons import Reason
 from broker.model.records import Fit, Rendering
 from broker.query.obstacles import unavailable, while_drained
 from broker.store.connection import Connection
@@ -15,7 +16,11 @@ from broker.store.contexts import ContextRecord, read_contexts
 from broker.submit.outbox import Outbox
 from broker.types import Json
 
-_NO_ANSWER = {"fit": "unknown", "reason": "WorkerDown", "message": "its worker did not answer"}
+_NO_ANSWER = {
+    "fit": "unknown",
+    "reason": Reason.WORKER_DOWN,
+    "message": "its worker did not answer",
+}
 
 
 class Previewer:

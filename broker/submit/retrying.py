@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import orjson
 
 from broker.errors import Refused
-from broker.model.batches import whole_job
 from broker.model.dependencies import MAX_AFTER_ENTRIES, MAX_DEPENDENCIES
 from broker.model.identity import keyed_id
 from broker.model.job import JobSpec
 from broker.model.records import END_STATES, Job
-from broker.query.jobs import JobReader, JobRecord
+from broker.query.jobs import JobReader
 from broker.store.connection import Connection
+from broker.store.job_record import JobRecord
 from broker.submit.named_jobs import NamedJobs
 from broker.types import Json
 
@@ -47,9 +47,7 @@ class Retries:
                 specs[job.id] = await self._spec(job)
                 if specs[job.id].pop("after", None):
                     dependents.append(job)
-        retry_ids = {
-            job.id: _retry_id(self._owner, job.id, job.plan.get("params", {})) for job in dependents
-        }
+        retry_ids = {job.id: _retry_id(self._owner, job.id, job.params) for job in dependents}
         await self._load(retry_ids.values())
         fresh = [job for job in dependents if not self._jobs[retry_ids[job.id]]]
         awaited = await self._awaited(fresh, specs.keys())
@@ -133,7 +131,7 @@ class Retries:
         return ended.values()
 
     async def _spec(self, job: JobRecord) -> Json:
-        if (name := job.plan["spec"]) not in self._shared:
+        if (name := job.spec_id) not in self._shared:
             text = await self._connection.one("HGET", self._connection.keys.specs, name)
             if text is None:
                 raise Refused("A job's spec is no longer retained. Nothing was retried.")
@@ -150,4 +148,4 @@ class Retries:
                 f"Job {job.id} uses {', '.join(unknown)}, which this client does not know. "
                 "Upgrade kube-broker. Nothing was retried."
             )
-        return whole_job(shared, job.about | job.plan) | {"key": _retry_key(job.id)}
+        return job.spec(shared) | {"key": _retry_key(job.id)}

@@ -15,12 +15,12 @@ from tests.support.backend import Backend
 from workers.config.context import ContextConfig, ContextSettings
 from workers.config.settings import Settings
 from workers.intake.arq_queue import Postponed, entry_of
+from workers.intake.shared_queue import shared_dispatcher
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused
 from workers.placement.capacity import Capacity
 from workers.placement.placing import ClusterState, place_job
-from workers.runtime.shared_tasks import shared_dispatcher
 from workers.sandbox.nodes import node_manifest
 from workers.scheduler.lines import shape_of
 

@@ -12,6 +12,7 @@ from broker.store.keys import ARQ_PAYLOAD, Keys
 from tests.support.waiting import eventually_async
 from workers.config.settings import Settings
 from workers.intake.arq_queue import QueueWorker
+from workers.intake.shared_queue import shared_dispatcher
 from workers.ledger.attempts import AttemptLedger, PlacementRecord
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.jobs import JobLedger
@@ -20,7 +21,6 @@ from workers.ledger.lines import LineLedger
 from workers.ledger.scripts import Scripts
 from workers.outcomes.next_state import settlement_of
 from workers.outcomes.outcome import Outcome
-from workers.runtime.shared_tasks import shared_dispatcher
 from workers.wakeups import Wakeup
 
 ANYWHERE = PlacementRecord(0, ["node-1"], [None])

@@ -203,7 +203,7 @@ class AcceleratorRequest(NamedTuple):
 
 @lru_cache(maxsize=16384)
 def preference(accelerator: AcceleratorRequest, offer: AcceleratorOffer) -> int | None:
-    """None if the offer is not what is wished for; otherwise lower is better."""
+    """None if the offer is not what is asked for; otherwise lower is better."""
     if offer.multi_host or accelerator.vendor not in (None, offer.vendor):
         return None
     if accelerator.memory_gb is not None:

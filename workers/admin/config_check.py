@@ -13,7 +13,7 @@ from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused
 from workers.manifests.ports import exposing
-from workers.manifests.structure import Misshapen, check_structure
+from workers.manifests.structure import WrongType, check_structure
 from workers.manifests.templating import BrokenTemplate
 
 
@@ -48,7 +48,7 @@ def _problem_in(settings: Settings, context: str) -> Problem | None:
     for place, pod_config in layers:
         try:
             check_structure(pod_config)
-        except Misshapen as error:
+        except WrongType as error:
             return Problem((*place, "pod_config", *error.path), error.message)
     # A context may complete what the file began, so only the whole has to be a pod.
     if refusal := _refusal(replace(config, overlays=shared.overlays_of(context))):

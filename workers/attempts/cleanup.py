@@ -5,6 +5,7 @@ from collections.abc import Coroutine, Sequence
 
 import structlog
 
+from broker.model.reasons import Reason
 from workers.attempts.deps import AttemptDeps
 from workers.ledger.contexts import ContextLedger
 from workers.outcomes.pod_status import PodView
@@ -14,6 +15,8 @@ _log = structlog.get_logger()
 
 
 class PodCleaner:
+    """Saves the logs of ended attempts' pods, deletes the pods, and removes their finalizer."""
+
     def __init__(
         self, deps: AttemptDeps, contexts: ContextLedger, tasks: asyncio.TaskGroup
     ) -> None:
@@ -23,19 +26,19 @@ class PodCleaner:
         self._taken: set[str] = set()
         self._unknown: set[str] = set()
 
-    def clear_up(self, source: LogSource, pods: Sequence[PodView], fence: float) -> None:
+    def clean_up(self, source: LogSource, pods: Sequence[PodView], fence: float) -> None:
         """After an attempt. Its pods' names stay taken for `fence` seconds."""
         self._taken.update(pod.uid for pod in pods if not pod.gone)
-        self._start(self._clear_up(source, pods, fence))
+        self._start(self._clean_up(source, pods, fence))
 
-    def found(self, pod: PodView) -> None:
+    def on_stray_pod(self, pod: PodView) -> None:
         """A pod with no attempt here: left by a worker that died, or by a stale create."""
         if pod.gone:
             self._taken.discard(pod.uid)
             self._unknown.discard(pod.uid)
         elif pod.uid not in self._taken:
             self._taken.add(pod.uid)
-            self._start(self._look_into(pod))
+            self._start(self._investigate(pod))
         elif pod.uid in self._unknown and pod.deleting:
             # Someone has deleted it, and there is no record to put its outcome in.
             self._unknown.discard(pod.uid)
@@ -45,23 +48,25 @@ class PodCleaner:
         try:
             self._tasks.create_task(work)
         except RuntimeError:
-            # The term is ending, and the watch that calls us outlives it. The next term sweeps.
+            # The lease is lost, and the watch that calls us outlives it. The next leader cleans.
             work.close()
 
-    async def _look_into(self, pod: PodView) -> None:
+    async def _investigate(self, pod: PodView) -> None:
         ledger = self._deps.ledger
-        standing = await ledger.standing(pod.job_id, pod.attempt)
-        if standing == "over":
+        liveness = await ledger.liveness(pod.job_id, pod.attempt)
+        if liveness == "over":
             await self._deps.log_saver.save_left_over(pod)
             await self._remove(pod, await ledger.fence_left(pod.job_id, pod.attempt))
-        elif standing == "unknown":
+        elif liveness == "unknown":
             message = f"pod {pod.name} carries our labels, but Redis has no record of its attempt"
             _log.warning("unknown pod left alone", pod=pod.name)
-            await self._contexts.note("context.unknown_pod", reason="UnknownPod", message=message)
+            await self._contexts.publish_event(
+                "context.unknown_pod", reason=Reason.UNKNOWN_POD, message=message
+            )
             self._unknown.add(pod.uid)
-            self.found(self._deps.cache.pods.get(pod.name) or pod.vanished())
+            self.on_stray_pod(self._deps.cache.pods.get(pod.name) or pod.vanished())
 
-    async def _clear_up(self, source: LogSource, pods: Sequence[PodView], fence: float) -> None:
+    async def _clean_up(self, source: LogSource, pods: Sequence[PodView], fence: float) -> None:
         log_saver = self._deps.log_saver
         await asyncio.gather(*(log_saver.save(source, pod) for pod in pods))
         log_saver.unregister(source)
@@ -75,7 +80,7 @@ class PodCleaner:
         # No kubelet is there to say that it has stopped.
         orphaned = pod.node is not None and self._deps.cache.node_state(pod.node) != "ready"
         if orphaned or not pod.deleting:
-            await calls.delete(pod, force=orphaned)
+            await calls.delete(pod, grace=0 if orphaned else None)
         if pod.finalized:
             await asyncio.sleep(fence)
             await calls.remove_finalizer(pod)

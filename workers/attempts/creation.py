@@ -1,103 +1,108 @@
 """Creating an attempt's pods so that each exists once, whoever else is trying to."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
+from broker.model.reasons import Reason
 from broker.types import Json
 from workers.attempts.deps import AttemptDeps
-from workers.backoff import Backoff
+from workers.attempts.pods import AttemptPods
+from workers.attempts.reporting import ProgressReporter
+from workers.backoff import retry
 from workers.kube.errors import KubeError
 from workers.ledger.attempts import PlacementRecord
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod, placeholder_pod
 from workers.manifests.policy import PodRefused
-from workers.outcomes.avoidance import Avoidance, prefer_other_nodes
-from workers.outcomes.outcome import CANCELLED, Outcome
-from workers.outcomes.pod_status import PodView
+from workers.outcomes.avoidance import prefer_other_nodes
+from workers.outcomes.outcome import Outcome, StopRequest
 
 
-class Creating(Protocol):
-    """The attempt, which goes on hearing of pods and cancels meanwhile."""
+class _Attempt(Protocol):
+    """The attempt, which goes on hearing of pods and stop requests meanwhile."""
 
-    pods: dict[str, PodView]
-    cancelled: bool
+    pods: AttemptPods
     placement: PlacementRecord
-    avoidance: Avoidance
+    stop_request: StopRequest | None
 
 
-class Creation:
-    """It is `in_doubt` once some create may have got through unseen, or may yet arrive.
+class PodCreation:
+    """Creates one attempt's owned objects and then its pods.
 
-    From then on every name must be taken, even if the pods are no longer wanted.
+    It is in doubt once some request to create may have got through unseen, or may yet arrive. From
+    then on every pod's name must be taken, even if the pods are no longer wanted.
     """
 
     def __init__(
         self,
         deps: AttemptDeps,
-        attempt: Creating,
-        tell: Callable[[str, str], Awaitable[None]],
+        attempt: _Attempt,
+        progress: ProgressReporter,
+        avoided_nodes: Sequence[str],
         *,
         inherited: bool,
     ) -> None:
         self._deps = deps
         self._attempt = attempt
-        self._tell = tell
+        self._progress = progress
+        self._avoided_nodes = avoided_nodes
         self._inherited = inherited
         self._in_doubt = False
 
-    async def run(self, rank_inputs: Sequence[PodInputs]) -> Outcome | None:
+    async def run(self, ranks: Sequence[PodInputs]) -> StopRequest | None:
         """None if every pod exists."""
         if self._inherited:
-            await self._doubt(rank_inputs[0])
-        outcome = await self._create_owned_objects(rank_inputs[0])
-        for inputs in rank_inputs:
-            refusal = await self._create(inputs, abandoned=outcome is not None)
-            outcome = outcome or refusal
-        if outcome is None:
-            self._deps.owned_objects.tie_to(self._attempt.pods[rank_inputs[0].pod_name])
-        return outcome
+            await self._doubt(ranks[0])
+        failure = await self._create_owned_objects(ranks[0])
+        for inputs in ranks:
+            failure = await self._create_pod(inputs, failure) or failure
+        if failure is None and (first := self._attempt.pods.of_rank(0)):
+            self._deps.owned_objects.tie_to(first)
+        return failure
 
-    async def _create_owned_objects(self, inputs: PodInputs) -> Outcome | None:
-        async def trouble(message: str) -> bool:
-            await self._doubt(inputs)
-            await self._tell("CreateFailed", message)
-            return not self._attempt.cancelled
+    async def _create_owned_objects(self, inputs: PodInputs) -> StopRequest | None:
+        async def on_doubt(message: str) -> StopRequest | None:
+            await self._doubt(inputs, message)
+            return self._attempt.stop_request
 
         # If there is a pod, they were made before it.
-        if self._attempt.pods or self._attempt.cancelled:
+        if any(self._attempt.pods) or self._attempt.stop_request:
             return None
-        return await self._deps.owned_objects.create(inputs, trouble, in_doubt=self._in_doubt)
+        return await self._deps.owned_objects.create(inputs, on_doubt, in_doubt=self._in_doubt)
 
-    async def _create(self, inputs: PodInputs, *, abandoned: bool) -> Outcome | None:
-        pods, calls, backoff = self._attempt.pods, self._deps.calls, Backoff()
-        while inputs.pod_name not in pods:
-            unwanted = abandoned or self._attempt.cancelled
-            if unwanted and not self._in_doubt:
-                return CANCELLED
-            try:
-                answer = await calls.create(
-                    placeholder_pod(inputs) if unwanted else self._pod(inputs)
-                )
-            except PodRefused as refusal:
-                answer = Outcome("failed", refusal.reason, str(refusal))
-            except KubeError as error:
-                await self._doubt(inputs)
-                await self._tell("CreateFailed", f"cannot create the pod yet: {error}")
-                await backoff.sleep()
-                continue
-            if isinstance(answer, Outcome):
-                # An earlier try may have got through, and be the very pod that fills the quota.
-                found = await calls.look_up(inputs.pod_name) if self._in_doubt else None
-                if found is None:
-                    return CANCELLED if unwanted else answer
-                answer = found
-            pods.setdefault(inputs.pod_name, answer)
+    async def _create_pod(
+        self, inputs: PodInputs, failure: StopRequest | None
+    ) -> StopRequest | None:
+        return await retry(
+            lambda: self._try_pod(inputs, failure or self._attempt.stop_request),
+            lambda error: self._doubt(inputs, f"cannot create the pod yet: {error}"),
+            errors=KubeError,
+        )
+
+    async def _try_pod(self, inputs: PodInputs, unwanted: StopRequest | None) -> StopRequest | None:
+        pods, calls = self._attempt.pods, self._deps.calls
+        if pods.of_rank(inputs.rank):
+            return None
+        if unwanted and not self._in_doubt:
+            return unwanted
+        try:
+            answer = await calls.create(placeholder_pod(inputs) if unwanted else self._pod(inputs))
+        except PodRefused as refusal:
+            answer = Outcome("failed", refusal.reason, str(refusal))
+        if isinstance(answer, Outcome):
+            # An earlier try may have got through, and be the very pod that fills the quota.
+            if not (self._in_doubt and (found := await calls.look_up(inputs.pod_name))):
+                return unwanted or StopRequest(answer)
+            answer = found
+        pods.add(answer)
         return None
 
-    async def _doubt(self, inputs: PodInputs) -> None:
+    async def _doubt(self, inputs: PodInputs, message: str = "") -> None:
         if not self._in_doubt:
             self._in_doubt = True
             await self._deps.ledger.fence(inputs.job_id, inputs.attempt)
+        if message:
+            await self._progress.say(Reason.CREATE_FAILED, message)
 
     def _pod(self, inputs: PodInputs) -> Json:
         placement = self._attempt.placement
@@ -105,5 +110,5 @@ class Creation:
         device = placement.devices[inputs.rank]
         pod = final_pod(inputs, device, node, nvidia_runtime=self._deps.nvidia_runtime)
         if node is None:
-            prefer_other_nodes(pod, self._attempt.avoidance.nodes)
+            prefer_other_nodes(pod, self._avoided_nodes)
         return pod

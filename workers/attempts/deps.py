@@ -1,9 +1,10 @@
-"""What all of a context's attempts work with."""
+"""The services that all of a context's attempts use."""
 
 from dataclasses import dataclass
 
 from workers.attempts.owned_objects import OwnedObjects
 from workers.attempts.upload_copy import UploadCopier
+from workers.clock import Clock
 from workers.cluster.cache import ClusterCache
 from workers.cluster.pod_calls import PodCalls
 from workers.config.context import ContextConfig
@@ -13,7 +14,10 @@ from workers.logs.saver import LogSaver
 
 @dataclass(frozen=True)
 class AttemptDeps:
+    """What an attempt is given from outside. Only this package uses it."""
+
     config: ContextConfig
+    clock: Clock
     cache: ClusterCache
     calls: PodCalls
     ledger: AttemptLedger

@@ -1,51 +1,52 @@
-"""A context's attempts, each in a task of its own."""
+"""Running a context's attempts, each in a task of its own."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NoReturn
 
-from broker.query.jobs import JobRecord
+from broker.store.job_record import JobRecord
 from broker.store.secret_refs import SecretRef
 from workers.attempts.cleanup import PodCleaner
 from workers.attempts.deps import AttemptDeps
-from workers.attempts.runner import AttemptRunner
+from workers.attempts.runner import AttemptEnd, AttemptRunner
+from workers.ledger.attempts import AttemptId
 from workers.ledger.contexts import ContextLedger
-from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import PodView
 from workers.outcomes.progress import PodEvent
-from workers.wakeups import Wakeup
+from workers.secrets.records import SecretRecords
+from workers.wakeups import Signal, Wakeup
 
-_CANCEL_POLL_SECONDS = 5.0
+_STOP_POLL_SECONDS = 5.0
 
 
 class AttemptManager:
-    """`changed` is called when an attempt has created its pods, got its nodes, or ended."""
+    """Starts attempts, and routes pods, events and stop requests to them."""
 
     def __init__(
-        self,
-        deps: AttemptDeps,
-        contexts: ContextLedger,
-        tasks: asyncio.TaskGroup,
-        changed: Callable[[AttemptRunner, Outcome | None], None],
+        self, deps: AttemptDeps, contexts: ContextLedger, tasks: asyncio.TaskGroup
     ) -> None:
         self.creating: set[AttemptRunner] = set()
-        self.unpinned: set[AttemptRunner] = set()
-        """Unpinned, and still without a node."""
+        self.awaiting_nodes: set[AttemptRunner] = set()
+        """Those whose unpinned pods do not all have a node yet."""
+        self.progressed = Signal[[]]()
+        """An attempt has left `creating` or `awaiting_nodes`."""
+        self.ended = Signal[[AttemptRunner, AttemptEnd]]()
         self._deps = deps
-        self._contexts = contexts
         self._tasks = tasks
-        self._changed = changed
-        self._attempts: dict[tuple[str, int], AttemptRunner] = {}
+        self._attempts: dict[AttemptId, AttemptRunner] = {}
         self._by_pod: dict[str, AttemptRunner] = {}
         self._cleaner = PodCleaner(deps, contexts, tasks)
-        self._to_stop: set[tuple[str, int]] = set()
+        self._stopping: dict[AttemptId, JobRecord] = {}
 
-    async def inherit(self) -> list[AttemptRunner]:
-        """The attempts that earlier leases left. They are not started yet."""
+    async def inherit(self, records: SecretRecords) -> None:
+        """Takes over the attempts and pods that earlier leaders left."""
         jobs = await self._deps.ledger.active()
-        specs = {job.plan["line"]: job.plan["spec"] for job in jobs}
-        secrets = {line: (await self._contexts.secrets_for(s))[0] for line, s in specs.items()}
-        return [self.start(job, secrets[job.plan["line"]], inherited=True) for job in jobs]
+        specs = {job.line: job.spec_id for job in jobs}
+        secrets = {line: (await records.secrets_for(spec))[0] for line, spec in specs.items()}
+        for job in jobs:
+            self.start(job, secrets[job.line], inherited=True)
+        for pod in list(self._deps.cache.pods.values()):
+            self.on_pod(pod)
 
     def find(self, job_id: str, number: int) -> AttemptRunner | None:
         return self._attempts.get((job_id, number))
@@ -53,56 +54,60 @@ class AttemptManager:
     def start(
         self, job: JobRecord, secrets: Sequence[SecretRef], *, inherited: bool = False
     ) -> AttemptRunner:
+        # A stop request can be read before the answer to the job's claim is.
+        job = self._stopping.get((job.id, job.attempt), job)
         attempt = AttemptRunner(self._deps, job, secrets, inherited=inherited)
-        self._attempts[job.id, attempt.number] = attempt
-        self._by_pod |= dict.fromkeys(attempt.names, attempt)
+        self._attempts[job.id, job.attempt] = attempt
+        self._by_pod |= dict.fromkeys(attempt.pods.names, attempt)
         self.creating.add(attempt)
-        if not attempt.placement.nodes and attempt.pending:
-            self.unpinned.add(attempt)
-        if (job.id, attempt.number) in self._to_stop:
-            attempt.cancel()
-        self._tasks.create_task(self._see_through(attempt))
+        if not attempt.placement.nodes and attempt.pods.pending:
+            self.awaiting_nodes.add(attempt)
+        self._tasks.create_task(self._run(attempt))
         return attempt
 
-    def pod_changed(self, pod: PodView) -> None:
+    def on_pod(self, pod: PodView) -> None:
         if attempt := self._by_pod.get(pod.name):
-            attempt.see(pod)
-            if attempt in self.unpinned and not attempt.pending:
-                self.unpinned.remove(attempt)
-                self._changed(attempt, None)
+            attempt.pods.on_pod(pod)
+            if attempt in self.awaiting_nodes and not attempt.pods.pending:
+                self.awaiting_nodes.remove(attempt)
+                self.progressed()
         else:
-            self._cleaner.found(pod)
+            self._cleaner.on_stray_pod(pod)
 
-    def kubernetes_said(self, pod: str, event: PodEvent) -> None:
+    def on_event(self, pod: str, event: PodEvent) -> None:
         if attempt := self._by_pod.get(pod):
-            attempt.hear(pod, event)
+            attempt.on_event(pod, event)
 
-    def look_again(self) -> None:
-        """After a change of nodes, or of the cache's health."""
+    def on_nodes_changed(self) -> None:
         for attempt in self._attempts.values():
-            attempt.wakeup.notify()
+            attempt.pods.wakeup.notify()
 
-    async def obey_cancels(self, wakeup: Wakeup) -> NoReturn:
+    async def follow_stop_requests(self, wakeup: Wakeup) -> NoReturn:
         ledger = self._deps.ledger
         while True:
-            self._to_stop = await ledger.stopping()
-            for each in self._to_stop:
-                if each in self._attempts:
-                    self._attempts[each].cancel()
-                elif await ledger.standing(*each) != "live":
-                    await ledger.stopped(*each)
-            await wakeup.wait(_CANCEL_POLL_SECONDS)
+            wanted = await ledger.stopping()
+            self._stopping = {each: self._stopping[each] for each in wanted & self._stopping.keys()}
+            new = wanted - self._stopping.keys()
+            for job in await ledger.jobs({job_id for job_id, _ in new}):
+                if job.active and (job.id, job.attempt) in new:
+                    self._stopping[job.id, job.attempt] = job
+                    if attempt := self.find(job.id, job.attempt):
+                        attempt.on_stop_request(job)
+            for over in new - self._stopping.keys():
+                await ledger.forget_stop(*over)
+            await wakeup.wait(_STOP_POLL_SECONDS)
 
-    async def _see_through(self, attempt: AttemptRunner) -> None:
+    async def _run(self, attempt: AttemptRunner) -> None:
         def created() -> None:
             self.creating.remove(attempt)
-            self._changed(attempt, None)
+            self.progressed()
 
-        outcome, fence = await attempt.run(created)
-        del self._attempts[attempt.job_id, attempt.number]
-        for name in attempt.names:
+        end = await attempt.run(created)
+        job = attempt.job
+        del self._attempts[job.id, job.attempt]
+        for name in attempt.pods.names:
             del self._by_pod[name]
-        self.unpinned.discard(attempt)
-        self._changed(attempt, outcome)
-        self._deps.owned_objects.clear_up(attempt.job_id, attempt.number, fence)
-        self._cleaner.clear_up(attempt.source, list(attempt.pods.values()), fence)
+        self.awaiting_nodes.discard(attempt)
+        self.ended(attempt, end)
+        self._deps.owned_objects.clean_up(job.id, job.attempt, end.fence)
+        self._cleaner.clean_up(attempt.source, list(attempt.pods), end.fence)

@@ -1,4 +1,4 @@
-"""The life of what an attempt has beside its pods.
+"""The objects that an attempt owns beside its pods.
 
 Each is recorded, then created before any pod, so that a refusal runs nothing. The record goes
 last, so whichever worker finds it finishes the removal, with no garbage collector.
@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from broker.types import Json
-from workers.backoff import Backoff
+from workers.backoff import retry
 from workers.cluster.owned_object_calls import OwnedObjectCalls
 from workers.kube.errors import KubeError
 from workers.ledger.attempts import AttemptLedger
@@ -18,14 +18,16 @@ from workers.manifests.owned_objects import Kind
 from workers.manifests.policy import PodRefused, as_invalid_pod, validated_pod
 from workers.manifests.ports import endpoints_at, exposing
 from workers.manifests.ssh import shared_key
-from workers.outcomes.outcome import CANCELLED, Outcome
+from workers.outcomes.outcome import Outcome, StopRequest
 from workers.outcomes.pod_status import PodView
 
-Trouble = Callable[[str], Awaitable[bool]]
-"""Is told why a create is in doubt, and says whether to try again."""
+OnDoubt = Callable[[str], Awaitable[StopRequest | None]]
+"""Is told why a request to create is in doubt. Unless it returns a request, it is sent again."""
 
 
 class OwnedObjects:
+    """Creates and removes the Services, Ingresses and Secrets of one context's attempts."""
+
     def __init__(
         self,
         calls: OwnedObjectCalls,
@@ -40,15 +42,15 @@ class OwnedObjects:
         self._kinds: dict[tuple[str, int], list[Kind]] = {}
 
     async def load(self) -> None:
-        """Before any attempt is inherited. It clears up after those that are over."""
+        """Before any attempt is inherited. It cleans up after those that are over."""
         self._kinds = await self._ledger.recorded()
         for attempt in list(self._kinds):
-            if await self._attempts.standing(*attempt) != "live":
-                self.clear_up(*attempt, await self._attempts.fence_left(*attempt))
+            if await self._attempts.liveness(*attempt) != "live":
+                self.clean_up(*attempt, await self._attempts.fence_left(*attempt))
 
     async def create(
-        self, inputs: PodInputs, trouble: Trouble, *, in_doubt: bool
-    ) -> Outcome | None:
+        self, inputs: PodInputs, on_doubt: OnDoubt, *, in_doubt: bool
+    ) -> StopRequest | None:
         """The refusal, if there is one."""
         try:
             with as_invalid_pod():
@@ -57,29 +59,29 @@ class OwnedObjects:
                 return None
             validated_pod(inputs)
         except PodRefused as refusal:
-            return Outcome("failed", refusal.reason, str(refusal))
+            return StopRequest(Outcome("failed", refusal.reason, str(refusal)))
         attempt = inputs.job_id, inputs.attempt
         earlier = self._kinds.get(attempt, [])
         await self._record(attempt, [*earlier, *(each["kind"] for each in manifests)])
         for place, manifest in enumerate(manifests):
-            outcome, doubted = await self._create(manifest, trouble, in_doubt)
-            if outcome and not doubted:
+            failure, doubted = await self._create(manifest, on_doubt, in_doubt)
+            if failure and not doubted:
                 # A worker that may not create a kind may not delete it either, and would never end.
                 await self._record(attempt, [*earlier, *(e["kind"] for e in manifests[:place])])
-            if outcome:
-                return outcome
+            if failure:
+                return failure
         return None
 
     def tie_to(self, pod: PodView) -> None:
         for kind in self._kinds.get((pod.job_id, pod.attempt), ()):
             self._tasks.create_task(self._calls.tie(kind, pod))
 
-    async def announce(self, pod: PodView, ports: Sequence[int]) -> None:
+    async def publish_ports(self, pod: PodView, ports: Sequence[int]) -> None:
         """The pod's own address, unless a Service stands for it."""
         if "Service" not in self._kinds.get((pod.job_id, pod.attempt), ()):
             await self._ledger.publish(pod.job_id, pod.attempt, endpoints_at(pod.address, ports))
 
-    def clear_up(self, job_id: str, attempt: int, fence: float) -> None:
+    def clean_up(self, job_id: str, attempt: int, fence: float) -> None:
         """After an attempt. A stale create may arrive for `fence` seconds more."""
         if (kinds := self._kinds.pop((job_id, attempt), None)) is not None:
             self._tasks.create_task(self._remove(job_id, attempt, kinds, fence))
@@ -89,18 +91,21 @@ class OwnedObjects:
         await self._ledger.record(*attempt, self._kinds[attempt])
 
     async def _create(
-        self, manifest: Json, trouble: Trouble, in_doubt: bool
-    ) -> tuple[Outcome | None, bool]:
-        """Also returns whether this worker has sent a create whose fate it does not know."""
-        backoff, doubted = Backoff(), False
-        while True:
-            try:
-                return await self._calls.create(manifest, in_doubt=in_doubt or doubted), doubted
-            except KubeError as error:
-                doubted = True
-                if not await trouble(f"cannot create the {manifest['kind']} yet: {error}"):
-                    return CANCELLED, doubted
-            await backoff.sleep()
+        self, manifest: Json, on_doubt: OnDoubt, in_doubt: bool
+    ) -> tuple[StopRequest | None, bool]:
+        """Also returns whether this worker has sent a request whose fate it does not know."""
+        doubts: list[StopRequest | None] = []
+
+        async def send() -> StopRequest | None:
+            if doubts and doubts[-1]:
+                return doubts[-1]
+            refusal = await self._calls.create(manifest, in_doubt=in_doubt or bool(doubts))
+            return StopRequest(refusal) if refusal else None
+
+        async def on_error(error: KubeError) -> None:
+            doubts.append(await on_doubt(f"cannot create the {manifest['kind']} yet: {error}"))
+
+        return await retry(send, on_error, errors=KubeError), bool(doubts)
 
     async def _remove(self, job_id: str, attempt: int, kinds: Sequence[Kind], fence: float) -> None:
         for pause in (0, fence) if fence else (0,):

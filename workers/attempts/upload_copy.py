@@ -8,6 +8,7 @@ from typing import Self
 
 from broker.errors import InvalidInput
 from broker.model.job import uploads_of
+from broker.model.reasons import Reason
 from broker.model.uploads import open_part, unseal_key
 from workers.backoff import Backoff
 from workers.config.context import ContextConfig
@@ -31,6 +32,8 @@ _MARK_AS_DONE = ': >"$BROKER_FILES/done"'
 
 
 class UploadError(Exception):
+    """An upload cannot be read or unpacked."""
+
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
@@ -41,6 +44,8 @@ class NotYetStored(Exception):
 
 
 class UploadCopier:
+    """Streams uploads from Redis into tar, in a pod's init container."""
+
     def __init__(
         self,
         api: Api,
@@ -54,11 +59,11 @@ class UploadCopier:
         self._ledger = ledger
         self._private_key = private_key
         self._check_lease = check_lease
-        self._turn = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def deliver(self, pod: str, owner: str, upload_mounts: Sequence[UploadMount]) -> None:
+    async def copy(self, pod: str, owner: str, upload_mounts: Sequence[UploadMount]) -> None:
         unpack = templating.script("unpack.sh")
-        async with self._turn:
+        async with self._slots:
             await self._run(pod, "the job's files", unpack, ".", _folders(upload_mounts))
             for upload_mount in upload_mounts:
                 parts = self._parts(owner, upload_mount)
@@ -80,7 +85,7 @@ class UploadCopier:
             message = (
                 f"{upload_mount.field}: the upload cannot be used: {error}. Submit the job again"
             )
-            raise UploadError("UploadMissing", message) from None
+            raise UploadError(Reason.UPLOAD_MISSING, message) from None
 
     async def _stored(self, owner: str, upload: str, number: int) -> bytes:
         if part := await self._ledger.part(owner, upload, number):
@@ -104,19 +109,19 @@ class UploadCopier:
                 execute(self._api, path, naming.FILES, words, stdin=parts is not None) as command,
             ):
                 # Read meanwhile, or a tar that has much to complain of would stop reading.
-                hearing = asyncio.create_task(_last_words(command))
+                reading = asyncio.create_task(_error_output(command))
                 try:
                     if parts:
-                        await self._feed(command, parts, silence, hearing.done)
-                    said = await hearing
+                        await self._feed(command, parts, silence, reading.done)
+                    said = await reading
                 finally:
-                    hearing.cancel()
-                    await asyncio.gather(hearing, return_exceptions=True)
+                    reading.cancel()
+                    await asyncio.gather(reading, return_exceptions=True)
         except TimeoutError:
             raise NoAnswer("the pod has stopped taking them") from None
         if command.exit_code:
             cause = said or f"exit code {command.exit_code}"
-            raise UploadError("UploadFailed", f"cannot unpack {what}: {cause}")
+            raise UploadError(Reason.UPLOAD_FAILED, f"cannot unpack {what}: {cause}")
 
     async def _feed(
         self,
@@ -134,7 +139,7 @@ class UploadCopier:
         await command.close_input()
 
 
-async def _last_words(command: Execution) -> str:
+async def _error_output(command: Execution) -> str:
     said = b""
     async for _, data in command.output():
         said = (said + data)[-_MAX_SAID:]
@@ -174,20 +179,20 @@ _FIRST_PAUSE = 0.5
 
 
 class UploadCopies:
-    """`hear` is told of each setback, and `notify` is called when a pod's delivery has ended."""
+    """Copies one attempt's uploads into each of its pods, for as long as the pod waits for them."""
 
     def __init__(
         self,
         copier: UploadCopier,
-        rank_inputs: Sequence[PodInputs],
-        hear: Callable[[str, PodEvent], None],
+        ranks: Sequence[PodInputs],
+        on_event: Callable[[str, PodEvent], None],
         notify: Callable[[], None],
     ) -> None:
         self._copier = copier
-        self._orders = rank_inputs
-        self._has_uploads = bool(uploads_of(rank_inputs[0].spec))
-        self._hear = hear
-        self._ring = notify
+        self._ranks = ranks
+        self._has_uploads = bool(uploads_of(ranks[0].spec))
+        self._on_event = on_event
+        self._notify = notify
         self._tasks: dict[str, asyncio.Task[Outcome | None]] = {}
 
     async def __aenter__(self) -> Self:
@@ -198,8 +203,8 @@ class UploadCopies:
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    def serve(self, pods: Iterable[PodView]) -> tuple[Outcome, PodView] | None:
-        """Starts and stops deliveries to suit the pods. Returns one that has failed for good."""
+    def update(self, pods: Iterable[PodView]) -> tuple[Outcome, PodView] | None:
+        """Starts and stops copies to suit the pods. Returns one that has failed for good."""
         for pod in pods if self._has_uploads else ():
             task = self._tasks.get(pod.name)
             if not pod.awaiting_files or pod.deleting or pod.stopped:
@@ -207,24 +212,24 @@ class UploadCopies:
                     task.cancel()
             elif task is None or task.cancelled():
                 task = self._tasks[pod.name] = asyncio.create_task(
-                    self._deliver(pod.name, pod.rank)
+                    self._copy_to(pod.name, pod.rank)
                 )
-                task.add_done_callback(lambda _: self._ring())
+                task.add_done_callback(lambda _: self._notify())
             elif task.done() and (failure := task.result()):
                 return failure, pod
         return None
 
-    async def _deliver(self, pod: str, rank: int) -> Outcome | None:
-        """It is start_timeout that ends a delivery which is only ever put off."""
-        inputs = self._orders[rank]
+    async def _copy_to(self, pod: str, rank: int) -> Outcome | None:
+        """It is start_timeout that ends a copy which is only ever put off."""
+        inputs = self._ranks[rank]
         try:
             upload_mounts = upload_mounts_of(with_paths_expanded(inputs))
         except ValueError as error:  # Release 1 made the pod, and put no variables in.
-            return Outcome("failed", "InvalidPod", str(error))
+            return Outcome("failed", Reason.INVALID_POD, str(error))
         backoff, failures, delays = Backoff(_FIRST_PAUSE), 0, 0
         while True:
             try:
-                await self._copier.deliver(pod, inputs.owner, upload_mounts)
+                await self._copier.copy(pod, inputs.owner, upload_mounts)
                 return None
             except UploadError as error:
                 if (failures := failures + 1) == _TRIES:
@@ -234,9 +239,9 @@ class UploadCopies:
             except KubeError as error:
                 if isinstance(error, ApiError) and error.status == 403:
                     message = f"the worker needs pods/exec to deliver the job's files: {error}"
-                    return Outcome("failed", "UploadFailed", message)
+                    return Outcome("failed", Reason.UPLOAD_FAILED, message)
                 # The first may be no more than the container's end, which cuts its last command.
                 if (delays := delays + 1) > 1:
                     message = f"cannot deliver the job's files yet: {error}"
-                    self._hear(pod, PodEvent("UploadDelayed", message, True))
+                    self._on_event(pod, PodEvent(Reason.UPLOAD_DELAYED, message, True))
             await backoff.sleep()

@@ -1,10 +1,12 @@
 """The calls that create and remove pods. Each goes on until it has a definite answer."""
 
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import structlog
 
+from broker.model.reasons import Reason
 from broker.types import Json
 from workers.backoff import Backoff
 from workers.cluster.finalizers import REMOVE_FINALIZER
@@ -37,7 +39,9 @@ class PodCalls:
                 return refusal
             else:
                 raise
-        taken = Outcome("interrupted", "NameTaken", "a pod that is not the broker's has its name")
+        taken = Outcome(
+            "interrupted", Reason.NAME_TAKEN, "a pod that is not the broker's has its name"
+        )
         return view_of(pod, self._config.install) or taken
 
     async def dry_run(self, manifest: Json) -> Outcome | None:
@@ -54,12 +58,12 @@ class PodCalls:
         pod = await self._retry(lambda: self._api.get(self._config.path("pods", name)))
         return view_of(pod, self._config.install) if pod else None
 
-    async def delete(self, pod: PodView, *, force: bool = False) -> None:
+    async def delete(self, pod: PodView, *, grace: float | None = None) -> None:
         path = self._config.path("pods", pod.name)
 
         async def send() -> None:
             preconditions = {"uid": pod.uid}
-            if not (force or pod.node or pod.stopped):
+            if not (grace == 0 or pod.node or pod.stopped):
                 # A pod with no node gets no grace period, even if it is bound in that very moment.
                 # It would then look stopped while it runs.
                 latest = await self._api.get(path)
@@ -67,8 +71,8 @@ class PodCalls:
                     preconditions["resourceVersion"] = latest["metadata"]["resourceVersion"]
             # A worker that was paused has stale views, and may think that a healthy pod is overdue.
             self._guard()
-            grace = {"gracePeriodSeconds": 0} if force else {}
-            await self._api.delete(path, {"preconditions": preconditions, **grace})
+            period = {} if grace is None else {"gracePeriodSeconds": math.ceil(grace)}
+            await self._api.delete(path, {"preconditions": preconditions, **period})
 
         await self._retry(send)
 

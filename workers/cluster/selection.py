@@ -1,4 +1,4 @@
-"""Choosing the contexts that the workers' file allows, and what it says of each."""
+"""Choosing the contexts that the worker config allows, and what it says of each."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ def select_contexts(settings: Settings, found: Contexts, only: Sequence[str] = (
     if listed is None and found.current is None:
         raise InvalidInput(
             "The kubeconfig has no current context. Run `kubectl config use-context`, or set "
-            f"kubernetes.allowed_contexts in the workers' file. There is: {known}."
+            f"kubernetes.allowed_contexts in the worker config. There is: {known}."
         )
     names = list(found.by_name) if listed == "all" else listed or [found.current or ""]
     allowed = {name: found.by_name[name] for name in names if name in found.by_name}
@@ -44,7 +44,7 @@ def select_contexts(settings: Settings, found: Contexts, only: Sequence[str] = (
         if name in found.by_name and name not in allowed:
             raise InvalidInput(
                 f"The context {name!r} is not allowed. Add it to kubernetes.allowed_contexts in "
-                "the workers' file."
+                "the worker config."
             )
         if name not in allowed:
             raise InvalidInput(f"There is no context {name!r}{suggestion(name, allowed) or '.'}")

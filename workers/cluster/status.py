@@ -1,4 +1,4 @@
-"""Keeping Redis told of a context's health and hardware, which clients cannot see themselves."""
+"""Publishing a context's health and hardware in Redis, since clients cannot see the cluster."""
 
 import asyncio
 import time
@@ -10,7 +10,7 @@ import orjson
 from workers.cluster.cache import ClusterCache
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.scripts import as_json
-from workers.placement.inventory import inventory, node_stock
+from workers.placement.inventory import inventory, node_summaries
 from workers.wakeups import Wakeup
 
 _MIN_PAUSE = 0.1
@@ -22,7 +22,7 @@ _VISIBILITY = {
 
 
 class StatusPublisher:
-    """It also stores the nodes' history, so that a takeover forgets none of it."""
+    """Publishes the cache's health, GPUs and nodes, and stores the nodes' history."""
 
     def __init__(self, cache: ClusterCache, ledger: ContextLedger) -> None:
         self.wakeup = Wakeup()
@@ -60,13 +60,13 @@ class StatusPublisher:
         description = (not problem, problem or _VISIBILITY[visibility], gpus)
         if description != self._described:
             self._described = description
-            await self._ledger.describe(ready=not problem, message=description[1], gpus=gpus)
+            await self._ledger.set_status(ready=not problem, message=description[1], gpus=gpus)
 
     def _node_rows(self) -> dict[str, str]:
         by_node: dict[str, list[object]] = {}
         unknown = dict.fromkeys(("free", "free_cpus", "free_memory"))
         known = self._cache.visibility == "all"
-        for row in node_stock(self._cache.capacity):
+        for row in node_summaries(self._cache.capacity):
             by_node.setdefault(row.node, []).append(row if known else asdict(row) | unknown)
         return {name: as_json(rows) for name, rows in by_node.items()}
 

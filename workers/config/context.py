@@ -19,6 +19,8 @@ from workers.config.policy import Policy
 
 
 class BadNodes(Input):
+    """When a node is quarantined, and for how long."""
+
     failures: int = Field(3, ge=1, description="Different jobs interrupted on one node.")
     within: Annotated[Seconds, Field(gt=0)] = 600
     avoid_for: Annotated[Seconds, Field(ge=0)] = 900
@@ -31,6 +33,8 @@ _Endpoint = Annotated[str, matching(r"^https?://\S+$", "must start with https://
 
 
 class DataSettings(Input):
+    """How a context supplies volumes and buckets."""
+
     rclone_image: Image = Field(
         "rclone/rclone:1.73.3", description="With rclone, a shell, awk and fusermount3."
     )
@@ -55,7 +59,7 @@ _DnsName = Annotated[
 
 
 class IngressSettings(Input):
-    """For `ports: ingress`."""
+    """The settings of `ports: ingress`."""
 
     domain: _DnsName | None = Field(
         None, description="Each port gets a host name under it. Default: a path, for ingress-nginx."
@@ -145,6 +149,8 @@ class ContextSettings(PodOverrides):
 
 
 class KubernetesSettings(ContextSettings):
+    """Which contexts are served, their common settings, and each one's own."""
+
     allowed_contexts: Annotated[list[Name], Field(min_length=1)] | Literal["all"] | None = Field(
         None, description="Default: the current context, or else the in-cluster one."
     )
@@ -173,7 +179,7 @@ class KubernetesSettings(ContextSettings):
 
 @dataclass(frozen=True)
 class ContextConfig:
-    """One context, as its pods depend on it."""
+    """All that the worker config and the kubeconfig say about one context."""
 
     install: str
     context: str

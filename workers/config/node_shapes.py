@@ -14,6 +14,8 @@ _PLENTY = {"cpu": "100000", "memory": "1Ei", "ephemeral-storage": "1Ei"}
 
 
 class Taint(Input):
+    """A taint that nodes of this kind have."""
+
     key: LabelKey
     value: LabelValue = ""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"

@@ -1,4 +1,4 @@
-"""`policy` in the workers' file: what jobs may ask for."""
+"""`policy` in the worker config: what jobs may ask for."""
 
 from fnmatch import fnmatchcase
 from typing import Annotated
@@ -14,7 +14,7 @@ Grant = bool | list[Name]
 
 
 class Policy(Input):
-    """It binds jobs. What the administrator's own template and pod_config add needs no grant."""
+    """What jobs may ask for. The administrator's template and pod_config need no grant."""
 
     privileged: Grant = Field(False, description="Privileged or unconfined containers.")
     host_paths: Grant = False

@@ -12,6 +12,8 @@ from workers.config.policy import Policy
 
 
 class Owner(Input):
+    """One owner's signing keys, share and limits."""
+
     public_keys: tuple[PublicKey, ...] = Field(
         (), description="From `broker keygen`. Once any owner has one, all commands are signed."
     )
@@ -53,12 +55,14 @@ class Retention(Input):
 
 
 class Scheduling(Input):
+    """The settings of the scheduler."""
+
     reserve_after: Annotated[Seconds, Field(ge=-1)] = Field(
         300, description="How long a job waits before it reserves nodes. -1 is never."
     )
 
     @property
-    def patience(self) -> float | None:
+    def reserve_after_or_never(self) -> float | None:
         """`reserve_after`, as the scheduler takes it."""
         return None if self.reserve_after < 0 else self.reserve_after
 
@@ -67,7 +71,7 @@ _ANYONE = Owner()
 
 
 class Settings(Input):
-    """The workers' file."""
+    """The worker config."""
 
     kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
     default_image: Image = Field("python:3.12-slim", description="For jobs that name none.")

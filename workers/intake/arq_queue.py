@@ -63,7 +63,10 @@ def _deserialize(payload: bytes) -> dict[str, Any]:
 
 
 class QueueWorker:
-    """`handle` must be idempotent. If it raises, the command stays and `run` raises the same."""
+    """Serves one queue through arq.
+
+    `handle` must be idempotent. If it raises, the command stays and `run` raises the same.
+    """
 
     def __init__(
         self,
@@ -147,7 +150,7 @@ class QueueWorker:
         await self._redis.delete(ARQ_PAYLOAD.encode() + arq_id, b"arq:retry:" + arq_id)
 
     async def _close(self) -> None:
-        # Cancelled, arq lifts its lock and leaves the command on the queue.
+        # Cancelled, arq releases its lock and leaves the command on the queue.
         running = list(self._arq.tasks.values())
         for task in running:
             task.cancel()

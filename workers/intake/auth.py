@@ -1,4 +1,4 @@
-"""Who may speak for whom."""
+"""Authenticating commands by their signatures."""
 
 from collections.abc import Mapping
 
@@ -8,6 +8,8 @@ from workers.config.settings import Owner
 
 
 class Authenticator:
+    """Knows which signing keys may act for which owners."""
+
     def __init__(self, owners: Mapping[str, Owner]) -> None:
         self._owners = owners
         self._in_force = any(owner.public_keys for owner in owners.values())
@@ -21,8 +23,8 @@ class Authenticator:
     def _keys_of(self, owner: str) -> tuple[str, ...]:
         return (self._owners.get(owner) or self._owners.get("*") or Owner()).public_keys
 
-    def objection(self, command: Command, route: Route) -> str | None:
-        """Why the command cannot be taken for its owner's, if it cannot."""
+    def check(self, command: Command, route: Route) -> str | None:
+        """Returns why the command does not prove its owner, or None if it does."""
         if not self._in_force:
             return None
         if command.signature is None:
@@ -35,7 +37,7 @@ class Authenticator:
             return None
         if not own:
             return (
-                f"The workers' file lists no key for {command.owner}. Check BROKER_USER, or give "
+                f"The worker config lists no key for {command.owner}. Check BROKER_USER, or give "
                 "the administrator the lines that `broker keygen --show` prints."
             )
         return (

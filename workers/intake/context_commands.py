@@ -4,11 +4,13 @@ from broker.errors import NotFound, Refused
 from broker.model.commands import Command, ContextChange, Drain
 from workers.config.settings import Settings
 from workers.intake.dispatch import Handler, Reply, body_of
-from workers.ledger.contexts import OperationsLedger
+from workers.ledger.contexts import ContextOperations
 
 
 class ContextCommands:
-    def __init__(self, ledger: OperationsLedger, settings: Settings) -> None:
+    """Handles `drain`, `resume` and `forget`."""
+
+    def __init__(self, ledger: ContextOperations, settings: Settings) -> None:
         self.handlers: dict[str, Handler] = {
             "drain": self._drain,
             "resume": self._resume,
@@ -21,7 +23,7 @@ class ContextCommands:
         body = body_of(command, Drain)
         await self._set_drained(command.owner, body.context, True)
         if body.requeue:
-            await self._ledger.evacuate(command.owner, body.context)
+            await self._ledger.requeue_jobs(command.owner, body.context)
         return {}
 
     async def _resume(self, command: Command) -> Reply:
@@ -50,4 +52,4 @@ class ContextCommands:
 
     def _require_admin(self, owner: str) -> None:
         if not self._settings.may_operate(owner):
-            raise Refused(f"{owner} is not an admin in the workers' file.")
+            raise Refused(f"{owner} is not an admin in the worker config.")

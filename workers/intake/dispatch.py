@@ -1,4 +1,4 @@
-"""From a queue's entry to a handler: every command is carried out, refused aloud, or kept."""
+"""From a queue's entry to its handler. Each command is carried out, refused or kept."""
 
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
@@ -11,6 +11,7 @@ from redis.exceptions import RedisError
 from broker.errors import BrokerError, InvalidInput
 from broker.model.commands import VERSION, Command
 from broker.model.problems import problems_of
+from broker.model.reasons import Reason
 from workers.config.settings import Owner
 from workers.intake.arq_queue import Postponed, QueueEntry
 from workers.intake.auth import Authenticator
@@ -34,14 +35,14 @@ def body_of(command: Command, model: type[_Body]) -> _Body:
 
 
 class Dispatcher:
-    def __init__(
-        self, command_log: CommandLog, handlers: Mapping[str, Handler], owners: Mapping[str, Owner]
-    ) -> None:
+    """Authenticates each command of one queue, drops repeats, and calls its handler."""
+
+    def __init__(self, command_log: CommandLog, owners: Mapping[str, Owner]) -> None:
+        self.handlers: dict[str, Handler] = {}
         self._authenticator = Authenticator(owners)
         self._command_log = command_log
-        self._handlers = handlers
 
-    async def take(self, entry: QueueEntry) -> None:
+    async def dispatch(self, entry: QueueEntry) -> None:
         try:
             command = _envelope(entry)
         except InvalidInput as error:
@@ -49,27 +50,27 @@ class Dispatcher:
             return
         route = self._command_log.route(entry.function)
         reply_id = route.reply_id(command)
-        if objection := self._authenticator.objection(command, route):
-            _log.warning("command refused", reason="Unauthenticated", message=objection)
+        if problem := self._authenticator.check(command, route):
+            _log.warning("command refused", reason=Reason.UNAUTHENTICATED, message=problem)
             await self._command_log.refuse(
-                command, reply_id, "Unauthenticated", objection, genuine=False
+                command, reply_id, Reason.UNAUTHENTICATED, problem, genuine=False
             )
             return
-        handled, forgotten, now = await self._command_log.standing(command)
+        handled, forgotten, now = await self._command_log.dedup_status(command)
         if handled:
             return
         # A context may be offline for any time, and its secrets have revisions against replays.
-        if untimely := _untimely(command, None if route.context else forgotten, now):
-            await self._command_log.refuse(command, reply_id, *_refusal(untimely))
+        if bad_time := _check_time(command, None if route.context else forgotten, now):
+            await self._command_log.refuse(command, reply_id, *_refusal(bad_time))
         else:
-            await self._carry_out(entry.function, command, reply_id)
+            await self._handle(entry.function, command, reply_id)
 
-    async def _carry_out(self, function: str, command: Command, reply_id: str) -> None:
+    async def _handle(self, function: str, command: Command, reply_id: str) -> None:
         try:
-            if function not in self._handlers:
-                takes = ", ".join(self._handlers)
+            if function not in self.handlers:
+                takes = ", ".join(self.handlers)
                 raise InvalidInput(f"no function {function[:80]!r}; this queue has {takes}")
-            reply = await self._handlers[function](command)
+            reply = await self.handlers[function](command)
         except BrokerError as error:
             await self._command_log.refuse(command, reply_id, *_refusal(error))
         except (Postponed, LeaseLost, RedisError, OSError):
@@ -80,7 +81,7 @@ class Dispatcher:
             _log.error("command set aside", error=type(error).__name__, traceback=where)
             message = f"its handler crashed with {type(error).__name__}, so it was set aside"
             await self._command_log.refuse(
-                command, reply_id, "HandlerCrashed", message, set_aside=True
+                command, reply_id, Reason.HANDLER_CRASHED, message, set_aside=True
             )
         else:
             await self._command_log.finish(command, reply_id, reply)
@@ -88,13 +89,13 @@ class Dispatcher:
 
 def _refusal(error: BrokerError) -> tuple[str, str]:
     """Its reason and its message, which are also logged."""
-    reason = "InvalidCommand" if isinstance(error, InvalidInput) else type(error).__name__
+    reason = Reason.INVALID_COMMAND if isinstance(error, InvalidInput) else type(error).__name__
     message = "; ".join(str(error).splitlines())[:2000]
     _log.warning("command refused", reason=reason, message=message)
     return reason, message
 
 
-def _untimely(command: Command, forgotten: float | None, now: int) -> InvalidInput | None:
+def _check_time(command: Command, forgotten: float | None, now: int) -> InvalidInput | None:
     if forgotten is not None and command.time <= forgotten:
         return InvalidInput(
             "command: time: is too old to tell it from a replay. Check the sender's clock."

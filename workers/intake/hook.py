@@ -13,6 +13,8 @@ _log = structlog.get_logger()
 
 
 class Hook:
+    """Loads the hook, and applies it to jobs."""
+
     def __init__(self, name: str) -> None:
         module, _, function = name.partition(":")
         try:

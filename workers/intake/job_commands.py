@@ -1,88 +1,48 @@
-"""The shared queue's handlers for jobs."""
+"""The handlers of `cancel`, `reprioritize` and `requeue`."""
 
-import structlog
+from collections.abc import Awaitable, Callable, Sequence
 
-from broker.errors import BrokerError, KeyConflict, NotFound, Refused
-from broker.model.batches import Batch, Entry
-from broker.model.commands import Command, JobIds, Launch, Reprioritize
-from broker.model.job import JobSpec
+from broker.model.commands import Command, JobIds, Reprioritize
 from workers.config.settings import Settings
-from workers.intake.arq_queue import entry_of
-from workers.intake.dispatch import Dispatcher, Handler, Reply, body_of
-from workers.intake.hook import Hook
-from workers.ledger.command_log import CommandLog
-from workers.ledger.jobs import Arrival, Change, JobLedger
-from workers.ledger.scripts import Scripts
-
-_log = structlog.get_logger()
+from workers.intake.arq_queue import QueueEntry, entry_of
+from workers.intake.dispatch import Handler, Reply, body_of
+from workers.ledger.jobs import JobLedger, JobsRequest
 
 
 class JobCommands:
-    def __init__(self, scripts: Scripts, settings: Settings) -> None:
+    """Changes jobs on request. `dispatch` carries out a launch that such a request overtakes."""
+
+    def __init__(
+        self,
+        ledger: JobLedger,
+        settings: Settings,
+        dispatch: Callable[[QueueEntry], Awaitable[None]],
+    ) -> None:
         self.handlers: dict[str, Handler] = {
-            "launch": self._launch,
             "cancel": self._cancel,
             "reprioritize": self._reprioritize,
             "requeue": self._requeue,
         }
-        self._ledger = JobLedger(scripts)
+        self._ledger = ledger
         self._settings = settings
-        self._hook = Hook(name) if (name := settings.policy.hook) else None
-        self._launches = Dispatcher(CommandLog(scripts), {"launch": self._launch}, settings.owners)
-
-    async def _launch(self, command: Command) -> Reply:
-        entries = list(Batch(command.owner, command.id).unpack(body_of(command, Launch)))
-        changed = Batch(command.owner)
-        arrivals = [self._arrival(entry, changed) for entry in entries]
-        max_queued = self._settings.owner(command.owner).max_queued
-        conflicts = set(await self._ledger.admit(command, arrivals, max_queued))
-        _log.debug("admitted", owner=command.owner, jobs=len(entries) - len(conflicts))
-        if conflicts:
-            keys = list(dict.fromkeys(repr(each.key) for each in entries if each.id in conflicts))
-            raise KeyConflict(
-                f"left out {len(conflicts)} of {len(entries)} jobs, whose keys belong to other "
-                f"specs: {', '.join(keys[:5])}"
-            )
-        return None
-
-    def _arrival(self, entry: Entry, changed: Batch) -> Arrival:
-        """The id and the digest stay those of what was sent, so that a resend is recognised."""
-        if self._hook is None:
-            return Arrival(entry, entry.digest())
-        spec = JobSpec.model_validate(entry.as_dict())
-        try:
-            allowed = changed.add(self._hook.apply(spec, changed.owner))
-        except BrokerError as refusal:
-            return Arrival(entry, entry.digest(), ("PolicyRefused", str(refusal)))
-        allowed.id, allowed.after_ids = entry.id, entry.after_ids
-        return Arrival(allowed, entry.digest())
+        self._dispatch = dispatch
 
     async def _cancel(self, command: Command) -> Reply:
-        return await self._change("jobs_cancel", command, body_of(command, JobIds).ids)
+        await self._ledger.cancel(await self._request(command, body_of(command, JobIds).ids))
+        return {}
 
     async def _reprioritize(self, command: Command) -> Reply:
         body = body_of(command, Reprioritize)
-        return await self._change("jobs_reprioritize", command, body.ids, body.priority)
-
-    async def _requeue(self, command: Command) -> Reply:
-        return await self._change("attempt_abandon", command, body_of(command, JobIds).ids)
-
-    async def _change(
-        self, change: Change, command: Command, ids: list[str], priority: int = 0
-    ) -> Reply:
-        await self._admit_out_of_turn(ids)
-        admin = self._settings.owner(command.owner).admin
-        missing, foreign = await self._ledger.change(
-            change, command.owner, ids, admin=admin, priority=priority
-        )
-        if foreign:
-            raise Refused(f"Job {foreign[0]} does not belong to {command.owner}.")
-        if missing:
-            raise NotFound(f"Job {', '.join(missing[:5])} not found.")
+        await self._ledger.reprioritize(await self._request(command, body.ids), body.priority)
         return {}
 
-    async def _admit_out_of_turn(self, ids: list[str]) -> None:
-        """An urgent command overtakes launches. Nothing is claimed while it is on the queue."""
+    async def _requeue(self, command: Command) -> Reply:
+        await self._ledger.abandon(await self._request(command, body_of(command, JobIds).ids))
+        return {}
+
+    async def _request(self, command: Command, ids: Sequence[str]) -> JobsRequest:
+        """An urgent command overtakes launches, so the jobs that it names are admitted first."""
         for payload in await self._ledger.launches_of(ids):
             if (entry := entry_of(payload)).function == "launch":
-                await self._launches.take(entry)
+                await self._dispatch(entry)
+        return JobsRequest(command.owner, self._settings.owner(command.owner).admin, ids)

@@ -10,6 +10,8 @@ from workers.ledger.uploads import UploadLedger
 
 
 class UploadCommands:
+    """Handles `upload_keys` and `upload_part`."""
+
     def __init__(self, ledger: UploadLedger, settings: Settings) -> None:
         self.handlers: dict[str, Handler] = {"upload_keys": self._keys, "upload_part": self._part}
         self._ledger = ledger

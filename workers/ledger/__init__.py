@@ -1,1 +1,1 @@
-"""Every change of stored state, one Lua script each. Each states its own rule on top."""
+"""The workers' records in Redis. Each change is one Lua script, which states its rule on top."""

@@ -1,8 +1,8 @@
-"""The attempts that one context is running."""
+"""The ledger's records of attempts: which are active, their progress, and how each ends."""
 
 import asyncio
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -11,13 +11,19 @@ from pydantic import TypeAdapter
 
 from broker.model.identity import digest
 from broker.model.job import JobSpec
-from broker.query.jobs import JobRecord
+from broker.model.reasons import Reason
+from broker.model.records import ACTIVE_STATES
+from broker.store.job_record import JobRecord
+from broker.types import Json
 from workers.accelerators.offers import Device
-from workers.ledger.scripts import Scripts, as_json
+from workers.ledger.scripts import Scripts, as_dict, as_json
 from workers.outcomes.avoidance import AVOIDANCES, Avoidances
-from workers.outcomes.next_state import NextState
+from workers.outcomes.next_state import next_state
 from workers.outcomes.node_time import BoundInterval
-from workers.outcomes.outcome import Outcome
+from workers.outcomes.outcome import Outcome, StopRequest
+
+AttemptId = tuple[str, int]
+"""A job's id, and the number of one of its attempts."""
 
 _MAX_CACHED_SPECS = 128
 # These ignore the keys that a later release adds.
@@ -27,12 +33,12 @@ _OUTCOME = TypeAdapter(Outcome)
 
 @dataclass(frozen=True)
 class PlacementRecord:
-    """Enough for any worker to create the same pods. `nodes` is empty if they are unpinned."""
+    """A placement as it is stored: enough for any worker to create the same pods."""
 
     option: int
     nodes: list[str]
+    """One for each rank, or none if the pods are unpinned."""
     devices: list[Device | None]
-    """One for each rank."""
 
     def as_json(self) -> str:
         first = self.devices[0]
@@ -48,21 +54,67 @@ class PlacementRecord:
 
     @classmethod
     def of(cls, job: JobRecord) -> "PlacementRecord":
-        stored = orjson.loads(job.fields["placement"])
-        devices = _DEVICES.validate_python(stored["devices"])
-        return cls(stored["option"], stored["nodes"], devices)
+        stored = job.placement
+        return cls(stored.option, stored.nodes, _DEVICES.validate_python(stored.devices))
 
 
-def decided_outcome(job: JobRecord) -> Outcome | None:
-    """Set if a worker had begun to stop the attempt's pods."""
-    return _OUTCOME.validate_json(job.fields["verdict"]) if "verdict" in job.fields else None
+def stop_requests(job: JobRecord) -> list[StopRequest]:
+    """What users and operators have asked of the job's attempt, the strongest first."""
+    causes = (
+        Outcome("cancelled", Reason.CANCELLED, job.cancel_request),
+        Outcome("withdrawn", Reason.DRAINED, job.requeue_request),
+    )
+    return [StopRequest(cause) for cause in causes if cause.message]
+
+
+def stop_under_way(job: JobRecord) -> StopRequest | None:
+    """The request that an earlier leader had begun to carry out of its own accord, if any."""
+    cause = _OUTCOME.validate_python(job.stop_cause) if job.stop_cause else None
+    # Release 1 records a cancel or a drain like this, too.
+    return StopRequest(cause) if cause and cause.kind != "cancelled" else None
 
 
 def avoidances_of(job: JobRecord) -> Avoidances:
-    return AVOIDANCES.validate_json(job.fields.get("avoid", "{}"))
+    return AVOIDANCES.validate_python(job.avoidances)
+
+
+def ending_of(
+    job: JobRecord,
+    spec: JobSpec,
+    outcome: Outcome,
+    logged: Sequence[int] = (),
+    bound: BoundInterval | None = None,
+) -> Json:
+    """The job's next state, in the form that lib/attempts.lua records."""
+    decided = next_state(outcome, spec, job.retries_used, stop_requests(job))
+    outcome = decided.outcome
+    record = {
+        "outcome": outcome.kind,
+        "reason": outcome.reason,
+        "message": outcome.message,
+        "exit_code": outcome.exit_code,
+        "rank": outcome.rank,
+        "logged": logged,
+    }
+    ending = {
+        "state": decided.state,
+        "reason": decided.cause.reason,
+        "message": decided.cause.message,
+        "exit_code": outcome.exit_code,
+        "result": outcome.result,
+        "counter": decided.counter,
+        "delay": decided.delay * random.uniform(1, 1.25),
+        "record": as_json(record),
+        "bound": bound,
+        "cancel_request": job.cancel_request,
+        "requeue_request": job.requeue_request,
+    }
+    return {name: value for name, value in ending.items() if value is not None}
 
 
 class AttemptLedger:
+    """Reads and changes the attempts of one context, under its lease."""
+
     def __init__(self, scripts: Scripts, fence_seconds: float) -> None:
         self._scripts = scripts
         self._keys = scripts.keys
@@ -71,49 +123,36 @@ class AttemptLedger:
         self._specs: dict[str, asyncio.Future[Any]] = {}
 
     async def active(self) -> list[JobRecord]:
-        ids = list(await self._scripts.read("SMEMBERS", self._keys.active(self._context)))
-        jobs: list[JobRecord] = []
-        for start in range(0, len(ids), 500):
-            page = ids[start : start + 500]
-            async with self._scripts.redis.pipeline(transaction=False) as pipeline:
-                for job_id in page:
-                    pipeline.hgetall(self._keys.job(job_id))
-                hashes = await pipeline.execute()
-            jobs += [JobRecord(id, each) for id, each in zip(page, hashes, strict=True) if each]
-        return jobs
+        ids = await self._scripts.read("SMEMBERS", self._keys.active(self._context))
+        return await self.jobs(ids)
 
-    async def stopping(self) -> set[tuple[str, int]]:
-        """The attempts that are to be stopped, by job and number."""
+    async def jobs(self, ids: Iterable[str]) -> list[JobRecord]:
+        return await self._scripts.read_jobs(ids)
+
+    async def stopping(self) -> set[AttemptId]:
+        """The attempts that have a stop request."""
         members = await self._scripts.read("SMEMBERS", self._keys.stopping(self._context))
         return {(job_id, int(number)) for job_id, number in (each.split(":") for each in members)}
 
-    async def stopped(self, job_id: str, attempt: int) -> None:
-        """For one that was given up while this context had no worker."""
-        await self._scripts.read("SREM", self._keys.stopping(self._context), f"{job_id}:{attempt}")
+    async def forget_stop(self, job_id: str, attempt: int) -> None:
+        """For an attempt that was given up while this context had no worker."""
+        await self._scripts.run("attempt_forget_stop", id=job_id, attempt=attempt)
 
     async def spec(self, job: JobRecord) -> JobSpec:
-        name = job.plan["spec"]
-        if name not in self._specs:
+        if job.spec_id not in self._specs:
             if len(self._specs) >= _MAX_CACHED_SPECS:
                 self._specs.clear()
-            self._specs[name] = asyncio.ensure_future(
-                self._scripts.read("HGET", self._keys.specs, name)
+            self._specs[job.spec_id] = asyncio.ensure_future(
+                self._scripts.read("HGET", self._keys.specs, job.spec_id)
             )
-        return JobSpec.model_validate(job.spec(await asyncio.shield(self._specs[name])))
-
-    async def run(self, job_id: str, attempt: int) -> None:
-        await self._scripts.run("attempt_set_running", id=job_id, attempt=attempt)
+        shared = orjson.loads(await asyncio.shield(self._specs[job.spec_id]))
+        return JobSpec.model_validate(job.spec(shared))
 
     async def contexts(self) -> set[str]:
         return set(await self._scripts.read("SMEMBERS", self._keys.contexts))
 
-    async def avoid(self, job: JobRecord, attempt: int, avoidances: Avoidances) -> None:
-        """Gives the job a line that it shares only with like jobs that avoid the same."""
-        text = AVOIDANCES.dump_json(avoidances, exclude_defaults=True).decode()
-        shape = await self._scripts.read("HGET", self._keys.shapes, job.plan["spec"])
-        await self._scripts.run(
-            "attempt_avoid", id=job.id, attempt=attempt, avoid=text, line=digest([shape, text])
-        )
+    async def set_running(self, job_id: str, attempt: int) -> None:
+        await self._scripts.run("attempt_set_running", id=job_id, attempt=attempt)
 
     async def progress(self, job_id: str, attempt: int, reason: str | None, message: str) -> None:
         await self._scripts.run(
@@ -123,56 +162,49 @@ class AttemptLedger:
     async def fence(self, job_id: str, attempt: int) -> None:
         await self._scripts.run("attempt_fence", id=job_id, attempt=attempt)
 
-    async def decide(self, job_id: str, attempt: int, outcome: Outcome) -> None:
+    async def begin_stop(self, job_id: str, attempt: int, request: StopRequest) -> None:
+        cause = as_json(request.cause)
+        await self._scripts.run("attempt_begin_stop", id=job_id, attempt=attempt, cause=cause)
+
+    async def avoid(self, job: JobRecord, avoidances: Avoidances) -> None:
+        """Gives the job a line that it shares only with like jobs that avoid the same."""
+        text = AVOIDANCES.dump_json(avoidances, exclude_defaults=True).decode()
+        shape = await self._scripts.read("HGET", self._keys.shapes, job.spec_id)
         await self._scripts.run(
-            "attempt_begin_stop", id=job_id, attempt=attempt, verdict=as_json(outcome)
+            "attempt_avoid", id=job.id, attempt=job.attempt, avoid=text, line=digest([shape, text])
         )
 
-    async def settle(
+    async def finish(
         self,
-        job_id: str,
-        attempt: int,
+        job: JobRecord,
+        spec: JobSpec,
         outcome: Outcome,
-        settlement: NextState,
         logged: Sequence[int] = (),
         bound: BoundInterval | None = None,
     ) -> float:
-        """Returns the seconds for which the attempt's pod names must stay taken.
+        """Ends the job's attempt. `logged` is the ranks whose logs are about to be saved.
 
-        `logged` is the ranks whose logs are about to be saved.
+        Returns the seconds for which the names of the attempt's pods must stay taken.
         """
-        record = {
-            "outcome": outcome.kind,
-            "reason": outcome.reason,
-            "message": outcome.message,
-            "exit_code": outcome.exit_code,
-            "rank": outcome.rank,
-            "logged": logged,
-        }
-        fenced = await self._scripts.run(
-            "attempt_finish",
-            id=job_id,
-            attempt=attempt,
-            state=settlement.state,
-            counter=settlement.counter,
-            delay=settlement.delay * random.uniform(1, 1.25),
-            reason=outcome.reason,
-            message=outcome.message,
-            exit_code=outcome.exit_code,
-            result=outcome.result,
-            record=as_json(record),
-            bound=bound,
-            fence_seconds=self._fence_seconds,
-        )
-        return self._fence_seconds if fenced else 0.0
+        while True:
+            answer = await self._scripts.run(
+                "attempt_finish",
+                id=job.id,
+                attempt=job.attempt,
+                ending=ending_of(job, spec, outcome, logged, bound),
+                fence_seconds=self._fence_seconds,
+            )
+            if isinstance(answer, int):
+                return self._fence_seconds if answer else 0.0
+            job = JobRecord.parse(job.id, as_dict(answer))
 
-    async def standing(self, job_id: str, attempt: int) -> Literal["live", "over", "unknown"]:
+    async def liveness(self, job_id: str, attempt: int) -> Literal["live", "over", "unknown"]:
         state, latest, context = await self._scripts.read(
             "HMGET", self._keys.job(job_id), "state", "attempt", "context"
         )
         if attempt > int(latest or 0):
             return "unknown"
-        if attempt < int(latest) or state not in ("starting", "running"):
+        if attempt < int(latest) or state not in ACTIVE_STATES:
             return "over"
         return "live" if context == self._context else "unknown"
 

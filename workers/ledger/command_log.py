@@ -9,6 +9,8 @@ from workers.ledger.scripts import Scripts, as_json
 
 
 class DedupStatus(NamedTuple):
+    """Whether a command has been handled before, as far as the ledger remembers."""
+
     handled: bool
     forgotten: float | None
     """The time up to which the record of handled commands has been trimmed."""
@@ -20,7 +22,7 @@ def dedup_key(command: Command) -> str:
 
 
 class CommandLog:
-    """A `reply_id` is where the command's sender looks for the answer."""
+    """Records each command's end. A `reply_id` is where its sender looks for the answer."""
 
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
@@ -30,7 +32,7 @@ class CommandLog:
         """A context's queue is served under its lease, and the shared one under none."""
         return Route(self._keys.prefix, self._scripts.context, function)
 
-    async def standing(self, command: Command) -> DedupStatus:
+    async def dedup_status(self, command: Command) -> DedupStatus:
         handled, forgotten, now = await self._scripts.run(
             "command_status", command=dedup_key(command)
         )

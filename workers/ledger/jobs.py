@@ -1,32 +1,42 @@
-"""What commands do to the ledger. Any worker may do this, with or without a lease."""
+"""Admitting jobs to the ledger, and the changes that their owners ask for. No lease is needed."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from broker.errors import NotFound, Refused
 from broker.model.batches import Entry, Shared
 from broker.model.commands import Command
 from broker.model.identity import digest
-from broker.model.job import shape_fields
+from broker.model.job import JobSpec, shape_fields
 from broker.model.options import contexts_of
+from broker.model.reasons import Reason
 from broker.model.secrets import launch_secret_name
 from broker.store.keys import ARQ_PAYLOAD, FORMAT
+from workers.ledger.attempts import ending_of
 from workers.ledger.command_log import dedup_key
 from workers.ledger.scripts import Scripts, as_json
 from workers.ledger.uploads import UploadLedger
+from workers.outcomes.outcome import Outcome
 
 # Few enough that one script holds Redis for some milliseconds only.
 _ADMITTED_AT_ONCE = 125
 _NO_UPLOAD = (
-    "UploadMissing",
+    Reason.UPLOAD_MISSING,
     "its files are another owner's, are no longer kept, or were not encrypted for any context "
     "that it may use. Submit it again from the files",
 )
 
-Change = Literal["jobs_cancel", "jobs_reprioritize", "attempt_abandon"]
+
+class JobsRequest(NamedTuple):
+    """Who asks for a change to which jobs. Only an admin may change other owners' jobs."""
+
+    owner: str
+    admin: bool
+    ids: Sequence[str]
 
 
 class Arrival(NamedTuple):
-    """With a `refusal`, a reason and a message, the job is recorded as rejected."""
+    """A job to admit. With a `refusal`, a reason and a message, it is recorded as rejected."""
 
     entry: Entry
     digest: str
@@ -34,6 +44,8 @@ class Arrival(NamedTuple):
 
 
 class JobLedger:
+    """Admits, cancels, reprioritizes and abandons jobs."""
+
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
         self._keys = scripts.keys
@@ -44,7 +56,7 @@ class JobLedger:
     ) -> list[str]:
         """Returns the ids that were left out because their key belongs to another spec."""
         conflicts: list[str] = []
-        able, refusals = await self._look_at_uploads(command.owner, arrivals)
+        readable_in, refusals = await self._check_uploads(command.owner, arrivals)
         if refusals:
             arrivals = [
                 each._replace(refusal=each.refusal or refusals.get(each.entry.shared))
@@ -62,42 +74,54 @@ class JobLedger:
                 owner=command.owner,
                 format=FORMAT,
                 max_queued=max_queued,
-                shared=[_shared(command, each, able.get(each)) for each in shared],
+                shared=[_shared(command, each, readable_in.get(each)) for each in shared],
                 jobs=jobs,
             )
         return conflicts
 
-    async def _look_at_uploads(
+    async def _check_uploads(
         self, owner: str, arrivals: Sequence[Arrival]
     ) -> tuple[dict[Shared, list[str]], dict[Shared, tuple[str, str]]]:
         """For each spec with uploads: its contexts that can decrypt them, and any refusal."""
-        able, refusals = {}, {}
+        readable_in, refusals = {}, {}
         for shared in {each.entry.shared for each in arrivals if each.entry.shared.uploads}:
             uploads = [each.upload for each in shared.uploads]
             holders = await self._uploads.contexts_for(owner, uploads)
-            able[shared] = sorted(
+            readable_in[shared] = sorted(
                 holders.intersection(contexts_of(shared.spec.resources) or holders)
             )
             if refusal := await self._uploads.refusal(owner, uploads):
                 refusals[shared] = refusal
-            elif not able[shared]:
+            elif not readable_in[shared]:
                 refusals[shared] = _NO_UPLOAD
-        return able, refusals
+        return readable_in, refusals
 
-    async def change(
-        self,
-        change: Change,
-        owner: str,
-        ids: Sequence[str],
-        *,
-        admin: bool,
-        priority: int = 0,
-    ) -> tuple[list[str], list[str]]:
-        """Returns the ids that do not exist, and those of other owners' jobs."""
-        missing, foreign = await self._scripts.run(
-            change, owner=owner, ids=list(dict.fromkeys(ids)), admin=admin, priority=str(priority)
+    async def cancel(self, request: JobsRequest) -> None:
+        await self._change("jobs_cancel", request)
+
+    async def reprioritize(self, request: JobsRequest, priority: int) -> None:
+        await self._change("jobs_reprioritize", request, priority=str(priority))
+
+    async def abandon(self, request: JobsRequest) -> None:
+        """Gives up the attempts of those jobs whose context is silent."""
+        message = f"{request.owner} gave up on the attempt while its context was silent"
+        outcome, ids = Outcome("abandoned", Reason.REQUEUED, message), request.ids
+        while ids:
+            jobs = await self._scripts.read_jobs(ids)
+            # An abandoned attempt spends no retries, so the job's spec does not matter.
+            endings = {job.id: ending_of(job, JobSpec(), outcome) for job in jobs if job.active}
+            [ids] = await self._change("attempt_abandon", request, endings=endings)
+
+    async def _change(self, script: str, request: JobsRequest, **more: object) -> list[Any]:
+        ids = list(dict.fromkeys(request.ids))
+        missing, foreign, *rest = await self._scripts.run(
+            script, owner=request.owner, ids=ids, admin=request.admin, **more
         )
-        return missing, foreign
+        if foreign:
+            raise Refused(f"Job {foreign[0]} does not belong to {request.owner}.")
+        if missing:
+            raise NotFound(f"Job {', '.join(missing[:5])} not found.")
+        return list(rest)
 
     async def launches_of(self, ids: Sequence[str]) -> list[bytes]:
         """The waiting commands that carry these jobs, as arq stores them."""
@@ -132,7 +156,7 @@ def _job(owner: str, arrival: Arrival, shared: int) -> tuple[object, ...]:
     return (*job, more) if more else job
 
 
-def _shared(command: Command, shared: Shared, able: list[str] | None) -> dict[str, object]:
+def _shared(command: Command, shared: Shared, readable_in: list[str] | None) -> dict[str, object]:
     owner, spec = command.owner, shared.spec
     secret = [launch_secret_name(command.id)] if spec.secret_envs else []
     shape: dict[str, object] = {
@@ -141,12 +165,12 @@ def _shared(command: Command, shared: Shared, able: list[str] | None) -> dict[st
     }
     if contexts := contexts_of(spec.resources):
         shape["contexts"] = contexts
-    if able:
-        shape["files_for"] = able
+    if readable_in:
+        shape["files_for"] = readable_in
     if secret:
         shape["launch_secret"] = secret[0]
     described = {
-        "spec": digest([owner, *secret, shared.fields, *(able or ())]),
+        "spec": digest([owner, *secret, shared.fields, *(readable_in or ())]),
         "json": shared.json.decode(),
         "line": digest(shape),
         "shape": as_json(shape),

@@ -1,4 +1,4 @@
-"""One active worker for each context."""
+"""The lease that makes one worker the leader of a context."""
 
 import asyncio
 import secrets
@@ -52,7 +52,7 @@ async def register(redis: Redis, prefix: str, contexts: Sequence[str]) -> None:
 
 
 class Lease:
-    """One term. `scripts` runs under it, and fails with `LeaseLost` once it has gone."""
+    """One period of leadership. Once it has ended, `scripts` fails with `LeaseLost`."""
 
     def __init__(
         self, redis: Redis, prefix: str, context: str, worker: str, seconds: float

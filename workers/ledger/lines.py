@@ -1,4 +1,4 @@
-"""The waiting lines, as a loop reads them and claims from them."""
+"""The waiting lines, as a scheduler reads them and claims from them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,19 +6,21 @@ from typing import Any, Literal
 
 import orjson
 
-from broker.query.jobs import JobRecord
+from broker.store.job_record import JobRecord
+from broker.store.keys import ORDER_DIGITS
 from workers.ledger.attempts import PlacementRecord
 from workers.ledger.scripts import Scripts, as_dict, as_json
+from workers.placement.fit import FitResult
 from workers.queueing.fair_queue import LineHead, SortKey
 from workers.queueing.shares import CurrentUsage, Meter
 
-DEPTH = 32
-"""How many jobs of each line a loop sees, and so the most that it claims at once."""
 _LINES_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
-class Survey:
+class LineChanges:
+    """The lines that have gained jobs, and what else a scheduler must know of Redis."""
+
     changed: list[tuple[str, dict[str, Any], LineHead]]
     """Each line's id, its description and its head."""
     reached: int
@@ -33,6 +35,8 @@ class Survey:
 
 @dataclass(frozen=True)
 class Claimed:
+    """The jobs that a scheduler has claimed, and the lines as they then stand."""
+
     jobs: list[JobRecord | None]
     """None where the line had run out, or its owner had reached `max_gpus`."""
     heads: dict[str, LineHead]
@@ -40,14 +44,16 @@ class Claimed:
 
 
 class LineLedger:
+    """Reads the lines and claims their jobs for one context, under its lease."""
+
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
 
-    async def survey(self, since: int) -> Survey:
+    async def changes(self, since: int) -> LineChanges:
         lines, usage, secrets_version, here, elsewhere, now, drained = await self._scripts.run(
-            "lines_changed", since=str(since), most=_LINES_AT_ONCE, depth=DEPTH
+            "lines_changed", since=str(since), most=_LINES_AT_ONCE
         )
-        return Survey(
+        return LineChanges(
             changed=[(line, orjson.loads(about), _head(flat)) for line, _, about, flat in lines],
             reached=int(lines[-1][1]) if lines else since,
             complete=len(lines) < _LINES_AT_ONCE,
@@ -65,31 +71,28 @@ class LineLedger:
         secrets_version: str,
         max_gpus: Mapping[str, int] | None = None,
     ) -> Claimed | None:
-        """None if an urgent command has to go first, or the last survey is out of date."""
+        """None if an urgent command has to go first, or the caller's secrets are out of date."""
         answer = await self._scripts.run(
             "lines_claim",
             claims=[{"line": line, "placement": each.as_json()} for line, each in claims],
             secrets=secrets_version,
             max_gpus=max_gpus or {},
-            depth=DEPTH,
         )
         if not answer:
             return None
         jobs, heads, usage = answer
         return Claimed(
-            jobs=[JobRecord(job[0], as_dict(job[1])) if job else None for job in jobs],
+            jobs=[JobRecord.parse(job[0], as_dict(job[1])) if job else None for job in jobs],
             heads={line: _head(flat) for line, flat in heads},
             usage=_usage(usage),
         )
 
     async def reserve(self, lines: Iterable[str]) -> None:
-        """Replaces this context's reservations. The next survey shows which it got."""
+        """Replaces this context's reservations. The next `changes` show which it got."""
         await self._scripts.run("lines_reserve", lines=list(lines))
 
-    async def judge(
-        self, line: str, fit: str, reason: str, message: str
-    ) -> Literal["kept", "more", "gone"]:
-        verdict = {"fit": fit, "reason": reason, "message": message, "lease": self._scripts.token}
+    async def set_verdict(self, line: str, result: FitResult) -> Literal["kept", "more", "gone"]:
+        verdict = result._asdict() | {"lease": self._scripts.token}
         return await self._scripts.run("line_set_verdict", line=line, verdict=as_json(verdict))  # type: ignore[no-any-return]
 
 
@@ -97,7 +100,8 @@ def _head(answer: list[Any]) -> LineHead:
     flat, queued_at = answer
     pairs = zip(flat[::2], flat[1::2], strict=True)
     return LineHead(
-        [SortKey(int(score), int(member[:12])) for member, score in pairs], float(queued_at)
+        [SortKey(int(score), int(member[:ORDER_DIGITS])) for member, score in pairs],
+        float(queued_at),
     )
 
 

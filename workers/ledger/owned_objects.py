@@ -10,6 +10,8 @@ from workers.manifests.owned_objects import Kind
 
 
 class OwnedObjectLedger:
+    """Records the owned objects and endpoints of one context's attempts."""
+
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
 

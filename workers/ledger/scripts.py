@@ -1,9 +1,11 @@
-"""Running the scripts in order, many to a round trip, so that they share one fsync."""
+"""Running the Lua scripts in order, many to a round trip, so that they share one fsync."""
 
 import asyncio
 import hashlib
 import re
+from collections.abc import Iterable
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +13,27 @@ import orjson
 from redis.asyncio import Redis
 from redis.exceptions import NoScriptError, ResponseError
 
-from broker.store.keys import Keys
+from broker.model.records import ACTIVE_STATES, END_STATES
+from broker.store.job_record import JobRecord
+from broker.store.keys import ORDER_DIGITS, URGENT, Keys
+from workers.wakeups import Topic
 
 _FOLDER = Path(__file__).with_name("lua")
 _MAX_AT_ONCE = 128
+_JOBS_AT_ONCE = 200
+
+HEAD_LENGTH = 32
+"""How many jobs of each line a scheduler sees, and so the most that it claims at once."""
+
+# What the scripts and Python must agree on. Each becomes a local at the top of every script.
+_CONSTANTS: dict[str, object] = {
+    "ENDED": END_STATES,
+    "ACTIVE": ACTIVE_STATES,
+    "ORDER_DIGITS": ORDER_DIGITS,
+    "URGENT": URGENT,
+    "HEAD_LENGTH": HEAD_LENGTH,
+    **{f"TOPIC_{topic.name}": topic.value for topic in Topic},
+}
 
 
 class LeaseLost(Exception):
@@ -34,13 +53,22 @@ def _texts(name: str) -> list[str]:
     return [*(text for each in used for text in _texts(f"lib/{each}")), own]
 
 
+def _in_lua(value: object) -> str:
+    if isinstance(value, frozenset):
+        return "{" + ", ".join(f"{each} = true" for each in sorted(value)) + "}"
+    return repr(value)
+
+
 @cache
 def _source(script: str) -> tuple[str, str]:
-    text = "\n".join(dict.fromkeys([*_texts("lib/prelude"), *_texts(script)]))
+    constants = [f"local {name} = {_in_lua(value)}" for name, value in _CONSTANTS.items()]
+    text = "\n".join(dict.fromkeys([*constants, *_texts("lib/prelude"), *_texts(script)]))
     return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
 
 
 class Scripts:
+    """Runs the ledger's scripts. With a `token`, it runs them under that lease of `context`."""
+
     def __init__(self, redis: Redis, prefix: str, context: str = "", token: str = "") -> None:
         self.redis = redis
         self.keys = Keys(prefix)
@@ -64,7 +92,19 @@ class Scripts:
         return answer
 
     async def read(self, *command: object) -> Any:
+        """Runs a command that writes nothing."""
         return await self.redis.execute_command(*command)  # type: ignore[no-untyped-call]
+
+    async def read_jobs(self, ids: Iterable[str]) -> list[JobRecord]:
+        """Those of the jobs that exist."""
+        jobs, rest = [], iter(ids)
+        while page := list(islice(rest, _JOBS_AT_ONCE)):
+            async with self.redis.pipeline(transaction=False) as pipeline:
+                for job_id in page:
+                    pipeline.hgetall(self.keys.job(job_id))
+                hashes = zip(page, await pipeline.execute(), strict=True)
+            jobs += [JobRecord.parse(job_id, each) for job_id, each in hashes if each]
+        return jobs
 
     async def now(self) -> float:
         seconds, microseconds = await self.read("TIME")

@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from redis.client import NEVER_DECODE
 
+from broker.model.reasons import Reason
 from workers.ledger.scripts import Scripts
 
 
 class UploadLedger:
+    """Stores and reads the encrypted parts of uploads, and their sealed keys."""
+
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
         self._keys = scripts.keys
@@ -27,7 +30,7 @@ class UploadLedger:
         limits = await self._scripts.read("HMGET", self._keys.refused_uploads, *names)
         if not (limit := next(filter(None, limits), None)):
             return None
-        return "UploadLimitReached", (
+        return Reason.UPLOAD_LIMIT_REACHED, (
             f"its files, with those of {owner}'s jobs that have not ended, pass max_upload_bytes "
             f"({int(limit):,}). Submit it again once some have ended, or use a bucket or a volume"
         )

@@ -18,7 +18,7 @@ _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d
 
 
 class LineSplitter:
-    """It masks before it splits, so that no value is cut in two.
+    """Splits a log into lines. It masks first, so that no value is cut in two.
 
     The pieces of a long line are a nanosecond apart, which gives each a place to resume from.
     """

@@ -16,6 +16,8 @@ _CHUNK = 64 * 1024
 
 
 class PodLogs:
+    """Reads pods' logs from their kubelets, as masked lines."""
+
     def __init__(self, api: Api, config: ContextConfig, secret_values: SecretValueCache) -> None:
         self._api = api
         self._config = config
@@ -30,11 +32,11 @@ class PodLogs:
         follow: bool = False,
         tail: int | None = None,
         after: Cursor | None = None,
-        patience: float | None = None,
+        timeout: float | None = None,
         opened: Callable[[], object] = lambda: None,
         withheld: Callable[[list[Line]], object] = lambda _: None,
     ) -> AsyncGenerator[list[Line], None]:
-        """`patience` is how long the kubelet may be silent before `TimeoutError`.
+        """`timeout` is how long the kubelet may be silent before `TimeoutError`.
 
         `final` says that the log ends with this stream, so a line with no break is complete.
         Otherwise `withheld` gets what is left of such a line. It may end in part of a secret.
@@ -56,7 +58,7 @@ class PodLogs:
             receive = await cleanup.enter_async_context(stream)
             opened()
             while True:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     data = await receive()
                 # The empty piece is the end of the log.
                 for start in range(0, len(data) or 1, _CHUNK):

@@ -1,19 +1,20 @@
-"""Saving the tail of each pod's log, after its attempt is settled and before it is removed."""
+"""Saving the tail of each pod's log, after its attempt has ended and before the pod is removed."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import aclosing, suppress
 
 from broker.model.logs import Tail
-from broker.query.jobs import JobRecord
+from broker.store.job_record import JobRecord
+from workers.cluster.cache import ClusterCache
 from workers.intake.auth import Authenticator
 from workers.kube.errors import KubeError
-from workers.ledger.contexts import ContextLedger
 from workers.ledger.logs import LogLedger
 from workers.logs.lines import MAX_TAIL_LINES, TailKeeper
 from workers.logs.reading import PodLogs
 from workers.outcomes.missing_programs import programs_in
 from workers.outcomes.pod_status import PodView
+from workers.secrets.records import SecretRecords
 from workers.secrets.value_cache import LogSource, SecretValueCache
 
 _READS_AT_ONCE = 16
@@ -52,23 +53,23 @@ class _Recording:
 
 
 class LogSaver:
-    """`reachable` says whether a pod's node is there to be asked."""
+    """Reads, masks and stores the logs of pods that have ended or are about to be deleted."""
 
     def __init__(
         self,
         logs: PodLogs,
         secret_values: SecretValueCache,
         ledger: LogLedger,
-        contexts: ContextLedger,
+        secrets: SecretRecords,
         authenticator: Authenticator,
-        reachable: Callable[[PodView], bool],
+        cache: ClusterCache,
     ) -> None:
         self._logs = logs
         self._secret_values = secret_values
         self._ledger = ledger
-        self._contexts = contexts
+        self._secrets = secrets
         self._authenticator = authenticator
-        self._reachable = reachable
+        self._reachable = cache.is_reachable
         self._slots = asyncio.Semaphore(_READS_AT_ONCE)
         self._recordings: dict[str, _Recording] = {}
 
@@ -118,7 +119,7 @@ class LogSaver:
         await self._ledger.save(source.job_id, source.attempt, pod.rank, stored)
 
     async def save_left_over(self, pod: PodView) -> None:
-        """Of an attempt that an earlier lease settled."""
+        """Of an attempt that ended under an earlier lease."""
         job = await self._ledger.unsaved(pod.job_id, pod.attempt, pod.rank)
         if job and (source := await self._source_of(job, pod)):
             self.register(source)
@@ -130,11 +131,11 @@ class LogSaver:
             recording.task.cancel()
 
     async def _source_of(self, job: JobRecord, pod: PodView) -> LogSource | None:
-        for record in job.attempts():
-            if record["attempt"] == pod.attempt and pod.rank in record.get("logged", ()):
-                secrets, lacking = await self._contexts.secrets_for(job.plan["spec"])
-                ranks, owner = len(record["devices"]), job.about["owner"]
+        for record in job.attempts:
+            if record.attempt == pod.attempt and pod.rank in record.logged:
+                secrets, lacking = await self._secrets.secrets_for(job.spec_id)
+                ranks = len(record.devices)
                 return LogSource(
-                    job.id, pod.attempt, owner, ranks, record["placed_at"], secrets, lacking
+                    job.id, pod.attempt, job.owner, ranks, record.placed_at, secrets, lacking
                 )
         return None

@@ -14,6 +14,7 @@ from broker.model.buckets import BucketMount
 from broker.model.credentials import GCS_FILE, S3_FILES
 from broker.model.job import buckets_of
 from broker.model.quantities import parse_quantity
+from broker.model.reasons import Reason
 from broker.types import Json
 from workers.config.context import DataSettings
 from workers.manifests import templating, variables
@@ -38,7 +39,7 @@ def data_refusal(inputs: PodInputs) -> tuple[str, str] | None:
     """The reason and the message, if this context cannot supply the job's data as it is asked."""
     data, buckets = inputs.config.settings.data, buckets_of(inputs.spec)
     if data.refusal and (buckets or inputs.spec.volumes):
-        return "DataRefused", data.refusal
+        return Reason.DATA_REFUSED, data.refusal
     for path, bucket in buckets.items():
         if bucket.mode == "COPY":
             continue
@@ -46,7 +47,7 @@ def data_refusal(inputs: PodInputs) -> tuple[str, str] | None:
         if bucket.root not in data.bucket_claims and not inputs.config.policy.grants(
             "fuse", bucket.root
         ):
-            return "PolicyRefused", (
+            return Reason.POLICY_REFUSED, (
                 f"policy.fuse does not allow mounting {bucket.root} at {path[:200]}. If the job "
                 "only reads it, write mode: COPY. Or ask an administrator to add the bucket to "
                 "policy.fuse or to kubernetes.data.bucket_claims"

@@ -25,7 +25,9 @@ _SETTINGS = {"secret", "projected", "configMap"}
 
 
 class UploadMount(NamedTuple):
-    """`place` is its path in the volume, and `field` what the job file calls it.
+    """Where one upload goes in a pod.
+
+    `place` is its path in the volume, and `field` what the job file calls it.
 
     One that is `apart` has a mount of its own: it is in the image, or in a volume or a bucket.
     """

@@ -12,7 +12,7 @@ from workers.manifests import naming
 
 @dataclass(frozen=True)
 class PodInputs:
-    """The defaults give a pod that stands for all the jobs of a shape."""
+    """The job and context of one pod. The defaults stand for any job of its shape."""
 
     config: ContextConfig
     owner: str

@@ -30,6 +30,6 @@ def add_home_setup(main: Json, copies: Sequence[Target], links: Sequence[Target]
     command = main["command"]
     # A pod's status is read by the name that its script is given.
     name = naming.ENTRY if naming.is_entry(command) else "sh"
-    words = ["/bin/sh", "-c", templating.script("settle-in.sh"), name]
+    words = ["/bin/sh", "-c", templating.script("home-setup.sh"), name]
     words += [word for step in steps for word in step]
     main["command"] = [*map(variables.literal, words), "--", *command]

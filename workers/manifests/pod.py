@@ -1,4 +1,4 @@
-"""The pod that is sent: a vetted draft, given its name, its accelerator and its place."""
+"""The pod that is sent: a validated base pod, with its name, accelerator and node added."""
 
 import math
 from dataclasses import replace

@@ -1,10 +1,11 @@
-"""SecretRef a job's pod to `policy`. The pod is judged as it comes out, so no route goes round."""
+"""Checking a job's pod against `policy`. It is checked as it comes out, so no route goes round."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from broker.model.job import overrides_of
+from broker.model.reasons import Reason
 from broker.types import Json
 from workers.manifests import naming
 from workers.manifests.base_pod import base_pod, main_container
@@ -18,6 +19,8 @@ from workers.placement.requirements import requirements_of
 
 
 class PodRefused(Exception):
+    """The job cannot have the pod that it asks for in this context."""
+
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
@@ -29,10 +32,10 @@ def as_invalid_pod() -> Iterator[None]:
     try:
         yield
     except BrokenTemplate as error:
-        raise PodRefused("InvalidPod", str(error)[:1000]) from None
+        raise PodRefused(Reason.INVALID_POD, str(error)[:1000]) from None
     except Exception as error:
         cause = str(error) if isinstance(error, ValueError) else "a field has the wrong type"
-        raise PodRefused("InvalidPod", f"the pod is not valid: {cause}"[:500]) from None
+        raise PodRefused(Reason.INVALID_POD, f"the pod is not valid: {cause}"[:500]) from None
 
 
 def validated_pod(inputs: PodInputs) -> Json:
@@ -49,7 +52,7 @@ def validated_pod(inputs: PodInputs) -> Json:
         denied |= {each for each in privileges_of_ports(inputs) if not _granted(each, inputs)}
     if denied:
         rules = sorted({f"policy.{each.rule} does not allow {each.what[:200]}" for each in denied})
-        raise PodRefused("PolicyRefused", "; ".join(rules[:5]))
+        raise PodRefused(Reason.POLICY_REFUSED, "; ".join(rules[:5]))
     with as_invalid_pod():
         mount_buckets(pod, main_container(pod), inputs)
     return pod

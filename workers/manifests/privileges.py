@@ -16,7 +16,9 @@ _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 
 
 class Privilege(NamedTuple):
-    """`rule` is a field of `policy`, and `what` is matched against its patterns.
+    """One thing in a pod that needs a grant.
+
+    `rule` is a field of `policy`, and `what` is matched against its patterns.
 
     `holder` tells one use from another: an administrator's grant to their own sidecar is none to
     the job, nor to that sidecar once the job has changed it.

@@ -56,7 +56,9 @@ _POD = {
 _KINDS = {dict: "a map", list: "a list", str: "text", int: "a whole number"}
 
 
-class Misshapen(ValueError):
+class WrongType(ValueError):
+    """A field of a pod has the wrong type."""
+
     def __init__(self, path: Path, message: str) -> None:
         super().__init__(str(Problem(path, message)))
         self.path = path
@@ -67,12 +69,12 @@ def check_structure(value: object, form: Any = _POD, path: Path = ()) -> None:
     """Of a pod or a part of one. Any field may be null."""
     kind = form if isinstance(form, type) else type(form)
     if not isinstance(value, kind):
-        raise Misshapen(path, f"must be {_KINDS[kind]}")
+        raise WrongType(path, f"must be {_KINDS[kind]}")
     if isinstance(value, list):
         for place, entry in enumerate(value):
             check_structure(entry, form[0], (*path, place))
             if path[-1] in ("env", "volumes", "initContainers") and not entry.get("name"):
-                raise Misshapen((*path, place), "needs a name")
+                raise WrongType((*path, place), "needs a name")
     elif isinstance(value, dict):
         for field, each in value.items():
             inner = form.get(field, form.get("*"))

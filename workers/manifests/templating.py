@@ -11,7 +11,7 @@ import orjson
 import yaml
 
 from workers.manifests.merging import merge
-from workers.manifests.structure import Misshapen, check_structure
+from workers.manifests.structure import WrongType, check_structure
 
 _PACKAGED = Path(__file__).with_name("templates")
 # An editable install has them where the checkout does.
@@ -25,7 +25,7 @@ _UNSAFE_IN_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class BrokenTemplate(ValueError):
-    pass
+    """An administrator's template cannot be read or rendered."""
 
 
 def _to_json(value: object) -> str:
@@ -70,7 +70,7 @@ def _place_and_cause(error: Exception, what: str) -> str:
             return f": line {error.lineno} of its output is not JSON: {error.msg}"
         case yaml.MarkedYAMLError(problem_mark=mark) if mark:
             return f": line {mark.line + 1} of its output is not YAML: {error.problem}"
-        case Misshapen():
+        case WrongType():
             return f": its output is not {what}: {error}"
     frames = traceback.extract_tb(error.__traceback__)
     lines = [f":{frame.lineno}" for frame in frames if frame.filename == "<template>"]

@@ -2,44 +2,83 @@
 
 from collections.abc import Mapping
 
+from broker.model.reasons import Reason
+
 _FAILED = (
-    *("Error", "SetupFailed", "OOMKilled", "DeadlineExceeded", "QueueTimeout", "Evicted"),
-    *("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"),
-    *("StartError", "InitFailed", "UploadFailed", "FailedMount", "CopyFailed", "MountFailed"),
-    *("PodRefused", "ServiceRefused", "IngressRefused", "SecretRefused"),
-    *("PolicyRefused", "InvalidPod", "UploadMissing"),
+    *(
+        Reason.ERROR,
+        Reason.SETUP_FAILED,
+        Reason.OOM_KILLED,
+        Reason.DEADLINE_EXCEEDED,
+        Reason.QUEUE_TIMEOUT,
+        Reason.EVICTED,
+    ),
+    *(
+        Reason.ERR_IMAGE_PULL,
+        Reason.IMAGE_PULL_BACKOFF,
+        Reason.INVALID_IMAGE_NAME,
+        Reason.CREATE_CONTAINER_CONFIG_ERROR,
+    ),
+    *(
+        Reason.START_ERROR,
+        Reason.INIT_FAILED,
+        Reason.UPLOAD_FAILED,
+        Reason.FAILED_MOUNT,
+        Reason.COPY_FAILED,
+        Reason.MOUNT_FAILED,
+    ),
+    *(Reason.POD_REFUSED, Reason.SERVICE_REFUSED, Reason.INGRESS_REFUSED, Reason.SECRET_REFUSED),
+    *(Reason.POLICY_REFUSED, Reason.INVALID_POD, Reason.UPLOAD_MISSING),
 )
-_INTERRUPTED = ("Evicted", "Preempted", "PodLost", "NodeLost", "StartTimeout", "NameTaken")
+_INTERRUPTED = (
+    Reason.EVICTED,
+    Reason.PREEMPTED,
+    Reason.POD_LOST,
+    Reason.NODE_LOST,
+    Reason.START_TIMEOUT,
+    Reason.NAME_TAKEN,
+)
 _NODE_FAULTS = (
-    "NodeRebooted",
-    "UnexpectedAdmissionError",
-    "FailedCreatePodSandBox",
-    "NetworkNotReady",
+    Reason.NODE_REBOOTED,
+    Reason.UNEXPECTED_ADMISSION_ERROR,
+    Reason.FAILED_CREATE_POD_SANDBOX,
+    Reason.NETWORK_NOT_READY,
 )
-_REFUSED = ("PodRefused", "ServiceRefused", "IngressRefused", "SecretRefused")
+_REFUSED = (
+    Reason.POD_REFUSED,
+    Reason.SERVICE_REFUSED,
+    Reason.INGRESS_REFUSED,
+    Reason.SECRET_REFUSED,
+)
 
 ATTEMPTS: Mapping[str, tuple[str, ...]] = {
     "succeeded": ("",),
     "failed": _FAILED,
-    "interrupted": (*_INTERRUPTED, *_NODE_FAULTS, "StartError"),
+    "interrupted": (*_INTERRUPTED, *_NODE_FAULTS, Reason.START_ERROR),
     "withdrawn": (
-        "Unschedulable",
-        "ProvisionTimeout",
-        "QuotaExceeded",
-        "Forbidden",
-        "Drained",
+        Reason.UNSCHEDULABLE,
+        Reason.PROVISION_TIMEOUT,
+        Reason.QUOTA_EXCEEDED,
+        Reason.FORBIDDEN,
+        Reason.DRAINED,
         *_REFUSED,
     ),
-    "cancelled": ("Cancelled",),
-    "abandoned": ("Requeued",),
+    "cancelled": (Reason.CANCELLED,),
+    "abandoned": (Reason.REQUEUED,),
 }
 JOBS: Mapping[str, tuple[str, ...]] = {
     "succeeded": ("",),
     "failed": (*_FAILED, *ATTEMPTS["interrupted"]),
-    "cancelled": ("Cancelled", "DependencyFailed"),
+    "cancelled": (Reason.CANCELLED, Reason.DEPENDENCY_FAILED),
     "rejected": (
-        *("NeverFits", "OverGpuLimit", "TooManyQueued"),
-        *("PolicyRefused", "DataRefused", "InvalidPod", "UploadMissing", "UploadLimitReached"),
+        *(Reason.NEVER_FITS, Reason.OVER_GPU_LIMIT, Reason.TOO_MANY_QUEUED),
+        *(
+            Reason.POLICY_REFUSED,
+            Reason.DATA_REFUSED,
+            Reason.INVALID_POD,
+            Reason.UPLOAD_MISSING,
+            Reason.UPLOAD_LIMIT_REACHED,
+        ),
     ),
 }
 

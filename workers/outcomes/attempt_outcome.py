@@ -3,11 +3,13 @@
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from workers.outcomes.outcome import Outcome
+from broker.model.reasons import Reason
+from workers.outcomes.outcome import NEVER_STARTED, Outcome
 from workers.outcomes.pod_status import LOST, PodView
+from workers.placement.node_health import may_be_the_nodes_fault
 
 _UNSAVED = Outcome(
-    "interrupted", "NodeLost", "it was lost before its output was known to be uploaded"
+    "interrupted", Reason.NODE_LOST, "it was lost before its output was known to be uploaded"
 )
 
 
@@ -25,7 +27,7 @@ def outcome_of(pods: Sequence[PodView]) -> Outcome | None:
 
 
 def final_outcome(outcome: Outcome, pods: Sequence[PodView], stopped_by_us: Set[str]) -> Outcome:
-    """The outcome once all pods have stopped, and their last words are known."""
+    """The outcome once all pods have stopped, and how each ended is known."""
     if outcome.kind == "succeeded":
         if unsaved := [pod for pod in pods if pod.has_mount and _failure(pod)]:
             return _first_cause(unsaved, pods)
@@ -35,9 +37,9 @@ def final_outcome(outcome: Outcome, pods: Sequence[PodView], stopped_by_us: Set[
         last = pods[0].outcome
         return last if last and last.kind == "succeeded" else outcome
     if pods and all(pod.scripted and pod.outcome and not _failure(pod) for pod in pods):
-        # It finished before the order to stop reached it.
+        # It finished before the request to stop reached it.
         return pods[0].outcome or outcome
-    if outcome.kind == "withdrawn" and any(pod.started for pod in pods):
+    if outcome.reason in NEVER_STARTED and any(pod.started for pod in pods):
         # It started in the moment that it was given up, so this was a run after all.
         return outcome_of(pods) or LOST
     if outcome.kind in ("failed", "interrupted") and len(pods) > 1:
@@ -64,7 +66,7 @@ def _failure(pod: PodView) -> Outcome | None:
 
 def _not_by_our_signal(failure: Outcome) -> bool:
     by_the_node = failure.kind == "interrupted" and failure.reason != LOST.reason
-    return by_the_node or failure.reason == "OOMKilled"
+    return by_the_node or failure.reason == Reason.OOM_KILLED
 
 
 def _first_cause(failed: Sequence[PodView], pods: Sequence[PodView]) -> Outcome:
@@ -72,7 +74,26 @@ def _first_cause(failed: Sequence[PodView], pods: Sequence[PodView]) -> Outcome:
 
     def earliness(pod: PodView) -> tuple[bool, str, bool, float]:
         failure = _failure(pod) or LOST
-        return failure.kind != "interrupted", pod.finished_at, failure.reason == "Error", pod.serial
+        return (
+            failure.kind != "interrupted",
+            pod.finished_at,
+            failure.reason == Reason.ERROR,
+            pod.serial,
+        )
 
     first = min(failed, key=earliness)
     return of_rank(first.outcome or LOST, first, pods)
+
+
+def suspect_nodes(cause: Outcome, pods: Sequence[PodView]) -> dict[str, str]:
+    """The nodes that may be at fault for an attempt's end, each with the reason."""
+    suspects = [(pod, cause) for pod in pods if pod.rank == cause.rank]
+    if cause.reason == Reason.START_TIMEOUT and len(pods) > 1:
+        # A rank that has an address is only waiting for the others.
+        suspects = [(pod, cause) for pod in pods if not pod.address]
+    suspects += [(pod, pod.outcome) for pod in pods if pod.outcome]
+    return {
+        pod.node: end.reason or ""
+        for pod, end in suspects
+        if pod.node and end.kind == "interrupted" and may_be_the_nodes_fault(end.reason)
+    }

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from broker.model.reasons import Reason
 from broker.types import Json
 from workers.manifests.naming import COPIER, MOUNTER
 from workers.outcomes.node_faults import runtime_failure
 from workers.outcomes.outcome import Outcome
 
-COPYING, COPY_FAILED, MOUNT_FAILED = "Copying", "CopyFailed", "MountFailed"
+COPYING, COPY_FAILED, MOUNT_FAILED = Reason.COPYING, Reason.COPY_FAILED, Reason.MOUNT_FAILED
 
 _UNFINISHED = (
     "a bucket's mount was stopped before it had uploaded all that the job wrote. "
@@ -36,7 +37,7 @@ def broken_mount(status: Json) -> Outcome | None:
     """
     for _, before in _states(status, MOUNTER):
         if ended := before.get("terminated"):
-            return runtime_failure(ended) or Outcome("failed", MOUNT_FAILED, _complaint(ended))
+            return runtime_failure(ended) or Outcome("failed", MOUNT_FAILED, _problem(ended))
     return None
 
 
@@ -44,15 +45,17 @@ def bucket_failure(status: Json, disruption: Outcome | None, *, finished: bool) 
     """For a pod that has ended. `finished` says that the job succeeded, so its output matters."""
     for state, _ in _states(status, COPIER):
         if (ended := state.get("terminated")) and ended["exitCode"]:
-            return Outcome("failed", COPY_FAILED, _complaint(ended))
+            return Outcome("failed", COPY_FAILED, _problem(ended))
     if broken := broken_mount(status):
         return broken
     for state, _ in _states(status, MOUNTER):
         ended = state.get("terminated") or {}
         if ended and (fault := runtime_failure(ended)):
             return fault
-        if ended.get("exitCode") and (ended.get("message") or ended.get("reason") == "OOMKilled"):
-            return Outcome("failed", MOUNT_FAILED, _complaint(ended))
+        if ended.get("exitCode") and (
+            ended.get("message") or ended.get("reason") == Reason.OOM_KILLED
+        ):
+            return Outcome("failed", MOUNT_FAILED, _problem(ended))
         if finished and ended.get("exitCode") != 0:
             return disruption or Outcome("failed", MOUNT_FAILED, _UNFINISHED)
     return None
@@ -64,8 +67,8 @@ def _states(status: Json, prefix: str) -> Iterator[tuple[Json, Json]]:
             yield container.get("state") or {}, container.get("lastState") or {}
 
 
-def _complaint(ended: Json) -> str:
-    if ended.get("reason") == "OOMKilled":
+def _problem(ended: Json) -> str:
+    if ended.get("reason") == Reason.OOM_KILLED:
         return "rclone ran out of memory. An administrator can raise kubernetes.data.memory"
     said = " ".join((ended.get("message") or "").split())
     return said or f"rclone's container exited with code {ended['exitCode']}"

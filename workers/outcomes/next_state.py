@@ -1,44 +1,76 @@
 """Deciding a job's next state when an attempt ends. Every retry is decided here."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from broker.model.job import JobSpec
-from workers.outcomes.outcome import REFUSALS, Outcome
+from broker.model.reasons import Reason
+from workers.outcomes.outcome import REFUSALS, Outcome, StopRequest
 
-Counter = Literal["failures", "interruptions", "recoveries"]
-_FIRST_DELAY = 1.0
-_MAX_DELAY = 300.0
+RetryCounter = Literal["failures", "interruptions", "recoveries"]
+
+_FIRST_BACKOFF_SECONDS = 1.0
+_MAX_BACKOFF_SECONDS = 300.0
 _MAX_RECOVERIES = 1000
-_FINAL = REFUSALS | {"InvalidImageName", "QueueTimeout"}
+_NEVER_RETRIED = REFUSALS | {Reason.INVALID_IMAGE_NAME, Reason.QUEUE_TIMEOUT}
 
 
 @dataclass(frozen=True, slots=True)
 class NextState:
-    """`counter` is the one to raise, and `delay` the seconds before the job may start again."""
+    """What becomes of a job whose attempt has ended."""
 
     state: Literal["queued", "succeeded", "failed", "cancelled"]
-    counter: Counter | None = None
+    outcome: Outcome
+    """What is recorded of the attempt."""
+    cause: Outcome
+    """What gives the job its reason and message."""
+    counter: RetryCounter | None = None
+    """The retries that the attempt counts against."""
     delay: float = 0.0
+    """The backoff, in seconds, before the job may start again."""
 
 
-def settlement_of(outcome: Outcome, spec: JobSpec, counts: Mapping[str, str]) -> NextState:
-    """`counts` holds the counters as earlier attempts left them."""
-    if outcome.kind == "withdrawn":
-        return NextState("queued")
-    if outcome.kind == "succeeded" or outcome.kind == "cancelled":
-        return NextState(outcome.kind)
-    if outcome.reason in _FINAL:
-        return NextState("failed")
-    counter: Counter
+def next_state(
+    outcome: Outcome,
+    spec: JobSpec,
+    retries_used: Mapping[str, int],
+    requests: Sequence[StopRequest] = (),
+) -> NextState:
+    """`requests` are those that others have made to stop the attempt, the strongest first."""
+    if outcome.kind == "succeeded":
+        # A success stands even if a request to stop was on its way.
+        return NextState("succeeded", outcome, outcome)
+    if not requests:
+        return _without_request(outcome, spec, retries_used)
+    cause = requests[0].cause
+    # A pod that was deleted on request looks lost to a worker that took over meanwhile.
+    if outcome.reason == Reason.POD_LOST or outcome in [each.cause for each in requests]:
+        outcome = cause
+    usual = _without_request(outcome, spec, retries_used)
+    if cause.kind == "cancelled":
+        return replace(usual, state="cancelled", cause=cause, delay=0.0)
+    return usual
+
+
+def _without_request(outcome: Outcome, spec: JobSpec, used: Mapping[str, int]) -> NextState:
+    if outcome.kind == "cancelled":
+        return NextState("cancelled", outcome, outcome)
+    if outcome.kind in ("withdrawn", "abandoned"):
+        return NextState("queued", outcome, outcome)
+    if outcome.reason in _NEVER_RETRIED:
+        return NextState("failed", outcome, outcome)
+    counter, allowed = _retry_limit(outcome, spec)
+    if (count := used.get(counter, 0)) >= allowed:
+        return NextState("failed", outcome, outcome, counter)
+    delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(count, 20), _MAX_BACKOFF_SECONDS)
+    return NextState("queued", outcome, outcome, counter, delay)
+
+
+def _retry_limit(outcome: Outcome, spec: JobSpec) -> tuple[RetryCounter, int]:
     if outcome.kind == "interrupted":
-        counter, allowed = "interruptions", spec.infra_retries
-    elif outcome.exit_code in spec.recover_on_exit_codes and outcome.reason != "DeadlineExceeded":
-        counter, allowed = "recoveries", _MAX_RECOVERIES
-    else:
-        counter, allowed = "failures", spec.retries
-    used = int(counts.get(counter, 0))
-    if used >= allowed:
-        return NextState("failed", counter)
-    return NextState("queued", counter, min(_FIRST_DELAY * 2 ** min(used, 20), _MAX_DELAY))
+        return "interruptions", spec.infra_retries
+    recoverable = outcome.exit_code in spec.recover_on_exit_codes
+    if recoverable and outcome.reason != Reason.DEADLINE_EXCEEDED:
+        return "recoveries", _MAX_RECOVERIES
+    return "failures", spec.retries

@@ -4,17 +4,18 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from broker.model.reasons import Reason
 from workers.outcomes.outcome import Outcome
 
 REBOOTED = Outcome(
-    "interrupted", "NodeRebooted", "its node or the node's container runtime was restarted"
+    "interrupted", Reason.NODE_REBOOTED, "its node or the node's container runtime was restarted"
 )
-PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff")
+PULL_ERRORS = (Reason.ERR_IMAGE_PULL, Reason.IMAGE_PULL_BACKOFF)
 # With these, the kubelet is objecting to the job's image or configuration.
 _ABOUT_THE_JOB = (
     *PULL_ERRORS,
-    *("ErrImageNeverPull", "InvalidImageName", "SignatureValidationFailed"),
-    *("CreateContainerConfigError", "PostStartHookError", "CrashLoopBackOff"),
+    *("ErrImageNeverPull", Reason.INVALID_IMAGE_NAME, "SignatureValidationFailed"),
+    *(Reason.CREATE_CONTAINER_CONFIG_ERROR, "PostStartHookError", "CrashLoopBackOff"),
 )
 _ABOUT_THE_NODE = re.compile(
     r"nvidia-container|running \w* ?hook|CDI device|no space left on device"
@@ -33,7 +34,7 @@ _MISSING_OBJECT = re.compile(r'"[^"]+" not found|references non-existent')
 
 def start_failure(reason: str, message: str) -> Outcome:
     """The outcome of a container that could not be pulled, created or started."""
-    unexplained = reason == "StartError" and not message
+    unexplained = reason == Reason.START_ERROR and not message
     jobs_own = reason in _ABOUT_THE_JOB or unexplained or _UNSTARTABLE.search(message)
     blamed = jobs_own and not _ABOUT_THE_NODE.search(message)
     return Outcome("failed" if blamed else "interrupted", reason, message or "it could not start")
@@ -41,11 +42,11 @@ def start_failure(reason: str, message: str) -> Outcome:
 
 def event_failure(reason: str, message: str) -> Outcome | None:
     """The outcome of a pod that is held up by a cause which only its events tell."""
-    if reason == "FailedMount" and "registered CSI drivers" in message:
+    if reason == Reason.FAILED_MOUNT and "registered CSI drivers" in message:
         return Outcome("interrupted", reason, message)
-    if reason == "FailedMount" and _MISSING_OBJECT.search(message):
+    if reason == Reason.FAILED_MOUNT and _MISSING_OBJECT.search(message):
         return Outcome("failed", reason, message)
-    if reason in ("FailedCreatePodSandBox", "NetworkNotReady"):
+    if reason in (Reason.FAILED_CREATE_POD_SANDBOX, Reason.NETWORK_NOT_READY):
         return Outcome("interrupted", reason, message)
     return None
 
@@ -57,7 +58,7 @@ def runtime_failure(terminated: Mapping[str, Any]) -> Outcome | None:
     if reason == "Unknown" and terminated["exitCode"]:
         return REBOOTED
     if reason == "ContainerStatusUnknown":
-        return Outcome("interrupted", "PodLost", "the node lost track of the container")
-    if reason in ("StartError", "ContainerCannotRun"):
-        return start_failure("StartError", terminated.get("message") or "")
+        return Outcome("interrupted", Reason.POD_LOST, "the node lost track of the container")
+    if reason in (Reason.START_ERROR, "ContainerCannotRun"):
+        return start_failure(Reason.START_ERROR, terminated.get("message") or "")
     return None

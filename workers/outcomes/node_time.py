@@ -8,7 +8,10 @@ from workers.outcomes.pod_status import PodView
 
 
 class BoundInterval(TypedDict):
-    """`start` is Unix seconds. Without `seconds`, it lasts until now."""
+    """The time for which an attempt's pods were bound to nodes.
+
+    `start` is Unix seconds. Without `seconds`, it lasts until now.
+    """
 
     start: float
     seconds: NotRequired[float]

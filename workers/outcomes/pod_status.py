@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
+from broker.model.reasons import Reason
 from broker.types import Json
 from workers.manifests import naming
 from workers.outcomes import bucket_status
@@ -13,7 +14,7 @@ from workers.outcomes.results import containers_in, result_of
 
 Stage = Literal["new", "gated", "unschedulable", "preparing", "stuck", "running", "ended"]
 
-LOST = Outcome("interrupted", "PodLost", "the pod was deleted before it ended")
+LOST = Outcome("interrupted", Reason.POD_LOST, "the pod was deleted before it ended")
 _DONE = Outcome("succeeded", exit_code=0)
 
 _MAX_MESSAGE = 1000
@@ -22,9 +23,9 @@ _SKEW_SECONDS = 2
 _TEARDOWN_SECONDS = 60
 # Waiting reasons that say nothing, and those that no amount of waiting cures.
 _ROUTINE = ("ContainerCreating", "PodInitializing")
-_HOPELESS = ("InvalidImageName",)
+_HOPELESS = (Reason.INVALID_IMAGE_NAME,)
 # Failures known only by an exit code, which a deletion can cause too.
-_BY_EXIT = ("Error", "InitFailed", "SetupFailed")
+_BY_EXIT = (Reason.ERROR, Reason.INIT_FAILED, Reason.SETUP_FAILED)
 # What templates/entry.sh leaves in place of a result.
 _SETUP_FAILED = "setup failed\n"
 # The pod's own reason is `Evicted` here too, but it was the job that filled its disk.
@@ -33,7 +34,10 @@ _OWN_EXCESS = ("exceeds the total limit", "exceeded its local ephemeral storage"
 
 @dataclass(frozen=True, slots=True)
 class PodView:
-    """`reason` and `message` describe the stage. `outcome` is set once nothing can change it."""
+    """What the broker needs to know of one of its pods.
+
+    `reason` and `message` describe the stage. `outcome` is set once nothing can change it.
+    """
 
     name: str
     uid: str
@@ -175,7 +179,10 @@ def _vacated_at(status: Json) -> str:
 
 
 def _ran(ended: Json | None) -> bool:
-    return ended is not None and ended.get("reason") not in ("ContainerStatusUnknown", "StartError")
+    return ended is not None and ended.get("reason") not in (
+        "ContainerStatusUnknown",
+        Reason.START_ERROR,
+    )
 
 
 def _condition(status: Json, kind: str) -> Json:
@@ -189,19 +196,19 @@ def _stage(status: Json, main: Json, node: str | None) -> tuple[Stage, str, str]
         return "running", "", ""
     if bucket_status.is_copying(status):
         return "preparing", bucket_status.COPYING, "copying from a bucket"
-    if waiting := _trouble(status):
+    if waiting := _waiting_error(status):
         return "stuck", waiting["reason"], waiting.get("message") or waiting["reason"]
     if node:
-        return "preparing", "Scheduled", f"scheduled on {node}"
+        return "preparing", Reason.SCHEDULED, f"scheduled on {node}"
     scheduled = _condition(status, "PodScheduled")
-    if scheduled.get("reason") == "SchedulingGated":
-        return "gated", "SchedulingGated", "held back by a scheduling gate, such as Kueue's"
-    if scheduled.get("reason") == "Unschedulable":
-        return "unschedulable", "Unschedulable", scheduled.get("message") or "no node has room"
+    if scheduled.get("reason") == Reason.SCHEDULING_GATED:
+        return "gated", Reason.SCHEDULING_GATED, "held back by a scheduling gate, such as Kueue's"
+    if scheduled.get("reason") == Reason.UNSCHEDULABLE:
+        return "unschedulable", Reason.UNSCHEDULABLE, scheduled.get("message") or "no node has room"
     return "new", "", ""
 
 
-def _trouble(status: Json) -> Json | None:
+def _waiting_error(status: Json) -> Json | None:
     for group in ("initContainerStatuses", "containerStatuses"):
         for container in status.get(group) or ():
             waiting: Json = (container.get("state") or {}).get("waiting") or {}
@@ -224,23 +231,23 @@ def _outcome(
     failure = bucket_status.bucket_failure(status, _disruption(status), finished=code == 0)
     # A command that the kubelet stops may save its work and exit with 0.
     finished = code == 0 and (scripted or not status.get("reason"))
-    result, complaint = result_of(ended, containers_in(status))
+    result, problem = result_of(ended, containers_in(status))
     if finished or (ended is None and phase == "Succeeded"):
         if failure:
             return replace(failure, exit_code=0, result=result)
-        return Outcome("succeeded", None, complaint, 0, result)
+        return Outcome("succeeded", None, problem, 0, result)
 
     abandoned = deleting and not node
     if not (ended or phase == "Failed" or abandoned):
-        waiting = _trouble(status)
+        waiting = _waiting_error(status)
         if waiting and waiting["reason"] in _HOPELESS:
             return Outcome("failed", waiting["reason"], waiting.get("message"))
         return None
 
     cause = _outside_cause(status, deleting, ended) or failure or _own_failure(status, ended)
     message = cause.message and cause.message[:_MAX_MESSAGE]
-    if complaint and _ran(ended) and cause.kind == "failed" and cause.reason != "SetupFailed":
-        message = f"{message}; {complaint}"
+    if problem and _ran(ended) and cause.kind == "failed" and cause.reason != Reason.SETUP_FAILED:
+        message = f"{message}; {problem}"
     return replace(cause, message=message, exit_code=code, result=result)
 
 
@@ -284,7 +291,7 @@ def _seconds(timestamp: str | None) -> float:
 
 def _outside_cause(status: Json, deleting: bool, ended: Json | None) -> Outcome | None:
     reason, message = status.get("reason"), status.get("message") or ""
-    if reason == "DeadlineExceeded" or any(words in message for words in _OWN_EXCESS):
+    if reason == Reason.DEADLINE_EXCEEDED or any(words in message for words in _OWN_EXCESS):
         return Outcome("failed", reason, message)
     if reason:
         return Outcome("interrupted", reason, message or f"the node ended the pod: {reason}")
@@ -304,9 +311,9 @@ def _disruption(status: Json) -> Outcome | None:
         return None
     if condition["type"] == "TerminationTarget":
         cause = condition.get("message") or condition.get("reason") or "no reason was given"
-        return Outcome("interrupted", "Preempted", f"Kueue stopped the pod: {cause}")
-    words = {"PreemptionByScheduler": "Preempted", "DeletionByPodGC": "NodeLost"}
-    word = words.get(condition.get("reason", ""), "Evicted")
+        return Outcome("interrupted", Reason.PREEMPTED, f"Kueue stopped the pod: {cause}")
+    words = {"PreemptionByScheduler": Reason.PREEMPTED, "DeletionByPodGC": Reason.NODE_LOST}
+    word = words.get(condition.get("reason", ""), Reason.EVICTED)
     return Outcome("interrupted", word, condition.get("message") or "the pod was evicted")
 
 
@@ -322,7 +329,7 @@ def _is_scripted(pod: Json) -> bool:
 
 
 def _stopped_by_signal(ended: Json) -> bool:
-    return ended["exitCode"] in (137, 143) and ended.get("reason") != "OOMKilled"
+    return ended["exitCode"] in (137, 143) and ended.get("reason") != Reason.OOM_KILLED
 
 
 def _failed_init(status: Json) -> tuple[str, Json | None]:
@@ -338,10 +345,10 @@ def _own_failure(status: Json, ended: Json | None) -> Outcome:
         name, init = _failed_init(status)
         if init:
             message = f"init container {name} exited with code {init['exitCode']}"
-            return Outcome("failed", "InitFailed", message)
-        return Outcome("interrupted", "PodLost", "the pod failed before the job started")
-    if ended.get("reason") == "OOMKilled":
-        return Outcome("failed", "OOMKilled", "out of memory: raise resources.memory")
+            return Outcome("failed", Reason.INIT_FAILED, message)
+        return Outcome("interrupted", Reason.POD_LOST, "the pod failed before the job started")
+    if ended.get("reason") == Reason.OOM_KILLED:
+        return Outcome("failed", Reason.OOM_KILLED, "out of memory: raise resources.memory")
     if ended.get("message") == _SETUP_FAILED:
-        return Outcome("failed", "SetupFailed", f"setup exited with code {ended['exitCode']}")
-    return Outcome("failed", "Error", f"exited with code {ended['exitCode']}")
+        return Outcome("failed", Reason.SETUP_FAILED, f"setup exited with code {ended['exitCode']}")
+    return Outcome("failed", Reason.ERROR, f"exited with code {ended['exitCode']}")

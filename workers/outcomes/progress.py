@@ -10,6 +10,8 @@ _MAX_MESSAGE = 1000
 
 
 class PodEvent(NamedTuple):
+    """A Kubernetes event about a pod."""
+
     reason: str
     message: str
     warning: bool = False
@@ -18,7 +20,7 @@ class PodEvent(NamedTuple):
 
 
 class ProgressLimiter:
-    """Kubernetes repeats itself for as long as a trouble lasts, and for every pod of a job."""
+    """Drops repeats, since Kubernetes says the same again and again, and for every pod."""
 
     def __init__(self) -> None:
         self._told: set[tuple[str, str]] = set()

@@ -28,7 +28,7 @@ def max_result_bytes(containers: int) -> int:
 
 
 def result_of(ended: dict[str, Any] | None, containers: int = 1) -> tuple[str | None, str | None]:
-    """What the job wrote to $BROKER_RESULT, as one line of JSON, and any complaint about it."""
+    """What the job wrote to $BROKER_RESULT, as one line of JSON, and any problem about it."""
     message = (ended or {}).get("message") or ""
     written = message.removeprefix("\ufeff")
     if not written.strip():

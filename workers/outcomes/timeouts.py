@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from broker.model.reasons import Reason
 from workers.config.context import ContextSettings
 from workers.outcomes.bucket_status import COPY_FAILED, COPYING, MOUNT_FAILED
 from workers.outcomes.node_faults import PULL_ERRORS, event_failure, start_failure
@@ -21,7 +22,7 @@ _NEW_NODE_SECONDS = 60.0
 
 
 class PodTimeouts:
-    """For one attempt. `provision_timeout` is the job's own, if it has one."""
+    """The timeouts of one attempt's pods. `provision_timeout` is the job's own, if any."""
 
     def __init__(self, settings: ContextSettings, *, pinned: bool) -> None:
         self.provision_timeout: float | None = None
@@ -34,7 +35,7 @@ class PodTimeouts:
         self._deleted_since: dict[str, float] = {}
         self._events: dict[str, PodEvent] = {}
 
-    def hear(self, pod: str, event: PodEvent) -> None:
+    def on_event(self, pod: str, event: PodEvent) -> None:
         """A list of events, as after a takeover, is not in the order in which they happened."""
         known = self._events.get(pod)
         if known is None or event.time >= known.time or known.time == math.inf:
@@ -72,19 +73,19 @@ class PodTimeouts:
     def _limit(self, pod: PodView) -> tuple[float, Outcome] | None:
         settings, event = self._settings, self._events.get(pod.name)
         if pod.stage == "unschedulable" and self._pinned:
-            return _PINNED_SECONDS, Outcome("withdrawn", "Unschedulable", pod.message)
+            return _PINNED_SECONDS, Outcome("withdrawn", Reason.UNSCHEDULABLE, pod.message)
         if pod.stage in ("new", "unschedulable"):
             own = self.provision_timeout
             seconds = settings.provision_timeout if own is None else own
             message = f"no node took the pod within provision_timeout. {pod.message}".strip()
-            outcome = Outcome("withdrawn", "ProvisionTimeout", message)
+            outcome = Outcome("withdrawn", Reason.PROVISION_TIMEOUT, message)
             return None if seconds < 0 else (max(seconds, _PINNED_SECONDS * self._pinned), outcome)
         if pod.stage not in ("stuck", "preparing"):
             return None
         if pod.reason == MOUNT_FAILED:
             return 0, Outcome("failed", pod.reason, pod.message)
         # The kubelet shows the error of one pull all through the next.
-        pulling = pod.reason in PULL_ERRORS and event and event.reason in ("Pulling", "Pulled")
+        pulling = pod.reason in PULL_ERRORS and event and event.reason in (Reason.PULLING, "Pulled")
         if pod.stage == "stuck" and not pulling:
             return settings.start_grace, start_failure(pod.reason, pod.message)
         if pod.reason == COPYING:
@@ -94,4 +95,4 @@ class PodTimeouts:
             return settings.start_grace, failure
         message = f"the pod did not start on {pod.node} within start_timeout"
         message += f": {event.message}" if event and event.warning else ""
-        return settings.start_timeout, Outcome("interrupted", "StartTimeout", message)
+        return settings.start_timeout, Outcome("interrupted", Reason.START_TIMEOUT, message)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.placement.constraints import pinned_node
+from workers.placement.gang import by_rank, choose_gang
 from workers.placement.node_groups import NodeGroups
-from workers.placement.node_index import Models, NodeIndex, NodeMatch, Usable
+from workers.placement.node_index import NodeIndex, NodeMatch
 from workers.placement.nodes import Node, NodeInfo, tally
 from workers.placement.requests import Requests, requests_of
 from workers.placement.requirements import PodRequirements
@@ -27,8 +28,8 @@ class Slot:
     device: Device | None
 
     @classmethod
-    def of(cls, choice: NodeMatch, requirements: PodRequirements) -> "Slot":
-        node, offer = choice
+    def of(cls, match: NodeMatch, requirements: PodRequirements) -> "Slot":
+        node, offer = match
         return cls(node.info.name, offer.device(requirements.units) if offer else None)
 
 
@@ -38,10 +39,11 @@ class _Charge(NamedTuple):
 
 
 class Capacity:
-    """Nodes and pods may arrive in any order. An update returns True if room may have grown.
+    """What is free on each node. Nodes and pods may arrive in any order.
 
-    Room that a requirements did not find can appear only on a node that gains some. So gains are
-    numbered, each miss remembers the latest number, and the next try looks at later gains alone.
+    An update returns True if room may have grown. Room that a pod did not find can appear only on
+    a node that gains some. So gains are numbered, each miss remembers the latest number, and the
+    next try looks at later gains alone.
     """
 
     def __init__(self) -> None:
@@ -105,6 +107,12 @@ class Capacity:
             new = self._holds[key] = _Charge(slot.node, requirements.needs(slot.device))
             self._replace(old, new)
 
+    def rename_hold(self, key: str, new_key: str) -> None:
+        if new_key in self._pods:
+            self.release(key)
+        else:
+            self._holds[new_key] = self._holds.pop(key)
+
     def release(self, key: str) -> bool:
         return self._replace(self._holds.pop(key, None), None)
 
@@ -131,16 +139,14 @@ class Capacity:
     def models(self, requirements: PodRequirements) -> list[str | None]:
         return self._index.models(requirements)
 
-    def roomiest(
-        self, requirements: PodRequirements, usable: Usable | None = None, models: Models = None
-    ) -> Iterator[NodeMatch]:
-        """A few open nodes that could run the requirements, those nearest to having room among them."""
-        return self._index.roomiest(requirements, usable, models)
+    def roomiest(self, requirements: PodRequirements, each: int = 1) -> Iterator[NodeMatch]:
+        """A few open nodes that could run the pod, among them those nearest to having room."""
+        return self._index.roomiest(requirements, each)
 
-    def choices_on(
+    def matches_on(
         self, names: Iterable[str], requirements: PodRequirements
     ) -> Iterator[NodeMatch]:
-        """Those of these nodes that are open and could run the requirements."""
+        """Those of these nodes that are open and could run the pod."""
         for name in sorted(names):
             if node := self._open_node(name):
                 yield from NodeIndex([node]).roomiest(requirements)
@@ -157,39 +163,23 @@ class Capacity:
             return None
 
         if count == 1:
-            choice = (NodeIndex(hopeful) if hopeful else self._index).best(requirements)
-            choices = [choice] if choice else []
+            match = (NodeIndex(hopeful) if hopeful else self._index).best(requirements)
+            matches = [match] if match else []
         else:
-            choices = self.choose(requirements, count)
-        if len(choices) < count:
+            matches = self.choose(requirements, count)
+        if len(matches) < count:
             if len(self._misses) >= _MAX_MISSES:
                 self._misses.clear()
             self._misses[key] = self._gain
             return None
-        return [Slot.of(choice, requirements) for choice in choices]
+        return [Slot.of(match, requirements) for match in matches]
 
     def choose(self, requirements: PodRequirements, most: int) -> list[NodeMatch]:
         """Nodes for as many pods as fit, up to `most`, all with one model. Changes nothing."""
-        untried = set(self.models(requirements))
-        longest: list[NodeMatch] = []
-        while (
-            untried and len(longest) < most and (first := self._index.best(requirements, untried))
-        ):
-            untried.remove(first.model)
-            longest = max(longest, self._fill(requirements, most, first.model), key=len)
-        return longest
-
-    def _fill(self, requirements: PodRequirements, most: int, model: str | None) -> list[NodeMatch]:
-        choices: list[NodeMatch] = []
-        while len(choices) < most and (choice := self._index.best(requirements, {model})):
-            self._adjust(choice.node, requirements.needs(choice.offer), -1)
-            choices.append(choice)
-        for node, offer in choices:
-            self._adjust(node, requirements.needs(offer), +1)
-        return choices
+        return by_rank(choose_gang(self._index.rooms(requirements, most), most))
 
     def _gained_since(self, gain: int, requirements: PodRequirements) -> list[Node] | None:
-        """The nodes with later gains that may fit the requirements, or None if they are too many."""
+        """The nodes with later gains that may fit the pod, or None if they are too many."""
         hopeful = []
         for looked, (node, latest) in enumerate(reversed(self._gains.items())):
             if latest <= gain:

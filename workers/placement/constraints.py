@@ -19,6 +19,8 @@ _PASSING = re.compile(
 
 
 class Taint(NamedTuple):
+    """A node's taint. A `passing` one is known to be taken off again by itself."""
+
     key: str
     value: str
     effect: str
@@ -39,6 +41,8 @@ class Taint(NamedTuple):
 
 
 class Toleration(NamedTuple):
+    """A pod's toleration of taints."""
+
     key: str
     operator: str
     value: str
@@ -57,6 +61,8 @@ class Toleration(NamedTuple):
 
 
 class LabelRequirement(NamedTuple):
+    """One expression of a node selector or of node affinity."""
+
     key: str
     operator: str
     values: tuple[str, ...]

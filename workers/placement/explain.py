@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from broker.model.quantities import format_bytes
+from broker.model.reasons import Reason
 from workers.accelerators.offers import AcceleratorOffer
 from workers.placement.capacity import Capacity, Slot
 from workers.placement.node_index import NodeMatch
@@ -12,13 +13,18 @@ from workers.placement.requests import CPU, MEMORY, PODS
 from workers.placement.requirements import SPOT_RULE, PodRequirements
 
 _STORAGE = "ephemeral-storage"
-_BUSY = {CPU: "CpusBusy", MEMORY: "MemoryBusy", PODS: "PodLimitReached", _STORAGE: "StorageBusy"}
-BUSY_REASONS = {*_BUSY.values(), "GpusBusy", "ResourcesBusy"}
+_BUSY = {
+    CPU: Reason.CPUS_BUSY,
+    MEMORY: Reason.MEMORY_BUSY,
+    PODS: Reason.POD_LIMIT_REACHED,
+    _STORAGE: Reason.STORAGE_BUSY,
+}
+BUSY_REASONS = {*_BUSY.values(), Reason.GPUS_BUSY, Reason.RESOURCES_BUSY}
 """With these, a job waits only for other pods to end."""
 _NOUNS = {CPU: "CPUs", MEMORY: "of memory", PODS: "pod slot", _STORAGE: "of ephemeral storage"}
 _MAX_LISTED = 8
 
-# Like infos, and how many of the requirements's pods each could run.
+# Groups of like nodes, and how many of the job's pods each group could run.
 Able = Sequence[tuple[Sequence[NodeInfo], int]]
 _Candidate = tuple[NodeInfo, AcceleratorOffer | None]
 
@@ -31,7 +37,7 @@ def wait(
     capacity: Capacity, requirements: PodRequirements, count: int, able: Able
 ) -> tuple[str, str]:
     """The reason and message for a job that the present nodes could run, but not now."""
-    in_service = sum(len(group) * pods for group, pods in able if not _out(group[0], requirements))
+    in_service = sum(pods for group, pods in able if not _out(group[0], requirements))
     nearest = list(capacity.roomiest(requirements))
     if in_service < count or not nearest:
         return _unavailable(capacity, able)
@@ -41,11 +47,11 @@ def wait(
     shortfalls = [
         (_shortfall(requirements, c, 1 + sum(p.node is c.node for p in placed)), c) for c in nearest
     ]
-    short, choice = min(shortfalls, key=lambda pair: _distance(requirements, *pair))
+    short, match = min(shortfalls, key=lambda pair: _distance(requirements, *pair))
     if not short:
         return _unavailable(capacity, able)
 
-    info, offer = choice.node.info, choice.offer
+    info, offer = match.node.info, match.offer
     needs = dict(requirements.needs(offer))
     message = "; ".join(
         f"needs {_phrase(resource, needs[resource], offer)} and has "
@@ -56,12 +62,12 @@ def wait(
     if count > 1:
         message = f"{len(placed)} of {count} pods fit now; for the next, {message}"
     if offer is None or offer.resource not in short:
-        return _BUSY.get(next(iter(short)), "ResourcesBusy"), message
+        return _BUSY.get(next(iter(short)), Reason.RESOURCES_BUSY), message
     allocatable = info.allocatable.get(offer.resource, 0)
     if withdrawn := max(0, offer.installed - allocatable):
         verb = "is" if withdrawn == 1 else "are"
         message += f"; {withdrawn} of the node's {offer.installed} {verb} withdrawn"
-    return "GpusWithdrawn" if allocatable < requirements.units else "GpusBusy", message
+    return Reason.GPUS_WITHDRAWN if allocatable < requirements.units else Reason.GPUS_BUSY, message
 
 
 def _out(info: NodeInfo, requirements: PodRequirements) -> bool:
@@ -76,19 +82,19 @@ def _unavailable(capacity: Capacity, able: Able) -> tuple[str, str]:
         if (state := capacity.state_of(info))
     ]
     detail = f": {_listed(states)}" if states else ""
-    return "NodesUnavailable", f"nodes that it needs are out of service{detail}"
+    return Reason.NODES_UNAVAILABLE, f"nodes that it needs are out of service{detail}"
 
 
-def distance(requirements: PodRequirements, choice: NodeMatch, pods: int) -> tuple[int, float]:
+def distance(requirements: PodRequirements, match: NodeMatch, pods: int) -> tuple[int, float]:
     """How far the node is from having room for the last of `pods`."""
-    return _distance(requirements, _shortfall(requirements, choice, pods), choice)[:2]
+    return _distance(requirements, _shortfall(requirements, match, pods), match)[:2]
 
 
-def _shortfall(requirements: PodRequirements, choice: NodeMatch, pods: int) -> dict[str, int]:
+def _shortfall(requirements: PodRequirements, match: NodeMatch, pods: int) -> dict[str, int]:
     """What the node lacks for the last of `pods`."""
-    accelerator = choice.offer.resource if choice.offer else None
-    needs = sorted(requirements.needs(choice.offer), key=lambda need: need[0] != accelerator)
-    free = choice.node.free
+    accelerator = match.offer.resource if match.offer else None
+    needs = sorted(requirements.needs(match.offer), key=lambda need: need[0] != accelerator)
+    free = match.node.free
     return {
         resource: min(amount, missing)
         for resource, amount in needs
@@ -97,17 +103,17 @@ def _shortfall(requirements: PodRequirements, choice: NodeMatch, pods: int) -> d
 
 
 def _distance(
-    requirements: PodRequirements, short: dict[str, int], choice: NodeMatch
+    requirements: PodRequirements, short: dict[str, int], match: NodeMatch
 ) -> tuple[int, float, str]:
-    needs = dict(requirements.needs(choice.offer))
-    accelerators = short.get(choice.offer.resource, 0) if choice.offer else 0
-    return accelerators, sum(n / needs[r] for r, n in short.items()), choice.node.info.name
+    needs = dict(requirements.needs(match.offer))
+    accelerators = short.get(match.offer.resource, 0) if match.offer else 0
+    return accelerators, sum(n / needs[r] for r, n in short.items()), match.node.info.name
 
 
 def never(
     infos: Sequence[NodeInfo], requirements: PodRequirements, count: int, possible: int
 ) -> str:
-    """Names the first requirement that leaves no info, and what there is instead."""
+    """Names the first requirement that leaves no node, and what there is instead."""
     if possible:
         return f"needs {count} pods at once, and the nodes could hold {possible} even when empty"
 
@@ -132,7 +138,9 @@ def never(
     big_enough = [(m, offer) for m, offer in left if m.holds_when_empty(requirements, offer)]
     if not big_enough:
         return _too_small(left, requirements, subject)
-    taints = _listed(str(t) for info, offer in big_enough for t in info.bars(requirements, offer))
+    taints = _listed(
+        str(t) for info, offer in big_enough for t in info.blocking_taints(requirements, offer)
+    )
     return f"every {subject} that is big enough has a taint that it does not tolerate: {taints}"
 
 

@@ -1,102 +1,102 @@
-"""Whether a job fits a cluster now, later or never."""
+"""Whether a job fits a cluster's nodes now, later or never."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from broker.model.reasons import Reason
+from broker.model.records import FitWord
 from broker.types import Json
 from workers.accelerators.offers import Device, preference, right_size
 from workers.placement import explain
 from workers.placement.capacity import Capacity
+from workers.placement.gang import Room, choose_gang, pods_in
 from workers.placement.nodes import NodeInfo
 from workers.placement.requirements import PodRequirements
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    fit: Literal["now", "later", "never"]
+class FitResult(NamedTuple):
+    """Whether a job can start in one context, and if not, why. Clients read it as an `Obstacle`."""
+
+    fit: FitWord
     reason: str
     message: str
 
 
-def judge(
+def check_fit(
     capacity: Capacity, requirements: PodRequirements, count: int = 1, *, also: Iterable[Json] = ()
-) -> Verdict:
-    """`also` holds manifests of absent nodes, which count against `never`.
+) -> FitResult:
+    """`also` holds manifests of nodes that are not there now, which count against `never`.
 
-    One with a name is one node. One without is a shape, of which there can be any number.
+    One with a name is one node. One without is a kind of node, of which there can be any number.
     """
     if slots := capacity.place(requirements, count):
-        return Verdict("now", "Fits", explain.room(slots))
-
+        return FitResult("now", Reason.FITS, explain.room(slots))
     groups = capacity.node_groups.groups(requirements)
-    able = [
-        (group, pods) for group in groups if (pods := group[0].pods_by_model(requirements)).total()
+    present = [
+        Room(group, model, len(group) * pods)
+        for group in groups
+        for model, pods in group[0].pods_by_model(requirements).items()
     ]
-    # All of a job's pods get one model, so each model is counted alone.
-    by_model = Counter[str | None]()
-    for group, pods in able:
-        by_model.update({model: len(group) * each for model, each in pods.items()})
-    if enough := [model for model, pods in by_model.items() if pods >= count]:
-        usable = [(group, n) for group, pods in able if (n := max(pods[m] for m in enough))]
-        return Verdict("later", *explain.wait(capacity, requirements, count, usable))
+    gang = choose_gang(present, count)
+    if pods_in(gang) == count:
+        enough = {
+            model
+            for model in {room.model for room in present}
+            if sum(room.pods for room in present if room.model == model) >= count
+        }
+        able = [(room.where, room.pods) for room in present if room.model in enough and room.pods]
+        return FitResult("later", *explain.wait(capacity, requirements, count, able))
 
     absent = capacity.node_groups.read(also)
-    # Several versions of one node count as the best of them.
+    added = _room_added_by(absent, capacity, requirements, count)
+    possible = pods_in(choose_gang(present + added, count))
+    examples = [group[0] for group in groups]
+    if possible == count:
+        if changed := [name for room in added if capacity.has_node(name := room.where[0].name)]:
+            lack = explain.never(examples, requirements, count, pods_in(gang))
+            message = f"node {min(changed)} could run it a while ago, but for now {lack}"
+            return FitResult("later", Reason.NODES_UNAVAILABLE, message)
+        message = "the nodes that it needs are not in the cluster now"
+        return FitResult("later", Reason.NODES_ABSENT, message)
+    if not groups and all(node.name for node in absent):
+        return FitResult("later", Reason.NO_NODES, "the cluster has no nodes")
+    message = explain.never(examples + absent, requirements, count, possible)
+    return FitResult("never", Reason.NEVER_FITS, message)
+
+
+def _room_added_by(
+    absent: Sequence[NodeInfo], capacity: Capacity, requirements: PodRequirements, count: int
+) -> list[Room[list[NodeInfo]]]:
+    """Several versions of one node count as the best of them, less what it offers now."""
     added: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
-    for info in absent:
-        added[info.name] |= _adds(capacity, info, requirements, count)
-    present = max(by_model.values(), default=0)
-    for pods in added.values():
-        by_model += pods
-    possible = max(by_model.values(), default=0)
-    changed = [name for name, pods in added.items() if pods and capacity.has_node(name)]
-    if possible >= count and changed:
-        lack = explain.never([group[0] for group in groups], requirements, count, present)
-        message = f"node {min(changed)} could run it a while ago, but for now {lack}"
-        return Verdict("later", "NodesUnavailable", message)
-    if possible >= count:
-        return Verdict("later", "NodesAbsent", "the nodes that it needs are not in the cluster now")
-    if not groups and all(info.name for info in absent):
-        return Verdict("later", "NoNodes", "the cluster has no nodes")
-    infos = [group[0] for group in groups] + absent
-    return Verdict("never", "NeverFits", explain.never(infos, requirements, count, possible))
-
-
-def _adds(
-    capacity: Capacity, info: NodeInfo, requirements: PodRequirements, count: int
-) -> Counter[str | None]:
-    """How many more pods would fit with an absent info, counting no node twice."""
-    pods = +info.pods_by_model(requirements)
-    if not info.name:
-        return Counter(dict.fromkeys(pods, count))
-    present = capacity.info(info.name) if pods else None
-    return pods - present.pods_by_model(requirements) if present else pods
+    for node in absent:
+        pods = +node.pods_by_model(requirements)
+        if not node.name:
+            pods = Counter(dict.fromkeys(pods, count))
+        elif pods and (present := capacity.info(node.name)):
+            pods -= present.pods_by_model(requirements)
+        added[node.name] |= pods
+    nodes = {node.name: node for node in absent}
+    return [
+        Room([nodes[name]], model, pods) for name in added for model, pods in added[name].items()
+    ]
 
 
 def device_for(
     capacity: Capacity, requirements: PodRequirements, also: Iterable[Json] = ()
-) -> Device:
-    """The device for a pod that is not pinned to a node. The requirements must name an accelerator."""
-    accelerator = requirements.accelerator
-    if accelerator is None:
-        raise ValueError("the requirements asks for no accelerator")
-    if (slots := capacity.place(requirements)) and slots[0].device:
+) -> Device | None:
+    """The device for an unpinned pod, or None if the pod asks for no accelerator."""
+    if (wanted := requirements.accelerator) is None:
+        return None
+    if slots := capacity.place(requirements):
         return slots[0].device
+    groups = capacity.node_groups
     ranked = [
-        (not info.could_run(requirements), preference(accelerator, offer), offer)
-        for info in _machines(capacity, requirements, also)
-        for offer in info.matches(requirements)
+        (not node.could_run(requirements), preference(wanted, offer), offer)
+        for node in (*(group[0] for group in groups.groups(requirements)), *groups.read(also))
+        for offer in node.matches(requirements)
         # Another size of TPU host has another topology, so its labels would mislead.
-        if offer and (offer.vendor != "google" or right_size(accelerator, offer))
+        if offer and (offer.vendor != "google" or right_size(wanted, offer))
     ]
-    return min(ranked)[2].device(accelerator.units) if ranked else accelerator.guess()
-
-
-def _machines(
-    capacity: Capacity, requirements: PodRequirements, also: Iterable[Json]
-) -> list[NodeInfo]:
-    return [
-        group[0] for group in capacity.node_groups.groups(requirements)
-    ] + capacity.node_groups.read(also)
+    return min(ranked)[2].device(wanted.units) if ranked else wanted.guess()

@@ -9,7 +9,9 @@ from workers.placement.requests import CPU, MEMORY, PODS
 
 
 @dataclass(frozen=True, slots=True)
-class Stock:
+class ModelSummary:
+    """The accelerators of one model in a cluster."""
+
     model: str
     total: int  # installed: withdrawn ones and those on nodes out of service included
     free: int  # on nodes in service
@@ -18,7 +20,9 @@ class Stock:
 
 
 @dataclass(frozen=True, slots=True)
-class NodeStock:
+class NodeSummary:
+    """The accelerators of one model on one node, and the node's CPUs and memory."""
+
     node: str
     model: str | None
     total: int
@@ -30,9 +34,9 @@ class NodeStock:
     state: str  # "", "cordoned", "not ready", "unavailable" or "avoided"
 
 
-def inventory(capacity: Capacity) -> list[Stock]:
+def inventory(capacity: Capacity) -> list[ModelSummary]:
     """One line per model, by name. Lasting taints are not weighed: a job may tolerate them."""
-    by_model: dict[str, list[tuple[NodeStock, int]]] = {}
+    by_model: dict[str, list[tuple[NodeSummary, int]]] = {}
     for node in capacity.nodes():
         usable = all(node.free.get(resource, 0) > 0 for resource in (CPU, MEMORY, PODS))
         for offer in node.info.offers:
@@ -41,7 +45,7 @@ def inventory(capacity: Capacity) -> list[Stock]:
             startable = row.free if usable and not (offer.multi_host or partial_tpu) else 0
             by_model.setdefault(offer.model, []).append((row, startable))
     return [
-        Stock(
+        ModelSummary(
             model=model,
             total=sum(row.total for row, _ in rows),
             free=sum(row.free for row, _ in rows),
@@ -52,7 +56,7 @@ def inventory(capacity: Capacity) -> list[Stock]:
     ]
 
 
-def node_stock(capacity: Capacity) -> list[NodeStock]:
+def node_summaries(capacity: Capacity) -> list[NodeSummary]:
     """One line per node and model, by name."""
     return [
         _row(capacity, node, offer)
@@ -61,10 +65,10 @@ def node_stock(capacity: Capacity) -> list[NodeStock]:
     ]
 
 
-def _row(capacity: Capacity, node: Node, offer: AcceleratorOffer | None) -> NodeStock:
+def _row(capacity: Capacity, node: Node, offer: AcceleratorOffer | None) -> NodeSummary:
     info = node.info
     state = capacity.state_of(info)
-    return NodeStock(
+    return NodeSummary(
         node=info.name,
         model=offer.model if offer else None,
         total=offer.installed if offer else 0,

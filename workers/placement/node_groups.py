@@ -1,4 +1,4 @@
-"""A cluster's infos in groups that a requirements cannot tell apart, so that one answers for all."""
+"""Grouping the nodes that a pod cannot tell apart, so that one node answers for all."""
 
 from collections.abc import Hashable, Iterable, Mapping
 
@@ -10,17 +10,19 @@ _MAX_GROUPINGS = 64
 
 
 class NodeGroups:
+    """Caches the groups for each set of labels that pods select on."""
+
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self._nodes = nodes
         self._groupings: dict[tuple[str, ...], list[list[NodeInfo]]] = {}
         self._absent: dict[int, tuple[Json, NodeInfo]] = {}
 
     def forget(self) -> None:
-        """To be called when a info comes, goes or changes."""
+        """To be called when a node comes, goes or changes."""
         self._groupings.clear()
 
     def groups(self, requirements: PodRequirements) -> list[list[NodeInfo]]:
-        # Only the labels that the requirements reads count: each node has some that are its own.
+        # Only the labels that the pod selects on count: each node has some that are its own.
         keys = tuple(
             sorted({r.key for rule in requirements.rules for term in rule.terms for r in term})
         )
@@ -37,7 +39,7 @@ class NodeGroups:
         return self._groupings[keys]
 
     def read(self, manifests: Iterable[Json]) -> list[NodeInfo]:
-        """Machines from manifests, which are much the same from one call to the next."""
+        """Nodes from manifests, which are much the same from one call to the next."""
         last, self._absent = self._absent, {}
         infos = []
         for manifest in manifests:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from broker.model.reasons import Reason
 from workers.config.context import BadNodes
 
 # Interruptions that say nothing of the node.
-_BLAMELESS = ("PodLost", "Preempted", "NodeLost", "NameTaken")
+_BLAMELESS = (Reason.POD_LOST, Reason.PREEMPTED, Reason.NODE_LOST, Reason.NAME_TAKEN)
 # Node conditions, as node-problem-detector and the clouds' own agents name them.
 _ABOUT_GPUS = re.compile("gpu|xid|nvlink|nvswitch|nvidia|acceleratedhardware", re.IGNORECASE)
 _GOOD_IF_TRUE = re.compile("(?<!not)(?<!un)(ready|healthy)$", re.IGNORECASE)
@@ -17,6 +18,8 @@ _BAD_IF_TRUE = re.compile(
 
 
 class QuarantinedNode(NamedTuple):
+    """Until when a node is kept out of placement, and why. 0 is while its fault lasts."""
+
     until: float
     why: str
 
@@ -40,7 +43,7 @@ def gpu_fault(node: Mapping[str, Any]) -> str | None:
 
 
 class Strikes:
-    """One job's bad luck does not count twice, since it may be the job that is at fault."""
+    """Counts interruptions by node. A job counts once, since the fault may be its own."""
 
     def __init__(self, settings: BadNodes) -> None:
         self._settings = settings
@@ -48,7 +51,7 @@ class Strikes:
 
     def add(self, node: str, job_id: str, reason: str, now: float) -> QuarantinedNode | None:
         # One reboot ends all of a node's jobs, and the node is none the worse for it.
-        if reason in _BLAMELESS or reason == "NodeRebooted":
+        if reason in _BLAMELESS or reason == Reason.NODE_REBOOTED:
             return None
         horizon = now - self._settings.within
         self._by_node = {n: js for n, js in self._by_node.items() if max(js.values()) > horizon}

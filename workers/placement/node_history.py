@@ -30,7 +30,7 @@ class _Version:
 
 
 class NodeHistory:
-    """It has no clock: times are Unix seconds that the caller passes in."""
+    """The earlier versions of each node. Times are Unix seconds that are passed in."""
 
     def __init__(self) -> None:
         self.changed: set[str] = set()

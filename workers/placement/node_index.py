@@ -1,18 +1,19 @@
-"""Best-fit node choice, over an index that spares it a look at most nodes.
+"""An index of nodes by what is free on them, which spares best-fit placement a look at most nodes.
 
-Nodes with the same accelerator and taints share a group, which a requirements accepts or passes over
-whole. Within a group they are bucketed by free accelerators, and sorted by free CPU.
+Nodes with the same accelerator and taints form a group, which a pod accepts or passes over whole.
+Within a group they are bucketed by free accelerators, and sorted by free CPU.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from workers.accelerators.offers import AcceleratorOffer, preference, right_size
 from workers.placement.constraints import Taint
-from workers.placement.nodes import Node
+from workers.placement.gang import Room
+from workers.placement.nodes import Node, copies
 from workers.placement.requests import CPU, MEMORY, PODS, Requests
 from workers.placement.requirements import PodRequirements
 
@@ -27,6 +28,8 @@ _Group = tuple[AcceleratorOffer | None, tuple[Taint, ...]]
 
 
 class NodeMatch(NamedTuple):
+    """A node, and the accelerator on it that a pod would take."""
+
     node: Node
     offer: AcceleratorOffer | None
 
@@ -35,15 +38,10 @@ class NodeMatch(NamedTuple):
         return self.offer.model if self.offer else None
 
 
-Usable = Callable[[Node, AcceleratorOffer | None], bool]
-Models = Container[str | None] | None
-"""The models to choose among. None is all of them."""
-
-
 class _Bucket(NamedTuple):
     tier: tuple[bool, int]  # a later tier is used only when the earlier ones are full
     free: int
-    offer: AcceleratorOffer | None  # what the requirements would take
+    offer: AcceleratorOffer | None  # what the pod would take
     entries: list[_Entry]
 
 
@@ -70,49 +68,42 @@ class NodeIndex:
             if not buckets:
                 del self._index[group]
 
-    def best(self, requirements: PodRequirements, models: Models = None) -> NodeMatch | None:
+    def best(self, requirements: PodRequirements) -> NodeMatch | None:
         """The node that strands the fewest accelerators, and of those the fullest."""
-        buckets = sorted(
-            self._buckets(requirements, requirements.units, models), key=itemgetter(0, 1)
-        )
+        buckets = sorted(self._buckets(requirements, requirements.units), key=itemgetter(0, 1))
         for _, tier in groupby(buckets, key=itemgetter(0)):
-            scored: list[tuple[tuple[int, int, int, str, str], NodeMatch]] = []
-            for free, level in groupby(tier, key=itemgetter(1)):
+            rooms: list[Room[NodeMatch]] = []
+            for _, level in groupby(tier, key=itemgetter(1)):
                 for bucket in level:
-                    needs = requirements.needs(bucket.offer)
-                    for node in islice(_with_room(bucket, requirements, needs), _SAMPLE):
-                        cpu, name = node.free.get(CPU, 0), node.info.name
-                        resource = bucket.offer.resource if bucket.offer else ""
-                        score = (_strands(node, needs), free, cpu, name, resource)
-                        scored.append((score, NodeMatch(node, bucket.offer)))
-                if any(score[0] == 0 for score, _ in scored):
+                    rooms += islice(_rooms(bucket, requirements), _SAMPLE)
+                if any(room.cost[1] == 0 for room in rooms):
                     break
-            if scored:
-                return min(scored, key=itemgetter(0))[1]
+            if rooms:
+                return min(rooms, key=attrgetter("cost")).where
         return None
 
+    def rooms(self, requirements: PodRequirements, count: int) -> Iterator[Room[NodeMatch]]:
+        """Nodes that have room now: from each bucket, enough for a gang of `count`."""
+        for bucket in self._buckets(requirements, requirements.units):
+            yield from islice(_rooms(bucket, requirements), count + _SAMPLE)
+
     def models(self, requirements: PodRequirements) -> list[str | None]:
-        """Those that answer the requirements, whether or not any is free."""
-        offers = {bucket.offer for bucket in self._buckets(requirements, 0, None)}
+        """The models that would do for the pod, whether or not any is free."""
+        offers = {bucket.offer for bucket in self._buckets(requirements, 0)}
         return sorted({offer.model if offer else None for offer in offers}, key=str)
 
-    def roomiest(
-        self, requirements: PodRequirements, usable: Usable | None = None, models: Models = None
-    ) -> Iterator[NodeMatch]:
-        """From each bucket, the node with most CPU free that could run the requirements when empty."""
-        for bucket in self._buckets(requirements, 0, models):
-            for _, _, _, node in reversed(bucket.entries):
-                if (
-                    requirements.selects(node.info.labels)
-                    and node.info.holds_when_empty(requirements, bucket.offer)
-                    and (usable is None or usable(node, bucket.offer))
-                ):
-                    yield NodeMatch(node, bucket.offer)
-                    break
+    def roomiest(self, requirements: PodRequirements, each: int = 1) -> Iterator[NodeMatch]:
+        """From each bucket, the nodes with most CPU free that could run the pod if empty."""
+        for bucket in self._buckets(requirements, 0):
+            able = (
+                NodeMatch(node, bucket.offer)
+                for *_, node in reversed(bucket.entries)
+                if requirements.selects(node.info.labels)
+                and node.info.holds_when_empty(requirements, bucket.offer)
+            )
+            yield from islice(able, each)
 
-    def _buckets(
-        self, requirements: PodRequirements, least_free: int, models: Models
-    ) -> Iterator[_Bucket]:
+    def _buckets(self, requirements: PodRequirements, least_free: int) -> Iterator[_Bucket]:
         accelerator = requirements.accelerator
         for (offer, taints), buckets in self._index.items():
             if max(buckets) < least_free:
@@ -122,7 +113,7 @@ class NodeIndex:
                 rank, offer = int(offer is not None), None
             elif offer and right_size(accelerator, offer):
                 rank = preference(accelerator, offer)
-            if rank is None or not (models is None or offer is None or offer.model in models):
+            if rank is None:
                 continue
             unwelcome = requirements.untolerated(taints, offer) if taints else ()
             if any(taint.blocks for taint in unwelcome):
@@ -147,14 +138,17 @@ def _places(node: Node) -> list[tuple[_Group, int]]:
     ] or [((None, taints), 0)]
 
 
-def _with_room(bucket: _Bucket, requirements: PodRequirements, needs: Requests) -> Iterator[Node]:
+def _rooms(bucket: _Bucket, requirements: PodRequirements) -> Iterator[Room[NodeMatch]]:
     """Tightest first, unless accelerators stay free on the node and will want CPU too."""
-    entries = bucket.entries
+    entries, needs = bucket.entries, requirements.needs(bucket.offer)
+    resource = bucket.offer.resource if bucket.offer else ""
     enough_cpu = range(bisect_left(entries, (dict(needs).get(CPU, 0),)), len(entries))
     for index in reversed(enough_cpu) if bucket.free > requirements.units else enough_cpu:
-        node = entries[index][3]
+        cpu, _, name, node = entries[index]
         if node.has_room(needs) and requirements.selects(node.info.labels):
-            yield node
+            match = NodeMatch(node, bucket.offer)
+            cost = (bucket.tier, _strands(node, needs), bucket.free, cpu, name, resource)
+            yield Room(match, match.model, copies(needs, node.free), cost)
 
 
 def _strands(node: Node, needs: Requests) -> int:

@@ -1,4 +1,4 @@
-"""A node as placement sees it: the info, and what is free on it."""
+"""A node as placement sees it: what it is, and what is free on it."""
 
 import sys
 from collections import Counter
@@ -81,7 +81,7 @@ class NodeInfo:
         }
 
     def matches(self, requirements: PodRequirements) -> list[AcceleratorOffer | None]:
-        """The offers of the wished model. A requirements for no accelerator matches `None`."""
+        """The offers of the wanted model. A pod with no accelerator matches `None`."""
         if requirements.accelerator is None:
             return [None]
         return [
@@ -90,8 +90,10 @@ class NodeInfo:
             if preference(requirements.accelerator, offer) is not None
         ]
 
-    def bars(self, requirements: PodRequirements, offer: AcceleratorOffer | None) -> list[Taint]:
-        """The lasting taints that keep the requirements off."""
+    def blocking_taints(
+        self, requirements: PodRequirements, offer: AcceleratorOffer | None
+    ) -> list[Taint]:
+        """The lasting taints that keep the pod off."""
         return [
             t for t in requirements.untolerated(self.taints, offer) if t.blocks and not t.passing
         ]
@@ -99,24 +101,26 @@ class NodeInfo:
     def holds_when_empty(
         self, requirements: PodRequirements, offer: AcceleratorOffer | None
     ) -> int:
-        """How many of the requirements's pods the info is big enough for."""
+        """How many such pods the node is big enough for."""
         if requirements.accelerator and offer and not right_size(requirements.accelerator, offer):
             return 0
         return copies(requirements.needs(offer), self.size)
 
     def could_run(self, requirements: PodRequirements) -> int:
-        """How many of the requirements's pods it would run, if it were empty and in good health."""
+        """How many such pods it would run, if it were empty and in good health."""
         return max(self.pods_by_model(requirements).values(), default=0)
 
     def pods_by_model(self, requirements: PodRequirements) -> Counter[str | None]:
         pods = Counter[str | None]()
         for offer in self.matches(requirements) if requirements.selects(self.labels) else ():
-            if not self.bars(requirements, offer):
+            if not self.blocking_taints(requirements, offer):
                 pods[offer.model if offer else None] += self.holds_when_empty(requirements, offer)
         return pods
 
 
 class Node:
+    """A node that is in the cluster now, with what is free on it."""
+
     __slots__ = ("free", "info")
 
     def __init__(self, info: NodeInfo, used: Mapping[str, int]) -> None:

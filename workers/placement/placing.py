@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from broker.model.reasons import Reason
 from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.placement.capacity import Capacity, Slot
 from workers.placement.constraints import NODE_NAME, LabelRequirement, Rule
-from workers.placement.fit import device_for, judge
+from workers.placement.fit import FitResult, check_fit, device_for
 from workers.placement.nodes import NodeInfo
 from workers.placement.requirements import PodRequirements
 
@@ -17,11 +18,11 @@ Visibility = Literal["all", "nodes", "nothing"]
 
 
 class Candidate(NamedTuple):
-    """One of a job's options, by its place among them. Kueue decides when a `queued` one starts."""
+    """One of a job's options, by its place among them. With `kueue`, Kueue admits its pods."""
 
     option: int
     requirements: PodRequirements
-    queued: bool = False
+    kueue: bool = False
 
 
 def keeping_off(candidate: Candidate, nodes: Sequence[str]) -> Candidate:
@@ -45,7 +46,7 @@ class ClusterState:
         return [*self.node_shapes, *self.seen_lately]
 
     def could_run(self, requirements: PodRequirements, count: int) -> bool:
-        return _answer(self, requirements, count).fit != "never"
+        return _fit_of(self, requirements, count).fit != "never"
 
     def can_grow_for(self, requirements: PodRequirements) -> bool:
         shapes = self.node_shapes
@@ -56,7 +57,7 @@ class ClusterState:
 
 @dataclass(frozen=True)
 class Placement:
-    """`slots` is the room that the pods are expected to take, where that is known."""
+    """Where one attempt goes. `slots` is the room that its pods should take, if that is known."""
 
     candidate: Candidate
     devices: list[Device | None]
@@ -66,12 +67,6 @@ class Placement:
     @property
     def gpus(self) -> int:
         return sum(device.count for device in self.devices if device)
-
-
-class FitResult(NamedTuple):
-    fit: Literal["now", "later", "unknown", "never"]
-    reason: str
-    message: str
 
 
 def place_job(
@@ -85,54 +80,45 @@ def place_job(
 ) -> Placement | None:
     """Room that is there now beats a more wanted option that may have to be waited for."""
     for candidate in candidates:
-        requirements = candidate.requirements
-        certain = (
-            may_pin
-            and cluster.visibility == "all"
-            and requirements.predictable
-            and not candidate.queued
-        )
-        if (certain or may_leave_unpinned) and (
-            slots := cluster.capacity.place(requirements, count)
+        sees_all = cluster.visibility == "all" and candidate.requirements.predictable
+        pinned = may_pin and sees_all and not candidate.kueue
+        if (pinned or may_leave_unpinned) and (
+            slots := cluster.capacity.place(candidate.requirements, count)
         ):
-            return Placement(candidate, [slot.device for slot in slots], slots, certain)
+            return Placement(candidate, [slot.device for slot in slots], slots, pinned)
     for candidate in candidates if may_leave_unpinned else ():
         requirements = candidate.requirements
+        others_decide = cluster.visibility == "nothing" or candidate.kueue
         if (may_grow and cluster.can_grow_for(requirements)) or (
-            (cluster.visibility == "nothing" or candidate.queued)
-            and cluster.could_run(requirements, count)
+            others_decide and cluster.could_run(requirements, count)
         ):
-            device = (
-                device_for(cluster.capacity, requirements, cluster.absent)
-                if requirements.accelerator
-                else None
-            )
+            device = device_for(cluster.capacity, requirements, cluster.absent)
             return Placement(candidate, [device] * count)
     return None
 
 
 def fit_of(cluster: ClusterState, candidates: Sequence[Candidate], count: int) -> FitResult:
-    """The most hopeful of the options' answers."""
-    answers = [_answer(cluster, candidate.requirements, count) for candidate in candidates]
-    best = min(answers, key=lambda each: ("now", "later", "unknown", "never").index(each.fit))
+    """The most hopeful of the options' results."""
+    results = [_fit_of(cluster, candidate.requirements, count) for candidate in candidates]
+    best = min(results, key=lambda each: ("now", "later", "unknown", "never").index(each.fit))
     if best.fit == "now":
         return best
-    messages = dict.fromkeys(each.message for each in answers if each.fit == best.fit)
+    messages = dict.fromkeys(each.message for each in results if each.fit == best.fit)
     return best._replace(message="; ".join(list(messages)[:4]))
 
 
-def _answer(cluster: ClusterState, requirements: PodRequirements, count: int) -> FitResult:
+def _fit_of(cluster: ClusterState, requirements: PodRequirements, count: int) -> FitResult:
     if cluster.visibility == "nothing":
-        return FitResult("unknown", "CapacityUnknown", "the worker may not list nodes")
-    verdict = judge(cluster.capacity, requirements, count, also=cluster.absent)
-    if verdict.fit == "now" and cluster.visibility == "nodes":
+        return FitResult("unknown", Reason.CAPACITY_UNKNOWN, "the worker may not list nodes")
+    result = check_fit(cluster.capacity, requirements, count, also=cluster.absent)
+    if result.fit == "now" and cluster.visibility == "nodes":
         message = "a node is large enough, but the worker may not list the pods on it"
-        return FitResult("unknown", "CapacityUnknown", message)
-    if verdict.fit == "now" and not requirements.predictable:
+        return FitResult("unknown", Reason.CAPACITY_UNKNOWN, message)
+    if result.fit == "now" and not requirements.predictable:
         message = "there is room, but the scheduler also weighs volumes, ports or other pods"
-        return FitResult("unknown", "CapacityUnknown", message)
-    if verdict.fit != "now" and cluster.can_grow_for(requirements):
+        return FitResult("unknown", Reason.CAPACITY_UNKNOWN, message)
+    if result.fit != "now" and cluster.can_grow_for(requirements):
         return FitResult(
-            "later", "Provisioning", f"{verdict.message}; the autoscaler may add a node"
+            "later", Reason.PROVISIONING, f"{result.message}; the autoscaler may add a node"
         )
-    return FitResult(verdict.fit, verdict.reason, verdict.message)
+    return result

@@ -27,6 +27,8 @@ _SPOT_TAINTS = (
 
 @dataclass(frozen=True, slots=True)
 class PodRequirements:
+    """What a pod needs of its node."""
+
     requests: Requests  # without the accelerator, whose resource depends on the node
     accelerator: AcceleratorRequest | None
     rules: tuple[Rule, ...]

@@ -1,11 +1,14 @@
-"""One pass over the waiting lines: turns, limits, reservations and placement."""
+"""One scheduling cycle over the waiting lines: fair order, limits, reservations and placement."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol
 
-from workers.placement.placing import ClusterState, FitResult, Placement, place_job
+from broker.model.reasons import Reason
+from workers.placement.fit import FitResult
+from workers.placement.holds import Hold, Holds
+from workers.placement.placing import ClusterState, Placement, place_job
 from workers.queueing.fair_queue import FairQueue, LineT, WaitingLine
 from workers.queueing.limits import at_limit, fewest_gpus, within
 from workers.queueing.reservations import Reservation, ReservationTable, Reserver
@@ -25,12 +28,14 @@ class OwnerQuota(Protocol):
 
 @dataclass(frozen=True)
 class SchedulerConfig:
-    terms_of: Callable[[str], OwnerQuota]
+    """What the worker config says about scheduling."""
+
+    quota_of: Callable[[str], OwnerQuota]
     reserve_after: float | None
 
 
 class LinePermissions(NamedTuple):
-    """What a line's jobs may do in this pass."""
+    """What a line's jobs may do in this cycle."""
 
     pin: bool = True
     grow: bool = True
@@ -39,7 +44,7 @@ class LinePermissions(NamedTuple):
 
 @dataclass(frozen=True)
 class CycleInput:
-    """All that a pass knows besides the lines. `permissions` gives None for a line that must wait."""
+    """All that a cycle knows besides the lines. A line with no `permissions` must wait."""
 
     now: float
     cluster: ClusterState
@@ -52,16 +57,16 @@ class CycleInput:
 
 @dataclass(frozen=True)
 class Start(Generic[LineT]):
-    """The first job still in `line` starts. The caller releases `holds` from the capacity."""
+    """The decision to start the first job still in `line`. Its room is held meanwhile."""
 
     line: LineT
     placement: Placement
-    holds: Sequence[str]
+    hold: Hold
 
 
 @dataclass
 class Decision(Generic[LineT]):
-    """One with starts may have stopped short. One without has looked at every line."""
+    """What a cycle chose. One that starts nothing has looked at every line."""
 
     starts: list[Start[LineT]] = field(default_factory=list)
     limited: dict[str, FitResult] = field(default_factory=dict)
@@ -75,14 +80,15 @@ class Decision(Generic[LineT]):
 
 
 class Scheduler:
-    """What one context carries from pass to pass. It has no I/O and no clock."""
+    """What one context carries from cycle to cycle. It has no I/O and no clock."""
 
-    def __init__(self, rules: SchedulerConfig) -> None:
-        self.rules = rules
-        self.book = ReservationTable()
-        self.reservations = self.book.held
-        self.gpus = Shares(lambda owner: rules.terms_of(owner).weight)
-        self.plain = Shares(lambda owner: rules.terms_of(owner).weight)
+    def __init__(self, config: SchedulerConfig, holds: Holds) -> None:
+        self.holds = holds
+        self.config = config
+        self.reservation_table = ReservationTable()
+        self.reservations = self.reservation_table.by_line
+        self.gpus = Shares(lambda owner: config.quota_of(owner).weight)
+        self.plain = Shares(lambda owner: config.quota_of(owner).weight)
 
     def decide(self, lines: Mapping[str, LineT], given: CycleInput) -> Decision[LineT]:
         self.gpus.read(given.usage.gpus, given.usage.typical_run)
@@ -96,31 +102,32 @@ class Scheduler:
                 and given.permissions(each.line) is not None
             )
 
-        self.book.prune(given.now, stands)
+        self.reservation_table.prune(given.now, stands)
         return _Cycle[LineT](self, given).run(lines)
 
     def in_the_way(self, line: WaitingLine, cluster: ClusterState) -> FitResult | None:
-        """For a line that found no room in the last pass, although the cluster has some."""
+        """For a line that found no room in the last cycle, although the cluster has some."""
         placement = place_job(cluster, line.candidates, line.count)
         wanted = {slot.node for slot in placement.slots} if placement else set()
         for each in self.reservations.values():
             if each.line != line.id and (nodes := sorted(wanted.intersection(each.nodes))):
                 message = f"the room on {nodes[0]} is reserved for a job of {each.owner}"
-                return FitResult("later", "Reserved", f"{message} that has waited long")
+                return FitResult("later", Reason.RESERVED, f"{message} that has waited long")
         return None
 
 
 class _Cycle(Generic[LineT]):
     def __init__(self, scheduler: Scheduler, given: CycleInput) -> None:
         self._scheduler = scheduler
-        self._rules = scheduler.rules
+        self._config = scheduler.config
         self._reservations = scheduler.reservations
-        self._moment = given
+        self._given = given
         self._reserver = Reserver(
-            scheduler.book,
+            scheduler.reservation_table,
+            scheduler.holds,
             given.cluster,
             given.now,
-            self._rules.reserve_after,
+            self._config.reserve_after,
             given.reserved_elsewhere,
         )
         self._decision: Decision[LineT] = Decision()
@@ -130,11 +137,11 @@ class _Cycle(Generic[LineT]):
 
     def run(self, lines: Mapping[str, LineT]) -> Decision[LineT]:
         turns = FairQueue(lines.values(), self._scheduler.gpus, self._scheduler.plain)
-        patience = math.inf
+        last_turn = math.inf
         for turn, (line, place) in enumerate(turns):
-            if len(self._decision.starts) >= self._moment.max_starts or turn > patience:
+            if len(self._decision.starts) >= self._given.max_starts or turn > last_turn:
                 break
-            permissions = self._moment.permissions(line.id)
+            permissions = self._given.permissions(line.id)
             if (
                 permissions
                 and (permissions.several or not place)
@@ -142,31 +149,31 @@ class _Cycle(Generic[LineT]):
             ):
                 self._start(line, place, placement)
                 turns.take(placement.gpus)
-                # A start does not wait on a long search for more: another pass follows it.
-                patience = 2 * turn + _MIN_TURNS
+                # A start does not wait on a long search for more: another cycle follows it.
+                last_turn = 2 * turn + _MIN_TURNS
             elif place and self._overdue(line):
-                # The job now first may be overdue too. The next pass will know, and can reserve.
+                # The job now first may be overdue too. The next cycle will know, and can reserve.
                 break
-        self._reserver.fences.lift()
+        self._reserver.holds.release()
         if self._reserver.look_again:
             self._decision.look_by(self._reserver.look_again)
         return self._decision
 
     def _try(self, line: LineT, place: int, permissions: LinePermissions) -> Placement | None:
         owner, sort_key, candidates = line.owner, line.head.sort_keys[place], line.candidates
-        if (limit := self._rules.terms_of(owner).max_gpus) is not None:
-            held = self._moment.usage.gpus_of(owner) + self._granted.get(owner, 0)
+        if (limit := self._config.quota_of(owner).max_gpus) is not None:
+            held = self._given.usage.gpus_of(owner) + self._granted.get(owner, 0)
             kept = self._kept.get(owner, 0)
             if not (candidates := within(candidates, line.count, limit - held - kept)):
                 self._decision.limited[line.id] = at_limit(held, kept, limit)
-                self._scheduler.book.forget(line.id)
+                self._scheduler.reservation_table.forget(line.id)
                 if not place and self._overdue(line):
                     self._keep_limit(line, limit)
                 return None
 
-        self._reserver.fences.around(self._reservations, owner, sort_key)
+        self._reserver.holds.apply(self._reservations, owner, sort_key)
         placement = place_job(
-            self._moment.cluster,
+            self._given.cluster,
             candidates,
             line.count,
             may_pin=permissions.pin,
@@ -182,29 +189,26 @@ class _Cycle(Generic[LineT]):
         return placement
 
     def _start(self, line: LineT, place: int, placement: Placement) -> None:
-        starts = self._decision.starts
-        holds = [f"placement/{len(starts)}/{rank}" for rank in range(len(placement.slots))]
-        for key, slot in zip(holds, placement.slots, strict=True):
-            self._moment.cluster.capacity.hold(key, slot, placement.candidate.requirements)
-        starts.append(Start(line, placement, holds))
+        hold = self._scheduler.holds.add(placement.slots, placement.candidate.requirements)
+        self._decision.starts.append(Start(line, placement, hold))
         self._unpinned_room -= not placement.pinned
         self._granted[line.owner] = self._granted.get(line.owner, 0) + placement.gpus
         if (own := self._reservations.get(line.id)) and own.sort_key == line.head.sort_keys[place]:
-            self._scheduler.book.forget(line.id)
+            self._scheduler.reservation_table.forget(line.id)
 
     def _overdue(self, line: LineT) -> bool:
-        if self._rules.reserve_after is None:
+        if self._config.reserve_after is None:
             return False
-        due = line.head.queued_at + self._rules.reserve_after
-        if due > self._moment.now:
+        due = line.head.queued_at + self._config.reserve_after
+        if due > self._given.now:
             self._decision.look_by(due)
-        return due <= self._moment.now or line.id in self._reservations
+        return due <= self._given.now or line.id in self._reservations
 
     def _keep_limit(self, line: LineT, limit: int) -> None:
         """Else the owner's own small jobs could use up the limit for ever."""
         if line.owner not in self._kept:
             allowed = within(line.candidates, line.count, limit)
             if able := [
-                c for c in allowed if self._moment.cluster.could_run(c.requirements, line.count)
+                c for c in allowed if self._given.cluster.could_run(c.requirements, line.count)
             ]:
                 self._kept[line.owner] = fewest_gpus(able, line.count)

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from workers.placement.placing import Candidate, FitResult
+from broker.model.reasons import Reason
+from workers.placement.fit import FitResult
+from workers.placement.placing import Candidate
 
 
 def fewest_gpus(candidates: Sequence[Candidate], count: int) -> int:
@@ -18,11 +20,11 @@ def within(candidates: Sequence[Candidate], count: int, gpus: int | None) -> Seq
 
 def over_limit(asked: int, limit: int) -> FitResult:
     message = f"asks for {asked} GPUs, and its owner's max_gpus is {limit}"
-    return FitResult("never", "OverGpuLimit", message)
+    return FitResult("never", Reason.OVER_GPU_LIMIT, message)
 
 
 def at_limit(held: int, kept: int, limit: int) -> FitResult:
     message = f"its owner's max_gpus is {limit}, with {held} in use"
     if kept:
         message += f" and {kept} kept for an earlier job"
-    return FitResult("later", "GpuLimitReached", message)
+    return FitResult("later", Reason.GPU_LIMIT_REACHED, message)

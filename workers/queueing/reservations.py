@@ -1,14 +1,14 @@
 """Keeping room for a job that smaller ones would otherwise pass for ever."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from operator import attrgetter
 
-from workers.accelerators.offers import AcceleratorOffer
 from workers.placement.capacity import Capacity, Slot
 from workers.placement.explain import distance
+from workers.placement.gang import Room, by_rank, choose_gang
+from workers.placement.holds import Hold, Holds
 from workers.placement.node_index import NodeMatch
-from workers.placement.nodes import Node
 from workers.placement.placing import Candidate, ClusterState
 from workers.placement.requirements import PodRequirements
 from workers.queueing.fair_queue import SortKey, WaitingLine
@@ -16,7 +16,7 @@ from workers.queueing.fair_queue import SortKey, WaitingLine
 
 @dataclass(frozen=True, eq=False)
 class Reservation:
-    """Only what the job needs is kept: others may use the rest of its nodes."""
+    """Room kept for the first job of a line. Others may use the rest of its nodes."""
 
     line: str
     owner: str
@@ -44,40 +44,30 @@ class Reservation:
 
 
 class ReservedHolds:
-    """Counts reserved room as taken, for as long as jobs that it binds are being placed."""
+    """Holds reserved room for as long as the jobs that must keep off it are being placed."""
 
-    def __init__(self, capacity: Capacity) -> None:
-        self._capacity = capacity
-        self._up: list[Reservation] = []
+    def __init__(self, holds: Holds) -> None:
+        self._holds = holds
+        self._held: dict[Reservation, Hold] = {}
 
-    def around(
-        self, reservations: Mapping[str, Reservation], owner: str, sort_key: SortKey
-    ) -> None:
-        if reservations or self._up:
-            self._put_up([each for each in reservations.values() if each.binds(owner, sort_key)])
+    def apply(self, reservations: Mapping[str, Reservation], owner: str, key: SortKey) -> None:
+        """Holds just the reservations that bind this job."""
+        if reservations or self._held:
+            self._hold_only([each for each in reservations.values() if each.binds(owner, key)])
 
-    def lift(self) -> None:
-        self._put_up([])
+    def release(self) -> None:
+        self._hold_only([])
 
-    def _put_up(self, reservations: list[Reservation]) -> None:
-        if reservations == self._up:
-            return
-        for each in self._up:
-            if each not in reservations:
-                for rank in range(len(each.slots)):
-                    self._capacity.release(f"reserved/{each.line}/{rank}")
+    def _hold_only(self, reservations: Sequence[Reservation]) -> None:
+        for each in self._held.keys() - reservations:
+            self._holds.release(self._held.pop(each))
         for each in reservations:
-            if each not in self._up:
-                for rank, slot in enumerate(each.slots):
-                    self._capacity.hold(f"reserved/{each.line}/{rank}", slot, each.requirements)
-        self._up = reservations
-
-
-_Ranked = tuple[tuple[float, ...], NodeMatch]
+            if each not in self._held:
+                self._held[each] = self._holds.add(each.slots, each.requirements)
 
 
 @dataclass(frozen=True)
-class Search:
+class _Search:
     """Nodes that are `taken` are left alone. One of the job's `own` yields only to a nearer one."""
 
     capacity: Capacity
@@ -87,34 +77,25 @@ class Search:
 
     def nearest(self, models: Sequence[str | None], count: int, spare: int) -> list[Slot]:
         """Slots of one model for `count` pods and up to `spare` more, or none."""
-        found = (self._ranked(model, count, spare) for model in models)
-        enough = [each for each in found if len(each) >= count]
-        # A gang starts when its farthest node is free.
-        best = min(enough, key=lambda each: each[count - 1][0], default=[])
-        return [Slot.of(choice, self.requirements) for _, choice in best]
+        rooms = sorted(self._rooms(models, count + spare), key=attrgetter("cost"))
+        chosen = by_rank(choose_gang(rooms, count))
+        if len(chosen) < count:
+            return []
+        # A spare is of use only on another node.
+        others = (r.where for r in rooms if r.model == chosen[0].model and r.where not in chosen)
+        spares = list(dict.fromkeys(others))[:spare] if spare else []
+        return [Slot.of(match, self.requirements) for match in (*chosen, *spares)]
 
-    def _ranked(self, model: str | None, count: int, spare: int) -> list[_Ranked]:
-        requirements, pods = self.requirements, Counter[Node]()
-
-        def usable(node: Node, offer: AcceleratorOffer | None) -> bool:
-            # A spare is of use only on another node.
-            most = node.info.holds_when_empty(requirements, offer) if len(found) < count else 1
-            return pods[node] < most and node.info.name not in self.taken
-
-        def rank(choice: NodeMatch) -> _Ranked:
-            far = distance(requirements, choice, pods[choice.node] + 1)
-            return (*far, choice.node.info.name not in self.own), choice
-
-        own = list(self.capacity.choices_on(self.own, requirements))
-        found: list[_Ranked] = []
-        while len(found) < count + spare:
-            choices = [each for each in own if each.model == model and usable(*each)]
-            choices += self.capacity.roomiest(requirements, usable, {model})
-            if not choices:
-                break
-            found.append(min(map(rank, choices), key=lambda each: each[0]))
-            pods[found[-1][1].node] += 1
-        return found
+    def _rooms(self, models: Sequence[str | None], most: int) -> Iterator[Room[NodeMatch]]:
+        """One for each pod that a node could hold, which costs how far it is from being free."""
+        capacity, requirements = self.capacity, self.requirements
+        roomiest = capacity.roomiest(requirements, most + len(self.taken))
+        for match in dict.fromkeys([*capacity.matches_on(self.own, requirements), *roomiest]):
+            node = match.node.info
+            if match.model in models and node.name not in self.taken:
+                for pods in range(min(node.holds_when_empty(requirements, match.offer), most)):
+                    cost = (*distance(requirements, match, pods + 1), node.name not in self.own)
+                    yield Room(match, match.model, 1, cost)
 
 
 # Choosing nodes costs far more than finding that a line has no room, so it is rationed.
@@ -128,37 +109,38 @@ _MAX_SPARES = 4
 
 
 class ReservationTable:
-    """The reservations, by line. It outlasts the passes."""
+    """The reservations, by line. It outlasts the cycles."""
 
     def __init__(self) -> None:
-        self.held: dict[str, Reservation] = {}
+        self.by_line: dict[str, Reservation] = {}
         self.next_search: dict[str, float] = {}
 
     def forget(self, line: str) -> None:
-        if self.held.pop(line, None):
+        if self.by_line.pop(line, None):
             self.next_search.pop(line, None)
 
     def prune(self, now: float, stands: Callable[[Reservation], bool]) -> None:
         self.next_search = {line: at for line, at in self.next_search.items() if at > now}
-        for each in list(self.held.values()):
+        for each in list(self.by_line.values()):
             if not stands(each):
                 self.forget(each.line)
 
 
 class Reserver:
-    """For one pass, which offers it the overdue lines that have no room, each in its turn."""
+    """Makes reservations during one cycle, for the overdue lines that find no room."""
 
     def __init__(
         self,
-        book: ReservationTable,
+        table: ReservationTable,
+        holds: Holds,
         cluster: ClusterState,
         now: float,
         after: float | None,
         elsewhere: Set[str],
     ) -> None:
-        self.fences = ReservedHolds(cluster.capacity)
+        self.holds = ReservedHolds(holds)
         self.look_again: float | None = None
-        self._book = book
+        self._table = table
         self._cluster = cluster
         self._now = now
         self._after = after
@@ -177,15 +159,15 @@ class Reserver:
                     for model in self._models_for(requirements):
                         self._owed.setdefault(model, line.owner)
             return
-        if line.id in self._book.next_search:
+        if line.id in self._table.next_search:
             return
-        others = [each for each in self._book.held.values() if each.line != line.id]
+        others = [each for each in self._table.by_line.values() if each.line != line.id]
         ahead = [each for each in others if each.binds(line.owner, sort_key)]
         options = [
             (requirements, models)
-            for _, requirements, queued in candidates
+            for _, requirements, kueue in candidates
             if requirements.predictable
-            and not queued
+            and not kueue
             and (models := self._open_models(line, requirements, ahead))
         ]
         if not options or cluster.visibility != "all":
@@ -194,21 +176,23 @@ class Reserver:
             self.look_again = self._now + _SEARCH_PAUSE_SECONDS
             return
         self._searches -= 1
-        self.fences.lift()
+        self.holds.release()
         found = self._search(line, options, ahead)
-        self._book.next_search[line.id] = self._now + (_REVIEW_SECONDS if found else _RETRY_SECONDS)
+        self._table.next_search[line.id] = self._now + (
+            _REVIEW_SECONDS if found else _RETRY_SECONDS
+        )
         if found:
-            self._book.held[line.id] = found
+            self._table.by_line[line.id] = found
             for each in others:
                 if each.model == found.model:  # of a job that its owner puts later
-                    self._book.forget(each.line)
+                    self._table.forget(each.line)
 
     def _open_models(
         self, line: WaitingLine, requirements: PodRequirements, ahead: Sequence[Reservation]
     ) -> list[str | None]:
-        """One job at a time for each model: more permissions GPUs idle, and all wait the longer."""
+        """One job at a time for each model: more leave GPUs idle, and all wait the longer."""
         closed = {each.model for each in ahead}
-        if line.id not in self._book.held:
+        if line.id not in self._table.by_line:
             closed.update(model for model, owner in self._owed.items() if owner != line.owner)
         return [model for model in self._models_for(requirements) if model not in closed]
 
@@ -224,12 +208,12 @@ class Reserver:
         options: Sequence[tuple[PodRequirements, list[str | None]]],
         ahead: Sequence[Reservation],
     ) -> Reservation | None:
-        now, own = self._now, self._book.held.pop(line.id, None)
+        now, own = self._now, self._table.by_line.pop(line.id, None)
         sort_key, made_at = (own.sort_key, own.made_at) if own else (line.head.sort_keys[0], now)
         spare = min(_MAX_SPARES, int((now - made_at) / (_WIDEN_AFTER * (self._after or 0.001))))
         taken = {node for each in ahead for node in each.nodes}
         for requirements, models in options:
-            search = Search(
+            search = _Search(
                 self._cluster.capacity, requirements, taken, set(own.nodes if own else ())
             )
             if slots := search.nearest(models, line.count, spare):

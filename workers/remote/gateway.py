@@ -34,6 +34,8 @@ _log = structlog.get_logger()
 
 
 class Gateway:
+    """Handles `tunnel`: checks who is asking, and relays their request to the job's pod."""
+
     def __init__(
         self,
         address: Address,
@@ -63,7 +65,7 @@ class Gateway:
         body, owner = body_of(command, OpenTunnel), command.owner
         if (attempt := self._find(body.job, body.attempt)) is None:
             return {}
-        if attempt.owner != owner and not self._settings.owner(owner).admin:
+        if attempt.job.owner != owner and not self._settings.owner(owner).admin:
             raise Refused(f"Job {body.job} does not belong to {owner}.")
         held = Counter(self._sessions.values())
         if held.total() >= MAX_TUNNELS or held[owner] >= MAX_TUNNELS_PER_OWNER:
@@ -74,13 +76,13 @@ class Gateway:
         key, cipher = answer_offer(body.key, self._private_key)
         address = await self._mux.new_address()
         tunnel = self._mux.connect(address, body.address, cipher)
-        session = asyncio.create_task(self._see_through(tunnel, attempt, owner))
+        session = asyncio.create_task(self._run_session(tunnel, attempt, owner))
         self._sessions[session] = owner
         session.add_done_callback(self._sessions.pop)
         tunnel.closed.add_done_callback(lambda _: session.cancel())
         return {"key": key, "address": address}
 
-    async def _see_through(self, tunnel: Tunnel, attempt: AttemptRunner, owner: str) -> None:
+    async def _run_session(self, tunnel: Tunnel, attempt: AttemptRunner, owner: str) -> None:
         end: Json
         try:
             try:
@@ -94,16 +96,18 @@ class Gateway:
 
     async def _serve(self, tunnel: Tunnel, attempt: AttemptRunner, owner: str) -> Json:
         request = _REQUEST.validate_json((await tunnel.receive()).payload)
-        _log.info("tunnel opened", job=attempt.job_id, owner=owner, purpose=request.purpose)
+        _log.info("tunnel opened", job=attempt.job.id, owner=owner, purpose=request.purpose)
         ranks = request.ranks if isinstance(request, LogRequest) else [request.rank]
-        if (beyond := max(ranks, default=0)) >= len(attempt.names):
-            raise Refused(f"The job has no rank {beyond}. Its last is {len(attempt.names) - 1}.")
+        if (beyond := max(ranks, default=0)) >= len(attempt.pods.names):
+            raise Refused(
+                f"The job has no rank {beyond}. Its last is {len(attempt.pods.names) - 1}."
+            )
         if isinstance(request, LogRequest):
             await LogRelay(tunnel, self._logs, attempt, request).run()
             return {}
-        path = self._config.path("pods", attempt.names[request.rank])
+        path = self._config.path("pods", attempt.pods.names[request.rank])
         if isinstance(request, ExecRequest):
-            has_shell = any(pod.scripted for pod in attempt.pods.values())
+            has_shell = any(pod.scripted for pod in attempt.pods)
             code = await relay_command(tunnel, self._api, path, request, has_shell=has_shell)
             return {"exit_code": code}
         if isinstance(request, PortRequest):

@@ -24,11 +24,13 @@ _ENOUGH_FOR_A_LINE = 8
 
 
 class LogRelay:
+    """Serves one request for a log, for all the ranks that it names."""
+
     def __init__(
         self, tunnel: Tunnel, logs: PodLogs, attempt: AttemptRunner, request: LogRequest
     ) -> None:
         self._tunnel = tunnel
-        self._read = partial(logs.read, attempt.source, patience=_QUIET_SECONDS)
+        self._read = partial(logs.read, attempt.source, timeout=_QUIET_SECONDS)
         self._attempt = attempt
         self._request = request
         endings = request.endings or {}
@@ -65,7 +67,7 @@ class LogRelay:
 
     async def _follow(self, rank: int) -> None:
         complained = False
-        with self._attempt.watched() as wakeup:
+        with self._attempt.pods.observed() as wakeup:
             while True:
                 over, pod = self._attempt.over, self._writer(rank)
                 try:
@@ -166,7 +168,7 @@ class LogRelay:
         return overlap
 
     def _writer(self, rank: int) -> PodView | None:
-        pod = self._attempt.pods.get(self._attempt.names[rank])
+        pod = self._attempt.pods.of_rank(rank)
         return pod if pod and pod.logging else None
 
     async def _say(self, rank: int, **said: object) -> None:

@@ -1,4 +1,4 @@
-"""One context's life: reach the cluster, wait for the lease, serve a term, and start over."""
+"""Serving one context: reach the cluster, wait for the lease, lead, and start over."""
 
 import asyncio
 import secrets
@@ -17,8 +17,10 @@ from broker.store.connection import explained
 from broker.store.keys import Keys
 from workers.admin.check_context import remedy_for
 from workers.backoff import Backoff
+from workers.clock import Clock
 from workers.cluster.bootstrap import Bootstrap, prepare
 from workers.cluster.cache import ClusterCache
+from workers.cluster.informers import Informers
 from workers.cluster.selection import config_of
 from workers.config.settings import Settings
 from workers.kube.api import Api
@@ -31,10 +33,10 @@ from workers.ledger.scripts import LeaseLost, Scripts
 from workers.monitoring.health import Health, Role
 from workers.runtime.leader import LeaderSession
 from workers.runtime.shared_tasks import SharedTasks
-from workers.wakeups import WakeupListener
+from workers.wakeups import Topic, WakeupListener
 
 _STANDBY_POLL_SECONDS = 0.5
-_TROUBLE_SECONDS = 60
+_PROBLEM_SECONDS = 60
 _IDENTITY_POLLS = 6
 
 _log = structlog.get_logger()
@@ -45,7 +47,9 @@ class _EntryChangedError(Exception):
 
 
 class ContextWorker:
-    """Outages of Redis and of the cluster are outlived. Any other error is raised.
+    """Serves one context, as its leader or a standby.
+
+    Outages of Redis and of the cluster are outlived. Any other error is raised.
 
     `allowed` is shared by the workers of one process. `load` reads the kubeconfig again.
     """
@@ -72,7 +76,7 @@ class ContextWorker:
         self._role: Role = "connecting"
         self._cache: ClusterCache | None = None
         self._counts = RequestCounts()
-        self._identity_trouble = ""
+        self._identity_problem = ""
 
     async def run(self) -> None:
         structlog.contextvars.bind_contextvars(context=self._config.context)
@@ -105,33 +109,38 @@ class ContextWorker:
             strict_tls=own.strict_tls,
             counts=self._counts,
         )
-        cache = self._cache = ClusterCache(api, self._config)
+        cache = self._cache = ClusterCache(self._config, Clock())
+        informers = Informers(api, self._config, cache)
         async with api, asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._persist(lambda: self._wakeups.listen(self._redis, self._keys)))
+            tasks.create_task(
+                self._restart_on_outage(lambda: self._wakeups.listen(self._redis, self._keys))
+            )
             memory = partial(watch_memory, self._redis, self._keys, self._config.context)
-            for duty in (*self._shared_tasks.duties, memory):
-                tasks.create_task(self._persist(duty))
-            tasks.create_task(cache.run())
-            tasks.create_task(self._persist(lambda: self._serve(api, cache)))
+            for task in (*self._shared_tasks.tasks, memory):
+                tasks.create_task(self._restart_on_outage(task))
+            tasks.create_task(informers.run())
+            tasks.create_task(self._restart_on_outage(lambda: self._serve(api, cache)))
 
     async def _serve(self, api: Api, cache: ClusterCache) -> NoReturn:
         config = self._config
         await register(self._redis, self._keys.prefix, self._allowed)
-        prepared = await self._reach(api)
+        bootstrap = await self._connect(api)
         lease = Lease(
             self._redis, self._keys.prefix, config.context, self._id, self._settings.lease
         )
-        identity = public_key_of(prepared.private_key)
+        identity = public_key_of(bootstrap.private_key)
         try:
             if not await lease.acquire(identity, config.namespace):
                 self._role = "standby"
                 _log.info("standing by: another worker has this context")
                 while not await lease.acquire(identity, config.namespace):
-                    await self._wakeups[f"lease:{config.context}"].wait(_STANDBY_POLL_SECONDS)
+                    await self._wakeups.of(Topic.LEASE, config.context).wait(_STANDBY_POLL_SECONDS)
             self._role = "active"
             _log.info("serving", server=self._context.server, namespace=config.namespace)
-            term = LeaderSession(self._address, self._settings, config, api, cache, prepared, lease)
-            await term.run(self._wakeups)
+            session = LeaderSession(
+                self._address, self._settings, config, api, cache, bootstrap, lease
+            )
+            await session.run(self._wakeups)
         except IdentityClash:
             await self._unregister_if_unbound()
             raise
@@ -139,13 +148,13 @@ class ContextWorker:
             self._role = "connecting"
             await lease.release()
 
-    async def _reach(self, api: Api) -> Bootstrap:
+    async def _connect(self, api: Api) -> Bootstrap:
         backoff, said = Backoff(0.5, 10), ""
         await self._report(f"waiting for an answer from {self._context.server}")
         while True:
             bound = await self._bound_identity()
             try:
-                prepared = await prepare(api, self._config, bound)
+                bootstrap = await prepare(api, self._config, bound)
             except IdentityClash as clash:
                 await self._await_identity(clash, bound)
                 continue
@@ -156,7 +165,7 @@ class ContextWorker:
                 await self._report(said)
             else:
                 await self._redis.delete(self._keys.trouble(self._config.context))
-                return prepared
+                return bootstrap
             await backoff.sleep()
             self._follow_kubeconfig()
 
@@ -167,9 +176,9 @@ class ContextWorker:
         """
         scripts = Scripts(self._redis, self._keys.prefix, self._config.context)
         left, active = await scripts.run("context_await_identity")
-        trouble = str(clash)
+        problem = str(clash)
         if active:
-            trouble += (
+            problem += (
                 f" Before `forget`, give up its {active} active jobs with `broker requeue "
                 f"--context {self._config.context} --owner OWNER`."
             )
@@ -178,10 +187,10 @@ class ContextWorker:
             before, (left, _) = left, await scripts.run("context_await_identity")
             if left > before:
                 raise clash  # Another worker is serving the name, so this is the wrong cluster.
-        if trouble != self._identity_trouble:
-            self._identity_trouble = trouble
-            _log.error("cannot serve the context yet", error=trouble)
-        await self._report(trouble)
+        if problem != self._identity_problem:
+            self._identity_problem = problem
+            _log.error("cannot serve the context yet", error=problem)
+        await self._report(problem)
         for _ in range(_IDENTITY_POLLS):
             if await self._bound_identity() == bound:
                 await asyncio.sleep(_STANDBY_POLL_SECONDS)
@@ -197,10 +206,10 @@ class ContextWorker:
             self._context, self._config = new, config_of(self._settings, new, self._keys.prefix)
             raise _EntryChangedError
 
-    async def _report(self, trouble: str) -> None:
+    async def _report(self, problem: str) -> None:
         """`broker contexts` shows it for as long as no worker holds the lease."""
         await self._redis.set(
-            self._keys.trouble(self._config.context), trouble, ex=_TROUBLE_SECONDS
+            self._keys.trouble(self._config.context), problem, ex=_PROBLEM_SECONDS
         )
 
     async def _bound_identity(self) -> str | None:
@@ -212,12 +221,12 @@ class ContextWorker:
 
     async def _unregister_if_unbound(self) -> None:
         """A refused name never has its say, so a job that fits nowhere would wait for ever."""
-        if not await self._bound_identity():
-            scripts = Scripts(self._redis, self._keys.prefix)
-            await scripts.read("SREM", self._keys.contexts, self._config.context)
+        if await Scripts(self._redis, self._keys.prefix, self._config.context).run(
+            "context_unregister"
+        ):
             self._allowed.remove(self._config.context)
 
-    async def _persist(self, work: Callable[[], Awaitable[object]]) -> NoReturn:
+    async def _restart_on_outage(self, work: Callable[[], Awaitable[object]]) -> NoReturn:
         backoff, clock = Backoff(0.1, 2), asyncio.get_running_loop().time
         while True:
             began = clock()

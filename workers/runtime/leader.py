@@ -1,14 +1,15 @@
-"""The work done under one lease. Any failure ends all of it, and the next term starts afresh."""
+"""What a context's leader runs. This module only builds the parts and wires them together."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from typing import NoReturn
 
 from broker.store.address import Address
 from workers.attempts.deps import AttemptDeps
 from workers.attempts.manager import AttemptManager
 from workers.attempts.owned_objects import OwnedObjects
-from workers.attempts.runner import AttemptRunner
 from workers.attempts.upload_copy import UploadCopier
+from workers.clock import Clock
 from workers.cluster.addresses import Addresses
 from workers.cluster.bootstrap import Bootstrap
 from workers.cluster.cache import ClusterCache
@@ -34,19 +35,20 @@ from workers.ledger.uploads import UploadLedger
 from workers.logs.reading import PodLogs
 from workers.logs.saver import LogSaver
 from workers.manifests.ports import ADDRESSED_BY
-from workers.outcomes.outcome import Outcome
-from workers.outcomes.pod_status import PodView
-from workers.placement.placing import ClusterState
 from workers.remote.gateway import Gateway
+from workers.scheduler.line_cache import LineCache
 from workers.scheduler.loop import SchedulingLoop
-from workers.scheduler.pending_reasons import publish_verdicts
+from workers.scheduler.pending_reasons import PendingReasons
 from workers.scheduler.previews import Previews
+from workers.secrets.records import SecretRecords
 from workers.secrets.sync import SecretSync
 from workers.secrets.value_cache import SecretValueCache
-from workers.wakeups import WakeupListener
+from workers.wakeups import Topic, WakeupListener
 
 
 class LeaderSession:
+    """All the work under one lease. Any failure ends all of it, and the next starts afresh."""
+
     def __init__(
         self,
         address: Address,
@@ -54,134 +56,115 @@ class LeaderSession:
         config: ContextConfig,
         api: Api,
         cache: ClusterCache,
-        prepared: Bootstrap,
+        bootstrap: Bootstrap,
         lease: Lease,
     ) -> None:
-        self._address = address
-        self._settings = settings
-        self._config = config
-        self._cache = cache
-        self._lease = lease
+        clock, scripts, key = Clock(), lease.scripts, bootstrap.private_key
+        self._address, self._context, self._cache, self._lease = (
+            address,
+            config.context,
+            cache,
+            lease,
+        )
         self._tasks = asyncio.TaskGroup()
-        self._lines = LineLedger(lease.scripts)
-        contexts = ContextLedger(lease.scripts)
-        log_ledger = LogLedger(lease.scripts, settings.retention.max_log_bytes)
-        self._secret_values = SecretValueCache(api, config, log_ledger, prepared.private_key)
+
+        # The cluster.
+        contexts = ContextLedger(scripts)
+        self._status = StatusPublisher(cache, contexts)
+        self._quarantine = Quarantine(cache, contexts, config.settings.bad_nodes, clock)
+
+        # Secrets and logs.
+        self._secrets = SecretRecords(scripts)
+        self._secret_values = SecretValueCache(api, config, self._secrets, key)
+        self._secret_sync = SecretSync(api, config, self._secrets, key, self._secret_values)
         logs = PodLogs(api, config, self._secret_values)
         self._log_saver = LogSaver(
             logs,
             self._secret_values,
-            log_ledger,
-            contexts,
+            LogLedger(scripts, settings.retention.max_log_bytes),
+            self._secrets,
             Authenticator(settings.owners),
-            self._reachable,
+            cache,
         )
-        attempts = AttemptLedger(lease.scripts, settings.fence)
-        owned_objects = OwnedObjectLedger(lease.scripts)
+
+        # Attempts.
+        attempts, objects = AttemptLedger(scripts, settings.fence), OwnedObjectLedger(scripts)
+        calls = PodCalls(api, config, lease.check)
         self._owned_objects = OwnedObjects(
-            OwnedObjectCalls(api, config, lease.check), owned_objects, attempts, self._tasks
+            OwnedObjectCalls(api, config, lease.check), objects, attempts, self._tasks
         )
-        addressed = config.settings.ports in ADDRESSED_BY
-        self._addresses = Addresses(api, config, owned_objects) if addressed else None
         deps = AttemptDeps(
             config,
+            clock,
             cache,
-            PodCalls(api, config, lease.check),
+            calls,
             attempts,
             self._log_saver,
             self._owned_objects,
-            UploadCopier(
-                api, config, UploadLedger(lease.scripts), prepared.private_key, lease.check
-            ),
-            prepared.nvidia_runtime,
+            UploadCopier(api, config, UploadLedger(scripts), key, lease.check),
+            bootstrap.nvidia_runtime,
         )
-        self._node_shapes = [
-            node for each in config.settings.node_shapes for node in each.manifests()
-        ]
-        self._secret_sync = SecretSync(
-            api, config, contexts, prepared.private_key, self._secret_values
-        )
-        self._attempts = AttemptManager(deps, contexts, self._tasks, self._attempt_changed)
-        self._gateway = Gateway(
-            address, settings, api, config, logs, prepared.private_key, self._attempts.find
-        )
-        self._handlers = {
-            **self._secret_sync.handlers,
-            **self._gateway.handlers,
-            **Previews(settings, deps, contexts, self._cluster).handlers,
-        }
-        self._stock = StatusPublisher(cache, contexts)
-        self._quarantine = Quarantine(
-            cache, contexts, config.settings.bad_nodes, self._room_changed
-        )
-        self._events = PodEvents(api, config, self._attempts.kubernetes_said)
+        self._attempts = AttemptManager(deps, contexts, self._tasks)
+        self._events = PodEvents(api, config, self._attempts.on_event)
+        addressed = config.settings.ports in ADDRESSED_BY
+        self._addresses = Addresses(api, config, objects) if addressed else None
+
+        # Scheduling.
+        ledger = LineLedger(scripts)
+        lines = LineCache(config, ledger, self._secrets, clock)
         self._loop = SchedulingLoop(
-            settings, deps, self._lines, contexts, self._attempts, self._cluster
+            settings, config, clock, cache, lines, ledger, calls, self._attempts
         )
+        self._pending_reasons = PendingReasons(settings, clock, cache, lines, ledger, self._loop)
+
+        # The context's own queue.
+        self._gateway = Gateway(address, settings, api, config, logs, key, self._attempts.find)
+        previews = Previews(
+            settings, config, cache, self._secrets, nvidia_runtime=bootstrap.nvidia_runtime
+        )
+        self._dispatcher = Dispatcher(CommandLog(scripts), settings.owners)
+        for part in (self._secret_sync, self._gateway, previews):
+            self._dispatcher.handlers |= part.handlers
 
     async def run(self, wakeups: WakeupListener) -> NoReturn:
-        context, scripts, start = self._config.context, self._lease.scripts, self._tasks.create_task
-        queue = scripts.keys.context_commands(context)
-        intake = Dispatcher(CommandLog(scripts), self._handlers, self._settings.owners)
-        async with self._tasks:
-            try:
-                start(self._lease.keep())
-                await self._stock.load()
-                await self._quarantine.load()
-                await self._secret_values.load()
-                await self._owned_objects.load()
-                await self._take_over()
-                if self._addresses:
-                    start(self._addresses.watch())
-                    start(self._addresses.publish())
-                start(self._secret_values.sweep())
-                start(self._quarantine.run())
-                start(self._stock.run())
-                start(self._events.run())
-                start(self._secret_sync.sweep())
-                start(self._attempts.obey_cancels(wakeups[f"stopping:{context}"]))
-                start(self._loop.hear(wakeups["lines"]))
-                start(self._loop.run())
-                start(publish_verdicts(self._loop, self._cache, self._lines))
-                await QueueWorker(self._address, queue, wakeups[queue], intake.take).run()
-            finally:
-                self._cache.observer = None
-                self._log_saver.close()
-                await self._gateway.close()
-
-    async def _take_over(self) -> None:
-        await self._attempts.inherit()
-        self._cache.observer = self
-        for pod in list(self._cache.pods.values()):
-            self._attempts.pod_changed(pod)
-
-    def pod_changed(self, pod: PodView) -> None:
-        self._attempts.pod_changed(pod)
-
-    def cache_changed(self, *, more_room: bool, nodes: bool) -> None:
-        self._stock.wakeup.notify()
-        if nodes:
-            self._quarantine.nodes_changed()
-            self._attempts.look_again()
-        if more_room or nodes:
-            self._loop.wakeup.notify()
-
-    def _attempt_changed(self, attempt: AttemptRunner, outcome: Outcome | None) -> None:
-        for node, reason in attempt.blamed_nodes.items() if outcome else ():
-            self._quarantine.strike(node, attempt.job_id, reason)
-        self._loop.attempt_changed(attempt, outcome)
-
-    def _reachable(self, pod: PodView) -> bool:
-        return pod.node is not None and self._cache.node_state(pod.node) == "ready"
-
-    def _room_changed(self) -> None:
-        self.cache_changed(more_room=True, nodes=False)
-
-    def _cluster(self) -> ClusterState:
-        return ClusterState(
-            self._cache.capacity,
-            self._cache.visibility,
-            autoscaler=self._config.settings.autoscaler is not None,
-            node_shapes=self._node_shapes,
-            seen_lately=self._cache.history.earlier(),
+        start, queue = (
+            self._tasks.create_task,
+            self._lease.scripts.keys.context_commands(self._context),
         )
+        async with self._tasks, AsyncExitStack() as stack:
+            stack.push_async_callback(self._gateway.close)
+            stack.callback(self._log_saver.close)
+            start(self._lease.keep())
+            for part in (self._status, self._quarantine, self._secret_values, self._owned_objects):
+                await part.load()
+            await self._attempts.inherit(self._secrets)
+            self._connect(stack)
+            if self._addresses:
+                start(self._addresses.watch())
+                start(self._addresses.publish())
+            start(self._status.run())
+            start(self._quarantine.run())
+            start(self._events.run())
+            start(self._secret_values.sweep())
+            start(self._secret_sync.sweep())
+            start(self._attempts.follow_stop_requests(wakeups.of(Topic.STOPPING, self._context)))
+            start(self._loop.follow_lines(wakeups.of(Topic.LINES)))
+            start(self._loop.run())
+            start(self._pending_reasons.run())
+            dispatch = self._dispatcher.dispatch
+            await QueueWorker(self._address, queue, wakeups.of_queue(queue), dispatch).run()
+
+    def _connect(self, stack: AsyncExitStack) -> None:
+        """The cache outlives the session, so each connection ends with `stack`."""
+        cache, attempts, quarantine = self._cache, self._attempts, self._quarantine
+        for connection in (
+            cache.changed.connected(self._status.wakeup.notify),
+            cache.pod_changed.connected(attempts.on_pod),
+            cache.nodes_changed.connected(quarantine.on_nodes_changed),
+            cache.nodes_changed.connected(attempts.on_nodes_changed),
+            cache.room_freed.connected(self._loop.wakeup.notify),
+            attempts.progressed.connected(self._loop.on_attempt_progressed),
+            attempts.ended.connected(lambda a, end: quarantine.strike(a.job.id, end.suspect_nodes)),
+            attempts.ended.connected(self._loop.on_attempt_ended),
+        ):
+            stack.enter_context(connection)

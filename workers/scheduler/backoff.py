@@ -1,15 +1,16 @@
-"""What a loop remembers of pods that the cluster would not take, by line."""
+"""Backing off from lines whose pods the cluster would not take."""
 
 from dataclasses import dataclass
 
+from broker.model.reasons import Reason
 from workers.outcomes.outcome import BLOCKING, Outcome
-from workers.placement.placing import FitResult
+from workers.placement.fit import FitResult
 from workers.queueing.cycle import LinePermissions
 
 _DRY_RUN_SECONDS = 2.0
 _MAX_PAUSE = 300.0
 # Long enough for another context to take the job.
-_STAND_ASIDE_SECONDS = 15.0
+_BACK_OFF_SECONDS = 15.0
 _MAX_REFUSED_PINS = 2
 _REMEMBERED_SECONDS = 3600.0
 _USUAL = {grow: LinePermissions(grow=grow) for grow in (False, True)}
@@ -17,7 +18,7 @@ _USUAL = {grow: LinePermissions(grow=grow) for grow in (False, True)}
 
 @dataclass
 class _Entry:
-    answer: FitResult
+    result: FitResult
     until: float
     """Until then no job of the line starts here."""
     dry_run: bool = False
@@ -30,7 +31,7 @@ class _Entry:
 
 
 class LineBackoff:
-    """Pure: times are passed in. It outlasts the lines, which vanish while their one job is out."""
+    """The backoff of each line. It outlasts a line, which vanishes while its one job runs."""
 
     def __init__(self) -> None:
         self._by_line: dict[str, _Entry] = {}
@@ -38,9 +39,9 @@ class LineBackoff:
     def __bool__(self) -> bool:
         return bool(self._by_line)
 
-    def ended(self, line: str, outcome: Outcome, now: float) -> None:
+    def on_attempt_ended(self, line: str, outcome: Outcome, now: float) -> None:
         earlier = self._by_line.get(line)
-        answer = FitResult("later", outcome.reason or "", outcome.message or "")
+        result = FitResult("later", outcome.reason or "", outcome.message or "")
         if outcome.kind != "withdrawn":
             # An ended pod gives its quota back.
             if earlier:
@@ -53,28 +54,28 @@ class LineBackoff:
             false_passes = earlier.false_passes + earlier.tried if earlier else 0
             pause = min(_DRY_RUN_SECONDS * 2 ** min(false_passes, 10), _MAX_PAUSE)
             self._by_line[line] = _Entry(
-                answer, now + pause, dry_run=True, false_passes=false_passes
+                result, now + pause, dry_run=True, false_passes=false_passes
             )
-        elif outcome.reason == "Unschedulable":
+        elif outcome.reason == Reason.UNSCHEDULABLE:
             refused = (earlier.refused_pins if earlier else 0) + 1
-            self._by_line[line] = _Entry(answer, now, refused_pins=refused)
+            self._by_line[line] = _Entry(result, now, refused_pins=refused)
         else:
             refused = earlier.refused_pins if earlier else 0
-            self._by_line[line] = _Entry(answer, now + _STAND_ASIDE_SECONDS, refused_pins=refused)
+            self._by_line[line] = _Entry(result, now + _BACK_OFF_SECONDS, refused_pins=refused)
 
-    def holding(self, line: str, now: float) -> FitResult | None:
-        setback = self._by_line.get(line)
-        held = setback and (now < setback.until or (setback.dry_run and not setback.cleared))
-        return setback.answer if setback and held else None
+    def blocking(self, line: str, now: float) -> FitResult | None:
+        entry = self._by_line.get(line)
+        held = entry and (now < entry.until or (entry.dry_run and not entry.cleared))
+        return entry.result if entry and held else None
 
     def permissions(self, line: str, now: float, *, grow: bool) -> LinePermissions | None:
-        if (setback := self._by_line.get(line)) is None:
+        if (entry := self._by_line.get(line)) is None:
             return _USUAL[grow]
-        if self.holding(line, now):
+        if self.blocking(line, now):
             return None
         # A scheduler that keeps refusing our choice knows something that the cache does not.
         return LinePermissions(
-            setback.refused_pins < _MAX_REFUSED_PINS, grow, several=not setback.dry_run
+            entry.refused_pins < _MAX_REFUSED_PINS, grow, several=not entry.dry_run
         )
 
     def due_for_dry_run(self, now: float) -> list[str]:
@@ -84,17 +85,17 @@ class LineBackoff:
             if each.dry_run and not each.cleared and each.until <= now
         ]
 
-    def dry_run_answered(self, line: str, refusal: Outcome | None, now: float) -> None:
+    def on_dry_run(self, line: str, refusal: Outcome | None, now: float) -> None:
         if refusal and refusal.reason in BLOCKING:
             # The last claim was not in vain: it is what fills the quota now.
             self._by_line.pop(line, None)
-            self.ended(line, refusal, now)
-        elif setback := self._by_line.get(line):
-            setback.cleared = True
+            self.on_attempt_ended(line, refusal, now)
+        elif entry := self._by_line.get(line):
+            entry.cleared = True
 
-    def claimed(self, line: str) -> None:
-        if setback := self._by_line.get(line):
-            setback.cleared, setback.tried = False, setback.cleared
+    def on_claim(self, line: str) -> None:
+        if entry := self._by_line.get(line):
+            entry.cleared, entry.tried = False, entry.cleared
 
     def next_change(self, now: float) -> float | None:
         """Also forgets what is long past."""

@@ -1,4 +1,4 @@
-"""A loop's copy of the waiting lines, and what this context has learnt about each."""
+"""A waiting line, and what its shape comes to in one context."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,20 +9,24 @@ from pydantic import ValidationError
 from broker.model.job import JobSpec
 from broker.model.options import options_of
 from broker.model.pod_config import KUEUE_LABEL
+from broker.model.reasons import Reason
 from broker.model.secrets import is_launch_secret
 from broker.store.secret_refs import SecretRef
 from workers.config.context import ContextConfig
 from workers.manifests.inputs import PodInputs
 from workers.manifests.policy import PodRefused, validated_pod
 from workers.outcomes.avoidance import AVOIDANCES, Avoidance
-from workers.placement.placing import Candidate, ClusterState, FitResult, fit_of, keeping_off
+from workers.placement.fit import FitResult
+from workers.placement.placing import Candidate, ClusterState, fit_of, keeping_off
 from workers.placement.requirements import requirements_of
 from workers.queueing.fair_queue import LineHead
 from workers.queueing.limits import fewest_gpus, over_limit, within
 from workers.secrets.selection import SecretSelector
 
 _NO_KEY = FitResult(
-    "never", "UploadMissing", "the job's files were not encrypted for this context. Submit it again"
+    "never",
+    Reason.UPLOAD_MISSING,
+    "the job's files were not encrypted for this context. Submit it again",
 )
 
 
@@ -34,35 +38,37 @@ class Shape:
     candidates: Sequence[Candidate]
     refusal: FitResult | None = None
 
-    def answer(
+    def fit(
         self, cluster: ClusterState, missing_secrets: Sequence[str], max_gpus: int | None
     ) -> FitResult:
         count = self.spec.num_nodes
         allowed = within(self.candidates, count, max_gpus)
         if max_gpus is not None and self.candidates and not allowed:
             return over_limit(fewest_gpus(self.candidates, count), max_gpus)
-        answer = self.refusal or fit_of(cluster, allowed, count)
-        if missing_secrets and answer.fit != "never":
+        result = self.refusal or fit_of(cluster, allowed, count)
+        if missing_secrets and result.fit != "never":
             names = ", ".join(name for name in missing_secrets if not is_launch_secret(name))
             message = (
                 f"lacks the secret {names}. Create it to send it here"
                 if names
                 else "has not received the secret values that were submitted with the job"
             )
-            return FitResult("later", "SecretMissing", message)
-        return answer
+            return FitResult("later", Reason.SECRET_MISSING, message)
+        return result
 
 
 def shape_of(
     config: ContextConfig, owner: str, spec: JobSpec, secrets: Sequence[SecretRef] = ()
 ) -> Shape:
     candidates = []
-    refusal = FitResult("never", "NeverFits", "the job is kept to other contexts")
+    refusal = FitResult("never", Reason.NEVER_FITS, "the job is kept to other contexts")
     for place, option in enumerate(options_of(spec.resources)):
         if not option.allows(config.context):
             continue
         if option.image and not option.image_in(config.context):
-            refusal = FitResult("never", "NeverFits", "image_id has no entry for this context")
+            refusal = FitResult(
+                "never", Reason.NEVER_FITS, "image_id has no entry for this context"
+            )
             continue
         try:
             pod = validated_pod(PodInputs(config, owner, spec, option, secrets))
@@ -78,6 +84,8 @@ def shape_of(
 
 @dataclass(eq=False)
 class Line:
+    """One owner's waiting jobs of one shape, as this context's scheduler knows them."""
+
     id: str
     owner: str
     shape: Shape
@@ -86,7 +94,7 @@ class Line:
     secrets: Sequence[SecretRef] = ()
     missing_secrets: Sequence[str] = ()
     head: LineHead = field(default_factory=LineHead)
-    told: FitResult | None = None
+    verdict: FitResult | None = None
     """What Redis holds as this context's verdict."""
     avoidance: Avoidance = field(default_factory=Avoidance)
     may_return: bool = False
@@ -137,6 +145,6 @@ class Line:
         """What policy allows a pod depends on the secrets that it gets."""
         spec = self.shape.spec
         present, self.missing_secrets = secrets.for_job(spec.secrets, self.launch_secret)
-        settled = self.shape.refusal is _NO_KEY or self.avoidance.refusal
-        if present != self.secrets and not settled:
+        refused = self.shape.refusal is _NO_KEY or self.avoidance.refusal
+        if present != self.secrets and not refused:
             self.secrets, self.shape = present, shape_of(config, self.owner, spec, present)

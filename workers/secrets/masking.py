@@ -14,6 +14,8 @@ _ASSIGNED = re.compile(rb"""[=:]\s*["']?([^\s"']{16,})""")
 
 
 class Mask:
+    """Replaces secret values in a log with asterisks."""
+
     def __init__(self, values: Iterable[bytes] = ()) -> None:
         self._needles: set[bytes] = set()
         self._lines: set[bytes] = set()

@@ -7,7 +7,7 @@ from broker.store.secret_refs import SecretRef
 
 
 class SecretSelector:
-    """One owner's, as one context sees them. Thousands of lines may each have one of their own."""
+    """Picks a job's secrets from those of its owner that one context holds."""
 
     def __init__(self, secret_refs: Sequence[SecretRef], context: str) -> None:
         self._here = {h.name: h for h in secret_refs if h.context == context and not h.deleted}
@@ -20,7 +20,7 @@ class SecretSelector:
     ) -> tuple[list[SecretRef], list[str]]:
         """Of a job's secrets, those that the context holds and the names of those that it lacks.
 
-        A job that has `named` none gets all, bar any whose latest revision is a deletion. The
+        A job that has `named` none gets all, except any whose latest revision is a deletion. The
         secret of its own launch command comes last, so its variables win.
         """
         here, wanted = self._here, sorted(set(self._all if named is None else named))

@@ -20,10 +20,10 @@ from workers.intake.arq_queue import Postponed
 from workers.intake.dispatch import Handler, Reply, body_of
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
-from workers.ledger.contexts import ContextLedger
 from workers.manifests import naming
 from workers.manifests.merging import merge
 from workers.manifests.secret_mounts import object_name
+from workers.secrets.records import SecretRecords
 from workers.secrets.value_cache import SecretValueCache
 
 _REVISION = "broker/revision"
@@ -33,17 +33,19 @@ _log = structlog.get_logger()
 
 
 class SecretSync:
+    """Handles `secret_put` and `secret_delete`, and keeps the Kubernetes Secrets to match."""
+
     def __init__(
         self,
         api: Api,
         config: ContextConfig,
-        ledger: ContextLedger,
+        records: SecretRecords,
         private_key: str,
         secret_values: SecretValueCache,
     ) -> None:
         self._api = api
         self._config = config
-        self._ledger = ledger
+        self._records = records
         self._private_key = private_key
         self._secret_values = secret_values
         self.handlers: dict[str, Handler] = {"secret_put": self._put, "secret_delete": self._delete}
@@ -53,7 +55,7 @@ class SecretSync:
         while True:
             # First, so that logs which an earlier worker left unsaved can still be masked.
             await asyncio.sleep(_SWEEP_SECONDS)
-            for owner, secret_ref in await self._ledger.spent_secrets():
+            for owner, secret_ref in await self._records.spent_secrets():
                 if self._secret_values.in_use(owner, secret_ref.name):
                     continue
                 try:
@@ -61,7 +63,7 @@ class SecretSync:
                 except Refused as refusal:
                     _log.warning("cannot remove a submission's secret", error=str(refusal))
                 else:
-                    await self._ledger.forget_secret(owner, secret_ref.name)
+                    await self._records.forget_secret(owner, secret_ref.name)
 
     async def _put(self, command: Command) -> Reply:
         body, owner, context = body_of(command, SecretPut), command.owner, self._config.context
@@ -92,7 +94,9 @@ class SecretSync:
         jobs: Sequence[str] = (),
     ) -> bool:
         """Returns whether there was anything to replace."""
-        rivals = [each for each in await self._ledger.secret_refs(owner) if new.competes_with(each)]
+        rivals = [
+            each for each in await self._records.secret_refs(owner) if new.competes_with(each)
+        ]
         old = [each for each in rivals if not each.deleted]
         if any(each.revision >= new.revision for each in rivals):
             return bool(old)
@@ -105,9 +109,9 @@ class SecretSync:
                 await self._store(owner, replace(each, revision=new.revision), None)
         ousted = [SecretRef(e.name, new.context, new.revision) for e in old if e.name != new.name]
         if jobs:
-            await self._ledger.record_launch_secret(owner, new, jobs)
+            await self._records.record_launch_secret(owner, new, jobs)
         else:
-            await self._ledger.record_secrets(owner, [*ousted, new])
+            await self._records.record_secrets(owner, [*ousted, new])
         return bool(old)
 
     async def _store(

@@ -18,9 +18,9 @@ from broker.store.secret_refs import SecretRef
 from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
-from workers.ledger.logs import LogLedger, Retired
 from workers.manifests.secret_mounts import object_name
 from workers.secrets.masking import Mask
+from workers.secrets.records import Retired, SecretRecords
 
 _MAX_CACHED = 64
 _SWEEP_SECONDS = 30.0
@@ -35,7 +35,7 @@ class Unmaskable(KubeError):
 
 @dataclass(eq=False)
 class LogSource:
-    """An attempt, as far as its log goes. `lacking` names secrets that it had, and are gone."""
+    """An attempt whose log is read. `lacking` names secrets that it had, and are gone."""
 
     job_id: str
     attempt: int
@@ -47,12 +47,14 @@ class LogSource:
 
 
 class SecretValueCache:
+    """Reads secrets' values from Kubernetes, and builds the mask for each attempt's log."""
+
     def __init__(
-        self, api: Api, config: ContextConfig, ledger: LogLedger, private_key: str
+        self, api: Api, config: ContextConfig, records: SecretRecords, private_key: str
     ) -> None:
         self._api = api
         self._config = config
-        self._ledger = ledger
+        self._records = records
         self._private_key = private_key
         self._sources: Counter[LogSource] = Counter()
         self._retired: dict[Retired, Sequence[bytes]] = {}
@@ -60,7 +62,7 @@ class SecretValueCache:
         self._changes = 0
 
     def register(self, source: LogSource) -> None:
-        """Its values stay at hand until it has been dismissed as often."""
+        """Its values stay at hand until it has been unregistered as often."""
         self._sources[source] += 1
 
     def unregister(self, source: LogSource) -> None:
@@ -96,10 +98,10 @@ class SecretValueCache:
         if is_launch_secret(name) or not any(each.owner == owner for each in self._sources):
             return
         # With a margin for attempts that are claimed while the change is on its way.
-        retired = Retired(owner, int((await self._ledger.now() + _SWEEP_SECONDS) * 1e6))
+        retired = Retired(owner, int((await self._records.now() + _SWEEP_SECONDS) * 1e6))
         values = {key: b64decode(text) for key, text in data.items()}
         sealed = seal(values, self._address(retired), public_key_of(self._private_key))
-        await self._ledger.retire(retired, sealed)
+        await self._records.retire(retired, sealed)
         self._retired[retired] = list(values.values())
 
     def changed(self) -> None:
@@ -107,11 +109,11 @@ class SecretValueCache:
         self._masks.clear()
 
     async def load(self) -> None:
-        for retired, sealed in (await self._ledger.retired()).items():
+        for retired, sealed in (await self._records.retired()).items():
             try:
                 values = unseal(sealed, self._address(retired), self._private_key)
             except InvalidInput:  # The context has a new key.
-                await self._ledger.forget(retired)
+                await self._records.forget_retired(retired)
             else:
                 self._retired[retired] = list(values.values())
 
@@ -122,7 +124,7 @@ class SecretValueCache:
                 if not any(_predates(source, retired) for source in self._sources):
                     del self._retired[retired]
                     self.changed()
-                    await self._ledger.forget(retired)
+                    await self._records.forget_retired(retired)
 
     async def _values(self, name: str, source: LogSource, secret_ref: SecretRef) -> list[bytes]:
         try:

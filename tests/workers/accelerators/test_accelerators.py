@@ -8,7 +8,7 @@ from tests.support.checkout import ROOT
 from tests.support.placement import GPU, PRODUCT, ask, capacity_of, chosen, node, pod, taint
 from workers.accelerators.names import canonical
 from workers.accelerators.offers import Device
-from workers.placement.fit import device_for, judge
+from workers.placement.fit import check_fit, device_for
 from workers.placement.inventory import inventory
 from workers.placement.requirements import tolerations_for
 
@@ -170,7 +170,7 @@ def test_a_tpu_pod_takes_one_whole_host():
     )
     (slot,) = capacity.place(ask("tpu-v6e-8"))
     assert slot.device == Device("google.com/tpu", "tpu-v6e-slice", "google", 8, labels)
-    verdict = judge(capacity, ask("tpu-v6e-4"))
+    verdict = check_fit(capacity, ask("tpu-v6e-4"))
     assert verdict.fit == "never"
     assert "hosts have 8" in verdict.message
 

@@ -12,7 +12,7 @@ from broker.model.signing import Route, public_key_of
 from broker.store.signing_key import KeyFile
 from tests.support.backend import Backend, payload
 from workers.config.settings import Settings
-from workers.runtime.shared_tasks import shared_dispatcher
+from workers.intake.shared_queue import shared_dispatcher
 
 
 class ContextConfig(Backend):

@@ -80,9 +80,9 @@ def test_inventory():
     capacity = capacity_of(*nodes, pod("p", "a", 1, cpus=0.5), pod("q", "b", cpus=16))
     assert inventory(capacity) == [Stock("L4", total=16, free=7, largest=3, nodes=3)]
     giga = 10**9
-    assert node_stock(capacity) == [
-        NodeStock("a", "L4", 4, 3, 16, 15.5, 64 * giga, 63 * giga, ""),
-        NodeStock("b", "L4", 4, 4, 16, 0, 64 * giga, 63 * giga, ""),
-        NodeStock("c", "L4", 8, 0, 16, 16, 64 * giga, 64 * giga, "cordoned"),
-        NodeStock("d", None, 0, 0, 16, 16, 64 * giga, 64 * giga, ""),
+    assert node_summaries(capacity) == [
+        NodeSummary("a", "L4", 4, 3, 16, 15.5, 64 * giga, 63 * giga, ""),
+        NodeSummary("b", "L4", 4, 4, 16, 0, 64 * giga, 63 * giga, ""),
+        NodeSummary("c", "L4", 8, 0, 16, 16, 64 * giga, 64 * giga, "cordoned"),
+        NodeSummary("d", None, 0, 0, 16, 16, 64 * giga, 64 * giga, ""),
     ]

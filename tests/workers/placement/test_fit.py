@@ -16,9 +16,9 @@ def test_one_pod_cannot_span_nodes():
     assert judge(capacity, ask("L4:8")) == Verdict(
         "never", "NeverFits", "needs 8 L4 in one pod, and the nearest node with L4 has 4, 4 short"
     )
-    assert judge(capacity, ask("L4:1")).fit == "now"
-    assert judge(capacity, ask("L4:4"), 2).fit == "now"
-    assert judge(capacity, ask("L4:4"), 3).fit == "never"
+    assert check_fit(capacity, ask("L4:1")).fit == "now"
+    assert check_fit(capacity, ask("L4:4"), 2).fit == "now"
+    assert check_fit(capacity, ask("L4:4"), 3).fit == "never"
 
 
 def test_allocatable_decides_not_capacity():
@@ -56,7 +56,7 @@ def test_the_pod_limit():
 def test_ephemeral_storage():
     capacity = capacity_of(node("n", has={"ephemeral-storage": "10G"}))
     demand = ask(containers=[{"resources": {"requests": {"ephemeral-storage": "11G"}}}])
-    assert "11 GB of ephemeral storage" in judge(capacity, demand).message
+    assert "11 GB of ephemeral storage" in check_fit(capacity, demand).message
 
 
 def test_a_gang_says_how_much_of_it_fits():
@@ -76,13 +76,13 @@ def test_nodes_out_of_service_are_waited_for():
         node("shunned", "L4"),
     )
     capacity.avoid("shunned")
-    assert judge(capacity, ask("L4")) == Verdict(
+    assert check_fit(capacity, ask("L4")) == FitResult(
         "later",
         "NodesUnavailable",
         "nodes that it needs are out of service: cordoned is cordoned, dead is not ready, "
         "pressed is unavailable, shunned is avoided",
     )
-    assert judge(capacity, ask("L4:5")).fit == "never"
+    assert check_fit(capacity, ask("L4:5")).fit == "never"
     assert [capacity.node_ready(name) for name in ("dead", "cordoned", "x")] == [False, True, False]
 
 
@@ -90,7 +90,7 @@ def test_never_names_the_setting():
     capacity = capacity_of(node("n", "L4", labels={"zone": "a"}, taints=[taint("team", "red")]))
     elsewhere = judge(capacity, ask("L4", nodeSelector={"zone": "b"}))
     assert elsewhere.message == "no node with L4 matches zone=b; there is zone=a"
-    assert judge(capacity, ask("L4")).message.endswith("tolerate: team=red:NoSchedule")
+    assert check_fit(capacity, ask("L4")).message.endswith("tolerate: team=red:NoSchedule")
 
 
 def test_a_cluster_without_nodes_is_later():
@@ -100,11 +100,11 @@ def test_a_cluster_without_nodes_is_later():
 def test_hardware_seen_lately_counts_once():
     capacity = capacity_of(node("cpu"), node("gpu", "L4", unschedulable=True))
     seen = json.loads(json.dumps([each.info.manifest() for each in capacity.nodes()]))
-    assert judge(capacity, ask("L4:4"), 2, also=seen).fit == "never"
+    assert check_fit(capacity, ask("L4:4"), 2, also=seen).fit == "never"
     capacity.remove_node("gpu")
-    assert judge(capacity, ask("L4:4")).fit == "never"
-    assert judge(capacity, ask("L4:4"), also=seen).reason == "NodesAbsent"
-    assert judge(capacity, ask("T4"), also=seen).message.endswith("the cluster has L4")
+    assert check_fit(capacity, ask("L4:4")).fit == "never"
+    assert check_fit(capacity, ask("L4:4"), also=seen).reason == "NodesAbsent"
+    assert check_fit(capacity, ask("T4"), also=seen).message.endswith("the cluster has L4")
 
 
 def test_a_nameless_shape_supplies_any_number_of_nodes():

@@ -1,4 +1,4 @@
-"""Fresh random clusters, with the real kube-scheduler as the judge."""
+"""Fresh random clusters, with the real kube-scheduler as the check_fit."""
 
 import random
 

@@ -5,7 +5,7 @@ import json
 from broker.model.accelerator import parse_accelerator
 from tests.support.placement import GPU, PRODUCT, node
 from workers.placement.capacity import Capacity
-from workers.placement.fit import judge
+from workers.placement.fit import check_fit
 from workers.placement.node_history import REMEMBERED_SECONDS, START_UP_SECONDS, NodeHistory
 from workers.placement.nodes import NodeInfo
 from workers.placement.requirements import requirements_of
@@ -32,7 +32,7 @@ def after(*versions, created=LONG_AGO):
 
 
 def fit(capacity, history, count=1):
-    return judge(capacity, WANTED, count, also=history.earlier()).fit
+    return check_fit(capacity, WANTED, count, also=history.earlier()).fit
 
 
 def test_a_passing_state_counts_for_a_day():

@@ -76,7 +76,7 @@ def test_history_and_order_change_no_answer_and_no_node_is_overbooked(seed):
             fresh.avoid(name)
         for demand, count, _ in rng.sample(jobs, 4):
             assert capacity.place(demand, count) == fresh.place(demand, count)
-            assert judge(capacity, demand, count) == judge(fresh, demand, count)
+            assert check_fit(capacity, demand, count) == check_fit(fresh, demand, count)
 
         demand, count, size = rng.choice(jobs)
         for rank, slot in enumerate(capacity.place(demand, count) or ()):
@@ -102,4 +102,4 @@ def test_on_empty_healthy_nodes_nothing_is_later(seed):
         manifest["spec"]["unschedulable"] = False
     capacity = capacity_of(*nodes)
     for demand, count, _ in (random_job(rng) for _ in range(20)):
-        assert judge(capacity, demand, count).fit in ("now", "never")
+        assert check_fit(capacity, demand, count).fit in ("now", "never")

@@ -3,7 +3,7 @@
 from broker.model.accelerator import Accelerator
 from tests.support.fit_cases import CASES
 from workers.placement.capacity import Capacity
-from workers.placement.fit import judge
+from workers.placement.fit import check_fit
 from workers.placement.requirements import requirements_of
 
 
@@ -25,7 +25,7 @@ def verdict(case, pods):
         capacity.put_node(node)
     for pod in pods:
         capacity.put_pod(pod)
-    return judge(capacity, demand_in(case)).fit
+    return check_fit(capacity, demand_in(case)).fit
 
 
 def disagreements(agrees):

@@ -1,15 +1,20 @@
 -- Gives up on the attempts of stale jobs, though their pods may still be running. Needs no lease.
--- Returns the ids that do not exist, and those that are someone else's.
--- uses: jobs usage meter attempts
+-- Returns the ids that do not exist, those that are someone else's, and those whose ending has to
+-- be decided again.
+-- uses: attempts
 local FENCED_SECONDS = 86400
 local jobs, missing, foreign = own_jobs()
-local message = input.owner .. ' gave up on the attempt while its context was silent'
+local outdated = {}
 for _, job in ipairs(jobs) do
-  if ACTIVE[job.state] and not is_ready(job.context) then
-    ask_to_stop(job)
-    redis.call('ZADD', key('fences', job.context), 'XX', now + FENCED_SECONDS, job.id .. ':' .. job.attempt)
-    end_attempt(job, 'queued', {reason = 'Requeued', message = message},
-      '{"outcome":"abandoned","reason":"Requeued","message":' .. quoted(message) .. '}')
+  local ending = input.endings[job.id]
+  if ending and ACTIVE[job.state] and not is_ready(job.context) then
+    if is_current(job, ending) then
+      ask_to_stop(job)
+      redis.call('ZADD', key('fences', job.context), 'XX', now + FENCED_SECONDS, job.id .. ':' .. job.attempt)
+      end_attempt(job, ending)
+    else
+      outdated[#outdated + 1] = job.id
+    end
   end
 end
-return {missing, foreign}
+return {missing, foreign, outdated}

@@ -6,6 +6,6 @@ local changed = input.drained and redis.call('HSETNX', record, 'drained', now)
 if changed == 1 then
   publish(input.drained and 'context.drained' or 'context.resumed',
     '"context":' .. quoted(input.context) .. ',"owner":' .. quoted(input.owner))
-  wake('lines')
+  wake(TOPIC_LINES)
 end
 return 1

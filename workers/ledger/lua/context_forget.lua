@@ -23,5 +23,5 @@ for _, owner in ipairs(redis.call('SMEMBERS', key('owners'))) do
 end
 redis.call('HINCRBY', meta, 'secrets', 1)
 publish('context.forgotten', '"context":' .. quoted(name) .. ',"owner":' .. quoted(input.owner))
-wake('lines')
+wake(TOPIC_LINES)
 return 'forgotten'

@@ -1,5 +1,5 @@
 -- Binds the context's name to its cluster's identity, one to one, and takes its lease if free.
--- A worker may take over from its own earlier term.
+-- A worker may take over from its own earlier lease.
 local bound = redis.call('HGET', key('context', context), 'identity')
 if bound and bound ~= input.identity then return {'other cluster'} end
 for _, name in ipairs(redis.call('SMEMBERS', key('contexts'))) do

@@ -4,4 +4,4 @@ redis.call('DEL', key('lease', context))
 if redis.call('HGET', key('context', context), 'ready') == '1' then
   publish('context.stopped', '"context":' .. quoted(context))
 end
-wake('lease:' .. context)
+wake(TOPIC_LEASE .. ':' .. context)

@@ -2,8 +2,8 @@
 -- It declines while a cancel or a secret that was sent earlier could still change the outcome.
 -- uses: jobs usage meter line_head
 require_lease()
-if redis.call('ZCOUNT', key('commands'), '-inf', 1) > 0
-  or redis.call('ZCOUNT', key('commands', context), '-inf', 1) > 0
+if redis.call('ZCOUNT', key('commands'), '-inf', URGENT) > 0
+  or redis.call('ZCOUNT', key('commands', context), '-inf', URGENT) > 0
   or redis.call('HEXISTS', key('context', context), 'drained') == 1
   or (redis.call('HGET', meta, 'secrets') or '0') ~= input.secrets then
   return {}
@@ -38,7 +38,7 @@ for i, wanted in ipairs(input.claims) do
     tally_time('wait', waiting_since(job))
     -- Unpinned pods hold nothing yet, and may wait long for a node.
     if #placement.nodes > 0 then start_meter(job, placement) end
-    if redis.call('HEXISTS', key('reservations'), wanted.line) == 1 then wake('lines') end
+    if redis.call('HEXISTS', key('reservations'), wanted.line) == 1 then wake(TOPIC_LINES) end
     redis.call('SADD', key('active', context), job.id)
     redis.call('ZADD', key('index', 'context', context), job.order, job.id)
     claimed[i] = {job.id, redis.call('HGETALL', key('job', job.id))}

@@ -1,4 +1,4 @@
--- Makes `input.lines` this context's reservations, bar those that another context has.
+-- Makes `input.lines` this context's reservations, except those that another context has.
 -- uses: reservations
 require_lease()
 local reservations = key('reservations')

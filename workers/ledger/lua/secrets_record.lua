@@ -18,4 +18,4 @@ for _, change in ipairs(input.changes) do
 end
 redis.call('SADD', key('owners'), input.owner)
 redis.call('HINCRBY', meta, 'secrets', 1)
-wake('lines')
+wake(TOPIC_LINES)

@@ -25,12 +25,12 @@ function actions.ended(job)
   local waiting = redis.call('LPOP', key('dependents', job.id), left) or {}
   left = left - #waiting
   for _, id in ipairs(waiting) do
-    local dependent = load(id)
-    if dependent and dependent.held == 'after' then
+    -- Not loaded each time, since a job that waits for thousands is large.
+    if redis.call('HGET', key('job', id), 'held') == 'after' then
       if job.state ~= 'succeeded' then
-        give_up(dependent, failed_dependency(job))
+        give_up(load(id), failed_dependency(job))
       elseif redis.call('HINCRBY', key('job', id), 'awaits', -1) == 0 then
-        release_job(dependent)
+        release_job(load(id))
       end
     end
   end

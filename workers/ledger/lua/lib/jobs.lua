@@ -1,10 +1,8 @@
--- Follows the prelude in the scripts that change jobs. `move` is the only way to change a state.
+-- Loading and changing jobs. `move` is the only way to change a job's state.
 -- uses: uploads tallies
-local ENDED = {succeeded = true, failed = true, cancelled = true, rejected = true}
-local ACTIVE = {starting = true, running = true}
-local ORDER_DIGITS = 12
 local ABSENT_SECONDS = 120
-local MAX_VISIBLE_RANK = 100  -- at least DEPTH in lines.py
+-- A scheduler may claim a few heads of a line before it reads the line again.
+local MAX_VISIBLE_RANK = 3 * HEAD_LENGTH
 
 local function load(id)
   local job = as_table(redis.call('HGETALL', key('job', id)))
@@ -52,7 +50,7 @@ end
 local function sort_key(job) return string.format('%0' .. ORDER_DIGITS .. '.0f', job.order) .. job.id end
 local function job_of_sort_key(text) return load(string.sub(text, ORDER_DIGITS + 1)) end
 
--- A new job that is far down its line changes nothing that a launcher sees. Nor do later ones.
+-- A new job that is far down its line changes nothing that a scheduler sees. Nor do later ones.
 local behind = {}
 local function out_of_sight(job)
   local priority = tonumber(job.priority or 0)
@@ -73,7 +71,7 @@ local function join_line(job, new)
     redis.call('HSET', key('lines'), job.line, shape)
   end
   redis.call('ZADD', key('changes'), redis.call('HINCRBY', meta, 'changes', 1), job.line)
-  wake('lines')
+  wake(TOPIC_LINES)
 end
 
 local function leave_line(job)
@@ -83,16 +81,16 @@ local function leave_line(job)
     redis.call('ZREM', key('changes'), job.line)
     redis.call('DEL', key('verdicts', job.line))
     announced[job.line] = nil
-    if redis.call('HEXISTS', key('reservations'), job.line) == 1 then wake('lines') end
+    if redis.call('HEXISTS', key('reservations'), job.line) == 1 then wake(TOPIC_LINES) end
   end
 end
 
 local function set_timer(action, id, time)
   redis.call('ZADD', key('timers'), time, action .. ':' .. id)
-  wake('timers')
+  wake(TOPIC_TIMERS)
 end
 
--- A queued job that is `held`, by a backoff or by dependencies, is in no line until it is let go.
+-- A queued job that is `held`, by a backoff or by dependencies, is in no line until it is released.
 local function move(job, state, fields)
   local new = not job.state
   if not new then redis.call('ZREM', key('index', job.state, job.owner), job.id) end
@@ -159,9 +157,10 @@ local function is_ready(name)
   return ready == '1' and lease == redis.call('GET', key('lease', name))
 end
 
+-- Tells the context's leader to look at the job's stop request.
 local function ask_to_stop(job)
   redis.call('SADD', key('stopping', job.context), job.id .. ':' .. job.attempt)
-  wake('stopping:' .. job.context)
+  wake(TOPIC_STOPPING .. ':' .. job.context)
 end
 
 -- The job, if `input.attempt` of it is what this context is running.

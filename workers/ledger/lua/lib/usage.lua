@@ -25,7 +25,7 @@ local function count_usage(job, sign)
   redis.call('HSET', meta, 'typical_run', typical + (ran - typical) / RUNS_AVERAGED)
   -- The owner's next job may be waiting for these GPUs in another context.
   if kind == 'gpus' and redis.call('SISMEMBER', key('usage', 'limited'), owner) == 1 then
-    wake('lines')
+    wake(TOPIC_LINES)
   end
 end
 

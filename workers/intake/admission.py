@@ -1,0 +1,52 @@
+"""Admission: turning a `launch` command into queued or rejected jobs."""
+
+import structlog
+
+from broker.errors import BrokerError, KeyConflict
+from broker.model.batches import Batch, Entry
+from broker.model.commands import Command, Launch
+from broker.model.job import JobSpec
+from broker.model.reasons import Reason
+from workers.config.settings import Settings
+from workers.intake.dispatch import Handler, Reply, body_of
+from workers.intake.hook import Hook
+from workers.ledger.jobs import Arrival, JobLedger
+
+_log = structlog.get_logger()
+
+
+class Admission:
+    """Handles `launch`: validates its jobs, applies the policy hook, and records them."""
+
+    def __init__(self, ledger: JobLedger, settings: Settings) -> None:
+        self.handlers: dict[str, Handler] = {"launch": self._admit}
+        self._ledger = ledger
+        self._settings = settings
+        self._hook = Hook(name) if (name := settings.policy.hook) else None
+
+    async def _admit(self, command: Command) -> Reply:
+        entries = list(Batch(command.owner, command.id).unpack(body_of(command, Launch)))
+        changed = Batch(command.owner)
+        arrivals = [self._arrival(entry, changed) for entry in entries]
+        max_queued = self._settings.owner(command.owner).max_queued
+        conflicts = set(await self._ledger.admit(command, arrivals, max_queued))
+        _log.debug("admitted", owner=command.owner, jobs=len(entries) - len(conflicts))
+        if conflicts:
+            keys = list(dict.fromkeys(repr(each.key) for each in entries if each.id in conflicts))
+            raise KeyConflict(
+                f"left out {len(conflicts)} of {len(entries)} jobs, whose keys belong to other "
+                f"specs: {', '.join(keys[:5])}"
+            )
+        return None
+
+    def _arrival(self, entry: Entry, changed: Batch) -> Arrival:
+        """The id and the digest stay those of what was sent, so that a resend is recognised."""
+        if self._hook is None:
+            return Arrival(entry, entry.digest())
+        spec = JobSpec.model_validate(entry.as_dict())
+        try:
+            allowed = changed.add(self._hook.apply(spec, changed.owner))
+        except BrokerError as refusal:
+            return Arrival(entry, entry.digest(), (Reason.POLICY_REFUSED, str(refusal)))
+        allowed.id, allowed.after_ids = entry.id, entry.after_ids
+        return Arrival(allowed, entry.digest())
