@@ -9,8 +9,9 @@ from itertools import count as counter
 from typing import Any
 
 from broker.model.accelerator import parse_accelerator
-from workers.ledger.lines import DEPTH
+from workers.ledger.scripts import HEAD_LENGTH
 from workers.placement.capacity import Capacity
+from workers.placement.holds import Hold, Holds
 from workers.placement.placing import Candidate, ClusterState, Placement
 from workers.placement.requirements import PodRequirements, requirements_of
 from workers.queueing.cycle import CycleInput, Scheduler, SchedulerConfig
@@ -66,14 +67,14 @@ class Line:
 
     def refresh(self) -> None:
         self.head = LineHead(
-            [sort_key for sort_key, _ in self.jobs[:DEPTH]], self.jobs[0][1].arrives
+            [sort_key for sort_key, _ in self.jobs[:HEAD_LENGTH]], self.jobs[0][1].arrives
         )
 
 
 class Context:
     def __init__(self, nodes: Iterable[Any], rules: SchedulerConfig) -> None:
         self.cluster = ClusterState(Capacity())
-        self.scheduler = Scheduler(rules)
+        self.scheduler = Scheduler(rules, Holds(self.cluster.capacity))
         for node in nodes:
             self.cluster.capacity.put_node(node)
 
@@ -88,7 +89,7 @@ class Simulation:
         self._strict, self._lag = strict, lag
         self._names: dict[object, str] = {}
         self._numbers = counter()
-        self._ends: list[tuple[float, int, Job, Context, list[str]]] = []
+        self._ends: list[tuple[float, int, Job, Context, Hold]] = []
         self._held = {True: Counter[str](), False: Counter[str]()}
         self._seconds: dict[bool, dict[str, float]] = {k: defaultdict(float) for k in self._held}
         self._typical_run = 0.0
@@ -129,9 +130,8 @@ class Simulation:
         insort(self.lines[name].jobs, (SortKey(-job.priority, next(self._numbers)), job))
         self.lines[name].refresh()
 
-    def _end(self, job: Job, context: Context, pods: list[str]) -> None:
-        for pod in pods:
-            context.cluster.capacity.release(pod)
+    def _end(self, job: Job, context: Context, hold: Hold) -> None:
+        context.scheduler.holds.release(hold)
         if self._lag:
             self._pass(context)
         self._held[job.gpus > 0][job.owner] -= job.gpus or 1
@@ -139,7 +139,7 @@ class Simulation:
         self._typical_run = typical + (job.seconds - typical) / _RUNS_AVERAGED
 
     def _pass(self, context: Context) -> bool:
-        lines, capacity = self.lines, context.cluster.capacity
+        lines = self.lines
         if self._strict and lines:
             oldest = min(lines.values(), key=lambda line: line.head.sort_keys[0])
             lines = {oldest.id: oldest}
@@ -152,7 +152,7 @@ class Simulation:
             self.now,
             context.cluster,
             CurrentUsage(gpus, plain, self._typical_run),
-            max_starts=1 if self._strict else DEPTH,
+            max_starts=1 if self._strict else HEAD_LENGTH,
             reserved_elsewhere={line for each in others for line in each.reservations},
         )
         decision = context.scheduler.decide(lines, moment)
@@ -165,7 +165,7 @@ class Simulation:
                 capacity.release(hold)
                 capacity.hold(pod, slot, job.demand)
             self._held[job.gpus > 0][job.owner] += job.gpus or 1
-            heapq.heappush(self._ends, (self.now + job.seconds, number, job, context, pods))
+            heapq.heappush(self._ends, (self.now + job.seconds, number, job, context, start.hold))
             if start.line.jobs:
                 start.line.refresh()
             else:

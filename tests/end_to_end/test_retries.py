@@ -3,7 +3,7 @@
 from broker import JobSpec
 from tests.support.jobs import Gate, no_pod_is_left, path_of, pod_of
 from tests.support.waiting import eventually
-from workers.outcomes.next_state import settlement_of
+from workers.outcomes.next_state import next_state
 from workers.outcomes.outcome import Outcome
 
 
@@ -65,9 +65,9 @@ def test_timeouts_outlive_the_worker(installation, cluster):
 
 def test_the_pause_doubles_up_to_five_minutes_and_a_refusal_is_final():
     spec, failure = JobSpec(retries=100), Outcome("failed", "Error", exit_code=1)
-    delays = [settlement_of(failure, spec, {"failures": n}).delay for n in (0, 1, 2, 99)]
+    delays = [next_state(failure, spec, {"failures": n}).delay for n in (0, 1, 2, 99)]
     assert delays == [1, 2, 4, 300]
-    assert settlement_of(Outcome("failed", "PodRefused"), spec, {}).state == "failed"
+    assert next_state(Outcome("failed", "PodRefused"), spec, {}).state == "failed"
 
 
 def test_a_successor_knows_why_a_pod_was_deleted(installation, cluster, tmp_path):

@@ -21,9 +21,9 @@ from tests.support.backend import Backend, Context
 from tests.support.uploads import make
 from workers.accelerators.offers import Device
 from workers.ledger.attempts import PlacementRecord
+from workers.ledger.jobs import JobsRequest
 from workers.ledger.logs import LogLedger
-from workers.outcomes.next_state import NextState
-from workers.outcomes.outcome import Outcome
+from workers.placement.fit import FitResult
 from workers.sandbox.folders import private_folder
 from workers.sandbox.redis_server import RedisServer
 
@@ -47,7 +47,7 @@ def job(name, **fields):
 async def fill(backend, folder):
     east = Context(backend.lease())
     await east.lease.acquire(public_key_of(IDENTITY), "default")
-    await east.record.describe(ready=True, message="", gpus=None)
+    await east.record.set_status(ready=True, message="", gpus=None)
     await east.record.record_secrets("ada", [SecretRef("hf", "east", 1, "env", ("TOKEN",))])
 
     async def placed(name, model="L4"):
@@ -58,16 +58,16 @@ async def fill(backend, folder):
 
     # On a model of its own, whose usage no unended job adds to.
     logged = await placed("logged", "H100")
-    await east.attempts.run(logged, 1)
+    await east.attempts.set_running(logged, 1)
     await asyncio.sleep(0.1)
-    await east.attempts.settle(logged, 1, Outcome("succeeded"), NextState("succeeded"), [0])
+    await east.end(logged, logged=[0])
     tail = Tail([(10**18, "last words")]).stored(["ada"], None)
     await LogLedger(east.lease.scripts, 10**6).save(logged, 1, 0, tail)
 
     await east.end(await placed("succeeded"), exit_code=0, result='{"loss": 0.25, "ids": []}')
     await east.end(await placed("failed"), "failed", reason="Error", message="3", exit_code=3)
     await east.end(await placed("backing off"), "interrupted", reason="Evicted", message="evicted")
-    await east.attempts.run(await placed("running"), 1)
+    await east.attempts.set_running(await placed("running"), 1)
     await placed("starting")
     await backend.queued(job("rejected"))
     await east.lines.judge(await east.line(), "never", "NeverFits", "there is no such node")

@@ -19,7 +19,6 @@ from workers.ledger.jobs import JobLedger
 from workers.ledger.lease import Lease
 from workers.ledger.lines import LineLedger
 from workers.ledger.scripts import Scripts
-from workers.outcomes.next_state import settlement_of
 from workers.outcomes.outcome import Outcome
 from workers.wakeups import Wakeup
 
@@ -43,17 +42,16 @@ class Context:
         self.record = ContextLedger(lease.scripts)
 
     async def line(self):
-        return (await self.lines.survey(0)).changed[0][0]
+        return (await self.lines.changes(0)).changed[0][0]
 
     async def claim(self, count=1):
         claimed = await self.lines.claim([(await self.line(), ANYWHERE)] * count, "0")
         return claimed and [job and job.id for job in claimed.jobs]
 
-    async def end(self, job_id, kind="succeeded", attempt=1, **details):
-        outcome = Outcome(kind, **details)
-        return await self.attempts.settle(
-            job_id, attempt, outcome, settlement_of(outcome, JobSpec(), {})
-        )
+    async def end(self, job_id, kind="succeeded", attempt=1, logged=(), bound=None, **details):
+        [job] = await self.attempts.jobs([job_id])
+        job.attempt = attempt
+        return await self.attempts.finish(job, JobSpec(), Outcome(kind, **details), logged, bound)
 
 
 class Backend:
@@ -78,7 +76,7 @@ class Backend:
 
     @asynccontextmanager
     async def serving(self, handle=None):
-        handle = handle or shared_dispatcher(self.scripts, self.settings).take
+        handle = handle or shared_dispatcher(self.scripts, self.settings).dispatch
         worker = QueueWorker(self.address, self.keys.commands, Wakeup(), handle)
         task = asyncio.create_task(worker.run())
         try:
@@ -116,7 +114,7 @@ class Backend:
     async def context(self, name="east", worker="one"):
         context = Context(self.lease(name, worker))
         assert await context.lease.acquire(f"identity of {name}", "default")
-        await context.record.describe(ready=True, message="", gpus=None)
+        await context.record.set_status(ready=True, message="", gpus=None)
         return context
 
     async def events(self, kind=""):

@@ -150,8 +150,8 @@ def _too_small(left: Sequence[_Candidate], requirements: PodRequirements, subjec
         sizes = {offer.installed for offer in offers}
         if requirements.units not in sizes:
             return (
-                f"needs {requirements.units} {offers[0].model}, but a pod takes all of a host's chips, "
-                f"and hosts have {_listed(map(str, sizes))}"
+                f"needs {requirements.units} {offers[0].model}, but a pod takes all of a "
+                f"host's chips, and hosts have {_listed(map(str, sizes))}"
             )
 
     def lacks(candidate: _Candidate) -> list[tuple[str, int, int]]:

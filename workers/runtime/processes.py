@@ -18,7 +18,7 @@ from workers.monitoring.health import HealthClient
 _REFUSED = 100
 
 Serve = Callable[[Sequence[str], socket.socket | None], None]
-"""Serves these contexts, and answers the monitor on this line."""
+"""Serves these contexts, and answers the monitor on this socket."""
 Watch = Callable[[Sequence[HealthClient]], None]
 """Starts the monitor."""
 
@@ -69,10 +69,10 @@ def serve_apart(serve: Serve, contexts: Sequence[str], count: int, watch: Watch 
     return 1 if crashed else max(min(refusals), 0)
 
 
-def _child(serve: Serve, contexts: Sequence[str], line: socket.socket) -> None:
+def _child(serve: Serve, contexts: Sequence[str], monitor: socket.socket) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
-        serve(contexts, line)
+        serve(contexts, monitor)
     except BrokerError as error:
         _log.error("not serving these contexts", contexts=list(contexts), error=str(error))
         sys.exit(_REFUSED + error.exit_code)

@@ -33,7 +33,7 @@ def serve(
 ) -> None:
     """Stopping never touches pods: the next worker reports how they ended.
 
-    `monitor` is the line on which a monitor asks for the contexts' health.
+    `monitor` is the socket on which a monitor asks for the contexts' health.
     """
     selection = select_contexts(settings, load(), only)
     for name in selection.lacking:

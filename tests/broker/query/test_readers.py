@@ -26,7 +26,15 @@ async def store(monkeypatch):
         fields = {
             "state": state,
             "about": json.dumps({"owner": owner}),
-            "plan": json.dumps({"queued_at": order, "params": {"N": str(order)}}),
+            "plan": json.dumps(
+                {
+                    "order": order,
+                    "queued_at": order,
+                    "line": "l",
+                    "spec": "s",
+                    "params": {"N": str(order)},
+                }
+            ),
             "exit_code": "0",
             "result": '{"loss": 0.5}',
         }

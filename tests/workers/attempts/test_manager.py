@@ -20,6 +20,6 @@ async def test_a_pod_found_as_the_term_ends_does_not_take_the_worker_down():
             try:
                 await asyncio.Event().wait()
             finally:
-                sweeper.found(PodView("pod", "uid", "id", 1, None, False, True, "new"))
+                sweeper.on_stray_pod(PodView("pod", "uid", "id", 1, None, False, True, "new"))
 
     assert [type(each) for each in ended.value.exceptions] == [LeaseLost]

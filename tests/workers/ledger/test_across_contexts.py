@@ -20,8 +20,8 @@ async def test_a_limit_holds_when_contexts_claim_at_once_and_an_end_wakes_them(b
     started = [(c, job) for c, got in zip(contexts, both, strict=True) for job in got.jobs if job]
     assert len(started) == 2
 
-    before = await contexts[0].lines.survey(0)
-    after = await contexts[0].lines.survey(0)
+    before = await contexts[0].lines.changes(0)
+    after = await contexts[0].lines.changes(0)
     used = after.usage.gpus["ada"].seconds - before.usage.gpus["ada"].seconds
     assert used == pytest.approx(4 * (after.now - before.now), abs=0.002)
 
@@ -30,7 +30,7 @@ async def test_a_limit_holds_when_contexts_claim_at_once_and_an_end_wakes_them(b
         await channel.get_message(timeout=5)
         await started[0][0].end(started[0][1].id)
         assert (await channel.get_message(timeout=5))["data"] == "lines"
-    usage = (await contexts[1].lines.survey(0)).usage
+    usage = (await contexts[1].lines.changes(0)).usage
     assert usage.gpus_of("ada") == 2
     assert usage.typical_run > 0
 
@@ -42,7 +42,7 @@ async def test_a_reservation_is_one_contexts_for_as_long_as_its_lease(backend):
 
     async def asks(context):
         await context.lines.reserve([line])
-        survey = await context.lines.survey(0)
+        survey = await context.lines.changes(0)
         return set(survey.reserved_here), survey.reserved_elsewhere
 
     assert await asks(east) == ({line}, set())
@@ -58,8 +58,10 @@ async def test_place_in_line_follows_priority(backend):
     east = await backend.context()
     line, connection = await east.line(), Connection(backend.address, 5)
 
+    jobs = await bench.scripts.read_jobs(ids)
+
     async def places():
-        return [await place_in_line(connection, id, line, n) for n, id in enumerate(ids, 1)]
+        return [await place_in_line(connection, job) for job in jobs]
 
     try:
         assert await places() == [2, 3, 1]

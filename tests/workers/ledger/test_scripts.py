@@ -8,10 +8,12 @@ import pytest
 from broker.errors import Refused
 from tests.support.backend import ANYWHERE
 from tests.support.waiting import eventually_async
+from workers.ledger.jobs import JobsRequest
 from workers.ledger.lease import IdentityClash, register
 from workers.ledger.scripts import LeaseLost
+from workers.placement.fit import FitResult
 
-NEVER = ("never", "NeverFits", "no such GPU")
+NEVER = FitResult("never", "NeverFits", "no such GPU")
 
 
 async def test_a_life_is_told_once_on_the_stream_and_the_channel(backend):
@@ -24,7 +26,7 @@ async def test_a_life_is_told_once_on_the_stream_and_the_channel(backend):
         for _ in range(2):
             await east.attempts.progress(job, 1, "Pulling", "an image")
         for _ in range(2):
-            await east.attempts.run(job, 1)
+            await east.attempts.set_running(job, 1)
         for kind in ("succeeded", "failed"):
             await east.end(job, kind, exit_code=0, result='{"a":[],"n":9007199254740993}')
         heard = [orjson.loads((await channel.get_message(timeout=5))["data"]) for _ in range(5)]
@@ -36,7 +38,7 @@ async def test_a_life_is_told_once_on_the_stream_and_the_channel(backend):
     assert (status.name, status.timeline) == ('é "x" \\ /', events)
     assert status.result == events[-1].result == {"a": [], "n": 9007199254740993}
     assert await east.attempts.active() == []
-    assert (await east.lines.survey(0)).usage.plain["ada"].held == 0
+    assert (await east.lines.changes(0)).usage.plain["ada"].held == 0
 
 
 async def test_claims_go_by_priority_then_arrival_and_never_share_a_job(backend):
@@ -45,7 +47,7 @@ async def test_claims_go_by_priority_then_arrival_and_never_share_a_job(backend)
     assert await east.claim(2) == [high, first]
     both = await asyncio.gather(east.claim(), west.claim())
     assert sorted(both) == sorted([[second], [low]])
-    assert (await east.lines.survey(0)).changed == []
+    assert (await east.lines.changes(0)).changed == []
 
 
 async def test_a_claim_declines_behind_an_urgent_command_or_a_new_secret(backend):
@@ -74,7 +76,7 @@ async def test_an_interrupted_job_keeps_its_place_and_old_reports_do_nothing(bac
     status = await backend.ada.status(job)
     assert (status.state, status.attempt, status.context) == ("starting", 2, "west")
     assert [each.reason for each in status.attempts] == ["Evicted", None]
-    standings = [await west.attempts.standing(job, n) for n in (1, 2, 3)]
+    standings = [await west.attempts.liveness(job, n) for n in (1, 2, 3)]
     assert standings == ["over", "live", "unknown"]
 
 
@@ -114,12 +116,12 @@ async def test_a_lost_lease_can_change_nothing(backend):
     for attempt in (
         old.claim(),
         old.end(job),
-        old.attempts.run(job, 1),
+        old.attempts.set_running(job, 1),
         old.attempts.progress(job, 1, "Pulling", ""),
         old.attempts.fence(job, 1),
-        old.lines.judge(line, *NEVER),
-        old.record.describe(ready=False, message="", gpus=None),
-        old.record.note("context.warning", message="x"),
+        old.lines.set_verdict(line, NEVER),
+        old.record.set_status(ready=False, message="", gpus=None),
+        old.record.publish_event("context.warning", message="x"),
         old.lease.scripts.run("secrets_record", owner="a", changes=[{"name": "n", "record": "{}"}]),
         old.lease.scripts.run("lease_renew", millis=1),
     ):
@@ -157,7 +159,7 @@ async def test_a_job_is_rejected_only_when_every_live_context_says_never(backend
     await backend.queued(*[{}] * 201)
     east = await backend.context()
     line = await east.line()
-    assert await east.lines.judge(line, *NEVER) == "kept"
+    assert await east.lines.set_verdict(line, NEVER) == "kept"
     await east.lease.release()
     west = await backend.context("west")
     assert await west.lines.judge(line, *NEVER) == "kept"

@@ -18,9 +18,7 @@ from tests.support.waiting import eventually, eventually_async
 from workers.accelerators.offers import Device
 from workers.ledger import scripts
 from workers.ledger.attempts import PlacementRecord
-from workers.outcomes.next_state import NextState
 from workers.outcomes.node_time import bound_interval_of
-from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import PodView
 from workers.sandbox.folders import private_folder
 

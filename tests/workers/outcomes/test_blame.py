@@ -146,7 +146,7 @@ def test_a_container_that_cannot_be_started_or_created(message, kind):
 def test_how_long_a_pod_may_take_to_start(waiting, events, wanted):
     patience = PodTimeouts(ContextSettings(), pinned=True)
     for text, time in events:
-        patience.hear("p0", PodEvent(text.partition(":")[0], text, time=time))
+        patience.on_event("p0", PodEvent(text.partition(":")[0], text, time=time))
     pod = view({"waiting": {"reason": waiting.partition(":")[0], "message": waiting}})
     seconds, outcome = patience.deadline(pod, 0)
     assert (seconds, outcome.kind) == wanted

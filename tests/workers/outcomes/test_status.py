@@ -7,7 +7,7 @@ import pytest
 
 from broker import JobSpec
 from workers.config.context import ContextSettings
-from workers.outcomes.next_state import settlement_of
+from workers.outcomes.next_state import next_state
 from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import view_of
 from workers.outcomes.timeouts import PodTimeouts
@@ -135,7 +135,7 @@ def test_no_stage_before_the_start_lasts_for_ever(name, pinned, wanted):
 
 def test_only_interruptions_use_up_retries():
     def state(kind, earlier):
-        return settlement_of(Outcome(kind), JobSpec(), {"interruptions": earlier}).state
+        return next_state(Outcome(kind), JobSpec(), {"interruptions": earlier}).state
 
     assert [state("interrupted", n) for n in range(4)] == ["queued", "queued", "queued", "failed"]
     assert state("withdrawn", 99) == "queued"
