@@ -160,10 +160,6 @@ class Simulation:
         for start in decision.starts:
             _, job = start.line.jobs.pop(0)
             job.started, job.plan, number = self.now, start.placement, next(self._numbers)
-            pods = [f"{number}/{rank}" for rank in range(job.count)]
-            for hold, pod, slot in zip(start.holds, pods, start.placement.slots, strict=True):
-                capacity.release(hold)
-                capacity.hold(pod, slot, job.demand)
             self._held[job.gpus > 0][job.owner] += job.gpus or 1
             heapq.heappush(self._ends, (self.now + job.seconds, number, job, context, start.hold))
             if start.line.jobs:

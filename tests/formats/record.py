@@ -21,7 +21,6 @@ from tests.support.backend import Backend, Context
 from tests.support.uploads import make
 from workers.accelerators.offers import Device
 from workers.ledger.attempts import PlacementRecord
-from workers.ledger.jobs import JobsRequest
 from workers.ledger.logs import LogLedger
 from workers.placement.fit import FitResult
 from workers.sandbox.folders import private_folder
@@ -70,7 +69,9 @@ async def fill(backend, folder):
     await east.attempts.set_running(await placed("running"), 1)
     await placed("starting")
     await backend.queued(job("rejected"))
-    await east.lines.judge(await east.line(), "never", "NeverFits", "there is no such node")
+    await east.lines.set_verdict(
+        await east.line(), FitResult("never", "NeverFits", "there is no such node")
+    )
     [cancelled] = await backend.queued(job("cancelled"))
     await backend.ledger.change("jobs_cancel", "ada", [cancelled], admin=False)
     await backend.queued(job("queued", priority=5), job("dependent", after=["queued"]))

@@ -1,4 +1,4 @@
-"""The worker's HTTP port. It has a thread of its own, and asks the serving processes on requirements."""
+"""The worker's HTTP port. It has a thread of its own, and asks the serving processes on demand."""
 
 import asyncio
 import socket

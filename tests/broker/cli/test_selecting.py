@@ -104,7 +104,7 @@ async def test_events_are_printed_until_acknowledged(backend, cli):
 
 async def test_render_needs_a_context_that_is_ready(backend, cli):
     east = await backend.context()
-    await east.record.describe(ready=False, message="its API server is down", gpus=None)
+    await east.record.set_status(ready=False, message="its API server is down", gpus=None)
     done = CliRunner().invoke(main, ["render", "--", "true"], env=cli.env)
     assert (done.exit_code, done.stdout) == (3, "")
     assert "east: its API server is down" in done.stderr

@@ -13,7 +13,6 @@ from broker import AsyncClient, Client, Timeout
 from broker.store.pools import MAX_UNCHECKED_IDLE_SECONDS
 from tests.support.proxies import RedisProxy
 from tests.support.waiting import eventually
-from workers.ledger.jobs import JobsRequest
 
 
 def test_an_idle_connection_that_was_dropped_silently_is_replaced(redis_url, prefix):

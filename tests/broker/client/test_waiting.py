@@ -9,7 +9,6 @@ from broker import Client
 from broker.errors import BrokerError, NotFound, Timeout
 from tests.support.backend import Backend
 from tests.support.waiting import eventually_async
-from workers.ledger.jobs import JobsRequest
 from workers.sandbox.redis_server import RedisServer
 
 

@@ -3,7 +3,6 @@
 import pytest
 
 from broker.model.dependencies import MAX_AFTER_ENTRIES
-from workers.ledger.jobs import JobsRequest
 
 
 class Pipelines:

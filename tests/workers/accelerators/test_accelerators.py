@@ -113,7 +113,7 @@ def test_a_shown_name_is_its_own_canonical_name(tokens, suffix):
     ],
 )
 def test_matching(card, wanted, fits):
-    verdict = judge(capacity_of(node("n", card)), ask(wanted))
+    verdict = check_fit(capacity_of(node("n", card)), ask(wanted))
     assert verdict.fit == ("now" if fits else "never")
     assert fits or verdict.message.endswith(f"the cluster has {canonical(card)}")
 
@@ -151,15 +151,15 @@ def test_an_empty_label_means_no_gpu():
 def test_cards_and_slices_on_one_node_are_counted_apart():
     mig = "nvidia.com/mig-1g.5gb"
     capacity = capacity_of(node("n", "A100", 1, has={mig: "7"}, taints=[taint(GPU)]))
-    assert judge(capacity, ask("A100:2")).fit == "never"
+    assert check_fit(capacity, ask("A100:2")).fit == "never"
     (slot,) = capacity.place(ask("A100-MIG-1g.5gb:7"))
     assert [each["key"] for each in tolerations_for(slot.device, False)] == [mig, GPU]
 
 
 def test_gpus_whose_plugin_is_not_up_are_waited_for():
     capacity = capacity_of(node("n", labels={PRODUCT: "NVIDIA-L4", "nvidia.com/gpu.count": "4"}))
-    assert judge(capacity, ask("L4:4")).reason == "GpusWithdrawn"
-    assert judge(capacity, ask("L4:5")).fit == "never"
+    assert check_fit(capacity, ask("L4:4")).reason == "GpusWithdrawn"
+    assert check_fit(capacity, ask("L4:5")).fit == "never"
 
 
 def test_a_tpu_pod_takes_one_whole_host():
@@ -187,7 +187,7 @@ def test_the_device_for_an_unpinned_pod():
 def test_spot_jobs_go_to_spot_nodes_only():
     key = "cloud.google.com/gke-spot"
     capacity = capacity_of(node("regular"))
-    assert judge(capacity, ask(spot=True)).message == "no node is labelled as a spot node"
+    assert check_fit(capacity, ask(spot=True)).message == "no node is labelled as a spot node"
     capacity.put_node(node("spot", labels={key: "true"}, taints=[taint(key, "true")]))
     assert chosen(capacity, ask(spot=True)) == ["spot"]
     assert chosen(capacity, ask()) == ["regular"]

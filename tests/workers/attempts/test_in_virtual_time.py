@@ -1,6 +1,6 @@
 """Attempts and the scheduling loop over minutes and hours, with the default settings."""
 
-from tests.placement.builders import node
+from tests.support.placement import node
 from tests.support.virtual import in_virtual_time, virtual_broker
 from workers.manifests.naming import pod_name
 from workers.outcomes.outcome import Outcome

@@ -106,7 +106,9 @@ async def test_a_command_that_crashes_its_handler_is_set_aside(backend):
 
     for name in ("bad", "good"):
         await backend.push(payload("launch", command(ONE_JOB, id=name)))
-    await backend.drain(Dispatcher(CommandLog(backend.scripts), {"launch": handler}, {}).take)
+    dispatcher = Dispatcher(CommandLog(backend.scripts), {})
+    dispatcher.handlers["launch"] = handler
+    await backend.drain(dispatcher.dispatch)
     [refusal] = await backend.events()
     assert (refusal.reason, refusal.command_id, served) == ("HandlerCrashed", "bad", ["good"])
     assert "hunter2" not in refusal.message

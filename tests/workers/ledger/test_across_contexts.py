@@ -56,9 +56,9 @@ async def test_a_reservation_is_one_contexts_for_as_long_as_its_lease(backend):
 async def test_place_in_line_follows_priority(backend):
     ids = await backend.queued({"run": "a"}, {"run": "b"}, {"run": "c", "priority": 1})
     east = await backend.context()
-    line, connection = await east.line(), Connection(backend.address, 5)
+    connection = Connection(backend.address, 5)
 
-    jobs = await bench.scripts.read_jobs(ids)
+    jobs = await backend.scripts.read_jobs(ids)
 
     async def places():
         return [await place_in_line(connection, job) for job in jobs]

@@ -8,7 +8,6 @@ import pytest
 from broker.errors import Refused
 from tests.support.backend import ANYWHERE
 from tests.support.waiting import eventually_async
-from workers.ledger.jobs import JobsRequest
 from workers.ledger.lease import IdentityClash, register
 from workers.ledger.scripts import LeaseLost
 from workers.placement.fit import FitResult
@@ -162,10 +161,10 @@ async def test_a_job_is_rejected_only_when_every_live_context_says_never(backend
     assert await east.lines.set_verdict(line, NEVER) == "kept"
     await east.lease.release()
     west = await backend.context("west")
-    assert await west.lines.judge(line, *NEVER) == "kept"
+    assert await west.lines.set_verdict(line, NEVER) == "kept"
     east = await backend.context()
-    assert await west.lines.judge(line, *NEVER) == "kept"
-    assert [await east.lines.judge(line, *NEVER) for _ in range(2)] == ["more", "gone"]
+    assert await west.lines.set_verdict(line, NEVER) == "kept"
+    assert [await east.lines.set_verdict(line, NEVER) for _ in range(2)] == ["more", "gone"]
     rejected = await backend.events("job.rejected")
     assert [each.message for each in rejected] == ["east: no such GPU; west: no such GPU"] * 201
 
@@ -174,7 +173,7 @@ async def test_a_job_kept_to_one_context_needs_only_its_verdict(backend):
     await register(backend.redis, backend.prefix, ["east", "west"])
     [job] = await backend.queued({"resources": {"infra": "k8s/east"}})
     east = await backend.context()
-    assert await east.lines.judge(await east.line(), *NEVER) == "gone"
+    assert await east.lines.set_verdict(await east.line(), NEVER) == "gone"
     assert await backend.states(job) == ["rejected"]
 
 

@@ -33,7 +33,7 @@ async def serve(backend, name="east"):
     context = Context(backend.lease(name))
     key = KEY if name == "east" else new_private_key()
     assert await context.lease.acquire(public_key_of(key), "default")
-    await context.record.describe(ready=True, message="", gpus=None)
+    await context.record.set_status(ready=True, message="", gpus=None)
     return context
 
 
@@ -117,7 +117,7 @@ async def test_a_job_whose_contexts_are_forgotten_is_rejected(backend, job):
     for name, about in (await backend.redis.hgetall(backend.keys.lines)).items():
         line = Line.of(name, json.loads(about), site, SecretSelector([], "west"), 0)
         if refusal := line.shape.refusal:
-            await LineLedger(west.lease.scripts).judge(name, "never", refusal.reason, "no key")
+            await LineLedger(west.lease.scripts).set_verdict(name, refusal)
     assert await backend.states(early, late) == ["rejected", "queued"]
     assert (await backend.ada.status(early)).reason == "UploadMissing"
 

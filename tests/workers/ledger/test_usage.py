@@ -133,7 +133,7 @@ async def test_the_pods_own_times_count_whatever_their_clock(backend, nodes, ske
         assert await backend.ada.usage() == []
     placed_at = await backdate(backend, job, 3600)
     tenure = {"start": placed_at + 100 + skew, "seconds": 900}
-    await east.attempts.settle(job, 1, Outcome("succeeded"), NextState("succeeded"), (), tenure)
+    await east.end(job, bound=tenure)
     assert await gpu_seconds(backend) == pytest.approx(4 * 900, abs=0.01)
     assert (await backend.redis.hvals(backend.keys.usage_total))[0].startswith("0 ")
 

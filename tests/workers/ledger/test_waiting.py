@@ -113,12 +113,12 @@ async def test_jobs_past_max_queued_are_rejected(backend):
 async def test_launchers_hear_only_of_new_jobs_that_are_near_the_front(backend):
     east = await backend.context()
     await backend.queued(*[{}] * 200)
-    seen = (await east.lines.survey(0)).reached
+    seen = (await east.lines.changes(0)).reached
 
     await backend.queued({}, {"priority": -1})
-    assert (await east.lines.survey(seen)).changed == []
+    assert (await east.lines.changes(seen)).changed == []
 
     *_, urgent = await backend.queued({}, {"priority": 1})
-    [(_, _, front)] = (await east.lines.survey(seen)).changed
+    [(_, _, front)] = (await east.lines.changes(seen)).changed
     assert front.sort_keys[0].negative_priority == -1
     assert await east.claim() == [urgent]

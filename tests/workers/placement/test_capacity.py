@@ -1,5 +1,5 @@
 from tests.support.placement import ask, capacity_of, chosen, node, pin, pod, taint
-from workers.placement.inventory import NodeStock, Stock, inventory, node_stock
+from workers.placement.inventory import ModelSummary, NodeSummary, inventory, node_summaries
 
 
 def free(capacity):
@@ -78,7 +78,7 @@ def test_a_miss_is_found_again_after_many_gains():
 def test_inventory():
     nodes = [node("a", "L4"), node("b", "L4"), node("c", "L4", 8, unschedulable=True), node("d")]
     capacity = capacity_of(*nodes, pod("p", "a", 1, cpus=0.5), pod("q", "b", cpus=16))
-    assert inventory(capacity) == [Stock("L4", total=16, free=7, largest=3, nodes=3)]
+    assert inventory(capacity) == [ModelSummary("L4", total=16, free=7, largest=3, nodes=3)]
     giga = 10**9
     assert node_summaries(capacity) == [
         NodeSummary("a", "L4", 4, 3, 16, 15.5, 64 * giga, 63 * giga, ""),

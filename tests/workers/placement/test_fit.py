@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.placement import GPU, ask, capacity_of, node, pod, taint
-from workers.placement.fit import Verdict, judge
+from workers.placement.fit import FitResult, check_fit
 
 
 def allocating(manifest, **amounts):
@@ -13,7 +13,7 @@ def allocating(manifest, **amounts):
 
 def test_one_pod_cannot_span_nodes():
     capacity = capacity_of(node("a", "L4"), node("b", "L4"))
-    assert judge(capacity, ask("L4:8")) == Verdict(
+    assert check_fit(capacity, ask("L4:8")) == FitResult(
         "never", "NeverFits", "needs 8 L4 in one pod, and the nearest node with L4 has 4, 4 short"
     )
     assert check_fit(capacity, ask("L4:1")).fit == "now"
@@ -22,13 +22,13 @@ def test_one_pod_cannot_span_nodes():
 
 
 def test_allocatable_decides_not_capacity():
-    verdict = judge(capacity_of(allocating(node("n", cpus=4), cpu="3800m")), ask(cpus=4))
+    verdict = check_fit(capacity_of(allocating(node("n", cpus=4), cpu="3800m")), ask(cpus=4))
     assert verdict.fit == "never"
     assert "has 3.8, 0.2 short" in verdict.message
 
 
 def test_withdrawn_gpus_are_waited_for():
-    verdict = judge(capacity_of(allocating(node("n", "L4", 8), **{GPU: "6"})), ask("L4:8"))
+    verdict = check_fit(capacity_of(allocating(node("n", "L4", 8), **{GPU: "6"})), ask("L4:8"))
     assert (verdict.fit, verdict.reason) == ("later", "GpusWithdrawn")
     assert "2 of the node's 8 are withdrawn" in verdict.message
 
@@ -43,14 +43,14 @@ def test_withdrawn_gpus_are_waited_for():
 )
 def test_what_is_short_and_by_how_much(running, reason, words):
     capacity = capacity_of(node("n", "L4"), running, node("full", "L4"), pod("q", "full", 4))
-    verdict = judge(capacity, ask("L4:2", cpus=4, memory="8G"))
+    verdict = check_fit(capacity, ask("L4:2", cpus=4, memory="8G"))
     assert (verdict.fit, verdict.reason) == ("later", reason)
     assert words in verdict.message
 
 
 def test_the_pod_limit():
     capacity = capacity_of(node("n", has={"pods": "1"}), pod("p", "n"))
-    assert judge(capacity, ask()).reason == "PodLimitReached"
+    assert check_fit(capacity, ask()).reason == "PodLimitReached"
 
 
 def test_ephemeral_storage():
@@ -61,7 +61,7 @@ def test_ephemeral_storage():
 
 def test_a_gang_says_how_much_of_it_fits():
     capacity = capacity_of(node("a", "L4"), node("b", "L4"), pod("p", "b", 1))
-    verdict = judge(capacity, ask("L4:4"), 2)
+    verdict = check_fit(capacity, ask("L4:4"), 2)
     assert verdict.reason == "GpusBusy"
     assert verdict.message.startswith("1 of 2 pods fit now; for the next, on the nearest node, b,")
 
@@ -88,13 +88,13 @@ def test_nodes_out_of_service_are_waited_for():
 
 def test_never_names_the_setting():
     capacity = capacity_of(node("n", "L4", labels={"zone": "a"}, taints=[taint("team", "red")]))
-    elsewhere = judge(capacity, ask("L4", nodeSelector={"zone": "b"}))
+    elsewhere = check_fit(capacity, ask("L4", nodeSelector={"zone": "b"}))
     assert elsewhere.message == "no node with L4 matches zone=b; there is zone=a"
     assert check_fit(capacity, ask("L4")).message.endswith("tolerate: team=red:NoSchedule")
 
 
 def test_a_cluster_without_nodes_is_later():
-    assert judge(capacity_of(), ask("L4")).fit == "later"
+    assert check_fit(capacity_of(), ask("L4")).fit == "later"
 
 
 def test_hardware_seen_lately_counts_once():
@@ -108,4 +108,6 @@ def test_hardware_seen_lately_counts_once():
 
 
 def test_a_nameless_shape_supplies_any_number_of_nodes():
-    assert judge(capacity_of(node("cpu")), ask("L4:4"), 50, also=[node("", "L4")]).fit == "later"
+    assert (
+        check_fit(capacity_of(node("cpu")), ask("L4:4"), 50, also=[node("", "L4")]).fit == "later"
+    )

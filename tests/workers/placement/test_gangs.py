@@ -1,7 +1,7 @@
 """All of a job's pods get one model."""
 
 from tests.support.placement import ask, capacity_of, chosen, node, pod
-from workers.placement.fit import judge
+from workers.placement.fit import check_fit
 
 
 def test_a_gang_takes_the_model_of_which_there_is_enough():
@@ -12,6 +12,6 @@ def test_a_gang_takes_the_model_of_which_there_is_enough():
 
 def test_models_do_not_add_up():
     capacity = capacity_of(node("a", "L4", 2), node("b", "A100", 4), pod("p", "b", 1))
-    assert judge(capacity, ask("GPU:2"), 2).reason == "GpusBusy"
-    assert judge(capacity, ask("GPU:2"), 3).fit == "never"
-    assert judge(capacity, ask("GPU:2"), 3, also=[node("gone", "A100", 2)]).fit == "later"
+    assert check_fit(capacity, ask("GPU:2"), 2).reason == "GpusBusy"
+    assert check_fit(capacity, ask("GPU:2"), 3).fit == "never"
+    assert check_fit(capacity, ask("GPU:2"), 3, also=[node("gone", "A100", 2)]).fit == "later"

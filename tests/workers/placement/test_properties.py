@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.support.placement import GPU, ask, capacity_of, node, pod, taint
-from workers.placement.fit import judge
+from workers.placement.fit import check_fit
 
 NAMES = [f"n{index}" for index in range(12)]
 
