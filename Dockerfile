@@ -1,7 +1,7 @@
 # The worker, the dashboard and the command line.
 #
 # It holds no cloud auth plugin. A kubeconfig from `broker kubeconfig` needs none. For one that runs
-# `aws`, `gke-gcloud-auth-plugin` or `kubelogin`, build on this image: docs/deploy.md shows how.
+# `aws`, `gke-gcloud-auth-plugin` or `kubelogin`, build on this image. See docs/operate/deploy.md.
 FROM python:3.12-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./

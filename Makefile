@@ -20,7 +20,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The full run, then two that show the checker failing. See docs/guarantees.md.
+# The full run, then two that show the checker failing. See docs/internals/performance.md.
 SEED ?= 1
 CHAOS = $(BIN)/python -m benchmarks.chaos --seed $(SEED)
 chaos: .venv/.sandbox

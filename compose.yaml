@@ -1,4 +1,4 @@
-# Redis, a worker and the dashboard on one machine. See docs/deploy.md.
+# Redis, a worker and the dashboard on one machine. See docs/operate/deploy.md.
 #
 #   deploy/compose/init.sh KUBECONFIG [WORKERS_FILE]    # writes .env, with new passwords
 #   docker compose up --detach --build

@@ -1,1 +1,1 @@
-"""Measurements, each on servers that it starts. docs/performance.md has the figures."""
+"""Measurements, each on servers that it starts. See docs/internals/performance.md."""

@@ -1,1 +1,1 @@
-"""Jobs under seeded random faults, and a checker of the promise in docs/guarantees.md."""
+"""Jobs under seeded random faults, and a checker of docs/operate/guarantees.md."""

@@ -31,7 +31,7 @@ _MAX_SHOWN = 20
 def main(
     seed: int, jobs: int, faults: int, only: tuple[str, ...], without: str | None, logs: Path | None
 ) -> None:
-    """Run jobs under seeded random faults, and check the promise of docs/guarantees.md."""
+    """Run jobs under seeded random faults, and check the promises of docs/operate/guarantees.md."""
     plan = Plan(seed, jobs, faults, only or tuple(KINDS), without)
     result = run(plan, partial(click.echo, err=True), logs)
     if logs:

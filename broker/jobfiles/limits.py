@@ -1,4 +1,4 @@
-"""What a job file may hold. docs/job-file.md states these."""
+"""What a job file may hold. docs/reference/job-file.md states these."""
 
 MAX_FILE_BYTES = 1024**3
 MAX_DOCUMENT_CHARACTERS = 64 * 1024**2

@@ -1,4 +1,4 @@
-"""The Redis layout. The Lua scripts spell the same names, and docs/architecture.md lists them.
+"""The Redis keys, which docs/internals/redis-layout.md lists. The Lua scripts spell them too.
 
 Free text, such as an owner's name, always comes last in a key, so that two keys cannot collide.
 """

@@ -1,3 +1,3 @@
 # The workers' file for those who name none: it serves the kubeconfig's current context.
-# docs/workers.md has the settings.
+# docs/reference/worker-config.md has the settings.
 {}

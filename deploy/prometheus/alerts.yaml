@@ -1,4 +1,4 @@
-# Alerts for one kube-broker installation. docs/monitoring.md describes the metrics.
+# Alerts for one kube-broker installation. docs/operate/monitoring.md describes the metrics.
 # Every worker reports the same value for a metric that does not start with broker_worker_,
 # so these rules take the `max` of those before any `sum`.
 groups:

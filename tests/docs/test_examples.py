@@ -1,4 +1,4 @@
-"""examples/, docs/protocol.md and docs/python.md, against one worker and one cluster."""
+"""examples/, docs/protocol.md and docs/jobs/python.md, against one worker and one cluster."""
 
 import json
 import re
@@ -116,7 +116,7 @@ def test_the_protocols_calls_run_as_printed(site):
 
 
 def test_the_python_manual_runs(site):
-    manual = (ROOT / "docs/python.md").read_text()
+    manual = (ROOT / "docs/jobs/python.md").read_text()
     script = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
     printed = run(site, sys.executable, "-c", script)
     assert printed.startswith("0.1 succeeded {'loss': 0.1}\n0.01 succeeded {'loss': 0.01}\n")

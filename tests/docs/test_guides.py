@@ -1,4 +1,4 @@
-"""The commands of docs/quick-start.md and docs/deploy.md, run as they stand."""
+"""The commands of docs/start/quick-start.md and docs/operate/deploy.md, run as they stand."""
 
 import re
 from contextlib import closing, suppress
@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 
 from dotenv import dotenv_values
 
-from tests.support.checkout import ROOT
+from tests.support.checkout import blocks
 from tests.support.kubeconfigs import RBAC
 from tests.support.rbac import way_to, write_kubeconfig
 from tests.support.rights import listed, rest_as, rights
@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 
 
 def scripts(page):
-    return re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return blocks(f"docs/{page}", "sh")
 
 
 def get(port, path, **headers):
@@ -34,7 +34,7 @@ def test_the_quick_start_and_uninstalling(stack, cluster):
     cluster.add_node("node")
     cluster.add_namespace("ml")  # Its default account, which takes a controller manager.
     write_kubeconfig(stack.folder / "admin", {"east": way_to(cluster)})
-    prepare, *use = scripts("quick-start.md")
+    prepare, *use = scripts("start/quick-start.md")
     assert "others can read" not in stack.shell(prepare).stderr
     stack.up(stack.services(), "redis", "worker")
     said = stack.shell("".join(use)).stdout
@@ -44,7 +44,7 @@ def test_the_quick_start_and_uninstalling(stack, cluster):
 
     eventually(lambda: not cluster.pods())
     stack.down()
-    stack.shell(scripts("operations.md")[-1])
+    stack.shell(scripts("operate/deploy.md")[-1])
     assert not cluster.get("/api/v1/namespaces/ml/secrets")["items"]
     assert rights_left(cluster) == []
 
@@ -56,7 +56,7 @@ def test_three_clusters_with_compose(stack, cluster, second_cluster):
             each.add_namespace(name)
     ways = {"east": way_to(cluster), "west": way_to(second_cluster), "north": way_to(cluster)}
     write_kubeconfig(stack.folder / "admin", ways)
-    name, prepare, use, _ = scripts("deploy.md")
+    name, prepare, use = scripts("operate/deploy.md#Three clusters with Compose")
     stack.shell(name + prepare)
     # The quick start has run the form for servers on loopback.
     stack.up(stack.services("--file compose.yaml"), "redis", "dashboard", "worker")
@@ -75,7 +75,8 @@ def test_three_clusters_with_compose(stack, cluster, second_cluster):
 def test_helm(stack, cluster):
     write_kubeconfig(stack.folder / "admin", {"east": way_to(cluster)})
     url = "rediss://broker-worker:password@redis.example"
-    assert "serve the context east" in stack.shell(scripts("deploy.md")[-1], WORKER_URL=url).stdout
+    [install] = scripts("operate/deploy.md#A worker in each cluster with Helm")
+    assert "serve the context east" in stack.shell(install, WORKER_URL=url).stdout
     account = rest_as(cluster, "broker", "broker-worker")
     eventually(lambda: rights(account, "jobs") == listed())
     deployment = cluster.get("/apis/apps/v1/namespaces/broker/deployments/broker-worker")

@@ -5,7 +5,7 @@ import re
 from tests.support.checkout import ROOT
 from workers.monitoring.reasons import ATTEMPTS, JOBS
 
-REASONS = (ROOT / "docs/reasons.md").read_text()
+REASONS = (ROOT / "docs/reference/reasons.md").read_text()
 LUA = sorted((ROOT / "workers/ledger/lua").rglob("*.lua"))
 STORE = [f for name in ("store", "query", "submit") for f in (ROOT / "broker" / name).glob("*.py")]
 
@@ -50,6 +50,6 @@ def test_the_key_table_has_every_key_and_no_other():
     lua = "".join(each.read_text() for each in LUA)
     python = (ROOT / "broker/store/keys.py").read_text()
     used = {*re.findall(r"\bkey\('([a-z-]+)'", lua), *re.findall(r"prefix}:([a-z-]+)", python)}
-    layout = (ROOT / "docs/architecture.md").read_text().partition("## Redis layout")[2]
-    names = "".join(re.findall(r"^\| (`.*?) \|", layout, re.MULTILINE))
+    layout = (ROOT / "docs/internals/redis-layout.md").read_text()
+    names = "".join(re.findall(r"^\| (`.*?) \| [a-z ]+ \|", layout, re.MULTILINE))
     assert used == set(re.findall(r"`([a-z-]+)[`:]", names))

@@ -11,6 +11,7 @@ from broker.submit.submission import check_submission
 from tests.support.checkout import ROOT, blocks
 from tests.support.requirements import require_programs
 from workers.admin.config_file import read_settings
+from workers.config.settings import Settings
 from workers.sandbox.programs import SERVERS
 
 
@@ -35,7 +36,7 @@ def test_the_examples_run(tmp_path):
 
 
 def test_every_page_is_listed_and_every_link_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     links = {
         page: {
             (page.parent / target).resolve()
@@ -47,8 +48,26 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
     assert {page.resolve() for page in pages[1:]} <= links[pages[0]]
 
 
+def test_every_link_to_a_section_leads_to_a_heading():
+    for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
+        for target, anchor in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text()):
+            text = (page.parent / (target or page.name)).read_text().lower()
+            headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+            assert anchor in anchors, (page.name, target)
+
+
+def test_one_page_has_every_setting_of_the_worker_config():
+    page = (ROOT / "docs/reference/worker-config.md").read_text()
+    types = Settings.model_json_schema()["$defs"].values()
+    fields = (name for each in types for name in each.get("properties", ()))
+    names = {*Settings.model_fields, *fields}
+    assert {name for name in names if not re.search(rf"[`.{{]{name}[`.:]", page)} == set()
+
+
 def test_the_workers_files_in_the_manual_are_valid(tmp_path):
-    examples = blocks("docs/workers.md", "yaml") + blocks("docs/operations.md", "yaml")
+    pages = ("reference/worker-config.md", "operate/guarantees.md", "operate/security.md")
+    examples = [each for page in pages for each in blocks(f"docs/{page}", "yaml")]
     assert examples
     for text in examples:
         (tmp_path / "workers.yaml").write_text(text)
@@ -56,7 +75,7 @@ def test_the_workers_files_in_the_manual_are_valid(tmp_path):
 
 
 def test_the_lifecycle_example_is_a_valid_submission(tmp_path):
-    (tmp_path / "jobs.yaml").write_text(blocks("docs/lifecycle.md", "yaml")[0])
+    (tmp_path / "jobs.yaml").write_text(blocks("docs/jobs/lifecycle.md", "yaml")[0])
     jobs = list(read_jobs([str(tmp_path / "jobs.yaml")]))
     check_submission(jobs)
     assert [(job.name, job.after) for job in jobs] == [("prepare", ()), ("train", ("prepare",))]

@@ -13,7 +13,7 @@ def number_of(text):
 
 
 def test_the_table_of_supported_versions():
-    manual = (ROOT / "docs/deploy.md").read_text()
+    manual = (ROOT / "docs/operate/deploy.md").read_text()
     rows = re.findall(r"^\| (\w+)[^|]*\| ([0-9.]+) or newer \| (.*) \|$", manual, re.MULTILINE)
     oldest, tested = ({row[0]: row[column] for row in rows} for column in (1, 2))
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -18,7 +18,7 @@ from tests.support.workers import Installation
 from workers.sandbox.redis_server import RedisServer
 
 MARK = "marked-7f3a9c1e5b2d8046"
-MANUAL = (ROOT / "docs/secrets.md").read_text()
+MANUAL = (ROOT / "docs/jobs/secrets.md").read_text()
 # Digests, so that the value itself is not in the result.
 DIGESTS = """
 cd "$(mktemp -d -p "${GO%/*}")"

@@ -1,4 +1,4 @@
-"""The commands in docs/operations.md."""
+"""Draining a context, giving up on a silent one, and removing finalizers."""
 
 from tests.support.checks import QUICK, Probe, events_of, is_refused, succeeds
 from tests.support.jobs import no_pod_is_left, path_of, pod_of, pods_of

@@ -13,7 +13,9 @@ PREFIX = "team"
 
 
 def documented_users():
-    [script] = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/security.md").read_text(), re.DOTALL)
+    [script] = re.findall(
+        r"```sh\n(.*?)```", (ROOT / "docs/operate/security.md").read_text(), re.DOTALL
+    )
     env = {f"{role.upper()}_PASSWORD": f"pw-{role}" for role in ("client", "monitor", "worker")}
     env |= {"BROKER_PREFIX": PREFIX, "PATH": os.environ["PATH"]}
     return subprocess.check_output(["sh", "-c", script], cwd=ROOT, env=env, text=True)

@@ -1,4 +1,4 @@
-"""The ends of the supported range, as conda-forge's packages. docs/deploy.md states the range."""
+"""The ends of the supported range, as conda-forge's packages. See docs/operate/deploy.md."""
 
 from tests.support.requirements import unavailable
 from workers.sandbox import programs

@@ -1,4 +1,4 @@
-"""docs/python.md says what is public, so it has to name all of that."""
+"""docs/jobs/python.md says what is public, so it has to name all of that."""
 
 import re
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel
 import broker
 from tests.support.checkout import ROOT
 
-MANUAL = (ROOT / "docs/python.md").read_text()
+MANUAL = (ROOT / "docs/jobs/python.md").read_text()
 
 
 def test_every_name_and_method_is_in_the_manual():

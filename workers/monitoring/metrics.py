@@ -1,4 +1,4 @@
-"""Readings and health as Prometheus metrics. docs/monitoring.md lists them.
+"""Readings and health as Prometheus metrics. docs/operate/monitoring.md lists them.
 
 `broker_worker_*` are this worker's own. Every worker gives the same values for the others.
 """

@@ -1,4 +1,4 @@
-"""SkyPilot's and Konduktor's spellings to our own. docs/migrating.md lists them."""
+"""SkyPilot's and Konduktor's spellings to our own. docs/start/migrating.md lists them."""
 
 from dataclasses import dataclass
 

@@ -158,8 +158,8 @@ def test_paths_see_rows_and_the_matrix_and_each_is_read_once(tmp_path, monkeypat
 
 
 def test_the_manual_has_valid_examples_and_the_limits(tmp_path, monkeypatch):
-    manual = (ROOT / "docs/code.md").read_text()
-    local, git = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    manual = (ROOT / "docs/jobs/code-and-data.md").read_text()
+    local, git, *_ = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
     files = dict.fromkeys([".gitconfig", "configs/small.json", "configs/large.json"], "")
     make(tmp_path, files | {"work/a.yaml": local, "work/b.yaml": git})
     monkeypatch.chdir(tmp_path / "work")

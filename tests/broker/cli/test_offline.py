@@ -22,7 +22,7 @@ def test_help_lists_the_plugins_and_imports_nothing_heavy(offline):
 
 def test_the_manual_lists_the_commands_as_help_does():
     listed = CliRunner().invoke(main, ["--help"]).stdout.partition("and exit.\n\n")[2]
-    tables = (ROOT / "docs/cli.md").read_text().partition("\n## ")[0]
+    tables = (ROOT / "docs/reference/cli.md").read_text().partition("\n## ")[0]
     words = re.findall(r"^(?:(\w.*):$|  ([a-z-]+))", listed, re.MULTILINE)
     assert words == re.findall(r"^\| (?:(\w.*?) \||`([a-z-]+))", tables, re.MULTILINE)
     assert {name for _, name in words} >= {*main.commands, "worker"}

@@ -110,7 +110,7 @@ def test_a_terminal_shows_a_bar(cli):
 
 
 def test_the_manuals_examples_run(cli):
-    manual = (ROOT / "docs/submitting.md").read_text()
+    manual = (ROOT / "docs/jobs/submitting.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
     done = subprocess.run(
         ["sh", "-ec", f'broker() {{ "$0" -m broker "$@"; }}\n{script}', sys.executable],

@@ -76,7 +76,7 @@ def test_a_secret_reaches_the_owners_job(cli):
 
 
 def test_the_manuals_examples_run(cli):
-    manual = (ROOT / "docs/cli.md").read_text()
+    manual = (ROOT / "docs/reference/cli.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
     done = subprocess.run(
         ["sh", "-ec", f'broker() {{ "$0" -m broker "$@"; }}\n{script}', sys.executable],

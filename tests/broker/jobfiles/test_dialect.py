@@ -14,7 +14,7 @@ from broker.jobfiles.dialect import unsupported
 from broker.model.options import contexts_of
 from tests.support.checkout import ROOT
 
-GUIDE = (ROOT / "docs/migrating.md").read_text()
+GUIDE = (ROOT / "docs/start/migrating.md").read_text()
 SCHEMA = Draft202012Validator(json.loads((ROOT / "schemas/job-file.schema.json").read_text()))
 
 

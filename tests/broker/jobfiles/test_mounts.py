@@ -104,7 +104,9 @@ def test_a_bad_value_in_a_sweep_is_refused(read):
 
 
 def test_the_manuals_examples(read, tmp_path):
-    job, workers = blocks("docs/data.md", "yaml")
+    *_, volumes, job = blocks("docs/jobs/code-and-data.md", "yaml")
+    [workers] = blocks("docs/operate/pods.md#Allowing bucket mounts", "yaml")
+    assert [len(each.volumes) for each in read(volumes)] == [3]
     assert [buckets_of(each)["/output"].path for each in read(job)] == ["1", "2"]
     (tmp_path / "workers.yaml").write_text(workers)
     assert read_settings(str(tmp_path / "workers.yaml")).kubernetes.data.bucket_claims

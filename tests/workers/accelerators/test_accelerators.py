@@ -18,7 +18,7 @@ TOPOLOGY = "cloud.google.com/gke-tpu-topology"
 KARPENTER = "karpenter.k8s.aws/instance-gpu-name"
 SKYPILOT = "skypilot.co/accelerator"
 
-MANUAL = (ROOT / "docs/accelerators.md").read_text()
+MANUAL = (ROOT / "docs/reference/accelerators.md").read_text()
 DOCUMENTED = re.findall(r"^\| [^|]+ \| `(\S+)=(\S+)` \| `(\S+)` \| `(\S+)` \|$", MANUAL, re.M)
 MORE = [
     (GKE, "nvidia-tesla-a100", GPU, "A100"),

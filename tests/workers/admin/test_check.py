@@ -20,7 +20,7 @@ from workers.cluster.selection import config_of
 from workers.kube.auth.contexts import KubeContext
 from workers.sandbox.redis_server import RedisServer
 
-MANUAL = (ROOT / "docs" / "contexts.md").read_text()
+MANUAL = (ROOT / "docs/operate/clusters.md").read_text()
 
 
 def test_every_fault_is_named_with_its_remedy(installation, cluster, tmp_path):
@@ -85,7 +85,7 @@ def test_every_fault_is_named_with_its_remedy(installation, cluster, tmp_path):
 
 @pytest.fixture
 def manuals_site(tmp_path):
-    [example] = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+    example, _ = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
     (path := tmp_path / "workers.yaml").write_text(example)
     return config_of(read_settings(str(path)), KubeContext("east", "", "default", ""), "broker")
 

@@ -92,7 +92,7 @@ def test_a_malformed_file_gets_one_message_without_its_token(configs, content, c
 
 
 def test_the_manuals_example(configs):
-    page = (ROOT / "docs" / "credentials.md").read_text()
+    page = (ROOT / "docs/operate/clusters.md").read_text().partition("## Credentials")[2]
     configs.path.write_text(page.split("```yaml")[1].split("```")[0])
     context = configs.load().by_name["lab"]
     assert (context.problem, context.authentication) == ("", "exec plugin aws")

@@ -145,7 +145,7 @@ def test_a_node_that_cannot_be_asked_keeps_no_other_rank_s_log_back(installation
 
 
 def test_the_manual_s_examples_run(installation, worker):
-    manual = (ROOT / "docs/logs.md").read_text()
+    manual = (ROOT / "docs/jobs/logs.md").read_text()
     examples = dict(re.findall(r"```(sh|python)\n(.*?)```", manual, re.DOTALL))
     env = installation.environment(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}")
     said = [

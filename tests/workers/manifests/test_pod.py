@@ -1,12 +1,10 @@
 """What job files and the workers' file make of a pod."""
 
-import re
-
 import pytest
 
 from broker.errors import InvalidInput
 from broker.store.secret_refs import SecretRef
-from tests.support.checkout import ROOT
+from tests.support.checkout import blocks
 from tests.support.placement import capacity_of, node
 from tests.support.pod_config import admin, main, own
 from workers.manifests.pod import final_pod
@@ -150,8 +148,9 @@ def test_a_wrong_type_is_named(inputs):
 
 
 def test_the_manuals_examples(inputs, tmp_path):
-    manual = (ROOT / "docs/pods.md").read_text()
-    job, template, workers = re.findall(r"```(?:yaml|jinja)\n(.*?)```", manual, re.S)
+    [job] = blocks("docs/reference/job-file.md#Changing the pod", "yaml")
+    [template] = blocks("docs/operate/pods.md", "jinja")
+    workers = "".join(blocks("docs/operate/pods.md", "yaml")[:2])  # the policy and the template
     (tmp_path / "pod.yaml.j2").write_text(template)
     made = inputs(job + 'envs: {A: "a\\x85\\x7f: {{ b }}"}', workers)
     pod = final_pod(made, None, "n")

@@ -13,7 +13,8 @@ from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused
 from workers.manifests.ports import endpoints_of, exposing
 
-PORTS_JOB, WORKERS_FILE = blocks("docs/ports.md", "yaml")
+[PORTS_JOB] = blocks("docs/jobs/access.md#Exposing ports", "yaml")
+[WORKERS_FILE] = blocks("docs/operate/pods.md#How ports are exposed", "yaml")
 
 
 def inputs_of(tmp_path, text, context="east", **job):
@@ -72,7 +73,7 @@ def test_a_mistake_in_the_workers_file_is_named(tmp_path, setting, words):
 
 
 def test_the_ssh_examples_make_pods_that_only_refer_to_a_key(tmp_path):
-    for text, secrets in zip(blocks("docs/ssh.md", "yaml"), (0, 1), strict=True):
+    for text, secrets in zip(blocks("docs/jobs/access.md#SSH", "yaml"), (0, 1), strict=True):
         pod = final_pod(inputs_of(tmp_path, "{}", **yaml.safe_load(text)), None, None)
         [volume] = [each for each in pod["spec"]["volumes"] if each["name"] == "broker-ssh"]
         assert sum("secret" in each for each in volume["projected"]["sources"]) == secrets

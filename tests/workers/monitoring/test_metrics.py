@@ -10,7 +10,7 @@ from workers.kube.request_counts import RequestCounts
 
 RULES = ROOT / "deploy/prometheus/alerts.yaml"
 CASES = Path(__file__).with_name("alert-cases.yaml")
-MANUAL = ROOT / "docs/monitoring.md"
+MANUAL = ROOT / "docs/operate/monitoring.md"
 
 
 def families(names):

@@ -136,7 +136,7 @@ def test_loading_the_command_imports_nothing_of_the_extra():
 
 def test_the_script_in_the_manual_runs():
     require_programs(*SERVERS)
-    manual = (SWEEP.parents[1] / "docs" / "contributing.md").read_text()
+    manual = (SWEEP.parents[1] / "docs/internals/contributing.md").read_text()
     script = manual.partition("```python\n")[2].partition("```")[0]
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert output.endswith("/kubeconfig\n")

@@ -72,7 +72,7 @@ def test_shapes_bound_the_wait_and_a_timeout_frees_the_job(installation, cluster
 
 
 def test_the_manuals_shapes_are_valid():
-    page = (ROOT / "docs" / "placement.md").read_text()
+    page = (ROOT / "docs/operate/scheduling.md").read_text().partition("## Autoscalers")[2]
     example = yaml.safe_load(page.partition("```yaml")[2].partition("```")[0])
     shapes = Settings.model_validate(example).kubernetes.node_shapes
     sizes = [each["status"]["allocatable"] for shape in shapes for each in shape.manifests()]
