@@ -2,6 +2,7 @@
 
 import re
 
+from broker.model.reasons import Reason
 from tests.support.checkout import ROOT
 from workers.monitoring.reasons import ATTEMPTS, JOBS
 
@@ -9,34 +10,16 @@ REASONS = (ROOT / "docs/reference/reasons.md").read_text()
 LUA = sorted((ROOT / "workers/ledger/lua").rglob("*.lua"))
 STORE = [f for name in ("store", "query", "submit") for f in (ROOT / "broker" / name).glob("*.py")]
 
-# These give no reasons, and are full of other words with capitals.
-APART = {"admin", "cli", "kube", "monitoring", "sandbox"}
-# Kubernetes' own words, which the code reads or writes in manifests.
-OTHER_WORDS = """
-All AlreadyExists Always Bidirectional Conflict ContainerCannotRun ContainerCreating
-ContainerStatusUnknown Created Default DisruptionTarget DoesNotExist Exists Failed FailedScheduling
-False Gt In Ingress Killing Lt Memory Neuron Never NoExecute NoSchedule NotIn Opaque Other Pod
-PodInitializing PodScheduled PreemptionByScheduler PreferNoSchedule ReadWriteOnce Ready Running
-ScheduleAnyway Secret Service Started Strict Succeeded True Unconfined Unhealthy Warning
-PostStartHookError ErrImageNeverPull Pulled SignatureValidationFailed TerminationTarget Unknown
-CrashLoopBackOff
-"""
-# Put together from a kind of object or an error's class, or named by Kubernetes alone.
-NOT_SPELT = {"Refused", "KeyConflict", "ErrImagePull", "ImagePullBackOff", "Pulling"}
-NOT_SPELT |= {"CreateContainerConfigError", "UnexpectedAdmissionError"}
 WORD = "(?:[A-Z][a-z]+)+|OOMKilled"
 
 
 def test_the_manual_has_every_reason_and_no_other():
-    workers = ROOT / "workers"
-    files = [f for f in workers.rglob("*.py") if f.relative_to(workers).parts[0] not in APART]
-    code = "".join(each.read_text() for each in (*files, *LUA, *STORE))
-    # A class's name in quotes is a type.
-    types = set(re.findall(r'(?:->|[a-z]:) "(\w+)"', code))
-    quoted = {word for _, word in re.findall(rf"""(["'])({WORD})\1""", code)}
-    given = quoted - types - set(OTHER_WORDS.split())
-    listed = set(re.findall(f"`({WORD})`", REASONS))
-    assert given | NOT_SPELT == listed
+    assert set(Reason) == set(re.findall(f"`({WORD})`", REASONS))
+
+
+def test_the_scripts_give_only_known_reasons():
+    lua = "".join(each.read_text() for each in LUA)
+    assert set(re.findall(f"'({WORD})'", lua)) <= {*Reason, "Other"}
 
 
 def test_the_metrics_tell_every_ending_apart():

@@ -21,6 +21,7 @@ from tests.support.backend import Backend, Context
 from tests.support.uploads import make
 from workers.accelerators.offers import Device
 from workers.ledger.attempts import PlacementRecord
+from workers.ledger.jobs import JobsRequest
 from workers.ledger.logs import LogLedger
 from workers.placement.fit import FitResult
 from workers.sandbox.folders import private_folder
@@ -73,7 +74,7 @@ async def fill(backend, folder):
         await east.line(), FitResult("never", "NeverFits", "there is no such node")
     )
     [cancelled] = await backend.queued(job("cancelled"))
-    await backend.ledger.change("jobs_cancel", "ada", [cancelled], admin=False)
+    await backend.ledger.cancel(JobsRequest("ada", False, [cancelled]))
     await backend.queued(job("queued", priority=5), job("dependent", after=["queued"]))
     workdir = make(folder / "work", {"answer": "42"})
     await backend.queued(job("uploaded", workdir=str(workdir), run='cat answer > "$BROKER_RESULT"'))

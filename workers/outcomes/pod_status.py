@@ -263,8 +263,10 @@ def _stop_notice(metadata: Json, status: Json, ended: Json) -> tuple[Outcome | N
     """Why the pod was told to stop, and whether its times show that it ended only after that."""
     notice, finished = _disruption(status), _seconds(ended.get("finishedAt"))
     if notice:
-        told = _seconds(_disrupting_condition(status).get("lastTransitionTime"))
-        ran_on = finished >= told
+        condition = _disrupting_condition(status)
+        told = _seconds(condition.get("lastTransitionTime"))
+        # A kubelet adds its own condition only after it has stopped the pod.
+        ran_on = finished >= told or condition.get("reason") == "TerminationByKubelet"
     elif deadline := _seconds(metadata.get("deletionTimestamp")):
         notice, told = LOST, deadline - (metadata.get("deletionGracePeriodSeconds") or 0)
         # The kubelet's own last deletion overwrites that time. But the first one raised the

@@ -13,6 +13,7 @@ from broker import AsyncClient, Client, Timeout
 from broker.store.pools import MAX_UNCHECKED_IDLE_SECONDS
 from tests.support.proxies import RedisProxy
 from tests.support.waiting import eventually
+from workers.ledger.jobs import JobsRequest
 
 
 def test_an_idle_connection_that_was_dropped_silently_is_replaced(redis_url, prefix):
@@ -31,7 +32,7 @@ async def test_a_wait_outlasts_a_connection_that_is_dropped_silently(backend):
             states = client.watch([job_id])
             assert (await anext(states)).state == "queued"
             nat.forget()
-            await backend.ledger.change("jobs_cancel", "ada", [job_id], admin=False)
+            await backend.ledger.cancel(JobsRequest("ada", False, [job_id]))
             assert (await anext(states)).state == "cancelled"
 
 

@@ -9,6 +9,7 @@ from broker import Client, Refused
 from broker.model.commands import VERSION
 from tests.support.checkout import ROOT
 from tests.support.recordings import restore
+from workers.ledger.jobs import JobsRequest
 from workers.sandbox.redis_server import RedisServer
 
 RECORDING = json.loads((ROOT / "tests/formats/format-1.json").read_text())
@@ -101,7 +102,7 @@ async def test_a_job_that_is_held_for_a_new_cause_can_be_read(backend):
 
 async def test_a_retry_never_drops_a_field_that_it_does_not_know(backend):
     [job_id] = await backend.queued()
-    await backend.ledger.change("jobs_cancel", "ada", [job_id], admin=False)
+    await backend.ledger.cancel(JobsRequest("ada", False, [job_id]))
     [(name, spec)] = (await backend.redis.hgetall(backend.keys.specs)).items()
     await backend.redis.hset(backend.keys.specs, name, json.dumps(json.loads(spec) | NEW))
     with pytest.raises(Refused, match="uses added_later, which this client does not know"):

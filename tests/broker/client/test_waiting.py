@@ -9,6 +9,7 @@ from broker import Client
 from broker.errors import BrokerError, NotFound, Timeout
 from tests.support.backend import Backend
 from tests.support.waiting import eventually_async
+from workers.ledger.jobs import JobsRequest
 from workers.sandbox.redis_server import RedisServer
 
 
@@ -28,7 +29,7 @@ async def test_a_timeout_spares_the_job_and_does_not_apply_to_an_ended_one(backe
     with pytest.raises(Timeout, match=job):
         await backend.ada.wait(job, timeout)
     assert await backend.states(job) == ["queued"]
-    await backend.ledger.change("jobs_cancel", "ada", [job], admin=False)
+    await backend.ledger.cancel(JobsRequest("ada", False, [job]))
     assert (await backend.ada.wait(job, timeout)).state == "cancelled"
     with pytest.raises(NotFound):
         await backend.ada.wait("0" * 24, timeout)
@@ -52,7 +53,7 @@ async def test_thousands_of_jobs_are_followed_over_one_connection(server):
         waits = [asyncio.create_task(backend.ada.wait_many(ids[n::20], 60)) for n in range(20)]
         await eventually_async(lambda: blocked(backend))
         assert await blocked(backend) == 1
-        await backend.ledger.change("jobs_cancel", "ada", ids, admin=False)
+        await backend.ledger.cancel(JobsRequest("ada", False, ids))
         for n, jobs in enumerate(await asyncio.gather(*waits)):
             assert [(job.id, job.state) for job in jobs] == [(id, "cancelled") for id in ids[n::20]]
 
@@ -65,7 +66,7 @@ async def test_a_wait_outlives_a_crash_of_redis(server):
         await asyncio.to_thread(server.kill)
         await asyncio.to_thread(server.start)
         async with Backend(server.url, "broker") as after:
-            await after.ledger.change("jobs_cancel", "ada", [job], admin=False)
+            await after.ledger.cancel(JobsRequest("ada", False, [job]))
         assert (await wait).state == "cancelled"
 
 

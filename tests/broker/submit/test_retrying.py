@@ -1,13 +1,14 @@
 import pytest
 
 from broker import NotFound, Refused
+from workers.ledger.jobs import JobsRequest
 
 SPEC = {"name": "a", "key": "k", "group": "g", "priority": 3, "run": "x", "params": {"N": "1"}}
 
 
 async def cancelled(backend, *jobs):
     ids = await backend.queued(*jobs)
-    await backend.ledger.change("jobs_cancel", "ada", ids, admin=False)
+    await backend.ledger.cancel(JobsRequest("ada", False, ids))
     return ids
 
 
@@ -28,7 +29,7 @@ async def test_a_job_has_one_retry_which_can_have_its_own(backend):
     first, second = await backend.ada.retry(original), await backend.ada.retry(original)
     assert (first.new, second.new, second.id) == (True, False, first.id)
     await backend.drain()
-    await backend.ledger.change("jobs_cancel", "ada", [first.id], admin=False)
+    await backend.ledger.cancel(JobsRequest("ada", False, [first.id]))
     assert [job.new for job in await backend.ada.retry_many([original, first.id])] == [False, True]
 
 

@@ -7,6 +7,7 @@ import pytest
 from broker import CursorExpired, NotFound, Refused
 from tests.support.backend import command, payload
 from tests.support.retention import kinds_of_keys, trim
+from workers.ledger.jobs import JobsRequest
 from workers.ledger.lease import register
 
 
@@ -67,7 +68,7 @@ async def test_a_command_too_old_to_be_remembered_cannot_be_replayed(backend):
     await backend.push(payload("launch", launch))
     await backend.drain()
     [job] = [job.id async for job in backend.ada.jobs()]
-    await backend.ledger.change("jobs_cancel", "ada", [job], admin=False)
+    await backend.ledger.cancel(JobsRequest("ada", False, [job]))
     await trim(backend, jobs=0, commands=0)
     assert "handled" not in await kinds_of_keys(backend)
 

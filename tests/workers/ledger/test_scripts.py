@@ -8,6 +8,7 @@ import pytest
 from broker.errors import Refused
 from tests.support.backend import ANYWHERE
 from tests.support.waiting import eventually_async
+from workers.ledger.jobs import JobsRequest
 from workers.ledger.lease import IdentityClash, register
 from workers.ledger.scripts import LeaseLost
 from workers.placement.fit import FitResult
@@ -87,10 +88,10 @@ async def test_an_active_job_is_cancelled_only_when_its_pods_have_stopped(backen
     [job] = await backend.queued()
     east = await backend.context()
     await east.claim()
-    await backend.ledger.change("jobs_cancel", "ada", [job], admin=False)
+    await backend.ledger.cancel(JobsRequest("ada", False, [job]))
     assert (await backend.states(job), await east.attempts.stopping()) == (["starting"], {(job, 1)})
     await east.end(job, kind)
-    await backend.ledger.change("jobs_cancel", "ada", [job], admin=False)
+    await backend.ledger.cancel(JobsRequest("ada", False, [job]))
     assert (await backend.states(job), await east.attempts.stopping()) == ([state], set())
 
 

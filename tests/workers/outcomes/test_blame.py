@@ -49,7 +49,7 @@ def gist(outcome):
     [
         ({"phase": "Failed", "reason": "Evicted"}, "Evicted"),
         ({"phase": "Failed", "reason": "Terminated"}, "Terminated"),
-        ({"conditions": condition("DisruptionTarget", "TerminationByKubelet", 10)}, "Evicted"),
+        ({"conditions": condition("DisruptionTarget", "TerminationByKubelet", 15)}, "Evicted"),
         ({"conditions": condition("DisruptionTarget", "PreemptionByScheduler")}, "Preempted"),
         ({"conditions": condition("TerminationTarget", "StoppedByKueue")}, "Preempted"),
         ({"metadata": deleted(5)}, "PodLost"),
