@@ -32,7 +32,7 @@ def dashboard(listen: Listen, redis_url: str | None) -> None:
             "in a checkout, run `pip install '.[dashboard]'`."
         )
 
-    from broker.dashboard.gate import TOKEN_VARIABLE, checked_token
+    from broker.dashboard.auth import TOKEN_VARIABLE, checked_token
     from broker.dashboard.server import serve
     from broker.store.address import Address
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from broker.dashboard.gate import TOKEN_VARIABLE
+from broker.dashboard.auth import TOKEN_VARIABLE
 from broker.errors import BrokerError, Refused, Unreachable
 from broker.query.following import Follower
 from broker.query.jobs import JobReader

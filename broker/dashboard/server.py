@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
 
-from broker.dashboard.gate import TOKEN_VARIABLE, carries, names_loopback
+from broker.dashboard.auth import TOKEN_VARIABLE, carries, names_loopback
 from broker.dashboard.log_feed import LogFeed
 from broker.dashboard.routes import Routes
 from broker.errors import BrokerError, InvalidInput, NotFound, Unreachable

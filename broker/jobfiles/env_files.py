@@ -5,9 +5,9 @@ import io
 from dotenv.parser import Binding, parse_stream
 
 from broker.errors import InvalidInput
+from broker.jobfiles.files import open_text, require_text
 from broker.jobfiles.limits import MAX_JOB_CHARACTERS, MAX_PROBLEMS
 from broker.jobfiles.raw_jobs import ParseError
-from broker.jobfiles.text import open_text, require_text
 from broker.model.base import NOT_A_VARIABLE, is_variable
 
 

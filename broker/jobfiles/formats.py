@@ -6,12 +6,12 @@ from itertools import chain
 from pathlib import PurePath
 from typing import TextIO
 
+from broker.jobfiles.files import STDIN, open_text, require_text
 from broker.jobfiles.from_json import is_json_line, json_drafts, json_lines_drafts
-from broker.jobfiles.from_yaml import yaml_drafts
 from broker.jobfiles.limits import MAX_DOCUMENT_CHARACTERS, MAX_JOB_CHARACTERS
 from broker.jobfiles.pipelines import chained
 from broker.jobfiles.raw_jobs import ParseError, RawJob
-from broker.jobfiles.text import STDIN, open_text, require_text
+from broker.yaml_reader import yaml_drafts
 
 _LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _CHUNK = MAX_JOB_CHARACTERS + 1

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from broker.jobfiles.files import require_size, require_text
 from broker.jobfiles.limits import (
     MAX_DEPTH,
     MAX_JOB_CHARACTERS,
@@ -19,7 +20,6 @@ from broker.jobfiles.limits import (
     TOO_LONG,
 )
 from broker.jobfiles.raw_jobs import ParseError, RawJob, duplicate
-from broker.jobfiles.text import require_size, require_text
 from broker.model.base import Unquoted
 from broker.model.problems import Path
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from broker.errors import InvalidInput
 from broker.jobfiles.dialect import translate
+from broker.jobfiles.files import STDIN
 from broker.jobfiles.formats import drafts_in
 from broker.jobfiles.limits import MAX_PROBLEMS
 from broker.jobfiles.overrides import Overrides
 from broker.jobfiles.raw_jobs import ParseError, RawJob
 from broker.jobfiles.rows import Rows
 from broker.jobfiles.substitution import SweptPaths
-from broker.jobfiles.text import STDIN
 from broker.jobfiles.validate import judge
 from broker.model.batches import check_size
 from broker.model.job import JobSpec

@@ -8,12 +8,12 @@ from typing import TextIO
 
 import orjson
 
+from broker.jobfiles.files import open_text, require_size, require_text
 from broker.jobfiles.formats import drafts_in
 from broker.jobfiles.from_csv import Row, csv_rows
 from broker.jobfiles.from_json import json_lines_drafts
 from broker.jobfiles.limits import MAX_JOB_CHARACTERS, TOO_LONG
 from broker.jobfiles.raw_jobs import ParseError, RawJob
-from broker.jobfiles.text import open_text, require_size, require_text
 from broker.model.base import NOT_A_VARIABLE, as_text, is_variable
 from broker.model.matrix import MAX_JOBS
 

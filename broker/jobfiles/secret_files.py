@@ -6,7 +6,7 @@ from pathlib import Path
 
 from broker.errors import InvalidInput
 from broker.jobfiles.env_files import read_env_file
-from broker.jobfiles.text import STDIN
+from broker.jobfiles.files import STDIN
 from broker.model.credentials import DOCKER_FILE, GCS_FILE, S3_FILES, is_aws_file
 from broker.model.secrets import MAX_KEYS, MAX_SECRET_BYTES, TOO_LARGE, TOO_MANY, SecretKind
 

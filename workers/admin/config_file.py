@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from broker.errors import InvalidInput
-from broker.jobfiles.from_yaml import yaml_drafts
+from broker.jobfiles.files import open_text, require_text
 from broker.jobfiles.raw_jobs import ParseError, RawJob
-from broker.jobfiles.text import open_text, require_text
 from broker.model.problems import problems_of
+from broker.yaml_reader import yaml_drafts
 from workers.admin.config_check import first_problem
 from workers.config.settings import Settings
 

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from broker.cli import main
-from broker.dashboard.gate import carries, checked_token, names_loopback
+from broker.dashboard.auth import carries, checked_token, names_loopback
 from broker.errors import InvalidInput
 from tests.support.dashboard import dashboard
 from tests.support.terminal import Terminal
