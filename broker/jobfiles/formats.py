@@ -8,8 +8,8 @@ from typing import TextIO
 
 from broker.jobfiles.files import STDIN, open_text, require_text
 from broker.jobfiles.from_json import is_json_line, json_drafts, json_lines_drafts
+from broker.jobfiles.from_yaml import chained
 from broker.jobfiles.limits import MAX_DOCUMENT_CHARACTERS, MAX_JOB_CHARACTERS
-from broker.jobfiles.pipelines import chained
 from broker.jobfiles.raw_jobs import ParseError, RawJob
 from broker.yaml_reader import yaml_drafts
 
