@@ -1,6 +1,5 @@
 """What .gitignore and .skyignore leave out. It follows git's rules."""
 
-import codecs
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,8 +7,12 @@ from pathlib import Path
 from typing import Self
 
 from broker.errors import InvalidInput
+from broker.text import decode
 
 _MAX_BYTES = 256 * 1024
+# pathspec also matches everything below a match, where git asks afresh for each file. So patterns
+# and paths both get this last segment, which no file can be called.
+_END = "/\0"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +27,7 @@ class _Rule:
     def matches(self, path: str, name: str, is_folder: bool) -> bool:
         if self.folders_only and not is_folder:
             return False
-        return self.match(path[len(self.folder) :] if self.anchored else name) is not None
+        return self.match((path[len(self.folder) :] if self.anchored else name) + _END) is not None
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,9 @@ class Ignores:
         return Ignores(sky + self.sky, git + self.git)
 
     def leave_out(self, path: Path, *, is_folder: bool) -> bool:
-        text, name = path.as_posix(), path.name
+        # pathspec's ** stops at a line feed. No pattern can hold either kind of line break.
+        text = path.as_posix().replace("\n", "\r")
+        name = text.rpartition("/")[2]
         # A repository's own files change when nothing else does, and so would the upload.
         for rule in self.sky if name == ".git" else self.sky + self.git:
             if rule.matches(text, name, is_folder):
@@ -69,12 +74,7 @@ def _rules_in(folder: Path, name: str) -> tuple[_Rule, ...]:
         content = stream.read(_MAX_BYTES + 1)
     if len(content) > _MAX_BYTES:
         raise InvalidInput(f"{str(file)!r} is larger than the limit of {_MAX_BYTES:,} bytes")
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = (
-        content.decode("utf-16", "replace")
-        if wide
-        else content.decode("utf-8-sig", "surrogateescape")
-    )
+    text = decode(content, strict=False)
     if "\0" in text:
         raise InvalidInput(f"{str(file)!r} is not text. Save it as UTF-8")
     base = folder.as_posix().rstrip("/") + "/"
@@ -88,12 +88,12 @@ def _rule(line: str, folder: str) -> _Rule | None:
 
     line = line if line.endswith("\\ ") else line.rstrip()
     body = line.removesuffix("/")
+    # At the end of a pattern, /** stands for at least one segment. Before _END it could be none.
+    glob = f"{body}/*" if body.endswith("/**") else body
     try:
-        pattern = GitIgnoreSpecPattern(body)
+        pattern = GitIgnoreSpecPattern(glob + _END)
     except (ValueError, re.error):
         return None  # To git as well, a broken pattern matches nothing.
-    if pattern.regex is None:
+    if pattern.include is None:
         return None
-    # A pattern with a group also takes in all that is below a match, where git asks afresh.
-    match = pattern.regex.fullmatch if pattern.regex.groups else pattern.regex.search
-    return _Rule(match, bool(pattern.include), folder, "/" in body, body != line)
+    return _Rule(pattern.match_file, pattern.include, folder, "/" in body, body != line)

@@ -16,7 +16,7 @@ from broker.submit.submission import check_submission
 from tests.support.checkout import ROOT
 from tests.support.uploads import files_in, make, pack
 
-NAMES = ["a", "b", "a.log", "c d", "éa"]
+NAMES = ["a", "b", "a.log", "c d", "éa", "a\n"]
 PATTERNS = ["*", "**", "*.log", "a", "b", "?", "[ab]", "c d", "éa", "a*"]
 
 
