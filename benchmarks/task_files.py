@@ -12,11 +12,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from broker.jobfiles.dialect import translate
-from broker.jobfiles.formats import drafts_in
-from broker.jobfiles.raw_jobs import SECRET_FIELDS, ParseError, RawJob
+from broker.jobfiles.formats import raw_jobs_in
+from broker.jobfiles.raw_jobs import RawJob
 from broker.jobfiles.validate import judge
 from broker.model.job import JobSpec
 from broker.model.mounts import Bucket
+from broker.model.problems import SECRET_FIELDS, ParseError
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Outcome:
 def outcome_of(path: Path) -> Outcome:
     outcome = Outcome()
     try:
-        for found in drafts_in(str(path)):
+        for found in raw_jobs_in(str(path)):
             if isinstance(found, ParseError):
                 outcome.errors.append(str(found))
                 continue

@@ -1,61 +1,184 @@
-"""YAML to drafts, built from the parser's events.
+"""Reads YAML, with errors that name the line and the cause.
 
-A loader would read `010` as 8 and `no` as false, let a later key win, hold the whole file's
-jobs at once, and expand aliases without limit.
+`YamlReader` is for the broker's own formats: job files and the worker config. `load_yaml` is for
+formats whose rules are not ours to tighten: kubeconfigs and the output of pod templates.
 """
 
+import math
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import yaml
 from yaml.reader import ReaderError
 
-from broker.jobfiles.limits import (
-    MAX_DEPTH,
-    MAX_JOB_CHARACTERS,
-    MAX_PROBLEMS,
-    TOO_DEEP,
-    TOO_LONG,
-)
-from broker.jobfiles.raw_jobs import ParseError, RawJob, duplicate, is_secret
 from broker.model.base import Unquoted
-from broker.model.problems import Path
+from broker.model.problems import MAX_PROBLEMS, ParseError, Path, is_secret
 
-_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+MAX_DEPTH = 32
+TOO_DEEP = f"lists and maps are nested more than {MAX_DEPTH} deep"
+
+_SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 _STANDARD = "tag:yaml.org,2002:"
 _KINDS = ("str", "int", "float", "bool", "null", "timestamp", "map", "seq", "set")
 _TAGS = {None, "!", *(_STANDARD + kind for kind in _KINDS)}
 _NULLS = {"", "~", "null", "Null", "NULL"}
-_MIXED = "several YAML documents are a pipeline, in which each is one job and none is a list"
+# JSON allows these. YAML refuses them, or counts them as line breaks.
+_ONLY_IN_JSON = re.compile(r"\\u[dD]|[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
-class _Node(NamedTuple):
-    """`size` and `depth` are those with aliases expanded, which here they never are."""
+class YamlNode(NamedTuple):
+    """A value, and where it was written. `size` and `depth` count each alias as expanded."""
 
     value: object
     line: int
-    size: int
-    depth: int
-    children: dict[Any, "_Node"]
+    """In a map, this is the line of its key."""
+    value_line: int
+    children: dict[Any, "YamlNode"]
+    size: int = 0
+    depth: int = 0
     text: str | None = None
 
-    def line_of(self, path: Path) -> int:
+    def nearest(self, path: Path) -> "YamlNode":
+        """The node at `path`, or else the innermost one on the way there."""
         child = self.children.get(path[0]) if path else None
-        return child.line_of(path[1:]) if child else self.line
+        return child.nearest(path[1:]) if child else self
+
+    def line_of(self, path: Path) -> int:
+        return self.nearest(path).line
 
 
-def yaml_drafts(text: str) -> Iterator[RawJob | ParseError]:
+def load_yaml(text: str, loader: Any = _SafeLoader, *, first_only: bool = False) -> Any:
+    """The value as a PyYAML loader makes it. `first_only` ignores any later documents."""
     try:
-        yield from _Builder(text).drafts()
-    except yaml.MarkedYAMLError as error:
-        raise _syntax_flaw(error, text) from None
-    except ReaderError as error:
+        return next(yaml.load_all(text, loader), None) if first_only else yaml.load(text, loader)
+    except (yaml.MarkedYAMLError, ReaderError) as error:
+        raise _syntax_error(error, text) from None
+
+
+def locate(text: str, first_line: int = 1) -> tuple[YamlNode, list[ParseError]]:
+    """The lines of the values, and any duplicate keys, in JSON or YAML that was read another way.
+
+    It never raises. In text that it cannot read, everything is on the first line.
+    """
+    reader = YamlReader(_ONLY_IN_JSON.sub(" ", text), first_line=first_line)
+    with suppress(ParseError, StopIteration):
+        return reader.read(next(reader.documents())), reader.take_errors()
+    return YamlNode(None, first_line, first_line, {}), []
+
+
+class YamlReader:
+    """Builds values from the parser's events. Scalars keep the text that was typed.
+
+    A PyYAML loader would read `010` as 8 and `no` as false, let a duplicate key win, hold all of a
+    long list at once, and expand aliases without limit.
+    """
+
+    def __init__(self, text: str, *, max_size: float = math.inf, first_line: int = 1) -> None:
+        self._text = text
+        self._first_line = first_line
+        self._max_size = max_size
+        self._events: Iterator[Any] = self._parse()
+        self._anchors: dict[str, YamlNode] = {}
+        self._errors: list[ParseError] = []
+
+    def documents(self) -> Iterator[Any]:
+        """The first event of each document that is not empty."""
+        return (e for e in self._events if isinstance(e, yaml.NodeEvent) and not _is_null(e))
+
+    def items(self) -> Iterator[Any]:
+        """The first event of each item of the list or map that has just begun."""
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def line_of(self, event: Any) -> int:
+        return int(event.start_mark.line) + self._first_line
+
+    def take_errors(self) -> list[ParseError]:
+        """The mistakes since the last call that did not stop the reading."""
+        errors, self._errors = self._errors, []
+        return errors
+
+    def read(self, event: Any, path: Path = ()) -> YamlNode:
+        """The whole value that begins with this event."""
+        line = self.line_of(event)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                alias = "*..." if is_secret(path) else f"*{event.anchor!s:.80}"
+                message = f"{alias} names no anchor that is complete by then"
+                raise ParseError(line, f"{message}. If it is text, put quotes around it", path)
+            return self._anchors[event.anchor]._replace(line=line)
+        if event.tag not in _TAGS:
+            tag = "!..." if is_secret(path) else str(event.tag).replace(_STANDARD, "!!")[:80]
+            self._report(line, f"unknown tag {tag}. If it is text, put quotes around it", path)
+        if isinstance(event, yaml.ScalarEvent):
+            text = event.value
+            typed = text if event.style or event.tag == _STANDARD + "str" else Unquoted(text)
+            value = None if _is_null(event) else typed
+            node = YamlNode(value, line, line, {}, len(text) + 1, 0, text)
+        elif len(path) >= MAX_DEPTH:
+            raise ParseError(line, TOO_DEEP)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = self._list(line, path)
+        else:
+            node = self._map(line, path)
+        if node.depth > MAX_DEPTH:
+            raise ParseError(line, TOO_DEEP)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _parse(self) -> Iterator[Any]:
+        try:
+            yield from yaml.parse(self._text, _SafeLoader)
+        except (yaml.MarkedYAMLError, ReaderError) as error:
+            raise _syntax_error(error, self._text) from None
+
+    def _list(self, line: int, path: Path) -> YamlNode:
+        items: dict[int, YamlNode] = {}
+        size = 1
+        for index, event in enumerate(self.items()):
+            items[index] = self.read(event, (*path, index))
+            size = self._within_limit(size + items[index].size, line)
+        # No list of ours holds nulls, so in `command: [ls, ~]` the sign is an argument.
+        values = [item.value or item.text or item.value for item in items.values()]
+        return YamlNode(values, line, line, items, size, _depth_around(items))
+
+    def _map(self, line: int, path: Path) -> YamlNode:
+        own: dict[str, YamlNode] = {}
+        written = 0
+        for event in self.items():
+            key, key_line = self.read(event, (*path, "?")).text, self.line_of(event)
+            if key is None:
+                raise ParseError(key_line, "a key must be text. Put quotes around {{ and }}", path)
+            node = self.read(next(self._events), (*path, key))._replace(line=key_line)
+            written = self._within_limit(written + len(key) + node.size, line)
+            if (first := own.setdefault(key, node)) is not node:
+                message = f"duplicate key, first given on line {first.line}"
+                self._report(key_line, message, (*path, key))
+        merged = _merged(own.pop("<<"), path) if "<<" in own else {}
+        entries = merged | own
+        size = 1 + sum(len(key) + node.size for key, node in entries.items())
+        values = {key: node.value for key, node in entries.items()}
+        return YamlNode(values, line, line, entries, size, _depth_around(entries))
+
+    def _report(self, line: int, message: str, path: Path) -> None:
+        if len(self._errors) <= MAX_PROBLEMS:
+            self._errors.append(ParseError(line, message, path))
+
+    def _within_limit(self, size: int, line: int) -> int:
+        if size > self._max_size:
+            limit = f"the limit of {self._max_size:,} characters"
+            raise ParseError(line, f"this is longer than {limit}, with any aliases expanded")
+        return size
+
+
+def _syntax_error(error: yaml.MarkedYAMLError | ReaderError, text: str) -> ParseError:
+    if isinstance(error, ReaderError):
         line = text.count("\n", 0, max(0, text.find(chr(error.character)))) + 1
-        raise ParseError(line, "not valid YAML: it holds a control character") from None
-
-
-def _syntax_flaw(error: yaml.MarkedYAMLError, text: str) -> ParseError:
+        return ParseError(line, "not valid YAML: it holds a control character")
     message = f"not valid YAML: {error.problem}"
     if not (mark := error.problem_mark):
         return ParseError(None, message)
@@ -75,109 +198,12 @@ def _syntax_flaw(error: yaml.MarkedYAMLError, text: str) -> ParseError:
     return ParseError(mark.line + 1, message)
 
 
-class _Builder:
-    def __init__(self, text: str) -> None:
-        self._parser: Any = _Parser(text)
-        self._anchors: dict[str, _Node] = {}
-        self._flaws: list[ParseError] = []
-
-    def drafts(self) -> Iterator[RawJob | ParseError]:
-        is_list = False
-        for place, event in enumerate(self._documents()):
-            is_list |= isinstance(event, yaml.SequenceStartEvent)
-            if place and is_list:
-                raise ParseError(_line(event), _MIXED)
-            for start in self._until_end() if is_list else [event]:
-                job = self._node(start, ())
-                yield from self._flaws
-                self._flaws.clear()
-                yield RawJob(job.value, job.line_of, is_document=not is_list)
-
-    def _documents(self) -> Iterator[Any]:
-        """The first event of each that is not empty."""
-        while event := self._parser.get_event():
-            if isinstance(event, yaml.NodeEvent) and not _is_null(event):
-                yield event
-
-    def _until_end(self) -> Iterator[Any]:
-        while not isinstance(event := self._parser.get_event(), yaml.CollectionEndEvent):
-            yield event
-
-    def _node(self, event: Any, path: Path) -> _Node:
-        line = _line(event)
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                alias = "*..." if is_secret(path) else f"*{event.anchor!s:.80}"
-                message = f"{alias} names no anchor that is complete by then"
-                raise ParseError(line, f"{message}. If it is text, put quotes around it", path)
-            return self._anchors[event.anchor]._replace(line=line)
-        if event.tag not in _TAGS:
-            tag = "!..." if is_secret(path) else str(event.tag).replace(_STANDARD, "!!")[:80]
-            self._note(
-                ParseError(line, f"unknown tag {tag}. If it is text, put quotes around it", path)
-            )
-        if isinstance(event, yaml.ScalarEvent):
-            text = event.value
-            value = text if event.style or event.tag == _STANDARD + "str" else Unquoted(text)
-            node = _Node(None if _is_null(event) else value, line, len(text) + 1, 0, {}, text)
-        elif len(path) >= MAX_DEPTH:
-            raise ParseError(line, TOO_DEEP)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            node = self._list(line, path)
-        else:
-            node = self._map(line, path)
-        if node.depth > MAX_DEPTH:
-            raise ParseError(line, TOO_DEEP)
-        if event.anchor:
-            self._anchors[event.anchor] = node
-        return node
-
-    def _list(self, line: int, path: Path) -> _Node:
-        items: dict[int, _Node] = {}
-        size = 1
-        for index, event in enumerate(self._until_end()):
-            items[index] = self._node(event, (*path, index))
-            size = _within_limit(size + items[index].size, line)
-        # No list of ours holds nulls, so in `command: [ls, ~]` the sign is an argument.
-        values = [item.value or item.text or item.value for item in items.values()]
-        return _Node(values, line, size, _depth_around(items), items)
-
-    def _map(self, line: int, path: Path) -> _Node:
-        own: dict[str, _Node] = {}
-        written = 0
-        for event in self._until_end():
-            key = self._node(event, (*path, "?")).text
-            if key is None:
-                raise ParseError(
-                    _line(event), "a key must be text. Put quotes around {{ and }}", path
-                )
-            node = self._node(self._parser.get_event(), (*path, key))._replace(line=_line(event))
-            written = _within_limit(written + len(key) + node.size, line)
-            if key in own:
-                self._note(duplicate((*path, key), node.line, own[key].line))
-            else:
-                own[key] = node
-        merged = _merged(own.pop("<<"), path) if "<<" in own else {}
-        entries = merged | own
-        size = 1 + sum(len(key) + node.size for key, node in entries.items())
-        values = {key: node.value for key, node in entries.items()}
-        return _Node(values, line, size, _depth_around(entries), entries)
-
-    def _note(self, flaw: ParseError) -> None:
-        if len(self._flaws) <= MAX_PROBLEMS:
-            self._flaws.append(flaw)
-
-
-def _merged(node: _Node, path: Path) -> dict[str, _Node]:
+def _merged(node: YamlNode, path: Path) -> dict[str, YamlNode]:
     """What a merge key brings. Of several maps, the first wins."""
     maps = list(node.children.values()) if isinstance(node.value, list) else [node]
     if not all(isinstance(each.value, dict) for each in maps):
         raise ParseError(node.line, "<< takes a map, or a list of maps", path)
     return {key: child for each in reversed(maps) for key, child in each.children.items()}
-
-
-def _line(event: Any) -> int:
-    return int(event.start_mark.line) + 1
 
 
 def _is_null(event: yaml.Event) -> bool:
@@ -188,11 +214,5 @@ def _is_null(event: yaml.Event) -> bool:
     return not event.style and event.value in _NULLS
 
 
-def _depth_around(children: dict[Any, _Node]) -> int:
+def _depth_around(children: dict[Any, YamlNode]) -> int:
     return 1 + max((child.depth for child in children.values()), default=0)
-
-
-def _within_limit(size: int, line: int) -> int:
-    if size > MAX_JOB_CHARACTERS:
-        raise ParseError(line, f"{TOO_LONG}, with any aliases expanded")
-    return size

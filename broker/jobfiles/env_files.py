@@ -2,13 +2,15 @@
 
 import io
 
+# dotenv's documented calls give no line numbers, and skip a bad line. pyproject.toml bounds its
+# version, and the tests of .env files hold this module.
 from dotenv.parser import Binding, parse_stream
 
 from broker.errors import InvalidInput
 from broker.jobfiles.files import open_text, require_text
-from broker.jobfiles.limits import MAX_JOB_CHARACTERS, MAX_PROBLEMS
-from broker.jobfiles.raw_jobs import ParseError
+from broker.jobfiles.limits import MAX_JOB_CHARACTERS
 from broker.model.base import NOT_A_VARIABLE, is_variable
+from broker.model.problems import MAX_PROBLEMS, ParseError
 
 
 def read_env_file(path: str) -> dict[str, str]:

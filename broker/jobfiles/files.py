@@ -1,16 +1,17 @@
-"""Files as text, whichever editor or system saved them."""
+"""Opens users' files, or stdin, as text. What is too large or is not text is refused."""
 
-import codecs
-import io
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from io import BufferedReader
+from itertools import chain
 from typing import TextIO
 
-from broker.jobfiles.limits import MAX_FILE_BYTES
-from broker.jobfiles.raw_jobs import ParseError
+from broker.jobfiles.limits import MAX_FILE_BYTES, MAX_JOB_CHARACTERS, TOO_LONG
+from broker.model.problems import ParseError
+from broker.text import decode_stream
 
 STDIN = "-"
 
@@ -18,28 +19,23 @@ _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _SAVE_AGAIN = "this is not UTF-8 text. Save the file as UTF-8"
 
 
+def open_bytes(path: str) -> BufferedReader:
+    return open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN)
+
+
 @contextmanager
 def open_text(path: str) -> Iterator[TextIO]:
-    """Lines end in LF. Bytes that are not text stay in, for `require_text` to give their line."""
+    """Pass what is read through `require_text` or `checked_lines`."""
     try:
         if path == STDIN and sys.stdin is None:
             raise ParseError(None, "is closed")
-        with open(
-            sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN
-        ) as raw:
-            require_size(os.fstat(raw.fileno()).st_size)
-            encoding = _encoding(raw.peek(4))
-            errors = "surrogateescape" if encoding == "utf-8-sig" else "surrogatepass"
-            yield io.TextIOWrapper(raw, encoding, errors)
+        with open_bytes(path) as raw:
+            _require_size(os.fstat(raw.fileno()).st_size)
+            yield decode_stream(raw)
     except OSError as error:
         raise ParseError(None, f"cannot be read: {error.strerror or error}") from None
     except UnicodeError:
         raise ParseError(None, _SAVE_AGAIN) from None
-
-
-def require_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise ParseError(None, f"is larger than the limit of {MAX_FILE_BYTES:,} bytes. Split it")
 
 
 def require_text(text: str, first_line: int = 1) -> None:
@@ -47,9 +43,18 @@ def require_text(text: str, first_line: int = 1) -> None:
         raise ParseError(first_line + text.count("\n", 0, found.start()), _SAVE_AGAIN)
 
 
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return "utf-8-sig"
+def checked_lines(stream: TextIO, already_read: Iterable[str] = ()) -> Iterator[str]:
+    """The lines of a file that has a job or a row on each. They are read one at a time."""
+    size = 0
+    unread = iter(lambda: stream.readline(MAX_JOB_CHARACTERS + 1), "")
+    for number, line in enumerate(chain(already_read, unread), 1):
+        _require_size(size := size + len(line))
+        require_text(line, number)
+        if len(line.removesuffix("\n")) > MAX_JOB_CHARACTERS:
+            raise ParseError(number, TOO_LONG)
+        yield line
+
+
+def _require_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ParseError(None, f"is larger than the limit of {MAX_FILE_BYTES:,} bytes. Split it")

@@ -2,22 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import PurePath
 from typing import TextIO
 
-from broker.jobfiles.files import STDIN, open_text, require_text
-from broker.jobfiles.from_json import is_json_line, json_drafts, json_lines_drafts
-from broker.jobfiles.from_yaml import chained
+from broker.jobfiles.files import STDIN, checked_lines, open_text, require_text
+from broker.jobfiles.from_json import is_json_line, json_jobs, json_lines_jobs
+from broker.jobfiles.from_yaml import as_pipeline, yaml_jobs
 from broker.jobfiles.limits import MAX_DOCUMENT_CHARACTERS, MAX_JOB_CHARACTERS
-from broker.jobfiles.raw_jobs import ParseError, RawJob
-from broker.yaml_reader import yaml_drafts
+from broker.jobfiles.raw_jobs import RawJob
+from broker.model.problems import ParseError
 
 _LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _CHUNK = MAX_JOB_CHARACTERS + 1
 
 
-def drafts_in(path: str) -> Iterator[RawJob | ParseError]:
+def raw_jobs_in(path: str) -> Iterator[RawJob | ParseError]:
     suffix = PurePath(path).suffix.lower()
     named_yaml = suffix in (".yaml", ".yml")
     with open_text(path) as stream:
@@ -26,14 +25,13 @@ def drafts_in(path: str) -> Iterator[RawJob | ParseError]:
         # A file that is called JSON Lines may hold indented JSON all the same.
         named_lines = suffix in (".jsonl", ".ndjson") and first_line.strip() not in ("[", "{")
         if named_lines or (not named_yaml and is_json_line(first_line)):
-            rest = iter(lambda: stream.readline(_CHUNK + 1), "")
-            yield from json_lines_drafts(chain(head.removesuffix("\n").split("\n"), rest))
+            yield from json_lines_jobs(checked_lines(stream, head.removesuffix("\n").split("\n")))
             return
         text = _whole(head, stream)
     if suffix == ".json" or (not named_yaml and _LIKE_JSON.match(text)):
-        yield from json_drafts(text)
+        yield from json_jobs(text)
     else:
-        yield from chained(yaml_drafts(text), "step" if path == STDIN else PurePath(path).stem)
+        yield from as_pipeline(yaml_jobs(text), "step" if path == STDIN else PurePath(path).stem)
 
 
 def _whole(head: str, stream: TextIO) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from broker.jobfiles.raw_jobs import ParseError
 from broker.model.base import NOT_A_VARIABLE, is_variable
+from broker.model.problems import ParseError
 
 _SEPARATORS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)

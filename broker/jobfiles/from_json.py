@@ -1,7 +1,7 @@
-"""JSON and JSON Lines to drafts.
+"""Reads raw jobs from JSON and JSON Lines.
 
-The standard library parses. It keeps no positions, so a job's text is walked for them, but only
-once something is wrong.
+The standard library parses. It keeps no positions, so once something is wrong with a job, the YAML
+reader finds the line: JSON is YAML too.
 """
 
 import json
@@ -9,23 +9,16 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
-from broker.jobfiles.files import require_size, require_text
-from broker.jobfiles.limits import (
-    MAX_DEPTH,
-    MAX_JOB_CHARACTERS,
-    MAX_PROBLEMS,
-    TOO_DEEP,
-    TOO_LONG,
-)
-from broker.jobfiles.raw_jobs import ParseError, RawJob, duplicate
+from broker.jobfiles.limits import MAX_JOB_CHARACTERS, TOO_LONG
+from broker.jobfiles.raw_jobs import RawJob
 from broker.model.base import Unquoted
-from broker.model.problems import Path
+from broker.model.job import MAX_JOB_BYTES
+from broker.model.problems import ParseError, Path
+from broker.yaml_reader import MAX_DEPTH, TOO_DEEP, YamlNode, locate
 
 # Files that were joined end to end have a byte order mark between their jobs.
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{},\n]|[^\s\[\]{},:"]+')
 
 
 def is_json_line(line: str) -> bool:
@@ -36,23 +29,19 @@ def is_json_line(line: str) -> bool:
         return False
 
 
-def json_lines_drafts(lines: Iterable[str]) -> Iterator[RawJob | ParseError]:
-    parser, size = _Parser(), 0
+def json_lines_jobs(lines: Iterable[str]) -> Iterator[RawJob | ParseError]:
+    """A mistake on one line does not stop the reading of the next."""
+    parser = _Parser()
     for number, line in enumerate(lines, 1):
-        line = line.removesuffix("\n")
-        require_size(size := size + len(line) + 1)
-        require_text(line, number)
-        if len(line) > MAX_JOB_CHARACTERS:
-            raise ParseError(number, TOO_LONG)
         try:
-            yield from parser.drafts(line, number)
-        except ParseError as flaw:
-            yield flaw
+            yield from parser.jobs(line.removesuffix("\n"), number)
+        except ParseError as error:
+            yield error
 
 
-def json_drafts(text: str) -> Iterator[RawJob | ParseError]:
+def json_jobs(text: str) -> Iterator[RawJob | ParseError]:
     """Jobs and lists of jobs, one after another, as jq prints them."""
-    return _Parser().drafts(text, 1)
+    return _Parser().jobs(text, 1)
 
 
 def _cause(error: json.JSONDecodeError) -> str:
@@ -64,7 +53,16 @@ def _cause(error: json.JSONDecodeError) -> str:
     return error.msg[0].lower() + re.sub("( starting)? at$", "", error.msg[1:])
 
 
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(each, levels - 1) for each in inner)
+
+
 class _Parser:
+    """Decodes one job at a time, so that a long list is never in memory whole."""
+
     def __init__(self) -> None:
         self._decoder = json.JSONDecoder(
             parse_int=Unquoted,
@@ -75,7 +73,7 @@ class _Parser:
         self._saw_duplicate = False
         self._text, self._at, self._line = "", 0, 1
 
-    def drafts(self, text: str, first_line: int) -> Iterator[RawJob | ParseError]:
+    def jobs(self, text: str, first_line: int) -> Iterator[RawJob | ParseError]:
         self._text, self._at, self._line = text, 0, first_line
         while self._next():
             if not self._take("["):
@@ -101,11 +99,13 @@ class _Parser:
             raise ParseError(self._line, TOO_DEEP) from None
         if end - self._at > MAX_JOB_CHARACTERS:
             raise ParseError(self._line, TOO_LONG)
-        written = _Written(self._text[self._at : end], self._line)
+        text, line = self._text[self._at : end], self._line
+        if text.count("[") + text.count("{") > MAX_DEPTH and _is_deeper(fields, MAX_DEPTH):
+            raise ParseError(line, TOO_DEEP)
+        if self._saw_duplicate:
+            yield from locate(text, line)[1] or [ParseError(line, "this job has a duplicate key")]
         self._move(end)
-        if self._saw_duplicate or written.text.count("[") + written.text.count("{") > MAX_DEPTH:
-            yield from islice(written.flaws(), MAX_PROBLEMS + 1)
-        yield RawJob(fields, written.line_of)
+        yield RawJob(fields, _JobText(text, line).line_of)
 
     def _object(self, pairs: list[tuple[str, object]]) -> dict[str, object]:
         fields = dict(pairs)
@@ -129,44 +129,18 @@ class _Parser:
 
 
 @dataclass
-class _Written:
-    """The text of one job, known to be valid JSON."""
+class _JobText:
+    """The JSON of one job, which starts on `line`."""
 
     text: str
     line: int
 
     def line_of(self, path: Path) -> int:
-        while path and path not in self._lines:
-            path = path[:-1]
-        return self._lines.get(path, self.line)
-
-    def flaws(self) -> Iterator[ParseError]:
-        seen: dict[Path, int] = {}
-        for path, line in self._places():
-            if path in seen:
-                yield duplicate(path, line, seen[path])
-                seen = {old: at for old, at in seen.items() if old[: len(path)] != path}
-            seen[path] = line
+        # The YAML reader is slow, so in a job of this size the field's name has to do.
+        if not path or "\n" not in self.text or len(self.text) > MAX_JOB_BYTES:
+            return self.line
+        return self._root.line_of(path)
 
     @cached_property
-    def _lines(self) -> dict[Path, int]:
-        return dict(self._places())
-
-    def _places(self) -> Iterator[tuple[Path, int]]:
-        """Each key and each item of a list, with its line."""
-        path: list[str | int] = []
-        line, at_entry = self.line, False
-        for token in _TOKEN.findall(self.text):
-            if token == "\n":
-                line += 1
-                continue
-            if token in ("]", "}"):
-                path.pop()
-            elif at_entry:
-                path[-1] = path[-1] + 1 if isinstance(path[-1], int) else json.loads(token)
-                yield tuple(path), line
-            if token in ("[", "{"):
-                path.append(-1 if token == "[" else "")
-                if len(path) > MAX_DEPTH:
-                    raise ParseError(line, TOO_DEEP)
-            at_entry = token in ("[", "{", ",")
+    def _root(self) -> YamlNode:
+        return locate(self.text, self.line)[0]

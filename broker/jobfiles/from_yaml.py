@@ -1,19 +1,40 @@
-"""Several YAML documents to jobs that run one after another."""
+"""Reads raw jobs from YAML: one job, a list of jobs, or several documents that form a pipeline."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count
 from typing import Any
 
+import yaml
+
 from broker.jobfiles.dialect.unsupported import NO_GROUPS
-from broker.jobfiles.limits import MAX_DOCUMENTS
-from broker.jobfiles.raw_jobs import ParseError, RawJob
+from broker.jobfiles.limits import MAX_DOCUMENTS, MAX_JOB_CHARACTERS
+from broker.jobfiles.raw_jobs import RawJob
+from broker.model.problems import ParseError
+from broker.yaml_reader import YamlReader
 
 _OF_GROUPS = ("execution", "primary_tasks", "termination_delay", "inter_connection")
 _MAX_STEM = 240
+_MIXED = "several YAML documents are a pipeline, in which each is one job and none is a list"
 
 
-def chained(found: Iterable[RawJob | ParseError], file_name: str) -> Iterator[RawJob | ParseError]:
+def yaml_jobs(text: str) -> Iterator[RawJob | ParseError]:
+    """Each document, or each item of the only document if that is a list."""
+    reader = YamlReader(text, max_size=MAX_JOB_CHARACTERS)
+    is_list = False
+    for index, document in enumerate(reader.documents()):
+        is_list |= isinstance(document, yaml.SequenceStartEvent)
+        if index and is_list:
+            raise ParseError(reader.line_of(document), _MIXED)
+        for start in reader.items() if is_list else [document]:
+            job = reader.read(start)
+            yield from reader.take_errors()
+            yield RawJob(job.value, job.line_of, is_document=not is_list)
+
+
+def as_pipeline(
+    found: Iterable[RawJob | ParseError], file_name: str
+) -> Iterator[RawJob | ParseError]:
     """Jobs without a name are called after the header, or else after the file."""
     documents: list[RawJob] = []
     for each in found:

@@ -5,10 +5,7 @@ MAX_DOCUMENT_CHARACTERS = 64 * 1024**2
 """YAML and JSON, whose text is held in memory. That of JSON Lines is not."""
 MAX_JOB_CHARACTERS = 1024**2
 """One job as written, with its aliases expanded."""
-MAX_DEPTH = 32
 MAX_DOCUMENTS = 1000
 """In a pipeline."""
-MAX_PROBLEMS = 20
 
-TOO_DEEP = f"lists and maps are nested more than {MAX_DEPTH} deep"
 TOO_LONG = f"the job is longer than the limit of {MAX_JOB_CHARACTERS:,} characters"

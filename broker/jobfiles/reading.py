@@ -7,16 +7,16 @@ from pathlib import Path
 from broker.errors import InvalidInput
 from broker.jobfiles.dialect import translate
 from broker.jobfiles.files import STDIN
-from broker.jobfiles.formats import drafts_in
-from broker.jobfiles.limits import MAX_PROBLEMS
+from broker.jobfiles.formats import raw_jobs_in
 from broker.jobfiles.overrides import Overrides
-from broker.jobfiles.raw_jobs import ParseError, RawJob
+from broker.jobfiles.raw_jobs import RawJob
 from broker.jobfiles.rows import Rows
 from broker.jobfiles.substitution import SweptPaths
 from broker.jobfiles.validate import judge
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
 from broker.model.matrix import MAX_JOBS, TOO_MANY_JOBS, count_combinations, expand
+from broker.model.problems import MAX_PROBLEMS, ParseError
 from broker.model.uploads import local_path
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
@@ -91,7 +91,7 @@ class _Reading:
         for file in (file for path in paths for file in self._files(path)):
             empty = True
             try:
-                for found in drafts_in(file):
+                for found in raw_jobs_in(file):
                     empty = False
                     if isinstance(found, ParseError):
                         self._note(file, [found])

@@ -4,18 +4,17 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import PurePath
 from tempfile import SpooledTemporaryFile
-from typing import TextIO
 
 import orjson
 
-from broker.jobfiles.files import open_text, require_size, require_text
-from broker.jobfiles.formats import drafts_in
+from broker.jobfiles.files import checked_lines, open_text
+from broker.jobfiles.formats import raw_jobs_in
 from broker.jobfiles.from_csv import Row, csv_rows
-from broker.jobfiles.from_json import json_lines_drafts
-from broker.jobfiles.limits import MAX_JOB_CHARACTERS, TOO_LONG
-from broker.jobfiles.raw_jobs import ParseError, RawJob
+from broker.jobfiles.from_json import json_lines_jobs
+from broker.jobfiles.raw_jobs import RawJob
 from broker.model.base import NOT_A_VARIABLE, as_text, is_variable
 from broker.model.matrix import MAX_JOBS
+from broker.model.problems import ParseError
 
 _IN_MEMORY_BYTES = 8 * 1024 * 1024
 
@@ -64,26 +63,16 @@ def _rows_in(path: str) -> Iterator[Row | ParseError]:
     if suffix in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
         raise ParseError(None, "rows must be CSV, TSV or JSON Lines. Save it as CSV")
     if suffix in (".json", ".jsonl", ".ndjson"):
-        yield from map(_json_row, drafts_in(path))
+        yield from map(_json_row, raw_jobs_in(path))
         return
     with open_text(path) as stream:
-        lines = _lines(stream)
+        lines = checked_lines(stream)
         first = next(lines, "")
         lines = chain([first], lines)
         if first.lstrip().startswith(("{", "[{")):
-            yield from map(_json_row, json_lines_drafts(lines))
+            yield from map(_json_row, json_lines_jobs(lines))
         else:
             yield from csv_rows(lines, "\t" if suffix in (".tsv", ".tab") else ",")
-
-
-def _lines(stream: TextIO) -> Iterator[str]:
-    size = 0
-    for number, line in enumerate(iter(lambda: stream.readline(MAX_JOB_CHARACTERS + 1), ""), 1):
-        require_size(size := size + len(line))
-        require_text(line, number)
-        if len(line) > MAX_JOB_CHARACTERS:
-            raise ParseError(number, TOO_LONG)
-        yield line
 
 
 def _json_row(draft: RawJob | ParseError) -> Row | ParseError:

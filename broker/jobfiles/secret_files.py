@@ -1,12 +1,11 @@
 """A file or a folder as a secret's keys and values."""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from broker.errors import InvalidInput
 from broker.jobfiles.env_files import read_env_file
-from broker.jobfiles.files import STDIN
+from broker.jobfiles.files import STDIN, open_bytes
 from broker.model.credentials import DOCKER_FILE, GCS_FILE, S3_FILES, is_aws_file
 from broker.model.secrets import MAX_KEYS, MAX_SECRET_BYTES, TOO_LARGE, TOO_MANY, SecretKind
 
@@ -50,9 +49,7 @@ def from_directory(path: str, kind: SecretKind) -> dict[str, bytes]:
 
 def read_bytes(path: str) -> bytes:
     try:
-        with open(
-            sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN
-        ) as raw:
+        with open_bytes(path) as raw:
             content = raw.read(MAX_SECRET_BYTES + 1)
     except OSError as error:
         raise InvalidInput(f"{path}: cannot be read: {error.strerror}") from None

@@ -6,10 +6,9 @@ from typing import Any
 
 from broker.errors import InvalidInput
 from broker.jobfiles.limits import MAX_JOB_CHARACTERS, TOO_LONG
-from broker.jobfiles.raw_jobs import SECRET_FIELDS, ParseError
 from broker.model.base import as_text
 from broker.model.job import JobSpec, to_spec
-from broker.model.problems import Path
+from broker.model.problems import SECRET_FIELDS, ParseError, Path
 from broker.model.targets import VARIABLE_IN_PATH
 
 _EXPANDED = ("workdir", "file_mounts", "volumes")

@@ -6,12 +6,11 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from broker.errors import InvalidInput
-from broker.jobfiles.limits import MAX_PROBLEMS
-from broker.jobfiles.raw_jobs import ParseError, RawJob
+from broker.jobfiles.raw_jobs import RawJob
 from broker.jobfiles.substitution import expanded, unfilled, with_secrets_filled
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
-from broker.model.problems import Path, problems_of
+from broker.model.problems import MAX_PROBLEMS, ParseError, Path, problems_of
 from broker.model.resources import Choice, Resources
 
 _NO_VALUE = 'has no value. Give one; write "" for empty text, and "null" for that word'

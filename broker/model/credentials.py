@@ -1,6 +1,5 @@
 """Other programs' credential files, checked and put into the form that those programs read."""
 
-import codecs
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from typing import Any
 import orjson
 
 from broker.errors import InvalidInput
+from broker.text import decode
 
 S3_FILES = ("credentials", "config")
 GCS_FILE = "credentials.json"
@@ -21,9 +21,7 @@ _UNENCRYPTED_OPENSSH = b"openssh-key-v1\0\0\0\0\4none"
 
 def plain_text(content: bytes) -> bytes:
     """UTF-8 with no BOM, and LF after every line, however an editor saved it."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        content = content.decode("utf-16", "replace").encode()
-    lines = content.removeprefix(codecs.BOM_UTF8).strip().splitlines()
+    lines = decode(content, strict=False).encode(errors="surrogateescape").strip().splitlines()
     return b"".join(line.rstrip() + b"\n" for line in lines)
 
 

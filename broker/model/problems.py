@@ -11,6 +11,11 @@ from pydantic_core import ErrorDetails
 from broker.model.base import PATTERN_HINTS
 
 Path = tuple[str | int, ...]
+"""The keys and indexes that lead to a field."""
+
+MAX_PROBLEMS = 20
+"""No more than this are shown at once."""
+SECRET_FIELDS = ("secrets", "secret_envs")
 
 _FIELD_OF_OPTION = {"gpus": "accelerators", "image": "image_id"}
 _WORDS = {
@@ -37,6 +42,28 @@ class Problem:
     def __str__(self) -> str:
         field = spell_path(self.path)
         return f"{field}: {self.message}" if field else self.message
+
+
+class ParseError(Exception):
+    """A mistake in a file. A reader yields it if it can read on, and raises it if not."""
+
+    def __init__(self, line: int | None, message: str, path: Path = ()) -> None:
+        super().__init__(str(Problem(_without_secrets(path), message)))
+        self.line = line
+
+    def describe(self, source: str) -> str:
+        return f"{source}: {self}" if self.line is None else f"{source}:{self.line}: {self}"
+
+
+def is_secret(path: Path) -> bool:
+    return bool(path) and path[0] in SECRET_FIELDS
+
+
+def _without_secrets(path: Path) -> Path:
+    """A slip such as `{TOKEN:value}` makes the value part of a key."""
+    if not is_secret(path) or len(path) < 2:
+        return path
+    return path[:2] if isinstance(path[1], int) or path[1].isidentifier() else path[:1]
 
 
 def spell_path(path: Path) -> str:

@@ -12,9 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from broker.errors import InvalidInput, Refused
+from broker.text import decode
 
 _PUBLIC_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/]+=*)(?:\s|$)", re.ASCII)
-_MAX_KEY_CHARACTERS = 16_384
+_MAX_KEY_BYTES = 16_384
 
 
 def program(name: str) -> str:
@@ -38,8 +39,8 @@ def public_key_of(path: Path) -> str:
     """Without its comment. The private key is never read."""
     public = _public(path)
     try:
-        with public.open(encoding="utf-8-sig", errors="replace") as file:
-            match = _PUBLIC_KEY.match(file.read(_MAX_KEY_CHARACTERS).strip())
+        with public.open("rb") as file:
+            match = _PUBLIC_KEY.match(decode(file.read(_MAX_KEY_BYTES), strict=False).strip())
     except OSError as error:
         raise InvalidInput(f"{public}: cannot read the public key: {error.strerror}.") from None
     if not match:

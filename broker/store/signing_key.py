@@ -8,6 +8,7 @@ from pathlib import Path
 from nacl.signing import SigningKey
 
 from broker.errors import InvalidInput
+from broker.text import decode
 
 # Unlike a public key's label, so that the workers' file refuses a private key pasted by mistake.
 _LABEL = "ed25519-private:"
@@ -30,8 +31,8 @@ class KeyFile:
         if self._optional and not os.path.lexists(self.path):
             return None
         try:
-            with self.path.open(encoding="utf-8-sig", errors="replace") as file:
-                text = file.read(1000).strip()
+            with self.path.open("rb") as file:
+                text = decode(file.read(1000), strict=False).strip()
         except OSError as error:
             raise InvalidInput(
                 f"{self.path}: cannot read the signing key: {error.strerror}."

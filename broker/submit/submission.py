@@ -12,6 +12,7 @@ from broker.model.batches import Batch
 from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import MAX_JOBS, TOO_MANY_JOBS, count_combinations, expand
 from broker.model.options import contexts_of
+from broker.model.problems import MAX_PROBLEMS
 from broker.model.records import SubmittedJob
 from broker.model.secrets import content_of
 from broker.model.uploads import Upload
@@ -24,8 +25,6 @@ from broker.submit.spool import Packed, Spool
 from broker.submit.uploading import Uploader
 
 JobLike = JobSpec | Mapping[str, Any]
-
-_MAX_PROBLEMS = 20
 
 
 class _Sealable(NamedTuple):
@@ -134,7 +133,7 @@ class Submission:
                         batch = Batch(self._owner)
             except InvalidInput as error:
                 problems += [f"job {place + 1}: {problem}" for problem in error.problems]
-                if len(problems) >= _MAX_PROBLEMS or isinstance(error, Unpackable):
+                if len(problems) >= MAX_PROBLEMS or isinstance(error, Unpackable):
                     break
         if problems:
             raise InvalidInput(problems)

@@ -7,9 +7,9 @@ from pydantic import ValidationError
 
 from broker.errors import InvalidInput
 from broker.jobfiles.files import open_text, require_text
-from broker.jobfiles.raw_jobs import ParseError, RawJob
-from broker.model.problems import problems_of
-from broker.yaml_reader import yaml_drafts
+from broker.jobfiles.from_yaml import yaml_jobs
+from broker.jobfiles.raw_jobs import RawJob
+from broker.model.problems import ParseError, problems_of
 from workers.admin.config_check import first_problem
 from workers.config.settings import Settings
 
@@ -39,7 +39,7 @@ def read_settings(path: str | None) -> Settings:
 
 def _only_draft(text: str) -> RawJob:
     drafts = []
-    for found in yaml_drafts(text):
+    for found in yaml_jobs(text):
         if isinstance(found, ParseError):
             raise found
         drafts.append(found)

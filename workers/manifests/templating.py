@@ -8,8 +8,10 @@ from typing import Any
 
 import jinja2
 import orjson
-import yaml
 
+from broker.model.problems import ParseError
+from broker.text import decode
+from broker.yaml_reader import load_yaml
 from workers.manifests.merging import merge
 from workers.manifests.structure import WrongType, check_structure
 
@@ -18,7 +20,6 @@ _PACKAGED = Path(__file__).with_name("templates")
 FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "templates"
 POD = FOLDER / "pod.json.j2"
 
-_YAML = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _ENVIRONMENT = jinja2.Environment(undefined=jinja2.StrictUndefined)
 # JSON takes these as they are, but YAML refuses them or reads them as line breaks.
 _UNSAFE_IN_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -51,7 +52,7 @@ def render(template: Path, what: str = "a pod", /, **values: object) -> dict[str
         return ours
     try:
         text = _compiled(template).render(values)
-        parsed = orjson.loads(text) if text.lstrip().startswith("{") else yaml.load(text, _YAML)
+        parsed = orjson.loads(text) if text.lstrip().startswith("{") else load_yaml(text)
         check_structure(parsed)
     except Exception as error:
         raise BrokenTemplate(f"{template}{_place_and_cause(error, what)}") from None
@@ -68,8 +69,8 @@ def _place_and_cause(error: Exception, what: str) -> str:
             return f":{error.lineno}: {error.message}"
         case orjson.JSONDecodeError():
             return f": line {error.lineno} of its output is not JSON: {error.msg}"
-        case yaml.MarkedYAMLError(problem_mark=mark) if mark:
-            return f": line {mark.line + 1} of its output is not YAML: {error.problem}"
+        case ParseError(line=int()):
+            return f": line {error.line} of its output is {error}"
         case WrongType():
             return f": its output is not {what}: {error}"
     frames = traceback.extract_tb(error.__traceback__)
@@ -79,4 +80,4 @@ def _place_and_cause(error: Exception, what: str) -> str:
 
 @cache
 def _compiled(template: Path) -> jinja2.Template:
-    return _ENVIRONMENT.from_string(template.read_text(encoding="utf-8-sig"))
+    return _ENVIRONMENT.from_string(decode(template.read_bytes()))

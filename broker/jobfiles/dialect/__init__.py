@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from broker.jobfiles.dialect.resources import translate_resources
 from broker.jobfiles.dialect.sections import Rewrite, Section
 from broker.jobfiles.dialect.task import translate_task
-from broker.jobfiles.raw_jobs import ParseError, RawJob
+from broker.jobfiles.raw_jobs import RawJob
+from broker.model.problems import ParseError
 
 __all__ = ["Translated", "translate"]
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from broker.jobfiles.raw_jobs import ParseError, RawJob
-from broker.model.problems import Path, spell_path
+from broker.jobfiles.raw_jobs import RawJob
+from broker.model.problems import ParseError, Path, spell_path
 
 Verdicts = Mapping[str, str | None]
 """For each field, why it is refused, or None if it is ignored."""

@@ -16,6 +16,9 @@ SAVED = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16-le": lambda text: codecs.BOM_UTF16_LE + text.encode("utf-16-le"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    # These two hold json.detect_encoding, which Python does not document.
+    "utf-16 with no bom": lambda text: text.encode("utf-16-le"),
+    "utf-32": lambda text: text.encode("utf-32"),
     "empty lines": lambda text: f"\n  \n{text}\n\n".encode(),
 }
 

@@ -12,6 +12,8 @@ from broker.jobfiles import limits, read_jobs
         ("j.yaml", "run: a\nrun: b", "j.yaml:2: run: duplicate key, first given on line 1"),
         ("j.yaml", "envs:\n  A: 1\n  'A': 2", "j.yaml:3: envs.A: duplicate key"),
         ("j.json", '{"envs": {\n"A": 1,\n"\\u0041": 2}}', "j.json:3: envs.A: duplicate key"),
+        ("j.json", '[\n{"run": "a",\n\t"run": "b"}]', "j.json:3: run: duplicate key"),
+        ("j.json", '{"run"\n: "a", "run": "b"}', "j.json:1: this job has a duplicate key"),
         ("j.yaml", "name: a\n---\n- run: b", "j.yaml:3: several YAML documents are a pipeline"),
         ("j.yaml", "run: a\nenvs:\n  TOKEN:", "j.yaml:3: envs.TOKEN: has no value"),
         ("j.yaml", "run: a\nevns:", "j.yaml:2: evns: unknown field. Did you mean envs?"),

@@ -165,7 +165,7 @@ def test_the_manuals_examples(inputs, tmp_path):
         ("a: 1\n{% if %}", "t.j2:2: Expected an expression"),
         ("a: 1\nb: {{ imgae | tojson }}", "t.j2:2: 'imgae' is undefined"),
         ('{\n"a": }', "line 2 of its output is not JSON"),
-        ("a: 1\n b: 2", "line 2 of its output is not YAML"),
+        ("a: 1\n b: 2", "line 2 of its output is not valid YAML"),
         ("", "its output is not a pod"),
         ('{"spec": {"containers": []}}', "no container named main"),
     ],

@@ -1,12 +1,15 @@
 """Parsing a kubeconfig's YAML or JSON. Errors give a line's number and never its text."""
 
-import codecs
 import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import yaml
+
+import broker.text
+from broker.model.problems import ParseError
+from broker.yaml_reader import load_yaml, locate
 
 _HINTS = {
     "\t": "Replace the tabs with spaces.",
@@ -39,9 +42,8 @@ for _tag in ("bool", "int", "float", "timestamp", "value"):
 
 def decode(content: bytes) -> str:
     """The text, less blanks at the ends of lines: PyYAML stumbles over a tab there."""
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        text = broker.text.decode(content)
     except UnicodeDecodeError as error:
         raise Unreadable(content.count(b"\n", 0, error.start) + 1, "it is not UTF-8") from None
     return "\n".join(line.rstrip(" \t\r") for line in text.split("\n"))
@@ -53,11 +55,9 @@ def parse(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     try:
-        return next(yaml.load_all(text, _Loader), None)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
+        return load_yaml(text, _Loader, first_only=True)
+    except ParseError as error:
+        line = error.line or 1  # Its message could quote a token.
     except (TypeError, ValueError, RecursionError):
         line = 1
     nearby = "\n".join(text.split("\n")[max(0, line - 2) : line])
@@ -67,13 +67,4 @@ def parse(text: str) -> Any:
 
 def line_of(text: str, place: Sequence[int | str]) -> int:
     """Where the value at this path of keys and indexes begins."""
-    try:
-        node = next(yaml.compose_all(text.expandtabs(), _Loader))
-    except (yaml.YAMLError, RecursionError):
-        return 1
-    for step in place:
-        if isinstance(node, yaml.MappingNode):
-            node = {str(key.value): value for key, value in node.value}.get(str(step), node)
-        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-            node = node.value[step]
-    return int(node.start_mark.line) + 1
+    return locate(text)[0].nearest(tuple(place)).value_line
