@@ -10,12 +10,14 @@ import orjson
 from broker.errors import InvalidInput
 from broker.model.commands import JobPart, Launch, new_command_id
 from broker.model.identity import digest, is_job_id, keyed_id, unkeyed_id
-from broker.model.job import MAX_JOB_BYTES, JobSpec, uploads_of
-from broker.model.packed import require_packed
+from broker.model.job import MAX_JOB_BYTES, JobSpec, mounted_places, uploads_of
+from broker.model.targets import target_of
+from broker.model.uploads import Upload, local_path
 
 _FULL_JOBS = 500
 _FULL_BYTES = 1024 * 1024
 
+_LOCAL = "is a local path, which the sender replaces with an upload"
 _OWN = {"name", "key", "params", "envs", "after", "after_ids", "nonce"}
 _common = attrgetter(*(name for name in JobSpec.model_fields if name not in _OWN))
 
@@ -177,3 +179,24 @@ def check_size(job: dict[str, Any]) -> None:
             f"the job takes {size:,} bytes, and the limit is {MAX_JOB_BYTES:,}. "
             "Keep long scripts and data in the image or in files"
         )
+
+
+def require_packed(spec: JobSpec) -> None:
+    if isinstance(spec.workdir, str):
+        raise InvalidInput(f"workdir: {_LOCAL}")
+    if isinstance(spec.workdir, Upload) and spec.workdir.file:
+        raise InvalidInput("workdir: must be a folder")
+    taken = mounted_places(spec)
+    for path, source in spec.file_mounts.items():
+        try:
+            if local_path(source):
+                raise ValueError(_LOCAL)
+            if isinstance(source, Upload):
+                target = target_of(path)
+                if source.file and not target.parts:
+                    raise ValueError("a file cannot take this folder's place")
+                if target in taken:
+                    raise ValueError("another entry, or a volume, leads to the same place")
+                taken.add(target)
+        except ValueError as error:
+            raise InvalidInput(f"file_mounts.{path}: {error}") from None

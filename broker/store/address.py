@@ -12,8 +12,7 @@ from redis.asyncio.connection import SSLConnection, parse_url
 from redis.asyncio.sentinel import Sentinel
 
 from broker.errors import InvalidInput
-from broker.store.failover import FollowsFailover
-from broker.store.pools import DirectPool, SentinelPool, adapt_connections, mixed
+from broker.store.pools import DirectPool, FollowsFailover, SentinelPool, adapt_connections, mixed
 
 DEFAULT_URL = "redis://localhost:6379/0"
 

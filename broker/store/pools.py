@@ -3,15 +3,18 @@
 import asyncio
 import ssl
 import time
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, ConnectionPool
 from redis.asyncio.connection import AbstractConnection, SSLConnection
-from redis.asyncio.sentinel import SentinelConnectionPool
+from redis.asyncio.sentinel import SentinelConnectionPool, SentinelManagedConnection
 from redis.exceptions import RedisError, ResponseError
 
 MAX_UNCHECKED_IDLE_SECONDS = 1.0
+_ASK_EVERY_SECONDS = 1.0
 _MAX_PING_SECONDS = 2.0
 
 
@@ -84,3 +87,31 @@ def adapt_connections(pool: ConnectionPool) -> None:
 @cache
 def mixed(mixin: type, kind: type) -> type:
     return type(kind.__name__, (mixin, kind), {})
+
+
+class FollowsFailover(SentinelManagedConnection):
+    """A lost machine closes no connection, so redis-py would wait out its whole timeout."""
+
+    async def read_response(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            async with asyncio.timeout(None) as limit:
+                watcher = asyncio.create_task(self._expire_after_failover(limit))
+                try:
+                    return await super().read_response(*args, **kwargs)
+                finally:
+                    watcher.cancel()
+        except TimeoutError:
+            await self.disconnect(nowait=True)
+            raise exceptions.ConnectionError("The Sentinels have named another primary") from None
+
+    async def _expire_after_failover(self, limit: asyncio.Timeout) -> None:
+        pool, task = self.connection_pool, asyncio.current_task()
+        primary = (self.host, self.port)
+        # redis-py can swallow a cancellation.
+        while task and not task.cancelling():
+            if primary != (self.host, self.port):
+                limit.reschedule(0)
+                return
+            await asyncio.sleep(_ASK_EVERY_SECONDS)
+            with suppress(exceptions.RedisError, OSError):
+                primary = await pool.sentinel_manager.discover_master(pool.service_name)

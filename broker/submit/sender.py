@@ -9,10 +9,10 @@ from typing import Any
 
 from broker.archive.builder import Packer
 from broker.errors import InvalidInput, Unreachable
+from broker.model.batches import require_packed
 from broker.model.commands import MAX_JOBS_PER_COMMAND, Function
 from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import expand
-from broker.model.packed import require_packed
 from broker.model.records import Fit, Rendering, SubmittedJob
 from broker.query.jobs import JobReader
 from broker.store.connection import Connection
