@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 from collections.abc import (
     AsyncGenerator,
@@ -43,7 +42,7 @@ from broker.query.jobs import JobReader
 from broker.query.listing import Listing, Selector
 from broker.query.usage import read_usage
 from broker.store.address import Address, owner_of
-from broker.store.connection import Connection
+from broker.store.connection import DEFAULT_TIMEOUT, Connection
 from broker.store.contexts import read_contexts, read_nodes
 
 if TYPE_CHECKING:
@@ -68,7 +67,7 @@ class AsyncClient:
         *,
         owner: str | None = None,
         prefix: str | None = None,
-        timeout: float = 30.0,
+        timeout: float = DEFAULT_TIMEOUT,
         signing_key: str | os.PathLike[str] | None = None,
     ) -> None:
         self.owner = owner_of(owner)
@@ -98,7 +97,7 @@ class AsyncClient:
         """If any job is invalid, or its key belongs to another spec, none is sent."""
         return [job async for page in self._submit(jobs) for job in page]
 
-    def submit_iter(self, jobs: Iterable[JobLike]) -> AsyncIterator[SubmittedJob]:
+    def submit_iter(self, jobs: Iterable[JobLike] | Submission) -> AsyncIterator[SubmittedJob]:
         """As `submit_many`, in bounded memory. Jobs are sent as the result is consumed."""
         return Paged(self._submit(jobs))
 
@@ -215,8 +214,8 @@ class AsyncClient:
 
         If any has not ended, none is retried.
         """
-        submission, jobs = await self._sender.retries_of(await self._resolve(job_ids))
-        return [job async for page in self._submit(jobs, submission) for job in page]
+        submission = await self._sender.retries_of(await self._resolve(job_ids))
+        return [job async for page in self._submit(submission) for job in page]
 
     def events(
         self, after: str | None = None, *, follow: bool = False, job: str | None = None
@@ -251,14 +250,14 @@ class AsyncClient:
 
     async def drain_context(self, name: str, *, requeue: bool = False) -> None:
         """It takes no more jobs. With `requeue`, those that it has are stopped and queued again."""
-        await self._sender.operator.change_context("drain", name, requeue=requeue)
+        await self._sender.change_context("drain", name, requeue=requeue)
 
     async def resume_context(self, name: str) -> None:
-        await self._sender.operator.change_context("resume", name)
+        await self._sender.change_context("resume", name)
 
     async def forget_context(self, name: str) -> None:
         """For one that is gone for good. It must have no worker and no active jobs."""
-        await self._sender.operator.change_context("forget", name)
+        await self._sender.change_context("forget", name)
 
     async def gpus(self) -> list[GpuStock]:
         """Total and free accelerators, by context and model."""
@@ -323,16 +322,13 @@ class AsyncClient:
     ) -> list[Job]:
         ids = await self._resolve(job_ids)
         wanted = [job.id for job in await self._reader.require(ids) if applies(job)]
-        await self._sender.change(function, wanted, **more)
+        await self._sender.change_jobs(function, wanted, **more)
         return await self._reader.require(ids)
 
     async def _submit(
-        self, jobs: Iterable[JobLike], submission: Submission | None = None
+        self, jobs: Iterable[JobLike] | Submission
     ) -> AsyncGenerator[list[SubmittedJob], None]:
-        submission = submission or self._sender.submission()
-        for _ in submission.prepare(jobs):
-            await asyncio.sleep(0)
-        async with aclosing(self._sender.send(submission)) as pages:
+        async with aclosing(await self._sender.submit(jobs)) as pages:
             async for page in pages:
                 yield page
 

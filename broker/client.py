@@ -17,6 +17,7 @@ from broker.async_client import AsyncClient
 from broker.errors import BrokerError
 from broker.model.records import SubmittedJob
 from broker.paging import Paged
+from broker.store.connection import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from broker.submit.submission import JobLike
@@ -49,7 +50,7 @@ def _iterating(
 ) -> Callable[Concatenate["Client", _P], Iterator[_T]]:
     @wraps(method)
     def call(client: "Client", /, *args: _P.args, **kwargs: _P.kwargs) -> Iterator[_T]:
-        return client._iterate(cast(Paged[_T], method(client._async, *args, **kwargs)))
+        return client._iterate(method(client._async, *args, **kwargs))
 
     return call
 
@@ -63,7 +64,7 @@ class Client:
         *,
         owner: str | None = None,
         prefix: str | None = None,
-        timeout: float = 30.0,
+        timeout: float = DEFAULT_TIMEOUT,
         signing_key: str | os.PathLike[str] | None = None,
     ) -> None:
         self._async = AsyncClient(
@@ -124,16 +125,17 @@ class Client:
 
     def submit_iter(self, jobs: Iterable["JobLike"]) -> Iterator[SubmittedJob]:
         """As `submit_many`, in bounded memory. Jobs are sent as the result is consumed."""
-        submission = self._async._sender.submission()
-        for _ in submission.prepare(jobs):
-            pass
-        yield from self._iterate(Paged(self._async._sender.send(submission)))
+        from broker.submit.submission import Submission
+
+        # Read in the caller's thread: the iterator may use this client, or thread-local data.
+        submission = Submission(self.owner).prepare(jobs)
+        yield from self._iterate(self._async.submit_iter(submission))
 
     def _run(self, work: Callable[[], Awaitable[_T]]) -> _T:
         return self._own_thread().run(work)
 
-    def _iterate(self, paged: Paged[_T]) -> Iterator[_T]:
-        thread = self._own_thread()
+    def _iterate(self, results: AsyncIterator[_T]) -> Iterator[_T]:
+        thread, paged = self._own_thread(), cast(Paged[_T], results)
         # An abandoned generator is closed by the loop's own finaliser.
         while (page := thread.run(lambda: anext(paged.pages, None))) is not None:
             yield from page

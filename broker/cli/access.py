@@ -62,7 +62,7 @@ def exec_(
             with streams.terminal_lent(running) if tty and reads else nullcontext():
                 return await streams.attach(running, stdin=reads)
 
-    click.get_current_context().exit(streams.dialing(redis_url, run))
+    click.get_current_context().exit(streams.run_with_dialer(redis_url, run))
 
 
 @click.command()
@@ -81,17 +81,19 @@ def cp(source: str, target: str, rank: int, redis_url: str | None) -> None:
       broker cp config.yaml 3f9c:/tmp/
       broker cp 3f9c:checkpoints ./saved
     """
-    from broker.cli.streams import dialing
+    from broker.cli.streams import run_with_dialer
     from broker.remote.copying import Copier
 
     there, into = _IN_A_JOB.fullmatch(source), _IN_A_JOB.fullmatch(target)
     if there and not into and target:
         job_id, path = there.groups()
-        for skipped in dialing(redis_url, lambda d: Copier(d, job_id, rank).get(path, target)):
+        for skipped in run_with_dialer(
+            redis_url, lambda d: Copier(d, job_id, rank).get(path, target)
+        ):
             say(f"Left out {skipped}")
     elif into and not there and source:
         job_id, path = into.groups()
-        dialing(redis_url, lambda dialer: Copier(dialer, job_id, rank).put(source, path))
+        run_with_dialer(redis_url, lambda dialer: Copier(dialer, job_id, rank).put(source, path))
     else:
         raise click.UsageError(
             "Exactly one side must be ID:PATH. Write ./ before a local name that looks like that."
@@ -125,17 +127,15 @@ def port_forward(
       broker port-forward 3f9c 6006
       broker port-forward 3f9c 9000:8888 :8265
     """
-    import asyncio
-
     from broker.async_client import AsyncClient
+    from broker.cli.streams import run_with_dialer
     from broker.remote.forwarding import forwarding
 
     if not address.strip():
         raise click.BadParameter("it is empty", param_hint="--address")
 
-    async def run() -> None:
+    async def run(dialer: "Dialer") -> None:
         async with AsyncClient(redis_url) as client, AsyncExitStack() as listening:
-            dialer = client._remote.dialer
             job = await dialer.admitted(job_id, rank)
             for local, far in ports:
                 forward = forwarding(
@@ -153,4 +153,4 @@ def port_forward(
                 sys.stdout.flush()
             say(f"Job {job.id} has ended: {(await client.wait(job.id)).state}.")
 
-    asyncio.run(run())
+    run_with_dialer(redis_url, run)

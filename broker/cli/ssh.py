@@ -55,7 +55,7 @@ def ssh(
       broker ssh 3f9c --rank 1 -- nvidia-smi
       broker ssh --config
     """
-    from broker.cli.streams import dialing
+    from broker.cli.streams import run_with_dialer
     from broker.remote import openssh
     from broker.remote.ssh import EVERY_HOST, login_of
 
@@ -66,7 +66,7 @@ def ssh(
     if config and command:
         raise click.UsageError("--config takes no command.")
     if job_id is not None:
-        host, user = dialing(redis_url, lambda dialer: login_of(dialer, job_id, rank))
+        host, user = run_with_dialer(redis_url, lambda dialer: login_of(dialer, job_id, rank))
     elif config and not rank:
         host, user = EVERY_HOST, "root"
     else:
@@ -105,7 +105,7 @@ def _print_entry(host: str, user: str, key: Path, redis_url: str | None) -> None
 def _be_proxy(login: str, public_key: str, redis_url: str | None) -> NoReturn:
     import asyncio
 
-    from broker.cli.streams import attach, dialing
+    from broker.cli.streams import attach, run_with_dialer
     from broker.remote.ssh import connection
 
     user, _, host = login.rpartition("@")
@@ -119,4 +119,4 @@ def _be_proxy(login: str, public_key: str, redis_url: str | None) -> NoReturn:
                 return await relay
         return 0
 
-    click.get_current_context().exit(dialing(redis_url, carry))
+    click.get_current_context().exit(run_with_dialer(redis_url, carry))

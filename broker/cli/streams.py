@@ -9,20 +9,31 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from broker.async_client import AsyncClient
 from broker.model.access import WindowSize
+from broker.query.jobs import JobReader
 from broker.remote.dialer import Dialer
 from broker.remote.session import Remote, Sink
+from broker.store.address import Address, owner_of
+from broker.store.connection import DEFAULT_TIMEOUT, Connection
+from broker.submit.outbox import Outbox
 from broker.tunnel.stream import CHUNK
 
 _T = TypeVar("_T")
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 
 
-def dialing(redis_url: str | None, work: Callable[[Dialer], Awaitable[_T]]) -> _T:
+def run_with_dialer(redis_url: str | None, work: Callable[[Dialer], Awaitable[_T]]) -> _T:
+    """Runs `work` in an event loop, with a way to open tunnels to jobs."""
+    owner = owner_of(None)
+    connection = Connection(Address.resolve(redis_url), DEFAULT_TIMEOUT)
+    dialer = Dialer(connection, JobReader(connection), Outbox(connection, owner), DEFAULT_TIMEOUT)
+
     async def run() -> _T:
-        async with AsyncClient(redis_url) as client:
-            return await work(client._remote.dialer)
+        try:
+            return await work(dialer)
+        finally:
+            await dialer.close()
+            await connection.close()
 
     return asyncio.run(run())
 

@@ -18,6 +18,7 @@ _T = TypeVar("_T")
 
 RedisCommand = tuple[Any, ...]
 
+DEFAULT_TIMEOUT = 30.0
 OUTAGES = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
 REDIS_FULL = "Redis is full"
 """Starts what a worker says of its context while Redis is at its `maxmemory`."""

@@ -26,31 +26,6 @@ from broker.submit.submission import JobLike, Submission
 from broker.submit.uploading import Uploader
 
 
-class Operator:
-    def __init__(self, connection: Connection, outbox: Outbox, timeout: float) -> None:
-        self._connection = connection
-        self._outbox = outbox
-        self._timeout = timeout
-
-    async def send_urgent(self, function: Function, bodies: Sequence[Mapping[str, Any]]) -> bool:
-        """False if the commands still wait for a worker. A refusal is raised."""
-        reply_ids = [await self._outbox.send(function, body) for body in bodies]
-        contexts = await read_contexts(self._connection)
-        if not any(context.lease or context.trouble for context in contexts.values()):
-            return False
-        for reply_id in reply_ids:
-            if await self._outbox.reply(reply_id, self._timeout) is None:
-                return False
-        return True
-
-    async def change_context(self, function: Function, name: str, **more: bool) -> None:
-        require_context(name, await read_contexts(self._connection))
-        if not await self.send_urgent(function, [{"context": name, **more}]):
-            raise Unreachable(
-                "No worker answered. The request waits, and the first to start obeys it."
-            )
-
-
 class Sender:
     def __init__(
         self,
@@ -63,17 +38,19 @@ class Sender:
         self._connection = connection
         self._reader = reader
         self._owner = owner
+        self._timeout = timeout
         self._outbox = Outbox(connection, owner, signing_key)
         self._previewer = Previewer(connection, self._outbox, timeout)
         self._uploader = Uploader(connection, self._outbox, owner)
-        self.operator = Operator(connection, self._outbox, timeout)
         self.secrets = SecretSender(connection, self._outbox, owner, timeout)
 
-    def submission(self) -> Submission:
-        return Submission(self._owner)
-
-    def send(self, submission: Submission) -> AsyncGenerator[list[SubmittedJob], None]:
-        return submission.send(self._outbox, self._reader, self.secrets, self._uploader)
+    async def submit(
+        self, jobs: Iterable[JobLike] | Submission
+    ) -> AsyncGenerator[list[SubmittedJob], None]:
+        """Checks all the jobs. They are sent as the result is consumed."""
+        if not isinstance(jobs, Submission):
+            jobs = await Submission(self._owner).prepare_async(jobs)
+        return jobs.send(self._outbox, self._reader, self.secrets, self._uploader)
 
     @staticmethod
     def single(job: JobLike) -> JobSpec:
@@ -102,13 +79,32 @@ class Sender:
                 await asyncio.sleep(0)
         return await self._previewer.render(specs)
 
-    async def retries_of(self, ids: Sequence[str]) -> tuple[Submission, Sequence[JobLike]]:
-        """The jobs that retry these, and the submission that knows what each waits for."""
+    async def retries_of(self, ids: Sequence[str]) -> Submission:
+        """A prepared submission of the jobs that retry these."""
         specs, after_ids = await Retries(self._connection, self._reader, self._owner).of(ids)
-        return Submission(self._owner, links=Dependencies(after_ids)), specs
+        submission = Submission(self._owner, dependencies=Dependencies(after_ids))
+        return await submission.prepare_async(specs)
 
-    async def change(self, function: Function, ids: Sequence[str], **more: int) -> None:
-        await self.operator.send_urgent(function, [{"ids": page, **more} for page in _pages(ids)])
+    async def change_jobs(self, function: Function, ids: Sequence[str], **more: int) -> None:
+        await self._send_urgent(function, [{"ids": page, **more} for page in _pages(ids)])
+
+    async def change_context(self, function: Function, name: str, **more: bool) -> None:
+        require_context(name, await read_contexts(self._connection))
+        if not await self._send_urgent(function, [{"context": name, **more}]):
+            raise Unreachable(
+                "No worker answered. The request waits, and the first to start obeys it."
+            )
+
+    async def _send_urgent(self, function: Function, bodies: Sequence[Mapping[str, Any]]) -> bool:
+        """False if the commands still wait for a worker. A refusal is raised."""
+        reply_ids = [await self._outbox.send(function, body) for body in bodies]
+        contexts = await read_contexts(self._connection)
+        if not any(context.lease or context.trouble for context in contexts.values()):
+            return False
+        for reply_id in reply_ids:
+            if await self._outbox.reply(reply_id, self._timeout) is None:
+                return False
+        return True
 
 
 def _expanded(jobs: Iterable[JobLike]) -> list[JobSpec]:

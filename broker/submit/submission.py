@@ -1,8 +1,9 @@
 """Sending many jobs: all are checked before the first is sent, and memory stays bounded."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import orjson
 
@@ -36,12 +37,12 @@ class _Sealable(NamedTuple):
 
 class Submission:
     def __init__(
-        self, owner: str, *, to_run: bool = True, links: Dependencies | None = None
+        self, owner: str, *, to_run: bool = True, dependencies: Dependencies | None = None
     ) -> None:
         self._owner = owner
         self._to_run = to_run
         self._spool = Spool()
-        self._dependencies = links or Dependencies()
+        self._dependencies = dependencies or Dependencies()
         # By command. Never in the spool, which may move to disk.
         self._sealable: dict[str, _Sealable] = {}
         self._repeated: set[str] = set()
@@ -49,8 +50,19 @@ class Submission:
         self._uploads: dict[str, list[Upload]] = {}
         self._upload_contexts: set[frozenset[str]] = set()
 
-    def prepare(self, jobs: Iterable[JobLike]) -> Iterator[None]:
-        """Validates and packs. It yields now and then, so that an event loop can breathe."""
+    def prepare(self, jobs: Iterable[JobLike]) -> Self:
+        """Validates the jobs, archives their local files and builds the commands."""
+        for _ in self._prepare_in_steps(jobs):
+            pass
+        return self
+
+    async def prepare_async(self, jobs: Iterable[JobLike]) -> Self:
+        """As `prepare`, but other tasks get to run meanwhile."""
+        for _ in self._prepare_in_steps(jobs):
+            await asyncio.sleep(0)
+        return self
+
+    def _prepare_in_steps(self, jobs: Iterable[JobLike]) -> Iterator[None]:
         try:
             with closing(DuplicateKeys()) as register:
                 for batch in self._batches(jobs):
@@ -192,10 +204,7 @@ class Submission:
 
 def check_submission(jobs: Iterable[JobLike]) -> None:
     """Raises what submitting would, as far as can be told without Redis."""
-    submission = Submission("", to_run=False)
-    for _ in submission.prepare(jobs):
-        pass
-    submission.discard()
+    Submission("", to_run=False).prepare(jobs).discard()
 
 
 def _refuse_conflicts(packed: Packed, letters: str, has_files: bool = False) -> None:
