@@ -14,7 +14,7 @@ from pathlib import Path
 from broker.jobfiles.dialect import translate
 from broker.jobfiles.formats import raw_jobs_in
 from broker.jobfiles.raw_jobs import RawJob
-from broker.jobfiles.validate import judge
+from broker.jobfiles.validate import validate_job
 from broker.model.job import JobSpec
 from broker.model.mounts import Bucket
 from broker.model.problems import SECRET_FIELDS, ParseError
@@ -35,24 +35,24 @@ def outcome_of(path: Path) -> Outcome:
                 outcome.errors.append(str(found))
                 continue
             translated = translate(found)
-            judged = [*translated.flaws, *judge(_filled(translated.draft))]
+            raw = [*translated.errors, *validate_job(_filled(translated.raw_job))]
             outcome.ignored += translated.ignored
-            outcome.jobs += [each for each in judged if isinstance(each, JobSpec)]
-            outcome.errors += [str(each) for each in judged if isinstance(each, ParseError)]
-    except ParseError as flaw:
-        outcome.errors.append(str(flaw))
+            outcome.jobs += [each for each in raw if isinstance(each, JobSpec)]
+            outcome.errors += [str(each) for each in raw if isinstance(each, ParseError)]
+    except ParseError as error:
+        outcome.errors.append(str(error))
     return outcome
 
 
-def _filled(draft: RawJob) -> RawJob:
-    if not isinstance(draft.fields, dict):
-        return draft
+def _filled(raw_job: RawJob) -> RawJob:
+    if not isinstance(raw_job.fields, dict):
+        return raw_job
     filled = {
         name: {key: "given" if value is None else value for key, value in variables.items()}
         for name in ("envs", *SECRET_FIELDS)
-        if isinstance(variables := draft.fields.get(name), dict)
+        if isinstance(variables := raw_job.fields.get(name), dict)
     }
-    return replace(draft, fields=draft.fields | filled)
+    return replace(raw_job, fields=raw_job.fields | filled)
 
 
 def agrees(outcome: Outcome, row: Mapping[str, str]) -> bool:

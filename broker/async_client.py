@@ -1,4 +1,4 @@
-"""The client. `Client` is this, run on a thread of its own."""
+"""The asyncio client. The blocking `Client` runs one of these on a thread of its own."""
 
 from __future__ import annotations
 
@@ -294,7 +294,7 @@ class AsyncClient:
 
     async def secrets(self, *, all_users: bool = False) -> list[Secret]:
         """The secrets that contexts hold, without their values. No worker is needed."""
-        return await self._sender.secrets.held_by(None if all_users else self.owner)
+        return await self._sender.secrets.stored(None if all_users else self.owner)
 
     async def delete_secret(self, name: str) -> list[SecretDelivery]:
         """Removes the owner's secret from every context."""

@@ -8,7 +8,10 @@ _T = TypeVar("_T")
 
 
 class Paged(AsyncIterator[_T], Generic[_T]):
-    """The blocking client takes whole `pages`, since each crossing between threads is slow."""
+    """An async iterator over the items of pages.
+
+    The blocking client takes whole `pages`, since each call between threads is slow.
+    """
 
     def __init__(self, pages: AsyncGenerator[Sequence[_T], None]) -> None:
         self.pages = pages

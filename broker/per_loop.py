@@ -1,4 +1,4 @@
-"""Keeping apart what each event loop uses, so that one client can serve several loops."""
+"""A value for each event loop, so that one client can serve several loops."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable

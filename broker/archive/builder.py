@@ -1,6 +1,6 @@
-"""Putting uploads in the place of a submission's local paths. Each path is read once.
+"""Replaces the local paths in a submission's jobs with uploads. Each path is read once.
 
-The work is done in generators, which yield now and then so that an event loop can breathe.
+The work is done in generators, which yield now and then so that other tasks can run.
 """
 
 import hashlib
@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any, NamedTuple
 
-from broker.archive.ignoring import Ignores
+from broker.archive.ignoring import IgnoreRules
 from broker.archive.listing import Member, check_limits, members_of
 from broker.archive.tar import parts_of
 from broker.errors import InvalidInput
@@ -37,8 +37,8 @@ _LISTED_AT_ONCE = 200
 _log = logging.getLogger("broker")
 
 
-class Unpackable(InvalidInput):
-    """Every other job of the sweep would meet the same."""
+class UploadError(InvalidInput):
+    """A path cannot be uploaded. Every other job of the sweep would get the same error."""
 
 
 class _Archive(NamedTuple):
@@ -47,8 +47,11 @@ class _Archive(NamedTuple):
     """Where each compressed part starts in the spool, and where the last one ends."""
 
 
-class Packer:
-    """In a `dry_run`, a path may be absent: the file is often checked before it is built."""
+class UploadBuilder:
+    """Archives local paths, and keeps the archives until they are sent.
+
+    In a `dry_run`, a path may be absent: a job file is often checked before its files are built.
+    """
 
     def __init__(self, owner: str, *, dry_run: bool = False) -> None:
         self._owner = owner
@@ -63,7 +66,7 @@ class Packer:
         self._spool.close()
 
     def key(self, upload: Upload) -> bytes | None:
-        """None if it was not packed here, as with a job that is being retried."""
+        """None if it was not built here, as with a job that is being retried."""
         archive = self._archives.get(upload.upload)
         return archive.key if archive else None
 
@@ -72,7 +75,7 @@ class Packer:
         self._spool.seek(offsets[number])
         return encrypt_part(self._spool.read(offsets[number + 1] - offsets[number]), number, key)
 
-    def packed(self, spec: JobSpec) -> Generator[None, None, JobSpec]:
+    def with_uploads(self, spec: JobSpec) -> Generator[None, None, JobSpec]:
         if spec.workdir is None and not spec.file_mounts:
             return spec
         # Most jobs are like the one before.
@@ -108,15 +111,15 @@ class Packer:
             self._by_path[source] = Upload(upload=id_of("", os.fsencode(path)), parts=1)
         if source not in self._by_path:
             try:
-                self._by_path[source] = yield from self._pack(*source)
+                self._by_path[source] = yield from self._archive(*source)
             except InvalidInput as error:
-                raise Unpackable(f"{field}: {error}") from None
+                raise UploadError(f"{field}: {error}") from None
             except OSError as error:
                 cause = f"cannot read {str(error.filename or path)!r}: {error.strerror}"
-                raise Unpackable(f"{field}: {cause}") from None
+                raise UploadError(f"{field}: {cause}") from None
         return self._by_path[source]
 
-    def _pack(self, path: Path, is_workdir: bool) -> Generator[None, None, Upload]:
+    def _archive(self, path: Path, is_workdir: bool) -> Generator[None, None, Upload]:
         members = yield from self._members(path, is_workdir)
         check_limits(members)
         content, offsets = hashlib.sha256(), [self._spool.seek(0, os.SEEK_END)]
@@ -140,7 +143,9 @@ class Packer:
         if not stat.S_ISDIR(status.st_mode):
             raise InvalidInput(f"{str(path)!r} is not a {'' if is_workdir else 'file or '}folder")
         # What a repository ignores is often the very data that file_mounts is there to bring.
-        found = members_of(path, Ignores.above(path) if is_workdir else Ignores(), self._warn)
+        found = members_of(
+            path, IgnoreRules.above(path) if is_workdir else IgnoreRules(), self._warn
+        )
         members: list[Member] = []
         while len(members) <= MAX_UPLOAD_FILES and (more := list(islice(found, _LISTED_AT_ONCE))):
             members += more

@@ -1,4 +1,4 @@
-"""What .gitignore and .skyignore leave out. It follows git's rules."""
+"""The rules of .gitignore and .skyignore files, which say what an upload leaves out."""
 
 import re
 from collections.abc import Callable
@@ -18,9 +18,9 @@ _END = "/\0"
 @dataclass(frozen=True, slots=True)
 class _Rule:
     match: Callable[[str], object]
-    leaves_out: bool
+    excludes: bool
     folder: str
-    """That of its file, with a slash at its end."""
+    """The folder of its ignore file, with a slash at the end."""
     anchored: bool
     folders_only: bool
 
@@ -31,7 +31,7 @@ class _Rule:
 
 
 @dataclass(frozen=True)
-class Ignores:
+class IgnoreRules:
     """The rules in force in one folder, the strongest first. Paths are absolute."""
 
     sky: tuple[_Rule, ...] = ()
@@ -39,30 +39,30 @@ class Ignores:
 
     @classmethod
     def above(cls, folder: Path) -> Self:
-        """Those of the repository around the folder, unless they leave out the folder itself."""
-        line = [folder, *folder.parents]
-        top = next((n for n, each in enumerate(line) if (each / ".git").exists()), None)
+        """The rules of the repository around the folder, unless they exclude the folder itself."""
+        ancestors = [folder, *folder.parents]
+        top = next((n for n, each in enumerate(ancestors) if (each / ".git").exists()), None)
         if top is None:
             return cls()
-        ignores = cls((), _rules_in(line[top], ".git/info/exclude"))
+        rules = cls((), _rules_in(ancestors[top], ".git/info/exclude"))
         for depth in range(top, 0, -1):
-            ignores = cls((), _rules_in(line[depth], ".gitignore") + ignores.git)
-            if ignores.leave_out(line[depth - 1], is_folder=True):
+            rules = cls((), _rules_in(ancestors[depth], ".gitignore") + rules.git)
+            if rules.excludes(ancestors[depth - 1], is_folder=True):
                 return cls()
-        return ignores
+        return rules
 
-    def within(self, folder: Path) -> "Ignores":
+    def within(self, folder: Path) -> "IgnoreRules":
         sky, git = _rules_in(folder, ".skyignore"), _rules_in(folder, ".gitignore")
-        return Ignores(sky + self.sky, git + self.git)
+        return IgnoreRules(sky + self.sky, git + self.git)
 
-    def leave_out(self, path: Path, *, is_folder: bool) -> bool:
+    def excludes(self, path: Path, *, is_folder: bool) -> bool:
         # pathspec's ** stops at a line feed. No pattern can hold either kind of line break.
         text = path.as_posix().replace("\n", "\r")
         name = text.rpartition("/")[2]
         # A repository's own files change when nothing else does, and so would the upload.
         for rule in self.sky if name == ".git" else self.sky + self.git:
             if rule.matches(text, name, is_folder):
-                return rule.leaves_out
+                return rule.excludes
         return name == ".git"
 
 

@@ -1,4 +1,4 @@
-"""What goes into an upload. Nothing is read but ignore files, so too much is refused quickly."""
+"""Lists the files of an upload. Only ignore files are read, so too much is refused quickly."""
 
 import heapq
 import os
@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from broker.archive.ignoring import Ignores
+from broker.archive.ignoring import IgnoreRules
 from broker.errors import InvalidInput
 from broker.model.uploads import MAX_UPLOAD_BYTES, MAX_UPLOAD_FILES
 
-_SHOWN = 5
+_MAX_SHOWN = 5
 _ADVICE = "List what the job does not need in .skyignore, and keep data in a bucket or a volume"
 
 
 class Member(NamedTuple):
-    """`name` is its path in the archive, and `mode` is as stat gives it."""
+    """One entry of an archive. `name` is its path there, and `mode` is as stat gives it."""
 
     name: str
     path: Path
@@ -26,21 +26,21 @@ class Member(NamedTuple):
     link: str = ""
 
 
-def members_of(root: Path, ignores: Ignores, warn: Callable[[str], None]) -> Iterator[Member]:
+def members_of(root: Path, rules: IgnoreRules, warn: Callable[[str], None]) -> Iterator[Member]:
     """Each folder before what is in it, in an order that depends on names alone."""
-    pending = [("", root, ignores)]
+    pending = [("", root, rules)]
     while pending:
-        prefix, folder, ignores = pending.pop()
-        ignores = ignores.within(folder)
+        prefix, folder, rules = pending.pop()
+        rules = rules.within(folder)
         with os.scandir(folder) as found:
             entries = sorted(found, key=lambda entry: os.fsencode(entry.name))
         for entry in entries:
             name, path = prefix + entry.name, folder / entry.name
-            if ignores.leave_out(path, is_folder=entry.is_dir(follow_symlinks=False)):
+            if rules.excludes(path, is_folder=entry.is_dir(follow_symlinks=False)):
                 continue
             status = entry.stat(follow_symlinks=False)
             if stat.S_ISDIR(status.st_mode):
-                pending.append((f"{name}/", path, ignores))
+                pending.append((f"{name}/", path, rules))
                 yield Member(name, path, status.st_mode)
             elif stat.S_ISREG(status.st_mode):
                 yield Member(name, path, status.st_mode, status.st_size)
@@ -57,7 +57,7 @@ def check_limits(members: list[Member]) -> None:
     cut = len(members) > MAX_UPLOAD_FILES
     size = sum(each.size for each in members)
     if size > MAX_UPLOAD_BYTES:
-        largest = heapq.nlargest(_SHOWN, members, key=lambda each: each.size)
+        largest = heapq.nlargest(_MAX_SHOWN, members, key=lambda each: each.size)
         listed = ", ".join(f"{each.name!r} ({each.size:,} bytes)" for each in largest if each.size)
         raise InvalidInput(
             f"holds {'over ' * cut}{size:,} bytes, and the limit is {MAX_UPLOAD_BYTES:,}. "
@@ -65,7 +65,9 @@ def check_limits(members: list[Member]) -> None:
         )
     if cut:
         counts = Counter(each.name.split("/")[0] if "/" in each.name else "." for each in members)
-        listed = ", ".join(f"{name!r} ({count:,})" for name, count in counts.most_common(_SHOWN))
+        listed = ", ".join(
+            f"{name!r} ({count:,})" for name, count in counts.most_common(_MAX_SHOWN)
+        )
         raise InvalidInput(
             f"holds more than the limit of {MAX_UPLOAD_FILES:,} files and folders. "
             f"The fullest folders so far: {listed}. {_ADVICE}"

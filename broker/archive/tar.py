@@ -13,14 +13,14 @@ _TIME = 946_684_800
 
 
 def parts_of(members: Iterable[Member]) -> Iterator[bytes]:
-    held = bytearray()
+    buffer = bytearray()
     for piece in _pieces(members):
-        held += piece
-        while len(held) >= PART_BYTES:
-            yield bytes(held[:PART_BYTES])
-            del held[:PART_BYTES]
-    if held:
-        yield bytes(held)
+        buffer += piece
+        while len(buffer) >= PART_BYTES:
+            yield bytes(buffer[:PART_BYTES])
+            del buffer[:PART_BYTES]
+    if buffer:
+        yield bytes(buffer)
 
 
 def _pieces(members: Iterable[Member]) -> Iterator[bytes]:

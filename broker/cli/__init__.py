@@ -15,7 +15,7 @@ from broker.cli.keygen import keygen
 from broker.cli.logs import logs
 from broker.cli.options import redis_url_option
 from broker.cli.render import render
-from broker.cli.root import Root
+from broker.cli.root import RootGroup
 from broker.cli.secrets import secret
 from broker.cli.ssh import ssh
 from broker.cli.submit import submit
@@ -25,7 +25,7 @@ __all__ = ["main"]
 
 
 @click.group(
-    cls=Root,
+    cls=RootGroup,
     sections={
         "Submitting": [submit, fit, render],
         "Following jobs": [jobs, status, logs, wait, events],

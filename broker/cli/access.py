@@ -59,7 +59,7 @@ def exec_(
         async with session.start(
             dialer, job_id, command=command, rank=rank, stdin=reads, terminal=size
         ) as running:
-            with streams.terminal_lent(running) if tty and reads else nullcontext():
+            with streams.raw_terminal(running) if tty and reads else nullcontext():
                 return await streams.attach(running, stdin=reads)
 
     click.get_current_context().exit(streams.run_with_dialer(redis_url, run))
@@ -136,7 +136,7 @@ def port_forward(
 
     async def run(dialer: "Dialer") -> None:
         async with AsyncClient(redis_url) as client, AsyncExitStack() as listening:
-            job = await dialer.admitted(job_id, rank)
+            job = await dialer.check_access(job_id, rank)
             for local, far in ports:
                 forward = forwarding(
                     dialer,

@@ -6,7 +6,7 @@ import click
 
 from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import counted, say
-from broker.cli.selecting import Selection, ids_argument, require_one_way, selectors
+from broker.cli.selecting import JobFilter, filter_options, ids_argument, require_ids_or_filter
 from broker.cli.views import show_jobs
 from broker.errors import Refused, Unreachable
 
@@ -17,11 +17,11 @@ _UNSUCCESSFUL = ("failed", "cancelled", "rejected")
 
 @click.command()
 @ids_argument
-@selectors(default_owner="your own")
+@filter_options(default_owner="your own")
 @json_option
 @redis_url_option
 def cancel(
-    job_ids: Sequence[str], selection: Selection, as_json: bool, redis_url: str | None
+    job_ids: Sequence[str], job_filter: JobFilter, as_json: bool, redis_url: str | None
 ) -> None:
     """Cancel jobs, and print them as they then stand.
 
@@ -32,24 +32,24 @@ def cancel(
       broker cancel 3f9c a41b
       broker cancel --group lr-sweep --state queued
     """
-    require_one_way(job_ids, selection)
+    require_ids_or_filter(job_ids, job_filter)
     client = connect(redis_url)
-    selection = selection.or_else(client.owner, _WAITING + _PLACED)
-    asked = client.cancel_many(job_ids or selection.ids(client))
+    job_filter = job_filter.with_defaults(client.owner, _WAITING + _PLACED)
+    asked = client.cancel_many(job_ids or job_filter.ids(client))
     show_jobs((job.model_dump() for job in asked), as_json)
     if not asked:
-        _say_none_match(selection, "cancel")
+        _say_none_match(job_filter, "cancel")
     elif pending := sum(not job.ended for job in asked):
         say(f"Asked to cancel {counted(pending, 'job')}. `broker wait` shows when that is done.")
 
 
 @click.command()
 @ids_argument
-@selectors(default_owner="your own")
+@filter_options(default_owner="your own")
 @json_option
 @redis_url_option
 def retry(
-    job_ids: Sequence[str], selection: Selection, as_json: bool, redis_url: str | None
+    job_ids: Sequence[str], job_filter: JobFilter, as_json: bool, redis_url: str | None
 ) -> None:
     """Make new jobs from ended ones, and print the new jobs.
 
@@ -61,14 +61,14 @@ def retry(
       broker retry 3f9c
       broker retry --group lr-sweep
     """
-    require_one_way(job_ids, selection)
+    require_ids_or_filter(job_ids, job_filter)
     client = connect(redis_url)
-    selection = selection.or_else(client.owner, _UNSUCCESSFUL)
-    retries = client.retry_many(job_ids or selection.ids(client))
+    job_filter = job_filter.with_defaults(client.owner, _UNSUCCESSFUL)
+    retries = client.retry_many(job_ids or job_filter.ids(client))
     show_jobs((job.model_dump() for job in retries), as_json)
     new = sum(job.new for job in retries)
     if not retries:
-        _say_none_match(selection, "retry")
+        _say_none_match(job_filter, "retry")
     elif new == len(retries):
         say(f"Retried {counted(new, 'job')}.")
     else:
@@ -87,13 +87,13 @@ def retry(
     metavar="N",
     help="Among the owner's jobs, higher starts first.",
 )
-@selectors(default_owner="your own")
+@filter_options(default_owner="your own")
 @json_option
 @redis_url_option
 def reprioritize(
     job_ids: Sequence[str],
     priority: int,
-    selection: Selection,
+    job_filter: JobFilter,
     as_json: bool,
     redis_url: str | None,
 ) -> None:
@@ -104,14 +104,14 @@ def reprioritize(
       broker reprioritize --priority 10 3f9c
       broker reprioritize --priority -5 --group lr-sweep
     """
-    require_one_way(job_ids, selection)
+    require_ids_or_filter(job_ids, job_filter)
     client = connect(redis_url)
-    selection = selection.or_else(client.owner, _WAITING)
-    jobs = client.reprioritize_many(job_ids or selection.ids(client), priority)
+    job_filter = job_filter.with_defaults(client.owner, _WAITING)
+    jobs = client.reprioritize_many(job_ids or job_filter.ids(client), priority)
     show_jobs((job.model_dump() for job in jobs), as_json)
     waiting = [job for job in jobs if job.state in _WAITING]
     if not jobs:
-        _say_none_match(selection, "reprioritize")
+        _say_none_match(job_filter, "reprioritize")
     elif pending := sum(job.priority != priority for job in waiting):
         say(f"The change to {counted(pending, 'job')} takes effect once a worker is up.")
     elif not any(job.priority == priority for job in jobs):
@@ -120,11 +120,11 @@ def reprioritize(
 
 @click.command()
 @ids_argument
-@selectors(default_owner="your own")
+@filter_options(default_owner="your own")
 @json_option
 @redis_url_option
 def requeue(
-    job_ids: Sequence[str], selection: Selection, as_json: bool, redis_url: str | None
+    job_ids: Sequence[str], job_filter: JobFilter, as_json: bool, redis_url: str | None
 ) -> None:
     """Give up on stale jobs' attempts, and queue the jobs again.
 
@@ -136,10 +136,10 @@ def requeue(
       broker requeue 3f9c
       broker requeue --context east --owner ada
     """
-    require_one_way(job_ids, selection)
+    require_ids_or_filter(job_ids, job_filter)
     client = connect(redis_url)
-    selection = selection.or_else(client.owner, _PLACED)
-    chosen = [client.status(each) for each in job_ids] or selection.jobs(client)
+    job_filter = job_filter.with_defaults(client.owner, _PLACED)
+    chosen = [client.status(each) for each in job_ids] or job_filter.jobs(client)
     stale = [job.id for job in chosen if job.stale]
     if job_ids and not stale:
         raise Refused("Only a stale job can be queued again, and none of these is stale.")
@@ -150,8 +150,8 @@ def requeue(
     if jobs:
         say(f"Queued {counted(len(jobs), 'stale job')} again.")
     else:
-        _say_none_match(selection, "requeue")
+        _say_none_match(job_filter, "requeue")
 
 
-def _say_none_match(selection: Selection, verb: str) -> None:
-    say(f"No jobs of {selection.owner} match, so there is nothing to {verb}.")
+def _say_none_match(job_filter: JobFilter, verb: str) -> None:
+    say(f"No jobs of {job_filter.owner} match, so there is nothing to {verb}.")

@@ -7,8 +7,8 @@ from click.shell_completion import CompletionItem, get_completion_class
 
 from broker.errors import BrokerError
 
-_NEWEST = 200
-_PATIENCE_SECONDS = 1.0
+_MAX_OFFERED = 200
+_TIMEOUT_SECONDS = 1.0
 
 
 @click.command()
@@ -35,12 +35,12 @@ def complete_states(_: click.Context, __: click.Parameter, start: str) -> list[s
 
 
 def complete_ids(ctx: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:
-    """Among one's own newest jobs. Trouble offers nothing, rather than spoil the prompt."""
+    """The ids of one's own newest jobs. An error offers none, rather than spoil the prompt."""
     from broker.client import Client
 
     try:
-        with Client(ctx.params.get("redis_url"), timeout=_PATIENCE_SECONDS) as client:
-            newest = list(islice(client.jobs(owner=client.owner, newest_first=True), _NEWEST))
+        with Client(ctx.params.get("redis_url"), timeout=_TIMEOUT_SECONDS) as client:
+            newest = list(islice(client.jobs(owner=client.owner, newest_first=True), _MAX_OFFERED))
     except BrokerError:
         return []
     return [CompletionItem(job.id, help=job.state) for job in newest if job.id.startswith(start)]

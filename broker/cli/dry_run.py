@@ -17,12 +17,12 @@ _FLOW = json.JSONEncoder(ensure_ascii=False)
 
 def show_specs(specs: Iterable[JobSpec], as_json: bool) -> None:
     """Prints nothing unless all are valid, since the output may be piped into `submit`."""
-    speller = _Speller(as_json)
+    formatter = _SpecFormatter(as_json)
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
 
         def spooled() -> Iterator[JobSpec]:
             for spec in specs:
-                spool.write(speller.spell(spec).encode())
+                spool.write(formatter.format(spec).encode())
                 yield spec
 
         check_submission(spooled())
@@ -30,18 +30,18 @@ def show_specs(specs: Iterable[JobSpec], as_json: bool) -> None:
         copyfileobj(spool, sys.stdout.buffer)
 
 
-class _Speller:
-    """Writing YAML is slow, so what the jobs of a sweep share is spelt once."""
+class _SpecFormatter:
+    """Formats specs for printing. YAML is slow, so what a sweep shares is formatted once."""
 
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
-        self._likeness: object = None
+        self._common: object = None
         self._fields: dict[str, object] = {}
         self._yaml = ""
 
-    def spell(self, spec: JobSpec) -> str:
-        if (likeness := vars(spec) | {"params": None}) != self._likeness:
-            self._likeness, self._fields = likeness, spec.as_dict()
+    def format(self, spec: JobSpec) -> str:
+        if (common := vars(spec) | {"params": None}) != self._common:
+            self._common, self._fields = common, spec.as_dict()
             self._fields.pop("params", None)
             self._yaml = "" if self._as_json else as_yaml_item(self._fields)
         job = self._fields | {"params": spec.params} if spec.params else self._fields

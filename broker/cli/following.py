@@ -1,4 +1,4 @@
-"""Waiting for jobs, for `wait` and `submit --wait`."""
+"""Waits for jobs to end, for `wait` and `submit --wait`."""
 
 import sys
 from collections.abc import Iterable
@@ -9,17 +9,17 @@ import orjson
 
 from broker.cli.logs import showing_log
 from broker.cli.output import say
-from broker.cli.progress import Tally, showing
+from broker.cli.progress import StateCounts, showing
 from broker.cli.views import show_jobs
 from broker.client import Client
 from broker.model.records import Job
 
 
-class Followed:
-    """The latest that is known of each job, in the order in which they were first seen."""
+class JobWaiter:
+    """Follows jobs to their end, and keeps the latest of each in the order of first sight."""
 
     def __init__(self) -> None:
-        self._tally = Tally()
+        self._states = StateCounts()
         # As JSON, which takes a fraction of a model's memory.
         self._jobs: dict[str, str] = {}
 
@@ -27,8 +27,8 @@ class Followed:
     def ids(self) -> list[str]:
         return list(self._jobs)
 
-    def note(self, job: Job) -> None:
-        self._tally.note(job.id, job.state)
+    def record(self, job: Job) -> None:
+        self._states.record(job.id, job.state)
         self._jobs[job.id] = job.model_dump_json()
 
     def follow(
@@ -47,13 +47,13 @@ class Followed:
         if log := log and len(self._jobs) == 1:
             streaming = showing_log(client, self.ids[0], sys.stderr if as_json else sys.stdout)
         try:
-            with showing(self._tally.__str__, plain=as_json or log), streaming:
+            with showing(self._states.__str__, plain=as_json or log), streaming:
                 looked = False
                 for job in client.watch(ids, timeout):
                     if not (looked or job.ended):
                         looked = True
                         _warn_if_unserved(client)
-                    self.note(job)
+                    self.record(job)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(
                 "The jobs go on: `broker wait` follows them, `broker cancel` stops them."
@@ -61,7 +61,7 @@ class Followed:
             raise
         finally:
             show_jobs(map(orjson.loads, self._jobs.values()), as_json)
-        if self._tally.counts["succeeded"] < len(self._jobs):
+        if self._states.counts["succeeded"] < len(self._jobs):
             click.get_current_context().exit(1)
 
 

@@ -1,4 +1,4 @@
-"""The arguments that say which jobs are meant, for `submit` and `fit`."""
+"""The files and options that describe jobs, for `submit`, `fit` and `render`."""
 
 import os
 from collections.abc import Iterator
@@ -28,6 +28,8 @@ _FIELDS = {
 
 @dataclass(frozen=True)
 class JobInput:
+    """The values of those arguments."""
+
     files: tuple[str, ...]
     command: list[str]
     rows: str | None
@@ -47,8 +49,8 @@ class JobInput:
             overrides.set_env_file(path)
         for assignment in self.env:
             overrides.set_env(assignment, os.environ)
-        for place, assignment in enumerate(self.secret, 1):
-            overrides.set_secret(place, assignment, os.environ)
+        for number, assignment in enumerate(self.secret, 1):
+            overrides.set_secret(number, assignment, os.environ)
         return read_jobs(
             self.files,
             overrides,
@@ -60,7 +62,7 @@ class JobInput:
 
 
 class JobCommand(click.Command):
-    """Its function gets all these arguments as one, `jobs: JobInput`."""
+    """A command that takes jobs. Its function gets all those arguments as one, `jobs: JobInput`."""
 
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)

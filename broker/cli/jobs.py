@@ -9,21 +9,31 @@ import click
 
 from broker.cli.options import connect, json_option, redis_url_option, timeout_option
 from broker.cli.output import json_line, say
-from broker.cli.selecting import Selection, id_argument, ids_argument, require_one_way, selectors
+from broker.cli.selecting import (
+    JobFilter,
+    filter_options,
+    id_argument,
+    ids_argument,
+    require_ids_or_filter,
+)
 from broker.cli.views import TABLE_ROWS, show_details, show_jobs
 from broker.errors import NotFound
 
 
 @click.command()
 @ids_argument
-@selectors(default_owner="everyone's")
+@filter_options(default_owner="everyone's")
 @click.option(
     "--csv", "as_csv", is_flag=True, help="Print CSV, with params and results as columns."
 )
 @json_option
 @redis_url_option
 def jobs(
-    job_ids: Sequence[str], selection: Selection, as_csv: bool, as_json: bool, redis_url: str | None
+    job_ids: Sequence[str],
+    job_filter: JobFilter,
+    as_csv: bool,
+    as_json: bool,
+    redis_url: str | None,
 ) -> None:
     """List jobs, oldest first, or those with these ids.
 
@@ -40,11 +50,11 @@ def jobs(
     if job_ids:
         from broker.model.records import Job
 
-        require_one_way(job_ids, selection)
+        require_ids_or_filter(job_ids, job_filter)
         named = job_ids[::-1] if newest_first else job_ids
         rows = (client.status(each).model_dump(include=set(Job.model_fields)) for each in named)
     else:
-        rows = (job.model_dump() for job in selection.jobs(client, newest_first=newest_first))
+        rows = (job.model_dump() for job in job_filter.jobs(client, newest_first=newest_first))
     if as_csv:
         from broker.cli.export import write_csv
 
@@ -57,7 +67,7 @@ def jobs(
         newest = list(islice(rows, TABLE_ROWS))
         show_jobs(reversed(newest), as_json)
         if not newest:
-            say("No jobs match." if selection else "There are no jobs.")
+            say("No jobs match." if job_filter else "There are no jobs.")
         elif next(rows, None):
             say(f"These are the newest {TABLE_ROWS}. --json prints all.")
 
@@ -86,13 +96,13 @@ def status(job_id: str, as_json: bool, redis_url: str | None) -> None:
 
 @click.command()
 @ids_argument
-@selectors(default_owner="everyone's")
+@filter_options(default_owner="everyone's")
 @timeout_option
 @json_option
 @redis_url_option
 def wait(
     job_ids: Sequence[str],
-    selection: Selection,
+    job_filter: JobFilter,
     timeout: float | None,
     as_json: bool,
     redis_url: str | None,
@@ -106,12 +116,12 @@ def wait(
       broker wait 3f9c a41b
       broker wait --group lr-sweep --timeout 10m --json
     """
-    from broker.cli.following import Followed
+    from broker.cli.following import JobWaiter
 
-    require_one_way(job_ids, selection)
+    require_ids_or_filter(job_ids, job_filter)
     client = connect(redis_url)
-    ids = job_ids or selection.ids(client)
+    ids = job_ids or job_filter.ids(client)
     if not ids:
         # A misspelt group must not pass for a sweep that succeeded.
         raise NotFound("No jobs match.")
-    Followed().follow(client, ids, timeout, as_json)
+    JobWaiter().follow(client, ids, timeout, as_json)

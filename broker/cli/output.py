@@ -1,4 +1,4 @@
-"""Everything that is printed passes through here, so that users' text stays text."""
+"""Prints messages, tables and JSON. Control codes in users' text are escaped here."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""How many jobs are sent, or in each state, kept up to date on stderr."""
+"""Shows on stderr how many jobs have been sent, or are in each state."""
 
 import sys
 import threading
@@ -13,7 +13,9 @@ _PLAIN_INTERVAL = 1.0
 _T = TypeVar("_T")
 
 
-class Sending:
+class SendProgress:
+    """How many jobs of a submission have been checked and sent."""
+
     def __init__(self) -> None:
         self.checked = 0
         self.sent = 0
@@ -29,12 +31,14 @@ class Sending:
         return f"{self.checked:,} checked" if self.checked else ""
 
 
-class Tally:
+class StateCounts:
+    """How many of the followed jobs are in each state."""
+
     def __init__(self) -> None:
         self.states: dict[str, str] = {}
         self.counts: dict[str, int] = dict.fromkeys(STATES, 0)
 
-    def note(self, job_id: str, state: str) -> None:
+    def record(self, job_id: str, state: str) -> None:
         if before := self.states.get(job_id):
             self.counts[before] -= 1
         self.states[job_id] = state
@@ -51,7 +55,7 @@ def showing(summary: Callable[[], str], *, plain: bool) -> AbstractContextManage
     return _lines(summary) if plain or not sys.stderr.isatty() else _live(summary)
 
 
-def showing_bar(count: Sending, *, plain: bool) -> AbstractContextManager[None]:
+def showing_bar(count: SendProgress, *, plain: bool) -> AbstractContextManager[None]:
     """It leaves nothing on a terminal, and no line elsewhere if the sending is quick."""
     if plain or not sys.stderr.isatty():
         return _lines(count.__str__, at_end=False)
@@ -59,7 +63,7 @@ def showing_bar(count: Sending, *, plain: bool) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _bar(count: Sending) -> Iterator[None]:
+def _bar(count: SendProgress) -> Iterator[None]:
     from rich.console import Console
     from rich.live import Live
     from rich.progress_bar import ProgressBar

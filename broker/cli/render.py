@@ -9,7 +9,7 @@ from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import json_line, say, show
 from broker.errors import Refused, Unreachable
 
-_SILENCES = {"WorkerDown", "ContextNotReady", "UnknownContext", "RedisFull"}
+_UNAVAILABLE_REASONS = {"WorkerDown", "ContextNotReady", "UnknownContext", "RedisFull"}
 
 
 @click.command(cls=JobCommand)
@@ -40,7 +40,7 @@ def render(jobs: JobInput, as_json: bool, redis_url: str | None) -> None:
                 sys.stdout.write(as_yaml(manifest))
     rendered = {each.index for each in renderings if each.manifests}
     reasons = {each.reason for each in renderings if each.index not in rendered}
-    if reasons - _SILENCES:
+    if reasons - _UNAVAILABLE_REASONS:
         raise Refused("No context would create the pods of every job.")
     if reasons:
         raise Unreachable("No context that the job may use is ready. See `broker contexts`.")

@@ -1,4 +1,4 @@
-"""The top of the command line: listing commands, plugged-in ones too, and how a command ends."""
+"""The root of the command line: it lists commands, loads plugins and sets the exit code."""
 
 import io
 import os
@@ -22,7 +22,9 @@ BROKEN_PIPE = 141
 _PLUGINS = "Workers and plugins"
 
 
-class Root(click.Group):
+class RootGroup(click.Group):
+    """The `broker` command itself."""
+
     def __init__(self, sections: Mapping[str, Sequence[click.Command]], **settings: Any) -> None:
         commands = [command for each in sections.values() for command in each]
         super().__init__(commands=commands, **settings)

@@ -32,14 +32,14 @@ _SECRET_COLUMNS: Columns = {
 _PATH = click.Path(readable=False)
 # From click 8.2 on, the help that a group prints when it has no arguments is a usage error too.
 _NO_ARGUMENTS = getattr(click.exceptions, "NoArgsIsHelpError", click.MissingParameter)
-_QUOTE_NOTHING = (click.MissingParameter, click.BadOptionUsage, _NO_ARGUMENTS)
+_SAFE_ERRORS = (click.MissingParameter, click.BadOptionUsage, _NO_ARGUMENTS)
 
 
 @contextmanager
-def _discreetly(ctx: click.Context) -> Iterator[None]:
+def _hiding_arguments(ctx: click.Context) -> Iterator[None]:
     try:
         yield
-    except _QUOTE_NOTHING:
+    except _SAFE_ERRORS:
         raise
     except click.UsageError as error:
         if isinstance(error, click.BadParameter):
@@ -51,14 +51,14 @@ def _discreetly(ctx: click.Context) -> Iterator[None]:
         ) from None
 
 
-class _DiscreetCommand(click.Command):
+class _SecretCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _discreetly(ctx):
+        with _hiding_arguments(ctx):
             return super().parse_args(ctx, args)
 
 
-class _DiscreetGroup(_DiscreetCommand, click.Group):
-    command_class = _DiscreetCommand
+class _SecretGroup(_SecretCommand, click.Group):
+    command_class = _SecretCommand
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -70,7 +70,7 @@ class _DiscreetGroup(_DiscreetCommand, click.Group):
             raise click.UsageError(f"No such command. Choose from: {names}.", ctx) from None
 
 
-@click.group(cls=_DiscreetGroup)
+@click.group(cls=_SecretGroup)
 @redis_url_option
 def secret(redis_url: str | None) -> None:
     """Give your jobs secrets.
@@ -189,25 +189,25 @@ def _values(inline: tuple[str, ...], kind: str) -> dict[str, bytes]:
 
     is_key, signs = (is_variable, "_") if kind == "env" else (is_path, "_ - . /")
     values: dict[str, bytes] = {}
-    for place, pair in enumerate(inline, 1):
+    for number, pair in enumerate(inline, 1):
         key, equals, value = pair.partition("=")
         if not is_key(key):
             raise InvalidInput(
-                f"--inline number {place} must be KEY=VALUE or KEY, where KEY is a name made of "
+                f"--inline number {number} must be KEY=VALUE or KEY, where KEY is a name made of "
                 f"letters, digits and {signs}"
             )
         if key in values:
-            raise InvalidInput(f"--inline number {place} repeats an earlier KEY.")
-        values[key] = os.fsencode(value if equals else _ask_for(key, place))
+            raise InvalidInput(f"--inline number {number} repeats an earlier KEY.")
+        values[key] = os.fsencode(value if equals else _ask_for(key, number))
     return values
 
 
-def _ask_for(key: str, place: int) -> str:
+def _ask_for(key: str, number: int) -> str:
     if key in os.environ:
         return os.environ[key]
     if not (sys.stdin and sys.stdin.isatty()):
         raise InvalidInput(
-            f"--inline number {place} has no value: no such variable is set, and there is no "
+            f"--inline number {number} has no value: no such variable is set, and there is no "
             "terminal to ask on. Export it, or write KEY=VALUE."
         )
     return str(click.prompt(key, hide_input=True, err=True))

@@ -1,4 +1,4 @@
-"""Choosing jobs on the command line: by id, or by owner, state, group and context."""
+"""The arguments that choose jobs: by id, or by owner, state, group and context."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,9 @@ ids_argument = click.argument("job_ids", nargs=-1, metavar="[ID]...", shell_comp
 
 
 @dataclass(frozen=True)
-class Selection:
+class JobFilter:
+    """The values of --owner, --state, --group and --context. It is false if none was given."""
+
     owner: str | None
     states: Sequence[str]
     group: str | None
@@ -30,7 +32,7 @@ class Selection:
     def __bool__(self) -> bool:
         return any([self.owner, self.states, self.group, self.context])
 
-    def or_else(self, owner: str, states: Sequence[str]) -> "Selection":
+    def with_defaults(self, owner: str, states: Sequence[str]) -> "JobFilter":
         return replace(self, owner=self.owner or owner, states=self.states or states)
 
     def jobs(self, client: "Client", *, newest_first: bool = False) -> Iterator["Job"]:
@@ -46,16 +48,16 @@ class Selection:
         return [job.id for job in self.jobs(client)]
 
 
-def require_one_way(job_ids: Sequence[str], selection: Selection) -> None:
-    if bool(job_ids) == bool(selection):
+def require_ids_or_filter(job_ids: Sequence[str], job_filter: JobFilter) -> None:
+    if bool(job_ids) == bool(job_filter):
         both = ", but not both" if job_ids else ""
         raise click.UsageError(
             f"Give ids, or select jobs with --group, --state, --owner or --context{both}."
         )
 
 
-def selectors(*, default_owner: str) -> Callable[[_Command], _Command]:
-    """Adds the four options, and passes them as `selection`."""
+def filter_options(*, default_owner: str) -> Callable[[_Command], _Command]:
+    """Adds the four options, and passes them as `job_filter`."""
 
     def named(flag: str, text: str) -> Callable[[_Command], _Command]:
         return click.option(flag, metavar="NAME", callback=not_empty, help=text)
@@ -81,7 +83,7 @@ def selectors(*, default_owner: str) -> Callable[[_Command], _Command]:
             **others: Any,
         ) -> None:
             states = [word.strip().lower() for each in state for word in each.split(",")]
-            command(selection=Selection(owner, states, group, context), **others)
+            command(job_filter=JobFilter(owner, states, group, context), **others)
 
         return selecting
 

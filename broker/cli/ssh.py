@@ -62,7 +62,7 @@ def ssh(
     if proxy is not None:
         if job_id or config or rank:
             raise click.UsageError("--proxy takes no ID, --config or --rank.")
-        _be_proxy(proxy, openssh.public_key_of(openssh.identity(identity)), redis_url)
+        _run_proxy(proxy, openssh.public_key_of(openssh.identity(identity)), redis_url)
     if config and command:
         raise click.UsageError("--config takes no command.")
     if job_id is not None:
@@ -102,7 +102,7 @@ def _print_entry(host: str, user: str, key: Path, redis_url: str | None) -> None
         show(f"  {option}")
 
 
-def _be_proxy(login: str, public_key: str, redis_url: str | None) -> NoReturn:
+def _run_proxy(login: str, public_key: str, redis_url: str | None) -> NoReturn:
     import asyncio
 
     from broker.cli.streams import attach, run_with_dialer
@@ -110,13 +110,13 @@ def _be_proxy(login: str, public_key: str, redis_url: str | None) -> NoReturn:
 
     user, _, host = login.rpartition("@")
 
-    async def carry(dialer: "Dialer") -> int:
+    async def relay_connection(dialer: "Dialer") -> int:
         async with connection(dialer, host, user, public_key) as sshd:
             relay = asyncio.create_task(attach(sshd))
-            # ssh's way to dismiss its proxy. The tunnel must still be closed.
+            # ssh stops its proxy with SIGHUP. The tunnel must still be closed.
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, relay.cancel)
             with suppress(asyncio.CancelledError):
                 return await relay
         return 0
 
-    click.get_current_context().exit(run_with_dialer(redis_url, carry))
+    click.get_current_context().exit(run_with_dialer(redis_url, relay_connection))

@@ -1,4 +1,4 @@
-"""This process's own stdin, stdout and terminal, joined to something in a job."""
+"""Connects this process's stdin, stdout and terminal to a command in a job."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ from typing import TypeVar
 from broker.model.access import WindowSize
 from broker.query.jobs import JobReader
 from broker.remote.dialer import Dialer
-from broker.remote.session import Remote, Sink
+from broker.remote.session import RemoteSession, Sink
 from broker.store.address import Address, owner_of
 from broker.store.connection import DEFAULT_TIMEOUT, Connection
 from broker.submit.outbox import Outbox
@@ -38,7 +38,7 @@ def run_with_dialer(redis_url: str | None, work: Callable[[Dialer], Awaitable[_T
     return asyncio.run(run())
 
 
-async def attach(remote: Remote, *, stdin: bool = True) -> int:
+async def attach(remote: RemoteSession, *, stdin: bool = True) -> int:
     return await remote.relay(_input() if stdin else None, _output(_STDOUT), _output(_STDERR))
 
 
@@ -52,7 +52,7 @@ def window_size() -> WindowSize:
 
 
 @contextmanager
-def terminal_lent(remote: Remote) -> Iterator[None]:
+def raw_terminal(remote: RemoteSession) -> Iterator[None]:
     """Every key goes to the job, Ctrl-C included, and so does each change of size."""
     import termios
     import tty

@@ -58,12 +58,12 @@ def submit(
     plain = as_json and sys.stdout.isatty()
     sent = _send(client, jobs.read(to_run=True), plain)
     if wait:
-        from broker.cli.following import Followed
+        from broker.cli.following import JobWaiter
 
-        followed = Followed()
+        waiter = JobWaiter()
         for job in sent:
-            followed.note(job)
-        followed.follow(client, followed.ids, timeout, as_json, log=True)
+            waiter.record(job)
+        waiter.follow(client, waiter.ids, timeout, as_json, log=True)
         return
     try:
         show_jobs((job.model_dump() for job in sent), as_json)
@@ -75,9 +75,9 @@ def submit(
 
 def _send(client: "Client", specs: Iterable["JobSpec"], plain: bool) -> Iterator["SubmittedJob"]:
     """Shows how far the sending is, and says how many were sent, however it ends."""
-    from broker.cli.progress import Sending, showing_bar
+    from broker.cli.progress import SendProgress, showing_bar
 
-    count = Sending()
+    count = SendProgress()
     known, keyed = 0, False
     try:
         with showing_bar(count, plain=plain):

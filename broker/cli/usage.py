@@ -18,7 +18,7 @@ _COLUMNS: Columns = {
 }
 
 
-def _moment(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+def _timestamp(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
     from broker.model.quantities import parse_duration
@@ -48,8 +48,8 @@ def _utc(seconds: float) -> str:
 
 
 @click.command()
-@click.option("--since", metavar="WHEN", callback=_moment, help="Default: the very beginning.")
-@click.option("--until", metavar="WHEN", callback=_moment, help="Not included. Default: now.")
+@click.option("--since", metavar="WHEN", callback=_timestamp, help="Default: the very beginning.")
+@click.option("--until", metavar="WHEN", callback=_timestamp, help="Not included. Default: now.")
 @click.option("--owner", metavar="NAME", callback=not_empty, help="Default: every owner.")
 @json_option
 @redis_url_option

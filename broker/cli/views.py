@@ -1,4 +1,4 @@
-"""How jobs and events read for people."""
+"""Formats jobs and events for people."""
 
 import json
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ TABLE_ROWS = 100
 _CELL_LENGTH = 160
 
 
-def clock(seconds: float | None) -> str | None:
+def format_time(seconds: float | None) -> str | None:
     return None if seconds is None else f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
 
 
@@ -49,8 +49,8 @@ _ATTEMPT_COLUMNS: Columns = {
     "CONTEXT": itemgetter("context"),
     "NODES": lambda attempt: ",".join(attempt["nodes"]),
     "GPUS": itemgetter("accelerators"),
-    "STARTED": lambda attempt: clock(attempt["started_at"]),
-    "ENDED": lambda attempt: clock(attempt["ended_at"]),
+    "STARTED": lambda attempt: format_time(attempt["started_at"]),
+    "ENDED": lambda attempt: format_time(attempt["ended_at"]),
     "OUTCOME": itemgetter("outcome"),
     "EXIT": itemgetter("exit_code"),
     "NOTE": why,
@@ -65,7 +65,7 @@ _ENDPOINT_COLUMNS: Columns = {
     "ADDRESS": lambda endpoint: endpoint["address"] or "none yet",
 }
 _TIMELINE_COLUMNS: Columns = {
-    "TIME": lambda event: clock(event["time"]),
+    "TIME": lambda event: format_time(event["time"]),
     "EVENT": itemgetter("type"),
     "CONTEXT": lambda event: event.get("context"),
     "NOTE": why,
@@ -87,7 +87,7 @@ def show_jobs(jobs: Iterable[Row], as_json: bool) -> None:
 
 def event_line(event: Row) -> str:
     about = [event.get(key) for key in ("id", "type", "job_id", "name", "context")]
-    return "  ".join(filter(None, [clock(event["time"]), *about, why(event)]))
+    return "  ".join(filter(None, [format_time(event["time"]), *about, why(event)]))
 
 
 def show_details(job: Row) -> None:
@@ -106,8 +106,8 @@ def show_details(job: Row) -> None:
         "Result": None if job["result"] is None else json.dumps(job["result"], ensure_ascii=False),
     }
     for label, fact in facts.items():
-        for place, line in enumerate(str(fact).splitlines() if fact is not None else ()):
-            show(f"{'' if place else label + ':':<11}{line}")
+        for index, line in enumerate(str(fact).splitlines() if fact is not None else ()):
+            show(f"{'' if index else label + ':':<11}{line}")
     if job["state"] == "submitted" and not job["reason"]:
         _heading("Why it waits")
         show("  No worker has taken it yet. `broker contexts` shows whether one is up.")

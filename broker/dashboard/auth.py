@@ -1,4 +1,4 @@
-"""Who may see the dashboard."""
+"""Checks who may see the dashboard: its token, and the host name of a request."""
 
 import hashlib
 import hmac
@@ -29,14 +29,14 @@ def checked_token(token: str, host: str) -> str | None:
     return token or None
 
 
-def names_loopback(host_header: str) -> bool:
+def is_loopback_host(host_header: str) -> bool:
     """Any site can point a name of its own at 127.0.0.1. The port is free, for `ssh -L`."""
     match = _HOST.fullmatch(host_header)
     return match is not None and _is_loopback(match[1] or match[2])
 
 
-def carries(authorization: str, token: str) -> bool:
-    """As a bearer token, or as the password of any user, which is what a browser can ask for."""
+def has_token(authorization: str, token: str) -> bool:
+    """Whether the header has it: as a bearer token, or as any user's password, for browsers."""
     scheme, _, given = authorization.partition(" ")
     try:
         offered = given.strip().encode("ascii")

@@ -1,4 +1,4 @@
-"""One page of jobs, newest first, for a bounded amount of reading however many there are."""
+"""Reads one page of jobs, newest first. The cost is bounded however many jobs there are."""
 
 import re
 from collections.abc import AsyncGenerator, Sequence
@@ -25,6 +25,8 @@ _Batches = AsyncGenerator[list[tuple[str, Job]], None]
 
 @dataclass(frozen=True)
 class Page:
+    """One page of the dashboard's table of jobs."""
+
     jobs: list[Job]
     older: str | None
     """The cursor of the next page."""
@@ -33,6 +35,8 @@ class Page:
 
 
 class JobTable:
+    """Searches and pages through the jobs that a selector accepts."""
+
     def __init__(self, connection: Connection, reader: JobReader, selector: Selector) -> None:
         self._connection = connection
         self._keys = connection.keys
@@ -48,12 +52,12 @@ class JobTable:
         searched = 0
         async with aclosing(self._candidates(cursor, text)) as batches:
             async for batch in batches:
-                for place, job in batch:
+                for job_cursor, job in batch:
                     if self._selector.accepts(job) and _matches(job, text) and job.id not in rows:
                         if len(rows) == ROWS:
                             return Page(list(rows.values()), cursor)
                         rows[job.id] = job
-                    cursor = place or cursor
+                    cursor = job_cursor or cursor
                 searched += len(batch)
                 if searched >= MAX_SEARCHED:
                     return Page(list(rows.values()), cursor, searched)
@@ -79,8 +83,10 @@ class JobTable:
         inbox = self._reader.inbox
         commands = (await inbox.commands())[::-1]
         if after:
-            carriers = await inbox.commands_of([after])
-            start = next((n for n, each in enumerate(commands) if each in carriers), len(commands))
+            containing = await inbox.commands_of([after])
+            start = next(
+                (n for n, each in enumerate(commands) if each in containing), len(commands)
+            )
             commands = commands[start:]
         async for waiting in inbox.pages(commands):
             ids = [each.entry.id for each in waiting]
@@ -101,9 +107,9 @@ class JobTable:
         before = int(last or 0) + 1 if before is None else before
         count = ROWS + 1
         while newest := await self._newest(indexes, before, count):
-            places = {job_id: str(order) for order, job_id in newest}
-            jobs = await self._reader.present(await self._reader.stored(list(places)))
-            yield [(places[job.id], job) for job in jobs]
+            cursors = {job_id: str(order) for order, job_id in newest}
+            jobs = await self._reader.present(await self._reader.stored(list(cursors)))
+            yield [(cursors[job.id], job) for job in jobs]
             before, count = newest[-1][0], _BATCH
 
     async def _newest(

@@ -1,4 +1,4 @@
-"""Jobs' logs, read as the one user who runs the dashboard, under the checks of `broker logs`."""
+"""Reads jobs' logs as the user who runs the dashboard, under the checks of `broker logs`."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -20,13 +20,15 @@ _NO_TUNNEL = "Its Redis user may read saved logs only. A running job's log takes
 
 
 class LogFeed:
+    """Streams logs to the dashboard's visitors."""
+
     def __init__(
-        self, connection: Connection, reader: JobReader, owner: str, *, guarded: bool
+        self, connection: Connection, reader: JobReader, owner: str, *, has_token: bool
     ) -> None:
-        """`guarded` says that visitors have shown the token."""
+        """`has_token` says that visitors must sign in with the token."""
         self.owner = owner
         # Loopback is open to every account on the machine, and the key's file is not.
-        self.withheld = KeyFile().read() is not None and not guarded
+        self.hidden = KeyFile().read() is not None and not has_token
         self._follower = Follower(connection, reader)
         self._remote = RemoteAccess(
             connection, reader, self._follower, owner, None, _WORKER_SECONDS
@@ -43,7 +45,7 @@ class LogFeed:
         """Lines until the attempt ends. The last message is `end`, `refused` or `error`."""
         self._open += 1
         try:
-            if self.withheld:
+            if self.hidden:
                 raise Refused(
                     "It holds a signing key, and anyone on its machine can open it. "
                     f"Start it with {TOKEN_VARIABLE} to see logs."

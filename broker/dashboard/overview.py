@@ -1,4 +1,4 @@
-"""Contexts, nodes and owners' queues, at a cost that does not grow with the number of jobs."""
+"""Reads contexts, nodes and owners' queues. The cost does not grow with the number of jobs."""
 
 from broker.model.records import STATES
 from broker.query.jobs import JobReader
@@ -48,10 +48,10 @@ async def _owners(connection: Connection, reader: JobReader) -> list[Json]:
         + [("ZCARD", keys.by_state(state, name)) for name in names for state in _INDEXED],
         atomic=True,
     )
-    fronts = await reader.stored([id for front in answers[: len(names)] for id in front])
+    heads = await reader.stored([id for head in answers[: len(names)] for id in head])
     oldest = {
         job.owner: job.model_dump(include={"id", "queued_at", "reason", "message"})
-        for job in await reader.present(fronts)
+        for job in await reader.present(heads)
         if job.state == "queued"
     }
     counts = iter(answers[len(names) :])

@@ -1,4 +1,4 @@
-"""The JSON that the page asks for."""
+"""The JSON routes that the dashboard's page calls."""
 
 import json
 import re
@@ -19,6 +19,8 @@ from broker.store.connection import Connection
 
 
 class Routes:
+    """The handlers of those routes."""
+
     def __init__(self, connection: Connection, reader: JobReader, logs: LogFeed) -> None:
         self._connection = connection
         self._reader = reader
@@ -69,8 +71,8 @@ class Routes:
             await response.prepare(request)
             async with aclosing(
                 self._logs.messages(request.match_info["id"], attempt, rank)
-            ) as said:
-                async for message in said:
+            ) as messages:
+                async for message in messages:
                     await response.write(orjson.dumps(message) + b"\n")
         return response
 

@@ -1,4 +1,4 @@
-"""The HTTP server: its guards, its files and its life."""
+"""The dashboard's HTTP server: access checks, static files, starting and stopping."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
 
-from broker.dashboard.auth import TOKEN_VARIABLE, carries, names_loopback
+from broker.dashboard.auth import TOKEN_VARIABLE, has_token, is_loopback_host
 from broker.dashboard.log_feed import LogFeed
 from broker.dashboard.routes import Routes
 from broker.errors import BrokerError, InvalidInput, NotFound, Unreachable
@@ -20,7 +20,7 @@ from broker.store.address import Address, owner_of
 from broker.store.connection import Connection
 
 # Short, so that the page soon says that Redis is away. The page does the retrying.
-_PATIENCE = 3.0
+_REDIS_TIMEOUT = 3.0
 _TYPES = {
     ".html": "text/html",
     ".css": "text/css",
@@ -50,10 +50,10 @@ async def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with AsyncExitStack() as stack:
-        connection = Connection(address, _PATIENCE)
+        connection = Connection(address, _REDIS_TIMEOUT)
         stack.push_async_callback(connection.close)
         reader = JobReader(connection)
-        logs = LogFeed(connection, reader, owner_of(None), guarded=token is not None)
+        logs = LogFeed(connection, reader, owner_of(None), has_token=token is not None)
         stack.push_async_callback(logs.close)
         runner = _runner(Routes(connection, reader, logs), token)
         await runner.setup()
@@ -66,7 +66,7 @@ async def serve(
         say(f"The dashboard is at http://{shown}:{runner.addresses[0][1]}/")
         if token:
             say(f"Sign in with any user name, and {TOKEN_VARIABLE} as the password.")
-        if logs.withheld:
+        if logs.hidden:
             say(f"It shows no logs: with a signing key, that takes {TOKEN_VARIABLE}.")
         else:
             say(f"Whoever opens it sees the logs that {logs.owner} may read.")
@@ -74,7 +74,7 @@ async def serve(
 
 
 def _runner(routes: Routes, token: str | None) -> web.AppRunner:
-    app = web.Application(middlewares=[_guard(token), _explain])
+    app = web.Application(middlewares=[_auth_middleware(token), _error_middleware])
     app.on_response_prepare.append(_add_headers)
     app.add_routes(routes.table())
     app.add_routes(map(_file, Path(__file__).with_name("static").glob("*.*")))
@@ -85,14 +85,14 @@ def _runner(routes: Routes, token: str | None) -> web.AppRunner:
     )
 
 
-def _guard(token: str | None) -> Middleware:
+def _auth_middleware(token: str | None) -> Middleware:
     @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def authorize(request: web.Request, handler: Handler) -> web.StreamResponse:
         header = request.headers.get
-        if token is None and not names_loopback(header("Host", "")):
+        if token is None and not is_loopback_host(header("Host", "")):
             why = f"Open the dashboard as localhost. Any other name needs {TOKEN_VARIABLE}."
             return web.Response(status=403, text=why)
-        if token is not None and not carries(header("Authorization", ""), token):
+        if token is not None and not has_token(header("Authorization", ""), token):
             return web.Response(
                 status=401,
                 text="Sign in with any user name, and the dashboard's token as the password.",
@@ -103,11 +103,11 @@ def _guard(token: str | None) -> Middleware:
             return web.Response(status=403, text="Other sites may only link to the dashboard.")
         return await handler(request)
 
-    return guard
+    return authorize
 
 
 @web.middleware
-async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _error_middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except BrokerError as error:

@@ -1,4 +1,4 @@
-"""Files to job specs, one job at a time: text, then drafts, then specs."""
+"""Reads job files, one job at a time: bytes become text, then a raw job, then a `JobSpec`."""
 
 from broker.jobfiles.overrides import Overrides
 from broker.jobfiles.reading import read_jobs

@@ -1,4 +1,4 @@
-"""`.env` files. They may hold secrets, so an error gives a line's number and none of its text."""
+"""Reads `.env` files. They may hold secrets, so an error gives a line's number and no text."""
 
 import io
 
@@ -17,28 +17,28 @@ def read_env_file(path: str) -> dict[str, str]:
     """Values are literal: `$HOME` and `${HOME}` are not expanded."""
     values: dict[str, str] = {}
     lines: dict[str, int] = {}
-    flaws: list[ParseError] = []
+    errors: list[ParseError] = []
     try:
         for binding in parse_stream(io.StringIO(_text(path))):
             name, line = binding.key, _line(binding)
             if name is None and not binding.error:
                 continue
             if name is None or binding.value is None:
-                flaws.append(ParseError(line, "write NAME=VALUE, and close any quote"))
+                errors.append(ParseError(line, "write NAME=VALUE, and close any quote"))
             elif not is_variable(name):
-                flaws.append(ParseError(line, NOT_A_VARIABLE))
+                errors.append(ParseError(line, NOT_A_VARIABLE))
             elif name in lines:
-                flaws.append(
+                errors.append(
                     ParseError(line, f"duplicate variable, first given on line {lines[name]}")
                 )
             else:
                 values[name], lines[name] = binding.value, line
-            if len(flaws) > MAX_PROBLEMS:
+            if len(errors) > MAX_PROBLEMS:
                 break
-    except ParseError as flaw:
-        flaws.append(flaw)
-    if flaws:
-        raise InvalidInput([flaw.describe(path) for flaw in flaws])
+    except ParseError as error:
+        errors.append(error)
+    if errors:
+        raise InvalidInput([error.describe(path) for error in errors])
     return values
 
 

@@ -1,4 +1,4 @@
-"""Which format a file is in, by its name and its first line."""
+"""Chooses the reader for a job file, by the file's name and its first line."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""CSV and TSV to rows, as spreadsheets save them. A cell keeps the text that it has."""
+"""Reads rows from CSV and TSV, as spreadsheets save them. A cell keeps the text that it has."""
 
 import csv
 import re
@@ -15,6 +15,8 @@ _HEAD_LINES = 100
 
 
 class Row(NamedTuple):
+    """One row's values by their headings, and the line on which the row starts."""
+
     line: int
     values: dict[str, str]
 
@@ -31,8 +33,8 @@ def csv_rows(lines: Iterator[str], usual_separator: str) -> Iterator[Row | Parse
     records = _records(chain(head[start:], lines), start + 1, separator, spaced)
     line, headings = next(records, (1, []))
     headings = [heading.strip() for heading in headings]
-    if flaws := list(_heading_flaws(headings, line)):
-        yield from flaws
+    if errors := list(_heading_errors(headings, line)):
+        yield from errors
         return
     while headings and not headings[-1]:
         headings.pop()
@@ -42,10 +44,10 @@ def csv_rows(lines: Iterator[str], usual_separator: str) -> Iterator[Row | Parse
 
 def _find_headings(head: list[str], separators: str) -> tuple[int, str]:
     """The index of their line, and the separator. Rows of one cell above them are a title."""
-    written = [place for place, line in enumerate(head) if line.strip(separators + ' "\n')]
-    for count, place in enumerate(written[:5]):
+    written = [index for index, line in enumerate(head) if line.strip(separators + ' "\n')]
+    for count, index in enumerate(written[:5]):
         for separator in separators:
-            cells = _filled(head[place], separator)
+            cells = _filled(head[index], separator)
             if len(cells) < 2 or not all(map(is_variable, cells)):
                 continue
             if all(len(_filled(head[above], separator)) < 2 for above in written[:count]):
@@ -53,9 +55,9 @@ def _find_headings(head: list[str], separators: str) -> tuple[int, str]:
                     raise ParseError(
                         written[0] + 1,
                         "this may be a title, or the heading of the only column. Remove a title; "
-                        f"otherwise put quotes around line {place + 1}",
+                        f"otherwise put quotes around line {index + 1}",
                     )
-                return place, separator
+                return index, separator
     return (written[0], max(separators, key=head[written[0]].count)) if written else (0, ",")
 
 
@@ -70,7 +72,7 @@ def _filled(line: str, separator: str) -> list[str]:
 def _records(
     lines: Iterable[str], first_line: int, separator: str, spaced: bool
 ) -> Iterator[tuple[int, list[str]]]:
-    """Those that are not empty, each with the line on which it starts."""
+    """The rows that are not empty, each with the line on which it starts."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
     line = first_line
     try:
@@ -88,7 +90,7 @@ def _records(
         ) from None
 
 
-def _heading_flaws(headings: list[str], line: int) -> Iterator[ParseError]:
+def _heading_errors(headings: list[str], line: int) -> Iterator[ParseError]:
     seen: dict[str, int] = {}
     for column, heading in enumerate(headings, 1):
         if heading and not is_variable(heading):
@@ -111,8 +113,8 @@ def _row(line: int, cells: list[str], headings: list[str]) -> Row | ParseError:
     values = dict(zip(headings, cells, strict=False))
     if len(cells) > len(headings) or "" in values:
         values.pop("", None)
-        for place, cell in enumerate(cells):
-            if cell.strip() and not (place < len(headings) and headings[place]):
+        for index, cell in enumerate(cells):
+            if cell.strip() and not (index < len(headings) and headings[index]):
                 advice = "Give it one, or put quotes around a cell that holds the separator"
-                return ParseError(line, f"column {place + 1}: has a value but no heading. {advice}")
+                return ParseError(line, f"column {index + 1}: has a value but no heading. {advice}")
     return Row(line, values)

@@ -66,14 +66,14 @@ def as_pipeline(
 def _steps(documents: list[RawJob], group: str | None, stem: str) -> Iterator[RawJob]:
     written = {str(each.fields.get("name")) for each in documents if isinstance(each.fields, dict)}
     names: list[str] = []
-    for place, draft in enumerate(documents, 1):
-        if not isinstance(draft.fields, dict):
-            yield draft
+    for index, raw_job in enumerate(documents, 1):
+        if not isinstance(raw_job.fields, dict):
+            yield raw_job
             continue
-        fields: dict[str, Any] = {"name": None} | draft.fields
+        fields: dict[str, Any] = {"name": None} | raw_job.fields
         name = fields["name"]
         if name is None or name in names:
-            numbered = (f"{(name or stem)[:_MAX_STEM]}-{n}" for n in count(place))
+            numbered = (f"{(name or stem)[:_MAX_STEM]}-{n}" for n in count(index))
             fields["name"] = next(each for each in numbered if each not in written)
             written.add(fields["name"])
         after = fields.get("after") or []
@@ -83,4 +83,4 @@ def _steps(documents: list[RawJob], group: str | None, stem: str) -> Iterator[Ra
             fields["group"] = group
         if isinstance(fields["name"], str):
             names.append(fields["name"])
-        yield replace(draft, fields=fields)
+        yield replace(raw_job, fields=fields)

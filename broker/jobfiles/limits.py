@@ -1,4 +1,4 @@
-"""What a job file may hold. docs/reference/job-file.md states these."""
+"""The limits on the size of job files."""
 
 MAX_FILE_BYTES = 1024**3
 MAX_DOCUMENT_CHARACTERS = 64 * 1024**2

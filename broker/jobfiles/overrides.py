@@ -1,4 +1,4 @@
-"""What the command line lays over every job of a submission."""
+"""The command line's options that override fields in every job of a submission."""
 
 import re
 import shlex
@@ -19,7 +19,10 @@ _PROGRAM = re.compile(r"[\w./+-]+")
 
 @dataclass
 class Overrides:
-    """What is wrong is left out and listed in `problems`, so that files can still be checked."""
+    """The values of options such as --gpus, --env and --secret.
+
+    An invalid one is left out and listed in `problems`, so that the files can still be checked.
+    """
 
     fields: dict[str, str] = field(default_factory=dict)
     resources: dict[str, str] = field(default_factory=dict)
@@ -49,16 +52,16 @@ class Overrides:
             given = {name: value if equals else environment[name]}
             self.envs |= given if self._is_valid(f"env {name}", {"envs": given}) else {}
 
-    def set_secret(self, place: int, assignment: str, environment: Mapping[str, str]) -> None:
-        """The word may be a misplaced value, so a problem gives its place and not its text."""
+    def set_secret(self, number: int, assignment: str, environment: Mapping[str, str]) -> None:
+        """The word may be a misplaced value, so a problem gives its position and not its text."""
         name, equals, value = assignment.partition("=")
         if not is_variable(name):
             self.problems.append(
-                f"--secret number {place}: write NAME=VALUE or NAME; {NOT_A_VARIABLE}"
+                f"--secret number {number}: write NAME=VALUE or NAME; {NOT_A_VARIABLE}"
             )
         elif not equals and name not in environment:
             self.problems.append(
-                f"--secret number {place}: no such variable is set here. Export it, or add =VALUE"
+                f"--secret number {number}: no such variable is set here. Export it, or add =VALUE"
             )
         else:
             self.secrets[name] = value if equals else environment[name]
@@ -69,22 +72,22 @@ class Overrides:
         except InvalidInput as error:
             self.problems += error.problems
 
-    def apply(self, draft: RawJob, columns: Collection[str] = ()) -> RawJob:
+    def apply(self, raw_job: RawJob, columns: Collection[str] = ()) -> RawJob:
         """`columns` are the variables that rows will give. A malformed field is left as it is."""
-        if not isinstance(draft.fields, dict):
-            return draft
-        job = draft.fields | self.fields
+        if not isinstance(raw_job.fields, dict):
+            return raw_job
+        job = raw_job.fields | self.fields
         if self.resources:
             job["resources"] = self._over_resources(job.get("resources") or {})
         if self.command:
             job = self._with_command(job)
         job = self._with_envs(job, columns)
-        return replace(draft, fields=self._with_secrets(job) if self.secrets else job)
+        return replace(raw_job, fields=self._with_secrets(job) if self.secrets else job)
 
     def _with_secrets(self, job: dict[str, Any]) -> dict[str, Any]:
-        home = "secrets" if isinstance(job.get("secrets"), dict) else "secret_envs"
-        if isinstance(given := job.get(home) or {}, dict):
-            job[home] = given | self.secrets
+        section = "secrets" if isinstance(job.get("secrets"), dict) else "secret_envs"
+        if isinstance(given := job.get(section) or {}, dict):
+            job[section] = given | self.secrets
         if isinstance(envs := job.get("envs"), dict):
             job["envs"] = {name: envs[name] for name in envs if name not in self.secrets}
         return job
@@ -126,9 +129,9 @@ class Overrides:
             if isinstance(job.get(name), dict):
                 # These win over `envs`, so an override takes their place.
                 swept.update(job[name])
-                pinned = {key: rest.pop(key) for key in job[name] if key in rest}
+                overridden = {key: rest.pop(key) for key in job[name] if key in rest}
                 job[name] = job[name] | {
-                    key: [value] if name == "matrix" else value for key, value in pinned.items()
+                    key: [value] if name == "matrix" else value for key, value in overridden.items()
                 }
         envs = job.get("envs") or {}
         if isinstance(envs, dict) and (envs or rest):

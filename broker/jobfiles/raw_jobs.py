@@ -1,4 +1,4 @@
-"""What every format's reader yields: jobs that are parsed but not yet judged, and flaws."""
+"""The raw job, which the reader of every format yields."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ from broker.model.problems import Path
 
 @dataclass(frozen=True, slots=True)
 class RawJob:
-    """`fields` holds numbers as the text that was typed; the model knows which are numbers.
+    """A job that has been parsed but not yet validated.
 
-    `line_of` gives the line of a field, or of the nearest thing around it that was written.
-    `written_as` gives the name that a translated field has in the file.
+    `fields` holds numbers as the text that was typed; the model knows which are numbers. `line_of`
+    gives the line of a field, or of the nearest thing around it that was written. `written_as`
+    gives the name that a translated field has in the file.
     """
 
     fields: object

@@ -1,4 +1,4 @@
-"""The jobs of a whole submission, or everything that is wrong with it."""
+"""Reads all the files of a submission into specs, and collects every problem in them."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from broker.jobfiles.overrides import Overrides
 from broker.jobfiles.raw_jobs import RawJob
 from broker.jobfiles.rows import Rows
 from broker.jobfiles.substitution import SweptPaths
-from broker.jobfiles.validate import judge
+from broker.jobfiles.validate import validate_job
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
 from broker.model.matrix import MAX_JOBS, TOO_MANY_JOBS, count_combinations, expand
@@ -38,54 +38,54 @@ def read_jobs(
     missing. `InvalidInput` comes last, with the problems of all files, so act on no job before.
     """
     table = None if rows is None else Rows(rows)
-    reading = _Reading(overrides or Overrides(), table, strict, to_run)
+    reader = _JobFileReader(overrides or Overrides(), table, strict, to_run)
     try:
-        yield from reading.jobs(paths)
+        yield from reader.jobs(paths)
     finally:
         if table:
             table.close()
-    if reading.ignored and warn:
-        warn(f"ignored, since they only matter for cloud VMs: {', '.join(reading.ignored)}")
+    if reader.ignored and warn:
+        warn(f"ignored, since they only matter for cloud VMs: {', '.join(reader.ignored)}")
 
 
-class _Reading:
+class _JobFileReader:
     def __init__(self, overrides: Overrides, rows: Rows | None, strict: bool, to_run: bool) -> None:
         self._overrides = overrides
         self._rows = rows
         self._strict = strict
         self._to_run = to_run
-        # Jobs that share an anchor share its mistakes, which are told once.
+        # Jobs that share an anchor share its mistakes, which are reported once.
         self._problems = dict.fromkeys(overrides.problems)
         self.ignored: dict[str, None] = {}
 
     def jobs(self, paths: Sequence[str]) -> Iterator[JobSpec]:
         if rows := self._rows:
-            self._note(rows.path, rows.load())
+            self._report(rows.path, rows.load())
             both = sorted(rows.columns & self._overrides.envs.keys())
             again = "is a column, and is given by --env or --env-file too"
-            self._note(rows.path, (ParseError(None, again, (name,)) for name in both))
+            self._report(rows.path, (ParseError(None, again, (name,)) for name in both))
         total = 0
-        for source, draft in self._drafts(paths):
-            for spec, judged in self._templates(source, draft):
+        for source, raw_job in self._raw_jobs(paths):
+            for spec, raw in self._templates(source, raw_job):
                 total += count_combinations(spec) * (rows.count if rows else 1)
                 if total > MAX_JOBS:
                     raise InvalidInput([*self._problems, f"{source}: {TOO_MANY_JOBS}"])
                 if not self._problems:
-                    yield from self._sweep(source, judged, spec)
+                    yield from self._sweep(source, raw, spec)
         if self._problems:
             raise InvalidInput(list(self._problems))
 
-    def _sweep(self, source: str, draft: RawJob, template: JobSpec) -> Iterator[JobSpec]:
+    def _sweep(self, source: str, raw_job: RawJob, template: JobSpec) -> Iterator[JobSpec]:
         jobs = expand(template, self._rows)
         swept = [*template.matrix, *sorted(self._rows.columns if self._rows else ())]
-        if swept and isinstance(draft.fields, dict):
-            jobs = map(SweptPaths(draft.fields, swept).of, jobs)
+        if swept and isinstance(raw_job.fields, dict):
+            jobs = map(SweptPaths(raw_job.fields, swept).of, jobs)
         try:
             yield from _with_files_present(jobs) if self._to_run else jobs
         except InvalidInput as error:
-            self._note(source, (_at(draft, problem) for problem in error.problems))
+            self._report(source, (_at(raw_job, problem) for problem in error.problems))
 
-    def _drafts(self, paths: Sequence[str]) -> Iterator[tuple[str, RawJob]]:
+    def _raw_jobs(self, paths: Sequence[str]) -> Iterator[tuple[str, RawJob]]:
         if not paths:
             yield _COMMAND_LINE, RawJob({}, lambda _: 1)
         for file in (file for path in paths for file in self._files(path)):
@@ -94,13 +94,13 @@ class _Reading:
                 for found in raw_jobs_in(file):
                     empty = False
                     if isinstance(found, ParseError):
-                        self._note(file, [found])
+                        self._report(file, [found])
                     else:
                         yield file, found
                 if empty:
                     raise ParseError(None, "holds no job")
-            except ParseError as flaw:
-                self._note(file, [flaw])
+            except ParseError as error:
+                self._report(file, [error])
 
     def _files(self, path: str) -> list[str]:
         if path == STDIN or not os.path.isdir(path):  # noqa: PTH112 (to pathlib, "" is a folder)
@@ -114,34 +114,34 @@ class _Reading:
                 if not each.is_dir() and not (table and each.resolve() == table)
             ]
         except OSError as error:
-            self._note(path, [ParseError(None, f"cannot be read: {error.strerror}")])
+            self._report(path, [ParseError(None, f"cannot be read: {error.strerror}")])
             return []
         if not files:
-            self._note(
+            self._report(
                 path, [ParseError(None, f"holds no file that ends in {', '.join(_SUFFIXES)}")]
             )
         return files
 
     def _templates(self, source: str, written: RawJob) -> Iterator[tuple[JobSpec, RawJob]]:
-        """A spec that can be expanded, and the draft that it was made from, unless it is flawed."""
+        """The spec to expand and the raw job that it was made from, unless it has errors."""
         translated = translate(written)
-        self._note(source, translated.flaws)
+        self._report(source, translated.errors)
         self.ignored |= dict.fromkeys(translated.ignored)
         if self._strict:
             cause = "only matters for cloud VMs, which --strict refuses"
-            self._note(source, (_at(written, f"{name}: {cause}") for name in translated.ignored))
+            self._report(source, (_at(written, f"{name}: {cause}") for name in translated.ignored))
         columns = self._rows.columns if self._rows else ()
-        draft = self._overrides.apply(translated.draft, columns)
-        for found in judge(draft, self._rows.longest.values if self._rows else None):
+        raw_job = self._overrides.apply(translated.raw_job, columns)
+        for found in validate_job(raw_job, self._rows.longest.values if self._rows else None):
             if isinstance(found, ParseError):
-                self._note(source, [found])
+                self._report(source, [found])
                 continue
             try:
                 self._check(found)
             except InvalidInput as error:
-                self._note(source, (_at(draft, problem) for problem in error.problems))
+                self._report(source, (_at(raw_job, problem) for problem in error.problems))
             else:
-                yield found, draft
+                yield found, raw_job
 
     def _check(self, spec: JobSpec) -> None:
         count_combinations(spec)
@@ -153,20 +153,20 @@ class _Reading:
             try:
                 check_size(next(expand(spec, [longest.values])).as_dict())
             except InvalidInput as error:
-                self._note(self._rows.path, [ParseError(longest.line, str(error))])
+                self._report(self._rows.path, [ParseError(longest.line, str(error))])
 
-    def _note(self, source: str, flaws: Iterable[ParseError]) -> None:
-        for flaw in flaws:
+    def _report(self, source: str, errors: Iterable[ParseError]) -> None:
+        for error in errors:
             if source == _COMMAND_LINE:
-                flaw.line = None
-            self._problems[flaw.describe("<stdin>" if source == STDIN else source)] = None
+                error.line = None
+            self._problems[error.describe("<stdin>" if source == STDIN else source)] = None
             if len(self._problems) > MAX_PROBLEMS:
                 shown = list(self._problems)[:MAX_PROBLEMS]
                 raise InvalidInput([*shown, f"Stopped after {MAX_PROBLEMS} problems."])
 
 
 def _with_files_present(jobs: Iterator[JobSpec]) -> Iterator[JobSpec]:
-    """Packing would find this out too, but could not name the line."""
+    """Archiving would find this out too, but could not name the line."""
     checked: object = (None, {})
     for job in jobs:
         if checked != (paths := (job.workdir, job.file_mounts)):
@@ -175,12 +175,12 @@ def _with_files_present(jobs: Iterator[JobSpec]) -> Iterator[JobSpec]:
             for field, source in ({"workdir": job.workdir} | mounts).items():
                 path = local_path(source)
                 if path and not os.path.lexists(os.path.expanduser(path)):  # noqa: PTH111
-                    whence = "" if path[0] in "/~" else " in the current folder"
-                    raise InvalidInput(f"{field}: there is no {path!r}{whence}")
+                    where = "" if path[0] in "/~" else " in the current folder"
+                    raise InvalidInput(f"{field}: there is no {path!r}{where}")
         yield job
 
 
-def _at(draft: RawJob, problem: str) -> ParseError:
+def _at(raw_job: RawJob, problem: str) -> ParseError:
     """A problem that starts with a field's name, on that field's line."""
     field = problem.partition(":")[0].partition("[")[0]
-    return ParseError(draft.line_of(tuple(field.split("."))), problem)
+    return ParseError(raw_job.line_of(tuple(field.split("."))), problem)

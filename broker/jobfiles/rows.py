@@ -1,4 +1,4 @@
-"""A table with one row for each job. It is read once, and kept on disk for every job file."""
+"""Reads the file of `--rows`, which has one row for each job."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -20,6 +20,8 @@ _IN_MEMORY_BYTES = 8 * 1024 * 1024
 
 
 class Rows:
+    """The rows of one file. They are read once, and kept on disk for every job file to use."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.count = 0
@@ -31,11 +33,11 @@ class Rows:
         self._spool.close()
 
     def load(self) -> Iterator[ParseError]:
-        most_bytes, flawed = 0, False
+        longest_bytes, has_errors = 0, False
         try:
             for row in _rows_in(self.path):
                 if isinstance(row, ParseError):
-                    flawed = True
+                    has_errors = True
                     yield row
                     continue
                 if not self.count:
@@ -46,12 +48,12 @@ class Rows:
                     raise ParseError(None, f"has more than the limit of {MAX_JOBS:,} rows")
                 self.count += 1
                 size = self._spool.write(orjson.dumps(row.values) + b"\n")
-                if size > most_bytes:
-                    most_bytes, self.longest = size, row
-            if not self.count and not flawed:
+                if size > longest_bytes:
+                    longest_bytes, self.longest = size, row
+            if not self.count and not has_errors:
                 raise ParseError(None, "holds no rows")
-        except ParseError as flaw:
-            yield flaw
+        except ParseError as error:
+            yield error
 
     def __iter__(self) -> Iterator[dict[str, str]]:
         self._spool.seek(0)
@@ -75,13 +77,13 @@ def _rows_in(path: str) -> Iterator[Row | ParseError]:
             yield from csv_rows(lines, "\t" if suffix in (".tsv", ".tab") else ",")
 
 
-def _json_row(draft: RawJob | ParseError) -> Row | ParseError:
-    if isinstance(draft, ParseError):
-        return draft
-    if not isinstance(draft.fields, dict) or not draft.fields:
-        return ParseError(draft.line_of(()), 'a row must be an object, such as {"LR": 0.1}')
+def _json_row(raw_job: RawJob | ParseError) -> Row | ParseError:
+    if isinstance(raw_job, ParseError):
+        return raw_job
+    if not isinstance(raw_job.fields, dict) or not raw_job.fields:
+        return ParseError(raw_job.line_of(()), 'a row must be an object, such as {"LR": 0.1}')
     values = {}
-    for name, given in draft.fields.items():
+    for name, given in raw_job.fields.items():
         value = as_text(given)
         if not is_variable(name):
             problem = NOT_A_VARIABLE
@@ -92,5 +94,5 @@ def _json_row(draft: RawJob | ParseError) -> Row | ParseError:
         else:
             values[name] = str(value)
             continue
-        return ParseError(draft.line_of((name,)), problem, (name,))
-    return Row(draft.line_of(()), values)
+        return ParseError(raw_job.line_of((name,)), problem, (name,))
+    return Row(raw_job.line_of(()), values)

@@ -1,4 +1,4 @@
-"""A file or a folder as a secret's keys and values."""
+"""Reads a secret's keys and values from a file or a folder."""
 
 from collections.abc import Iterator
 from pathlib import Path

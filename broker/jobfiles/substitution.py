@@ -1,4 +1,4 @@
-"""A job's variables: those still without a value, and `$NAME` in the fields that name paths."""
+"""Substitutes a job's variables for `$NAME` in its paths, and finds those that have no value."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -12,7 +12,7 @@ from broker.model.problems import SECRET_FIELDS, ParseError, Path
 from broker.model.targets import VARIABLE_IN_PATH
 
 _EXPANDED = ("workdir", "file_mounts", "volumes")
-_MAX_REMEMBERED = 1000
+_MAX_CACHED = 1000
 
 
 def with_secrets_filled(fields: dict[str, Any]) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def with_secrets_filled(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def unfilled(fields: Mapping[str, Any]) -> Iterator[tuple[Path, str]]:
+def variables_without_values(fields: Mapping[str, Any]) -> Iterator[tuple[Path, str]]:
     for field in ("envs", *SECRET_FIELDS):
         if isinstance(variables := fields.get(field), dict):
             for name, value in variables.items():
@@ -38,7 +38,7 @@ def unfilled(fields: Mapping[str, Any]) -> Iterator[tuple[Path, str]]:
 def expanded(fields: dict[str, Any], row: Mapping[str, str]) -> dict[str, Any]:
     """Names that are not the job's variables stay as written. Secrets are never put in.
 
-    A sweep gets the values of one of its jobs, so that its paths can be judged as real ones.
+    A sweep gets the values of one of its jobs, so that its paths can be validated as real ones.
     """
     if not (present := [name for name in _EXPANDED if name in fields]):
         return fields
@@ -53,24 +53,24 @@ def expanded(fields: dict[str, Any], row: Mapping[str, str]) -> dict[str, Any]:
 
 
 class SweptPaths:
-    """For each job of a sweep, the paths as they were written, with its own values put in."""
+    """Substitutes each job's own params into the paths of a sweep."""
 
     def __init__(self, fields: Mapping[str, Any], swept: Collection[str]) -> None:
         self._written = {name: fields[name] for name in _EXPANDED if fields.get(name) is not None}
         reader = _Expansion({})
         reader.of(self._written, ())
         self._names = [name for name in swept if name in reader.names]
-        self._by_values: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._cache: dict[tuple[str, ...], dict[str, Any]] = {}
 
     def of(self, job: JobSpec) -> JobSpec:
         if not self._names:
             return job
         values = tuple(job.params[name] for name in self._names)
-        if values not in self._by_values:
-            if len(self._by_values) >= _MAX_REMEMBERED:
-                self._by_values.clear()
-            self._by_values[values] = self._paths(job, values)
-        return job.model_copy(update=self._by_values[values])
+        if values not in self._cache:
+            if len(self._cache) >= _MAX_CACHED:
+                self._cache.clear()
+            self._cache[values] = self._paths(job, values)
+        return job.model_copy(update=self._cache[values])
 
     def _paths(self, job: JobSpec, values: tuple[str, ...]) -> dict[str, Any]:
         try:

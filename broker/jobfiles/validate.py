@@ -1,4 +1,4 @@
-"""A draft to a spec, or to all that is wrong with it."""
+"""Validates a raw job, and gives either its spec or all its errors with their lines."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from broker.errors import InvalidInput
 from broker.jobfiles.raw_jobs import RawJob
-from broker.jobfiles.substitution import expanded, unfilled, with_secrets_filled
+from broker.jobfiles.substitution import expanded, variables_without_values, with_secrets_filled
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
 from broker.model.problems import MAX_PROBLEMS, ParseError, Path, problems_of
@@ -16,16 +16,18 @@ from broker.model.resources import Choice, Resources
 _NO_VALUE = 'has no value. Give one; write "" for empty text, and "null" for that word'
 
 
-def judge(draft: RawJob, row: Mapping[str, str] | None = None) -> list[JobSpec] | list[ParseError]:
+def validate_job(
+    raw_job: RawJob, row: Mapping[str, str] | None = None
+) -> list[JobSpec] | list[ParseError]:
     """`row` is one of the rows that the job will be run for."""
-    if not isinstance(draft.fields, dict):
+    if not isinstance(raw_job.fields, dict):
         return [
-            ParseError(draft.line_of(()), "a job must be a map of fields, such as `run: echo hi`")
+            ParseError(raw_job.line_of(()), "a job must be a map of fields, such as `run: echo hi`")
         ]
-    fields = with_secrets_filled(_without_blanks(draft.fields, JobSpec))
+    fields = with_secrets_filled(_without_blanks(raw_job.fields, JobSpec))
     if isinstance(fields.get("resources"), dict):
         fields["resources"] = _resources_without_blanks(fields["resources"])
-    problems = dict(unfilled(fields))
+    problems = dict(variables_without_values(fields))
     try:
         spec = JobSpec.model_validate(expanded(fields, row or {}))
         check_size(spec.as_dict())
@@ -37,11 +39,11 @@ def judge(draft: RawJob, row: Mapping[str, str] | None = None) -> list[JobSpec] 
             problems.setdefault(path, _reworded(each.message, path, fields))
     except (InvalidInput, ParseError) as error:
         problems[()] = str(error)
-    flaws = [
-        ParseError(draft.line_of(path), message, draft.written_as(path))
+    errors = [
+        ParseError(raw_job.line_of(path), message, raw_job.written_as(path))
         for path, message in list(problems.items())[: MAX_PROBLEMS + 1]
     ]
-    return sorted(flaws, key=lambda flaw: flaw.line or 0)
+    return sorted(errors, key=lambda error: error.line or 0)
 
 
 def _without_blanks(fields: Mapping[str, Any], model: type[BaseModel]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Jobs as YAML that reads back the same, and is safe on a terminal."""
+"""Writes jobs as YAML that reads back the same, and is safe on a terminal."""
 
 from collections.abc import Mapping
 from typing import Any

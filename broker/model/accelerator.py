@@ -1,4 +1,4 @@
-"""A request for accelerators, in each spelling that task files use."""
+"""Parses a request for accelerators, such as `L4:2`, in each form that job files use."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _BY_MEMORY = re.compile(r"(?:([A-Za-z]+):)?([0-9]{1,5})GB(\+?)(?::(.+))?", re.IG
 
 @dataclass(frozen=True, slots=True)
 class Accelerator:
-    """Either a model by `name`, or any card with `memory_gb` of memory."""
+    """A request for a model by `name`, or for any card with `memory_gb` of memory."""
 
     name: str | None
     count: int = 1
@@ -46,7 +46,7 @@ def parse_accelerator(text: str) -> Accelerator:
     return Accelerator(name, _count(count if colon else None))
 
 
-def spell_accelerators(value: object) -> tuple[str, ...]:
+def normalize_accelerators(value: object) -> tuple[str, ...]:
     """Each choice as `NAME:COUNT`, from a string, a map, a set, or a list of those."""
     if value is None:
         return ()
@@ -58,7 +58,7 @@ def spell_accelerators(value: object) -> tuple[str, ...]:
         value = sorted(value, key=str)
     if not isinstance(value, list | tuple) or not all(isinstance(v, str | dict) for v in value):
         raise ValueError("write a model and a count, such as L4:2, or a list of them")
-    return tuple(dict.fromkeys(each for item in value for each in spell_accelerators(item)))
+    return tuple(dict.fromkeys(each for item in value for each in normalize_accelerators(item)))
 
 
 def _count(text: str | None) -> int:

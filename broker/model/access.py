@@ -1,4 +1,4 @@
-"""What a client may ask for, as the first message of a tunnel."""
+"""The requests that a client can send as the first message of a tunnel."""
 
 from typing import Annotated, Literal
 
@@ -17,11 +17,15 @@ _Cells = Annotated[int, Field(ge=0, lt=2**16)]
 
 
 class WindowSize(Input):
+    """The size of a terminal, in characters."""
+
     columns: _Cells
     rows: _Cells
 
 
 class LogRequest(Input):
+    """A request for the log of an attempt's ranks."""
+
     purpose: Literal["logs"] = "logs"
     ranks: list[_Rank] = Field(max_length=MAX_NODES)
     follow: bool = False
@@ -35,6 +39,8 @@ class LogRequest(Input):
 
 
 class ExecRequest(Input):
+    """A request to run a command in one rank's container."""
+
     purpose: Literal["exec"] = "exec"
     rank: _Rank = 0
     command: list[_Word] = Field(min_length=1, max_length=10_000)
@@ -43,16 +49,20 @@ class ExecRequest(Input):
 
 
 class PortRequest(Input):
+    """A request for a connection to one rank's port."""
+
     purpose: Literal["port"] = "port"
     rank: _Rank = 0
     port: int = Field(ge=1, lt=2**16)
 
 
-class Knock(Input):
-    """Does nothing, and is refused as the others would be."""
+class CheckRequest(Input):
+    """A request that does nothing, to learn whether the others would be refused."""
 
     purpose: Literal["knock"] = "knock"
     rank: _Rank = 0
 
 
-Request = Annotated[LogRequest | ExecRequest | PortRequest | Knock, Field(discriminator="purpose")]
+Request = Annotated[
+    LogRequest | ExecRequest | PortRequest | CheckRequest, Field(discriminator="purpose")
+]

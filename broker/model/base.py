@@ -1,4 +1,4 @@
-"""The two kinds of model, and the kinds of text that they share."""
+"""The two base classes of our models, and the field types that the models share."""
 
 import re
 from datetime import timedelta
@@ -13,11 +13,11 @@ from broker.model.quantities import parse_duration
 NOT_A_VARIABLE = "a variable's name has letters, digits and _, and does not start with a digit"
 
 _VARIABLE = re.compile(r"^[A-Za-z_][A-Za-z0-9_]*$")
-_MAX_VARIABLE = 253
+_MAX_VARIABLE_LENGTH = 253
 
 
 class Input(BaseModel):
-    """What people write: an unknown field is a mistake, and errors never echo a value."""
+    """A model that people write. An unknown field is a mistake, and errors never show a value."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -28,7 +28,7 @@ class Input(BaseModel):
 
 
 class Record(BaseModel):
-    """What workers write: an unknown field comes from a newer release, and is ignored."""
+    """A model that workers write. An unknown field comes from a newer release, and is ignored."""
 
     model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
 
@@ -37,18 +37,18 @@ PATTERN_HINTS: dict[str, str] = {}
 """What to tell someone whose text does not match a pattern."""
 
 
-def matching(pattern: str, hint: str, longest: int | None = None) -> StringConstraints:
+def matching(pattern: str, hint: str, max_length: int | None = None) -> StringConstraints:
     PATTERN_HINTS[pattern] = hint
-    return StringConstraints(pattern=pattern, max_length=longest)
+    return StringConstraints(pattern=pattern, max_length=max_length)
 
 
 def is_variable(name: str) -> bool:
-    """As `VariableName` would judge, for input that is too long to pass through a model."""
-    return len(name) <= _MAX_VARIABLE and _VARIABLE.fullmatch(name) is not None
+    """As `VariableName` would check, for input that is too long to pass through a model."""
+    return len(name) <= _MAX_VARIABLE_LENGTH and _VARIABLE.fullmatch(name) is not None
 
 
 def as_text(value: object) -> object:
-    """Numbers and booleans as JSON spells them. Anything else is left for the field to judge."""
+    """Numbers and booleans as JSON spells them. Anything else is left for the field to validate."""
     if type(value) is str:
         return value
     # Again, because `plain` does not look inside a generator or a set.
@@ -93,7 +93,7 @@ Name = Annotated[
     matching(r"^[^\x00-\x1f\x7f]+$", "must be one line of text, and not empty", 253),
     FromScalar,
 ]
-VariableName = Annotated[str, matching(_VARIABLE.pattern, NOT_A_VARIABLE, _MAX_VARIABLE)]
+VariableName = Annotated[str, matching(_VARIABLE.pattern, NOT_A_VARIABLE, _MAX_VARIABLE_LENGTH)]
 LabelKey = Annotated[
     str,
     matching(

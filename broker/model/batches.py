@@ -1,4 +1,4 @@
-"""Jobs packed into launch commands and unpacked again. What a sweep shares travels once."""
+"""Batches jobs into launch commands, and unpacks them. What a sweep shares is sent once."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,16 +14,16 @@ from broker.model.job import MAX_JOB_BYTES, JobSpec, mounted_places, uploads_of
 from broker.model.targets import target_of
 from broker.model.uploads import Upload, local_path
 
-_FULL_JOBS = 500
-_FULL_BYTES = 1024 * 1024
+_MAX_BATCH_JOBS = 500
+_MAX_BATCH_BYTES = 1024 * 1024
 
 _LOCAL = "is a local path, which the sender replaces with an upload"
 _OWN = {"name", "key", "params", "envs", "after", "after_ids", "nonce"}
 _common = attrgetter(*(name for name in JobSpec.model_fields if name not in _OWN))
 
 
-class Shared:
-    """A spec without what sets one job apart. Its `envs` are defaults for the jobs' own."""
+class SharedSpec:
+    """The fields that several jobs have in common. Its `envs` are defaults for the jobs' own."""
 
     def __init__(self, spec: JobSpec) -> None:
         self.spec = spec
@@ -36,11 +36,11 @@ class Shared:
 
 
 @dataclass(slots=True)
-class Entry:
-    """One job of a launch."""
+class BatchJob:
+    """One job of a batch: its id, its own fields, and the spec that it shares."""
 
     id: str
-    shared: Shared
+    shared: SharedSpec
     name: str | None
     key: str | None
     params: dict[str, str]
@@ -49,7 +49,7 @@ class Entry:
     after_ids: Sequence[str] = ()
 
     def digest(self) -> str:
-        """Tells whether a key is being used for another spec, however the job was packed."""
+        """Shows whether a key is being used for another spec, however the job was batched."""
         if self.key is None:
             return ""
         envs = self.shared.spec.envs | self.envs
@@ -65,7 +65,7 @@ class Entry:
 
 
 def whole_job(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """In the job-file format."""
+    """Joins a shared spec and a job's own fields, in the format of a job file."""
     job = shared | {name: own[name] for name in ("name", "key", "params", "after") if own.get(name)}
     if own.get("envs"):
         job["envs"] = shared.get("envs", {}) | own["envs"]
@@ -78,32 +78,32 @@ class Batch:
     def __init__(self, owner: str, command_id: str | None = None) -> None:
         self.owner = owner
         self.command_id = command_id or new_command_id()
-        self.entries: list[Entry] = []
+        self.entries: list[BatchJob] = []
         self._parts: list[bytes] = []
-        self._shared: dict[object, tuple[int, Shared]] = {}
-        self._last: tuple[object, tuple[int, Shared]] | None = None
+        self._shared: dict[object, tuple[int, SharedSpec]] = {}
+        self._last: tuple[object, tuple[int, SharedSpec]] | None = None
         self._size = 0
 
     @property
     def full(self) -> bool:
-        return len(self.entries) >= _FULL_JOBS or self._size >= _FULL_BYTES
+        return len(self.entries) >= _MAX_BATCH_JOBS or self._size >= _MAX_BATCH_BYTES
 
-    def add(self, spec: JobSpec, nonce: str | None = None) -> Entry:
+    def add(self, spec: JobSpec, nonce: str | None = None) -> BatchJob:
         index, shared = self._share(spec)
         defaults = shared.spec.envs
         envs = {name: value for name, value in spec.envs.items() if defaults[name] != value}
         return self._append(index, shared, spec, envs, nonce)
 
-    def shared(self) -> list[Shared]:
+    def shared(self) -> list[SharedSpec]:
         return [each for _, each in self._shared.values()]
 
     def body(self) -> str:
         shared = b",".join(each.json for each in self.shared())
         return (b'{"shared":[%b],"jobs":[%b]}' % (shared, b",".join(self._parts))).decode()
 
-    def unpack(self, launch: Launch) -> Iterator[Entry]:
+    def unpack(self, launch: Launch) -> Iterator[BatchJob]:
         """The ids are worked out afresh: a command does not carry them."""
-        shared = [Shared(spec) for spec in launch.shared]
+        shared = [SharedSpec(spec) for spec in launch.shared]
         specs = [*launch.shared, *(job for job in launch.jobs if isinstance(job, JobSpec))]
         if any(value is not None for spec in specs for value in spec.secret_envs.values()):
             raise InvalidInput("secret_envs: give null for each, and seal the values in secret_put")
@@ -113,7 +113,7 @@ class Batch:
             if each.spec.after:
                 raise InvalidInput("shared: after belongs to each job")
             self._require_runnable(each.spec)
-        for place, job in enumerate(launch.jobs):
+        for position, job in enumerate(launch.jobs):
             try:
                 if not isinstance(job, JobPart):
                     entry = self.add(job, job.nonce)
@@ -125,40 +125,40 @@ class Batch:
                 if entry.id in entry.after_ids or not all(map(is_job_id, entry.after_ids)):
                     raise InvalidInput("after: give the ids of other jobs, here or in after_ids")
             except InvalidInput as error:
-                raise InvalidInput(f"jobs[{place}]: {error}") from None
+                raise InvalidInput(f"jobs[{position}]: {error}") from None
             yield entry
 
     def _require_runnable(self, spec: JobSpec) -> None:
         if spec.matrix:
             raise InvalidInput("matrix: the sender expands it, into one job for each combination")
-        require_packed(spec)
+        require_uploaded(spec)
 
-    def _share(self, spec: JobSpec) -> tuple[int, Shared]:
+    def _share(self, spec: JobSpec) -> tuple[int, SharedSpec]:
         # Most jobs are like the one before, and comparing is far quicker than serialising.
-        likeness = (_common(spec), spec.envs.keys())
-        if self._last is None or self._last[0] != likeness:
-            shared = Shared(spec)
+        common = (_common(spec), spec.envs.keys())
+        if self._last is None or self._last[0] != common:
+            shared = SharedSpec(spec)
             kind = (shared.digest_without_envs, frozenset(spec.envs))
             if kind not in self._shared:
                 self._require_runnable(spec)
                 self._shared[kind] = (len(self._shared), shared)
                 self._size += len(shared.json)
-            self._last = (likeness, self._shared[kind])
+            self._last = (common, self._shared[kind])
         return self._last[1]
 
     def _append(
         self,
         index: int,
-        shared: Shared,
+        shared: SharedSpec,
         job: JobSpec | JobPart,
         envs: dict[str, str],
         nonce: str | None,
-    ) -> Entry:
+    ) -> BatchJob:
         if job.key is not None:
             job_id = keyed_id(self.owner, job.key, job.params)
         else:
             job_id = unkeyed_id(self.owner, nonce or f"{self.command_id}-{len(self.entries)}")
-        entry = Entry(job_id, shared, job.name, job.key, job.params, envs, job.after)
+        entry = BatchJob(job_id, shared, job.name, job.key, job.params, envs, job.after)
         own = entry.own()
         own["shared"] = index
         if nonce:
@@ -181,7 +181,8 @@ def check_size(job: dict[str, Any]) -> None:
         )
 
 
-def require_packed(spec: JobSpec) -> None:
+def require_uploaded(spec: JobSpec) -> None:
+    """Checks that uploads have replaced the job's local paths, and that no two collide."""
     if isinstance(spec.workdir, str):
         raise InvalidInput(f"workdir: {_LOCAL}")
     if isinstance(spec.workdir, Upload) and spec.workdir.file:

@@ -1,4 +1,4 @@
-"""What an entry of `file_mounts` says about a bucket, however it is spelt."""
+"""Parses the entries of `file_mounts` that name a bucket."""
 
 import re
 from typing import Literal, NamedTuple
@@ -14,7 +14,10 @@ _LIKE_S3 = {"r2", "cloudflare", "nebius", "cw", "coreweave", "cos", "ibm", "oci"
 
 
 class BucketMount(NamedTuple):
-    """`store` is `s3` or `gs`, or None for a bare name, which each context has to look for."""
+    """A path in a bucket, and how a job gets it.
+
+    `store` is `s3` or `gs`, or None for a bare name, which each context has to look for.
+    """
 
     store: str | None
     name: str

@@ -1,4 +1,4 @@
-"""What clients ask of workers. docs/protocol.md describes the same for other languages."""
+"""The commands that clients send to workers, and the body of each."""
 
 import secrets
 import time

@@ -1,4 +1,4 @@
-"""Other programs' credential files, checked and put into the form that those programs read."""
+"""Checks other programs' credential files, and puts them in the form that those programs read."""
 
 import re
 from base64 import b64decode, b64encode
@@ -41,13 +41,13 @@ def _check_private_key(key: bytes) -> None:
     unreadable = InvalidInput("this is not a whole private key in OpenSSH or PEM format")
     if not (found := _PRIVATE_KEY.match(key)):
         raise unreadable
-    locked = found[1] == b"ENCRYPTED " or b"Proc-Type: 4,ENCRYPTED" in key
+    encrypted = found[1] == b"ENCRYPTED " or b"Proc-Type: 4,ENCRYPTED" in key
     if found[1] == b"OPENSSH ":
         try:
-            locked = not b64decode(found[2]).startswith(_UNENCRYPTED_OPENSSH)
+            encrypted = not b64decode(found[2]).startswith(_UNENCRYPTED_OPENSSH)
         except ValueError:
             raise unreadable from None
-    if locked:
+    if encrypted:
         raise InvalidInput(
             "the key has a passphrase, which a job cannot type. Use a deploy key that has none"
         )

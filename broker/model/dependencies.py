@@ -1,4 +1,4 @@
-"""What `after` refers to: the jobs of the same submission with that name, or a job by its id."""
+"""Resolves `after`, which names jobs of the same submission, or gives other jobs' ids."""
 
 import graphlib
 from collections import defaultdict
@@ -17,6 +17,8 @@ _Params = Mapping[str, str]
 
 
 class Named(NamedTuple):
+    """A job that has a name, which `after` can refer to."""
+
     id: str
     name: str
     params: _Params
@@ -26,7 +28,7 @@ _NONE: Mapping[frozenset[str], list[Named]] = {}
 
 
 class Names:
-    """The jobs that bear a name which some `after` uses.
+    """An index of the jobs whose names some `after` uses.
 
     A name means all its jobs whose params do not contradict the dependent's. So a sweep of
     pipelines pairs up, and a summary with no params waits for the whole sweep.

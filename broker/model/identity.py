@@ -1,4 +1,4 @@
-"""How a job's id follows from its owner and key, and when two specs are the same."""
+"""Derives a job's id from its owner and key, and the digest by which specs are compared."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""A job as its owner describes it."""
+"""The spec of a job, as its owner writes it."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -32,7 +32,7 @@ from broker.model.mounts import (
     MountPath,
     Volume,
     bucket_of,
-    check_places,
+    check_mount_paths,
     checked_source,
 )
 from broker.model.plain import plain
@@ -62,7 +62,7 @@ Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
 _Duration = Annotated[Seconds, Field(gt=0)]
 _Count = Annotated[int, Field(ge=0, le=1000)]
 # However a spec is printed or sent, these values are left out.
-_Hidden = Annotated[
+_SecretValue = Annotated[
     Annotated[SecretStr, FromScalar] | None, PlainSerializer(lambda _: None, return_type=None)
 ]
 
@@ -125,7 +125,7 @@ class JobSpec(Input):
     secrets: tuple[SecretName, ...] | None = Field(
         None, description="The owner's secrets that the job gets. Default: all of them."
     )
-    secret_envs: dict[VariableName, _Hidden] = Field(
+    secret_envs: dict[VariableName, _SecretValue] = Field(
         default_factory=dict,
         description="Secret variables for this submission only. A map under `secrets` is the same.",
     )
@@ -171,13 +171,13 @@ class JobSpec(Input):
         return self
 
     @model_validator(mode="after")
-    def _room_for_its_mounts(self) -> Self:
+    def _mounts_are_valid(self) -> Self:
         if self.file_mounts or self.volumes:
             if len(buckets := buckets_of(self)) > MAX_BUCKETS:
                 raise ValueError(f"file_mounts: has more than the limit of {MAX_BUCKETS} buckets")
             mounted = [("volumes", path) for path in self.volumes]
             mounted += [("file_mounts", path) for path in buckets]
-            check_places(mounted)
+            check_mount_paths(mounted)
         return self
 
     def as_dict(self) -> dict[str, Any]:
@@ -185,13 +185,13 @@ class JobSpec(Input):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
-def to_spec(job: JobSpec | Mapping[str, Any], place: str = "") -> JobSpec:
+def to_spec(job: JobSpec | Mapping[str, Any], prefix: str = "") -> JobSpec:
     if isinstance(job, JobSpec):
         return job
     try:
         return JobSpec.model_validate(job)
     except ValidationError as error:
-        raise InvalidInput([f"{place}{each}" for each in problems_of(error, JobSpec)]) from None
+        raise InvalidInput([f"{prefix}{each}" for each in problems_of(error, JobSpec)]) from None
 
 
 # Functions and not methods, because whatever a JobSpec has is public.

@@ -1,4 +1,4 @@
-"""A log's lines, a place among them, and the tail that outlives a pod."""
+"""A log's lines, a cursor among them, and the tail that is saved when a pod ends."""
 
 import zlib
 from base64 import b64decode, b64encode
@@ -18,14 +18,14 @@ Line = tuple[int, str]
 """Unix nanoseconds by the node's clock, and the text without its line break."""
 
 MAX_ENDING = 256
-"""The characters by which a place in a long line is found again."""
+"""The characters by which a position in a long line is found again."""
 # A line is split into pieces of 16 KB, and a character takes up to 4 bytes.
 _MIN_PIECE = 4095
 
 
 @dataclass
 class Cursor:
-    """After `count` lines, counted from the first that has the latest `time` so far.
+    """A position in a log: after `count` lines, from the first that has the latest `time`.
 
     A kubelet can only resume from a whole second, and its times can be out of order.
     """
@@ -48,7 +48,7 @@ class Cursor:
 
 
 class Resumption:
-    """Drops what comes before a cursor. Later lines all pass."""
+    """A filter that drops the lines before a cursor, when a log is read again."""
 
     def __init__(self, cursor: Cursor) -> None:
         self._time, self._left = cursor.time, cursor.count
@@ -57,10 +57,10 @@ class Resumption:
     def unseen(self, lines: Sequence[Line]) -> Sequence[Line]:
         if self._passed:
             return lines
-        for place, (time, _) in enumerate(lines):
+        for index, (time, _) in enumerate(lines):
             if time > self._time or not self._left:
                 self._passed = True
-                return lines[place:]
+                return lines[index:]
             self._reached |= time == self._time
             self._left -= self._reached
         return ()
@@ -70,14 +70,14 @@ class Overlap:
     """The part of a log's first line that comes before a cursor, although its time is later.
 
     A log that was rotated or cut inside a long line starts with the rest of it, under a new time.
-    Only the text shows how much of that was read. Where text repeats, its last place counts.
+    Only the text shows how much of that was read. Where text repeats, its last occurrence counts.
     """
 
     def __init__(self, cursor: Cursor) -> None:
         self._time, self._ending = cursor.time, cursor.ending
         self._start = self._pieces = 0
         self._before = ""
-        self._end: tuple[int, int] | None = None  # a piece's time, and a place in its text
+        self._end: tuple[int, int] | None = None  # a piece's time, and an index in its text
 
     @property
     def found(self) -> bool:
@@ -89,8 +89,8 @@ class Overlap:
             self._start = self._start or time
             if not self._ending or time <= self._time or time != self._start + self._pieces:
                 return False
-            if (place := (self._before + text).rfind(self._ending)) >= 0:
-                self._end = time, place + len(self._ending) - len(self._before)
+            if (index := (self._before + text).rfind(self._ending)) >= 0:
+                self._end = time, index + len(self._ending) - len(self._before)
             elif not self._pieces and self._ending.endswith(text):
                 self._end = time, len(text)
             if len(text) < _MIN_PIECE:
@@ -101,17 +101,20 @@ class Overlap:
     def unseen(self, lines: Sequence[Line]) -> Sequence[Line]:
         if self._end is None:
             return lines
-        last, place = self._end
+        last, index = self._end
         return [
-            (time, text[place:] if time == last else text)
+            (time, text[index:] if time == last else text)
             for time, text in lines
-            if not self._start <= time <= last or (time == last and text[place:])
+            if not self._start <= time <= last or (time == last and text[index:])
         ]
 
 
 @dataclass(frozen=True)
 class Tail:
-    """`cut` says that earlier lines were left out, and `problem` why later ones may be missing."""
+    """The last lines of an ended pod's log, as a worker saves them in Redis.
+
+    `cut` says that earlier lines were left out, and `problem` why later ones may be missing.
+    """
 
     lines: Sequence[Line] = ()
     cut: bool = False

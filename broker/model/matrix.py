@@ -1,4 +1,4 @@
-"""One job for each combination of a matrix's values."""
+"""Expands a matrix into one job for each combination of its values."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping

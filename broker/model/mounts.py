@@ -1,4 +1,4 @@
-"""The code and data that a job wants in its pods."""
+"""The repositories, buckets and volumes that a job can mount in its pods."""
 
 from collections.abc import Iterable
 from typing import Annotated, Self, TypeVar
@@ -27,12 +27,14 @@ def _upper(value: object) -> object:
 
 
 class GitSource(Input):
+    """A git repository to check out as the workdir."""
+
     url: Location
     ref: Name | None = None
 
 
 class Bucket(Input):
-    """One that exists, by the URL in `source`, or by `name` and `store`."""
+    """An existing bucket, by the URL in `source`, or by `name` and `store`."""
 
     name: Name | None = None
     source: Location | tuple[Location, ...] | None = None
@@ -65,7 +67,7 @@ class Bucket(Input):
 
 
 def bucket_of(source: object) -> BucketMount | None:
-    """Of a value under `file_mounts`. A URL alone is copied, as in SkyPilot."""
+    """The bucket that a value under `file_mounts` names. A bare URL is copied, as in SkyPilot."""
     if isinstance(source, Bucket):
         return source.as_mount()
     return bucket_at(source, "COPY") if isinstance(source, str) and "://" in source else None
@@ -95,8 +97,8 @@ class Volume(Input):
         return self
 
 
-def check_places(mounted: Iterable[tuple[str, str]]) -> None:
-    """Of the volumes and buckets of one job, each given as its field and its path in the pod."""
+def check_mount_paths(mounted: Iterable[tuple[str, str]]) -> None:
+    """Checks one job's volumes and buckets, each given as its field and its path in the pod."""
     taken: set[Target] = set()
     for field, path in mounted:
         try:

@@ -1,4 +1,4 @@
-"""The ways to satisfy a job's resources, with alternatives spelt out and defaults filled in."""
+"""Expands a job's `resources` into options: the alternatives, with their defaults filled in."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from broker.model.accelerator import Accelerator, parse_accelerator, spell_accelerators
+from broker.model.accelerator import Accelerator, normalize_accelerators, parse_accelerator
 from broker.model.quantities import parse_quantity
 from broker.model.resources import INSTANCE_TYPE, Resources
 
@@ -58,7 +58,7 @@ def _options(fields: dict[str, Any]) -> Iterator[Option]:
     cpus, memory, accelerators = fields["cpus"], fields["memory"], fields["accelerators"]
     if match := INSTANCE_TYPE.fullmatch(fields["instance_type"] or ""):
         cpus, memory = cpus or match[1], memory or f"{match[2]}G"
-        accelerators = accelerators or spell_accelerators(match[3])
+        accelerators = accelerators or normalize_accelerators(match[3])
     for text in accelerators or [None]:
         accelerator = parse_accelerator(text) if text else None
         gpus = accelerator.count if accelerator else 0

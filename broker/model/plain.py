@@ -1,4 +1,4 @@
-"""Values from Python programs, as the plain values that a job file would hold."""
+"""Converts values from Python programs into the plain values that a job file would hold."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ _PLAIN = frozenset({str, int, float, bool, type(None)})
 def plain(value: Any) -> Any:
     """Converts NumPy's scalars and arrays, paths and enums, at any depth.
 
-    Anything else is left for its field to judge.
+    Anything else is left for its field to validate.
     """
     kind = type(value)
     if kind in _PLAIN:

@@ -1,4 +1,4 @@
-"""Changes to a pod that a job or the workers' file can ask for, under SkyPilot's names."""
+"""The changes to a pod that a job or the worker config can ask for, under SkyPilot's names."""
 
 from typing import Annotated, Any
 
@@ -50,15 +50,21 @@ PodConfig = Annotated[
 
 
 class CustomMetadata(Input):
+    """Labels and annotations for every object that is created."""
+
     labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
     annotations: dict[LabelKey, Text] = Field(default_factory=dict)
 
 
 class Kueue(Input):
+    """The Kueue queue that pods are submitted to."""
+
     local_queue_name: LabelValue
 
 
 class PodOverrides(Input):
+    """The changes to a pod that both a job and the worker config can ask for."""
+
     pod_config: PodConfig = Field(default_factory=dict, description="Merged into each pod.")
     custom_metadata: CustomMetadata | None = Field(None, description="For all that is created.")
     kueue: Kueue | None = None
@@ -74,11 +80,13 @@ class PodOverrides(Input):
 
 
 class KubernetesConfig(PodOverrides):
+    """What a job gives under `config.kubernetes`."""
+
     provision_timeout: ProvisionTimeout | None = None
     remote_identity: RemoteIdentity | None = None
 
 
 class Config(Input):
-    """A job's overrides of the workers' file."""
+    """A job's overrides of the worker config."""
 
     kubernetes: KubernetesConfig | None = None

@@ -1,4 +1,4 @@
-"""Pydantic's errors, reworded for the person who wrote the input. Values are never quoted."""
+"""Mistakes in users' input, worded for the person who wrote it. Values are never quoted."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,7 @@ MAX_PROBLEMS = 20
 SECRET_FIELDS = ("secrets", "secret_envs")
 
 _FIELD_OF_OPTION = {"gpus": "accelerators", "image": "image_id"}
-_WORDS = {
+_MESSAGES = {
     "missing": "is required",
     "string_type": "must be text",
     "string_unicode": "is not valid Unicode text",
@@ -36,11 +36,13 @@ _WORDS = {
 
 @dataclass(frozen=True)
 class Problem:
+    """A mistake in one field."""
+
     path: Path
     message: str
 
     def __str__(self) -> str:
-        field = spell_path(self.path)
+        field = format_path(self.path)
         return f"{field}: {self.message}" if field else self.message
 
 
@@ -66,17 +68,17 @@ def _without_secrets(path: Path) -> Path:
     return path[:2] if isinstance(path[1], int) or path[1].isidentifier() else path[:1]
 
 
-def spell_path(path: Path) -> str:
+def format_path(path: Path) -> str:
     parts = (f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in path)
     return "".join(parts).removeprefix(".")
 
 
 def problems_of(error: ValidationError, model: type[BaseModel]) -> list[Problem]:
-    """One problem for each place in the input."""
+    """Rewords pydantic's errors, with one problem for each field."""
     found: dict[Path, ErrorDetails] = {}
     for each in error.errors(include_url=False, include_input=False):
-        path = tuple(part for part in each["loc"] if not _is_pydantics(part))
-        if each["type"] == "extra_forbidden" and _is_pydantics(each["loc"][-1]):
+        path = tuple(part for part in each["loc"] if not _is_union_branch(part))
+        if each["type"] == "extra_forbidden" and _is_union_branch(each["loc"][-1]):
             path += each["loc"][-1:]  # the user's own word, such as `int` or `envs[0]`
         if path not in found or _is_wrong_type(found[path]):
             found[path] = each
@@ -96,7 +98,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f". Did you mean {by_lower[close[0]]}?" if close else ""
 
 
-def _is_pydantics(part: str | int) -> bool:
+def _is_union_branch(part: str | int) -> bool:
     """Locations also name the branches of unions."""
     names = ("str", "constrained-str", "int", "float", "bool")
     return isinstance(part, str) and (part in names or part.endswith("]"))
@@ -118,7 +120,7 @@ def _message(error: ErrorDetails, path: Path, model: type[BaseModel]) -> str:
         return "must not be empty"
     if kind == "string_too_long":
         return f"must be at most {context['max_length']} characters"
-    return _WORDS.get(kind) or error["msg"].replace("Input should", "must")
+    return _MESSAGES.get(kind) or error["msg"].replace("Input should", "must")
 
 
 def _nearest(word: str, here: type[BaseModel], root: type[BaseModel]) -> str:

@@ -1,4 +1,4 @@
-"""Amounts of CPU, memory and time, read exactly."""
+"""Parses and formats amounts of CPU, memory and time, without rounding errors."""
 
 import re
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""What the broker says about jobs, contexts and secrets."""
+"""The records that the client returns: jobs, events, contexts, GPUs and secrets."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -45,7 +45,7 @@ class Job(Record):
 
 
 class SubmittedJob(Job):
-    """`new` is false where the job's key was already known."""
+    """A job that was just submitted. `new` is false if its key was already known."""
 
     new: bool = True
 
@@ -173,7 +173,7 @@ class Rendering(Record):
 
 
 class ContextStatus(Record):
-    """`ready` means that its worker is alive and has a current view of the cluster."""
+    """One context. It is `ready` if its worker is alive and has a current view of the cluster."""
 
     name: str
     ready: bool

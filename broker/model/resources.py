@@ -1,4 +1,4 @@
-"""What a job asks of each of its nodes."""
+"""The `resources` of a spec: what a job needs on each of its nodes."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from broker.model.accelerator import spell_accelerators
+from broker.model.accelerator import normalize_accelerators
 from broker.model.base import FromScalar, Input, LabelKey, LabelValue, Name, matching
 from broker.model.plain import plain
 from broker.model.quantities import NUMBER, parse_quantity, plain_number, size_as_quantity
@@ -57,7 +57,7 @@ def _instance_type(text: str) -> str:
             "a vendor's instance type means nothing to Kubernetes. Give cpus, memory and "
             "accelerators, or write them as 4CPU--16GB--V100:1"
         )
-    _cpus(match[1]), _size(match[2]), spell_accelerators(match[3])
+    _cpus(match[1]), _size(match[2]), normalize_accelerators(match[3])
     return text
 
 
@@ -92,7 +92,7 @@ Image = Annotated[
 Accelerators = Annotated[
     tuple[str, ...],
     BeforeValidator(
-        spell_accelerators,
+        normalize_accelerators,
         json_schema_input_type=str | list[str | dict[str, int]] | dict[str, int | None] | None,
     ),
 ]

@@ -1,4 +1,4 @@
-"""What a secret may hold. Messages name keys and limits, never values."""
+"""Validates a secret's name and content. Messages name keys and limits, never values."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -55,8 +55,8 @@ def kind_of(text: str) -> SecretKind:
     raise InvalidInput(f"A secret's kind is one of {', '.join(KINDS)}.")
 
 
-def content_of(place: str, kind: SecretKind, values: Values) -> Values:
-    """The values as a cluster stores them. `place` begins each complaint."""
+def content_of(source: str, kind: SecretKind, values: Values) -> Values:
+    """The values as a cluster stores them. `source` starts each error message."""
     try:
         if not values:
             raise InvalidInput("it holds nothing")
@@ -64,7 +64,7 @@ def content_of(place: str, kind: SecretKind, values: Values) -> Values:
         content = _CONTENT[kind](values)
         _check_size(content)
     except InvalidInput as error:
-        raise InvalidInput([f"{place}: {problem}" for problem in error.problems[:20]]) from None
+        raise InvalidInput([f"{source}: {problem}" for problem in error.problems[:20]]) from None
     return content
 
 

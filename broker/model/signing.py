@@ -1,4 +1,4 @@
-"""Ed25519 signatures of commands. docs/protocol.md describes the same for other languages."""
+"""Signs commands with Ed25519, and verifies them."""
 
 import hashlib
 from base64 import b64decode, b64encode
@@ -39,7 +39,10 @@ def verify_key_of(public_key: str) -> VerifyKey | None:
 
 @dataclass(frozen=True)
 class Route:
-    """Where a command is sent. A signature holds there alone. The shared queue has no context."""
+    """Where a command is sent. A signature is valid only there.
+
+    `context` is empty for the shared queue.
+    """
 
     prefix: str
     context: str
@@ -59,7 +62,7 @@ class Route:
         return False
 
     def reply_id(self, command: Command) -> str:
-        """Names the reply. Anyone can reuse an id, but not a signed command's reply_id."""
+        """The id of the reply. Anyone can reuse a command's id, but not a signed one's reply id."""
         if command.signature is None:
             return command.id
         whole = self._text(command) + b"\0" + command.signature.encode()

@@ -1,4 +1,4 @@
-"""Where in a pod a path of `file_mounts` leads."""
+"""Works out where in a pod a path of `file_mounts` leads."""
 
 import re
 from pathlib import PurePosixPath
@@ -15,6 +15,8 @@ VARIABLE_IN_PATH = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASC
 
 
 class Target(NamedTuple):
+    """A path in a pod, relative to the workdir, the home folder or the root."""
+
     base: Literal["workdir", "home", "root"]
     parts: tuple[str, ...]
 

@@ -1,7 +1,4 @@
-"""Local files as a job carries them: an archive that is named by its content, in encrypted parts.
-
-docs/protocol.md describes the same for other languages.
-"""
+"""Uploads: archives of local files that are named by their content, and sent in encrypted parts."""
 
 import hashlib
 import hmac
@@ -30,7 +27,7 @@ UploadId = Annotated[str, matching(r"^[0-9a-f]{32}$", "an upload's id is 32 hexa
 
 
 class Upload(Input):
-    """What a client puts in the place of a local path."""
+    """A reference to uploaded files. The client puts it in the place of a local path."""
 
     upload: UploadId
     parts: int = Field(ge=1, le=MAX_PARTS)
@@ -38,16 +35,16 @@ class Upload(Input):
 
 
 def _form(source: object) -> str:
-    packed = "upload" in source if isinstance(source, dict) else isinstance(source, Upload)
-    return "[upload]" if packed else "[written]"
+    uploaded = "upload" in source if isinstance(source, dict) else isinstance(source, Upload)
+    return "[upload]" if uploaded else "[written]"
 
 
-# Told apart first, so that a mistake in what people write is not also judged as an upload.
-_Packed = Annotated[Upload, Tag("[upload]")]
+# Told apart first, so that a mistake in what people write is not also validated as an upload.
+_Uploaded = Annotated[Upload, Tag("[upload]")]
 _Git = Annotated[GitSource, Tag("[git]")]
-Workdir = Annotated[Annotated[Location | _Git, Tag("[written]")] | _Packed, Discriminator(_form)]
+Workdir = Annotated[Annotated[Location | _Git, Tag("[written]")] | _Uploaded, Discriminator(_form)]
 MountSource = Annotated[
-    Annotated[Location | Bucket, Tag("[written]")] | _Packed, Discriminator(_form)
+    Annotated[Location | Bucket, Tag("[written]")] | _Uploaded, Discriminator(_form)
 ]
 
 

@@ -1,4 +1,4 @@
-"""Reading events as a consumer group, whose place Redis keeps."""
+"""Reads events as a consumer group, whose position Redis keeps."""
 
 import re
 from collections.abc import AsyncGenerator, Sequence
@@ -15,6 +15,8 @@ _PAGE = 100
 
 
 class ConsumerGroup:
+    """One Redis consumer group on the stream of events."""
+
     def __init__(self, connection: Connection, name: str) -> None:
         self._connection = connection
         self._stream = connection.keys.events
@@ -25,10 +27,10 @@ class ConsumerGroup:
     ) -> AsyncGenerator[list[Event], None]:
         """What the consumer was given and has not acknowledged, then what nobody has been given."""
         connection = self._connection
-        who = [self._stream, self._name, _checked(consumer, "A consumer's")]
+        reader = [self._stream, self._name, _checked(consumer, "A consumer's")]
         reached, mode = START, "skip" if skip_expired else "check"
         while True:
-            reply = await connection.script(_CONSUME, [*who, reached, _PAGE, mode])
+            reply = await connection.script(_CONSUME, [*reader, reached, _PAGE, mode])
             if reply is None:
                 raise CursorExpired(
                     f"CursorExpired: events that the consumer group {self._name!r} had not "
@@ -40,7 +42,7 @@ class ConsumerGroup:
                 reached = entries[-1][0]
                 yield [_event(fields) for _, fields in entries]
             elif follow:
-                block = int(connection.longest_block * 1000)
+                block = int(connection.max_block_seconds * 1000)
                 await connection.one(
                     "XREAD", "COUNT", 1, "BLOCK", block, "STREAMS", self._stream, delivered
                 )

@@ -1,4 +1,4 @@
-"""Reading the stream of events from a cursor, without ever skipping silently."""
+"""Reads the stream of events from a cursor, and never skips any silently."""
 
 import re
 from collections.abc import AsyncGenerator
@@ -52,7 +52,7 @@ async def event_pages(
         if end is not None and (not entries or reached >= end):
             return
         if follow:
-            block = ("BLOCK", int(connection.longest_block * 1000))
+            block = ("BLOCK", int(connection.max_block_seconds * 1000))
 
 
 async def read_events(

@@ -1,4 +1,4 @@
-"""Following any number of jobs over one connection.
+"""Follows the states of any number of jobs over one connection.
 
 Events only say which jobs to read again. So a missed or repeated event can do no harm.
 """
@@ -20,7 +20,9 @@ from broker.store.connection import Connection
 _PAGE = 500
 
 
-class _Interest:
+class _Subscription:
+    """The jobs that one caller waits for, with the state that it last saw of each."""
+
     def __init__(self, ids: Iterable[str], ends_only: bool) -> None:
         self.ends_only = ends_only
         self.states = dict.fromkeys(ids, "")
@@ -34,7 +36,7 @@ class _Interest:
 
 
 class Follower:
-    """Tells of changes to jobs. All who wait in one event loop share a listener."""
+    """Reports changes of jobs' states. All callers in one event loop share a listener."""
 
     def __init__(self, connection: Connection, reader: JobReader) -> None:
         self._listeners = PerLoop(lambda: _Listener(connection, reader), _Listener.close)
@@ -50,10 +52,12 @@ class Follower:
 
 
 class _Listener:
+    """Reads the stream of events, and wakes the subscriptions that they concern."""
+
     def __init__(self, connection: Connection, reader: JobReader) -> None:
         self._connection = connection
         self._reader = reader
-        self._interests: set[_Interest] = set()
+        self._subscriptions: set[_Subscription] = set()
         self._task: asyncio.Task[None] | None = None
         self._starting = asyncio.Lock()
 
@@ -66,39 +70,41 @@ class _Listener:
         self, ids: Iterable[str], timeout: float | None, *, ends_only: bool
     ) -> AsyncGenerator[list[Job], None]:
         deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
-        interest = _Interest(ids, ends_only)
-        self._interests.add(interest)
+        subscription = _Subscription(ids, ends_only)
+        self._subscriptions.add(subscription)
         try:
             listener = await self._listening()
-            while interest.states:
-                if not interest.to_read:
-                    await self._sleep(interest, listener, deadline)
-                page = list(islice(interest.to_read, _PAGE))
+            while subscription.states:
+                if not subscription.to_read:
+                    await self._sleep(subscription, listener, deadline)
+                page = list(islice(subscription.to_read, _PAGE))
                 for job_id in page:
-                    del interest.to_read[job_id]
-                jobs = await self._reader.require([id for id in page if id in interest.states])
-                changed = [job for job in jobs if job.state != interest.states[job.id]]
+                    del subscription.to_read[job_id]
+                jobs = await self._reader.require([id for id in page if id in subscription.states])
+                changed = [job for job in jobs if job.state != subscription.states[job.id]]
                 for job in changed:
-                    interest.states[job.id] = job.state
+                    subscription.states[job.id] = job.state
                     if job.ended:
-                        del interest.states[job.id]
+                        del subscription.states[job.id]
                 yield [job for job in changed if job.ended or not ends_only]
         finally:
-            self._interests.discard(interest)
+            self._subscriptions.discard(subscription)
 
     async def _sleep(
-        self, interest: _Interest, listener: asyncio.Task[None], deadline: float | None
+        self, subscription: _Subscription, listener: asyncio.Task[None], deadline: float | None
     ) -> None:
-        interest.woken.clear()
+        subscription.woken.clear()
         if not listener.done():
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
-                    await interest.woken.wait()
+                    await subscription.woken.wait()
         if listener.done():
             listener.result()
         if deadline is not None and asyncio.get_running_loop().time() >= deadline:
-            left = len(interest.states)
-            which = f"Job {next(iter(interest.states))} has" if left == 1 else f"{left:,} jobs have"
+            left = len(subscription.states)
+            which = (
+                f"Job {next(iter(subscription.states))} has" if left == 1 else f"{left:,} jobs have"
+            )
             raise Timeout(f"{which} not ended within the timeout. Nothing was cancelled.")
 
     async def _listening(self) -> asyncio.Task[None]:
@@ -110,32 +116,34 @@ class _Listener:
             return self._task
 
     def _wake_all(self, listener: asyncio.Task[None]) -> None:
-        # Whoever waits raises the listener's error. With nobody waiting, it is no news.
+        # Whoever waits raises the listener's error. With nobody waiting, it is dropped.
         if not listener.cancelled():
             listener.exception()
-        for interest in self._interests:
-            interest.woken.set()
+        for subscription in self._subscriptions:
+            subscription.woken.set()
 
     async def _listen(self, cursor: str) -> None:
         while True:
             try:
                 async for page in event_pages(self._connection, cursor, follow=True):
-                    if not self._interests and not self._starting.locked():
+                    if not self._subscriptions and not self._starting.locked():
                         return
                     self._dispatch(page)
             except CursorExpired:
                 cursor = await latest_event_id(self._connection)
-                for interest in self._interests:
-                    interest.mark(interest.states)
+                for subscription in self._subscriptions:
+                    subscription.mark(subscription.states)
 
     def _dispatch(self, page: list[str]) -> None:
         events = [orjson.loads(text) for text in page]
         moved = {e["job_id"]: e["state"] for e in events if e["type"] == f"job.{e.get('state')}"}
         ended = {job_id: state for job_id, state in moved.items() if state in END_STATES}
-        refusal = any(event["type"] == "command.refused" for event in events)
-        for interest in self._interests:
-            news, states = ended if interest.ends_only else moved, interest.states
-            few, many = (news, states) if len(news) < len(states) else (states, news)
-            interest.mark([job_id for job_id in few if job_id in many])
-            if refusal:
-                interest.mark([id for id, state in states.items() if state in ("", "submitted")])
+        any_refused = any(event["type"] == "command.refused" for event in events)
+        for subscription in self._subscriptions:
+            changed, states = ended if subscription.ends_only else moved, subscription.states
+            few, many = (changed, states) if len(changed) < len(states) else (states, changed)
+            subscription.mark([job_id for job_id in few if job_id in many])
+            if any_refused:
+                subscription.mark(
+                    [id for id, state in states.items() if state in ("", "submitted")]
+                )

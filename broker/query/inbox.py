@@ -1,4 +1,4 @@
-"""Jobs whose launch command no worker has taken yet. They exist only inside that command."""
+"""Reads the jobs whose launch command no worker has taken yet. They exist only in that command."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
@@ -13,15 +13,17 @@ from broker.store.connection import Connection
 from broker.store.keys import ARQ_PAYLOAD
 
 if TYPE_CHECKING:
-    from broker.model.batches import Entry
+    from broker.model.batches import BatchJob
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
 @dataclass(frozen=True, slots=True)
 class InboxJob:
+    """A job in a launch command that is still on the queue."""
+
     owner: str
-    entry: "Entry"
+    entry: "BatchJob"
 
     def job(self) -> Job:
         entry, spec = self.entry, self.entry.shared.spec
@@ -38,6 +40,8 @@ class InboxJob:
 
 
 class Inbox:
+    """Finds submitted jobs, by unpacking the launch commands on the queue."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._keys = connection.keys

@@ -1,4 +1,4 @@
-"""Listing jobs through the indexes, a page at a time, in the order of their arrival."""
+"""Lists jobs through the indexes, a page at a time, in the order of their arrival."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _PAGE = 500
 
 @dataclass(frozen=True)
 class Selector:
-    """What is None or empty selects all."""
+    """Which jobs to list. A field that is None or empty selects all."""
 
     owner: str | None = None
     states: Collection[str] = ()
@@ -37,12 +37,14 @@ class Selector:
 
 
 class Listing:
+    """One pass over the jobs that a selector accepts."""
+
     def __init__(self, connection: Connection, reader: JobReader, selector: Selector) -> None:
         self._connection = connection
         self._keys = connection.keys
         self._reader = reader
         self._selector = selector
-        self._reached = 0
+        self._cursor = 0
 
     async def oldest_first(self) -> AsyncGenerator[list[Job], None]:
         """Jobs in the ledger, then those in waiting commands. None is missed or repeated."""
@@ -59,7 +61,7 @@ class Listing:
         submitted: set[str] = set()
         async for page in self._inbox(submitted, backwards=True):
             yield page
-        self._reached = 2**53
+        self._cursor = 2**53
         async for page in self._ledger(backwards=True):
             yield [job for job in page if job.id not in submitted]
 
@@ -72,7 +74,7 @@ class Listing:
             present, *slices = await self._connection.many(
                 [("SMEMBERS", self._keys.owners)]
                 + [
-                    (command, index, f"({self._reached}", end, "WITHSCORES", "LIMIT", 0, _PAGE)
+                    (command, index, f"({self._cursor}", end, "WITHSCORES", "LIMIT", 0, _PAGE)
                     for index in indexes
                 ],
                 atomic=True,
@@ -88,24 +90,27 @@ class Listing:
             )[:_PAGE]
             if not merged:
                 return
-            self._reached = merged[-1][0]
+            self._cursor = merged[-1][0]
             stored = await self._reader.stored([job_id for _, job_id in merged])
             yield [job for job in await self._reader.present(stored) if self._selector.accepts(job)]
 
     async def indexes(self, everyone: Collection[str]) -> list[str]:
-        """Of the ways to find the selected jobs, the one that reads the fewest others."""
+        """The keys of the indexes that hold the selected jobs and the fewest others."""
         selector, keys = self._selector, self._keys
         owners = [selector.owner] if selector.owner else everyone
         states = {state for state in selector.states or STATES if state != "submitted"}
-        ways = [[keys.by_state(state, owner) for state in states for owner in owners]]
+        candidates = [[keys.by_state(state, owner) for state in states for owner in owners]]
         if selector.group is not None:
-            ways.append([keys.by_group(selector.group)])
+            candidates.append([keys.by_group(selector.group)])
         if selector.context is not None:
-            ways.append([keys.by_context(selector.context)])
-        if len(ways) == 1:
-            return ways[0]
-        sizes = [sum(await self._connection.many(("ZCARD", key) for key in way)) for way in ways]
-        return ways[sizes.index(min(sizes))]
+            candidates.append([keys.by_context(selector.context)])
+        if len(candidates) == 1:
+            return candidates[0]
+        sizes = [
+            sum(await self._connection.many(("ZCARD", key) for key in candidate))
+            for candidate in candidates
+        ]
+        return candidates[sizes.index(min(sizes))]
 
     async def _inbox(self, seen: set[str], *, backwards: bool = False) -> AsyncIterator[list[Job]]:
         selector = self._selector

@@ -1,4 +1,4 @@
-"""All of one client's ways into jobs. It is imported on first use."""
+"""The client's access to jobs' logs and containers. It is imported on first use."""
 
 import os
 from collections.abc import Sequence
@@ -16,6 +16,8 @@ from broker.submit.outbox import Outbox
 
 
 class RemoteAccess:
+    """One client's log reader, and the dialer that opens its tunnels."""
+
     def __init__(
         self,
         connection: Connection,

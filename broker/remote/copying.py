@@ -1,4 +1,4 @@
-"""Copying to and from a job, as a tar stream through a command. The rules are those of cp -r."""
+"""Copies files to and from a job, as a tar stream through a command. The rules are those of cp."""
 
 import asyncio
 import os
@@ -30,11 +30,14 @@ else echo "$1: no such file or folder" >&2; exit 1
 fi
 """
 )
-_MAX_COMPLAINT_BYTES = 2000
+_MAX_STDERR_BYTES = 2000
 
 
 class Copier:
-    """The archive passes through a temporary file, so a failure at its source changes nothing."""
+    """Copies files to and from one rank of a job.
+
+    The archive passes through a temporary file, so a failure at its source changes nothing.
+    """
 
     def __init__(self, dialer: Dialer, job_id: str, rank: int) -> None:
         self._dialer = dialer
@@ -85,14 +88,14 @@ class Copier:
     async def _shell(
         self, script: str, path: str, source: IO[bytes] | None, out: session.Sink
     ) -> None:
-        said, command = bytearray(), ["sh", "-c", script, "cp", path]
+        stderr, command = bytearray(), ["sh", "-c", script, "cp", path]
         async with session.start(
             self._dialer, self._job_id, rank=self._rank, command=command, stdin=bool(source)
         ) as running:
-            complaint = session.into(said, _MAX_COMPLAINT_BYTES)
-            code = await running.relay(_chunks(source) if source else None, out, complaint)
+            keep_stderr = session.into(stderr, _MAX_STDERR_BYTES)
+            code = await running.relay(_chunks(source) if source else None, out, keep_stderr)
         if code:
-            why = said.decode(errors="replace").strip() or f"tar exited with {code}"
+            why = stderr.decode(errors="replace").strip() or f"tar exited with {code}"
             raise Refused(f"In the job: {why}")
 
 

@@ -1,10 +1,10 @@
-"""Opening a tunnel to the worker that runs a job."""
+"""Opens tunnels to the worker that runs a job."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from broker.errors import InvalidInput, NotFound, Refused, Unreachable
-from broker.model.access import Knock, Request
+from broker.model.access import CheckRequest, Request
 from broker.model.records import Job
 from broker.per_loop import PerLoop
 from broker.query.jobs import JobReader
@@ -23,6 +23,8 @@ class AttemptOver(NotFound):
 
 
 class Dialer:
+    """Asks workers for tunnels, and does the client's half of each key exchange."""
+
     def __init__(
         self, connection: Connection, reader: JobReader, outbox: Outbox, timeout: float
     ) -> None:
@@ -30,10 +32,10 @@ class Dialer:
         self._reader = reader
         self._outbox = outbox
         self._timeout = timeout
-        self._switchboards = PerLoop(lambda: TunnelMux(connection.address), TunnelMux.close)
+        self._muxes = PerLoop(lambda: TunnelMux(connection.address), TunnelMux.close)
 
     async def close(self) -> None:
-        await self._switchboards.close()
+        await self._muxes.close()
 
     async def running(self, job_id: str) -> Job:
         [job] = await self._reader.require([await self._reader.resolve(job_id)])
@@ -41,25 +43,25 @@ class Dialer:
             raise Refused(f"Job {job.id} is not running. Its state is {job.state}.")
         return job
 
-    async def admitted(self, job_id: str, rank: int) -> Job:
+    async def check_access(self, job_id: str, rank: int) -> Job:
         """The running job, once its worker has shown that it would let this client in."""
         job = await self.running(job_id)
-        async with self.tunnel(job, Knock(rank=rank)) as tunnel:
-            ending(await tunnel.receive())
+        async with self.tunnel(job, CheckRequest(rank=rank)) as tunnel:
+            result_of(await tunnel.receive())
         return job
 
     @asynccontextmanager
     async def tunnel(self, job: Job, request: Request) -> AsyncIterator[Tunnel]:
         """The command holds only a key. So one that is late or replayed does nothing in the pod."""
-        asked = request.model_dump_json(exclude_none=True).encode()
-        if len(asked) > _MAX_REQUEST_BYTES:
+        payload = request.model_dump_json(exclude_none=True).encode()
+        if len(payload) > _MAX_REQUEST_BYTES:
             raise InvalidInput(f"The command is longer than {_MAX_REQUEST_BYTES:,} bytes.")
         context = (await read_contexts(self._connection)).get(job.context or "")
         if context and context.redis_full:
             raise Unreachable(f"{context.message}.")
         if context is None or not (context.lease and context.public_key):
             raise Unreachable(f"No worker is serving the context {job.context}, where the job is.")
-        mux = self._switchboards.get()
+        mux = self._muxes.get()
         offer, address = KeyOffer(), await mux.new_address()
         body = {"job": job.id, "attempt": job.attempt, "key": offer.public_key, "address": address}
         reply_id = await self._outbox.send("tunnel", body, context.name, urgent=False)
@@ -71,15 +73,15 @@ class Dialer:
         cipher = offer.conclude(reply["key"], context.public_key)
         tunnel = mux.connect(address, reply["address"], cipher)
         try:
-            await tunnel.send(Kind.REQUEST, asked)
+            await tunnel.send(Kind.REQUEST, payload)
             yield tunnel
         finally:
             tunnel.close()
 
 
-def ending(message: Message) -> dict[str, int]:
-    """What an END message says, unless it is a failure."""
-    said = message.json()
-    if "error" in said:
-        raise (Unreachable if said.get("passing") else Refused)(said["error"])
-    return dict(said)
+def result_of(message: Message) -> dict[str, int]:
+    """The content of an END message. If that is an error, it is raised."""
+    result = message.json()
+    if "error" in result:
+        raise (Unreachable if result.get("passing") else Refused)(result["error"])
+    return dict(result)

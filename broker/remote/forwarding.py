@@ -1,4 +1,4 @@
-"""A local port whose every connection is a tunnel to a job's."""
+"""Forwards a local port to a job's port, with a tunnel for each connection."""
 
 import asyncio
 import os
@@ -25,7 +25,7 @@ async def forwarding(
     """Yields the local port, which is any free one if `local_port` is 0."""
     connections: set[asyncio.Task[None]] = set()
 
-    async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def relay_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         async def source() -> AsyncIterator[bytes]:
             while data := await reader.read(CHUNK):
                 yield data
@@ -45,7 +45,7 @@ async def forwarding(
             writer.close()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connections.add(task := asyncio.create_task(carry(reader, writer)))
+        connections.add(task := asyncio.create_task(relay_connection(reader, writer)))
         task.add_done_callback(connections.remove)
 
     try:

@@ -1,4 +1,4 @@
-"""A job's log: through a tunnel while its pods last, and from the saved tail afterwards."""
+"""Reads a job's log: through a tunnel while its pods last, and from the saved tail afterwards."""
 
 import asyncio
 import time
@@ -13,19 +13,19 @@ from broker.model.records import Job, LogLine
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
 from broker.query.tails import Tails
-from broker.remote.dialer import AttemptOver, Dialer, ending
+from broker.remote.dialer import AttemptOver, Dialer, result_of
 from broker.tunnel.stream import Kind
 
 _Pages = AsyncGenerator[list[LogLine], None]
 
 _LAST_LINES = 20
 _CLAIM_SECONDS = 5.0
-_MAX_PAUSE = 1.0
+_MAX_BACKOFF = 1.0
 _MAX_ENDINGS = 64  # so that a request stays small
 
 
 @dataclass
-class _Reading:
+class _LogPosition:
     """One attempt's log, and how far each rank has been read."""
 
     job_id: str
@@ -75,6 +75,8 @@ class _Reading:
 
 
 class LogReader:
+    """Reads a job's log across its attempts, and resumes when a tunnel breaks."""
+
     def __init__(self, reader: JobReader, follower: Follower, dialer: Dialer, tails: Tails) -> None:
         self._reader = reader
         self._follower = follower
@@ -84,19 +86,19 @@ class LogReader:
     async def pages(
         self, job_id: str, follow: bool, tail: int | None, rank: int | None, attempt: int | None
     ) -> _Pages:
-        for name, given, least in (("tail", tail, 0), ("rank", rank, 0), ("attempt", attempt, 1)):
-            if given is not None and not least <= given < 2**53:
-                raise InvalidInput(f"{name}: must be {least} or more")
+        for name, given, minimum in (("tail", tail, 0), ("rank", rank, 0), ("attempt", attempt, 1)):
+            if given is not None and not minimum <= given < 2**53:
+                raise InvalidInput(f"{name}: must be {minimum} or more")
         job = await self._job(await self._reader.resolve(job_id))
         number = attempt or max(job.attempt, 1)
         if number > job.attempt:
-            tail = None  # All that it writes is news.
+            tail = None  # All that it writes is new.
         while True:
             job = await self._once_placed(job.id, number) if follow else job
             if number > job.attempt:
                 break
-            reading = await self._reading(job.id, number, rank, follow, tail)
-            async with aclosing(self._attempt_pages(reading)) as pages:
+            position = await self._start_position(job.id, number, rank, follow, tail)
+            async with aclosing(self._attempt_pages(position)) as pages:
                 async for page in pages:
                     yield page
             if attempt or not follow:
@@ -109,7 +111,7 @@ class LogReader:
             yield [LogLine(text, None, 0, 0, 1, notice=True)]
 
     async def last_lines(self, job: Job) -> list[str]:
-        """Of the rank that ended the last attempt. Nothing, for one who may not read them."""
+        """The last lines of the rank that ended the job. Empty if the caller may not read them."""
         record = await self._tails.attempt(job.id, job.attempt)
         try:
             saved = await self._tails.read(job.id, record, record.rank or 0)
@@ -127,58 +129,58 @@ class LogReader:
                     break
         return await self._job(job_id)
 
-    async def _reading(
+    async def _start_position(
         self, job_id: str, attempt: int, rank: int | None, follow: bool, tail: int | None
-    ) -> _Reading:
+    ) -> _LogPosition:
         size = len((await self._tails.attempt(job_id, attempt)).devices)
         if rank is not None and rank >= size:
             raise NotFound(f"Job {job_id} has no rank {rank}. Its last is {size - 1}.")
         ranks = range(size) if rank is None else [rank]
-        return _Reading(job_id, attempt, size, ranks, follow, tail)
+        return _LogPosition(job_id, attempt, size, ranks, follow, tail)
 
-    async def _attempt_pages(self, reading: _Reading) -> _Pages:
-        pause, began, told = 0.01, time.monotonic(), False
-        while _lasts(job := await self._job(reading.job_id), reading.attempt):
+    async def _attempt_pages(self, position: _LogPosition) -> _Pages:
+        backoff, began, warned = 0.01, time.monotonic(), False
+        while _is_active(job := await self._job(position.job_id), position.attempt):
             try:
-                async with aclosing(self._live_pages(job, reading)) as pages:
+                async with aclosing(self._live_pages(job, position)) as pages:
                     async for page in pages:
-                        pause, told = 0.01, False
+                        backoff, warned = 0.01, False
                         yield page
-                if not reading.follow or reading.whole.issuperset(reading.ranks):
+                if not position.follow or position.whole.issuperset(position.ranks):
                     return
             except Refused:
-                if not reading.request().endings:
+                if not position.request().endings:
                     raise
-                reading.sends_endings = False  # The worker may be of release 1.
+                position.sends_endings = False  # The worker may be of release 1.
             except AttemptOver:
-                if not reading.follow and time.monotonic() - began > _CLAIM_SECONDS:
+                if not position.follow and time.monotonic() - began > _CLAIM_SECONDS:
                     raise
             except Unreachable as error:
-                if not reading.follow and _lasts(await self._job(job.id), reading.attempt):
+                if not position.follow and _is_active(await self._job(job.id), position.attempt):
                     raise
-                if pause == _MAX_PAUSE and not told:
-                    told = True
-                    yield reading.notice(reading.ranks[0], f"{error} Trying again.")
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, _MAX_PAUSE)
-        record = await self._tails.attempt(reading.job_id, reading.attempt)
-        for rank in reading.ranks:
-            if rank not in reading.whole:
-                yield reading.rest_of(rank, await self._tails.read(job.id, record, rank))
+                if backoff == _MAX_BACKOFF and not warned:
+                    warned = True
+                    yield position.notice(position.ranks[0], f"{error} Trying again.")
+            await asyncio.sleep(backoff)
+            backoff = min(backoff * 2, _MAX_BACKOFF)
+        record = await self._tails.attempt(position.job_id, position.attempt)
+        for rank in position.ranks:
+            if rank not in position.whole:
+                yield position.rest_of(rank, await self._tails.read(job.id, record, rank))
 
-    async def _live_pages(self, job: Job, reading: _Reading) -> _Pages:
-        async with self._dialer.tunnel(job, reading.request()) as tunnel:
+    async def _live_pages(self, job: Job, position: _LogPosition) -> _Pages:
+        async with self._dialer.tunnel(job, position.request()) as tunnel:
             while (message := await tunnel.receive()).kind != Kind.END:
-                said = message.json()
-                if said.get("whole"):
-                    reading.whole.add(said["rank"])
-                if "after" in said:
-                    reading.cursors[said["rank"]] = Cursor(*said["after"])
-                if "notice" in said:
-                    yield reading.notice(said["rank"], said["notice"])
-                yield reading.take(said["rank"], said.get("lines", ()))
-            ending(message)
+                content = message.json()
+                if content.get("whole"):
+                    position.whole.add(content["rank"])
+                if "after" in content:
+                    position.cursors[content["rank"]] = Cursor(*content["after"])
+                if "notice" in content:
+                    yield position.notice(content["rank"], content["notice"])
+                yield position.take(content["rank"], content.get("lines", ()))
+            result_of(message)
 
 
-def _lasts(job: Job, attempt: int) -> bool:
+def _is_active(job: Job, attempt: int) -> bool:
     return job.attempt == attempt and job.state in ("starting", "running")

@@ -81,12 +81,12 @@ def _create(path: Path) -> None:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "key")
-            _keygen("-q", "-t", "ed25519", "-N", "", "-C", "broker", "-f", draft)
+            new_key = Path(folder, "key")
+            _keygen("-q", "-t", "ed25519", "-N", "", "-C", "broker", "-f", new_key)
             with suppress(FileExistsError):
-                path.hardlink_to(draft)
-            _public(draft).write_bytes(_keygen("-y", "-P", "", "-f", path))
-            _public(draft).replace(_public(path))
+                path.hardlink_to(new_key)
+            _public(new_key).write_bytes(_keygen("-y", "-P", "", "-f", path))
+            _public(new_key).replace(_public(path))
     except OSError as error:
         raise InvalidInput(f"{path}: cannot write the key: {error.strerror}.") from None
 

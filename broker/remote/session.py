@@ -1,4 +1,4 @@
-"""A command in a job's container, or a connection to one of its ports."""
+"""Runs a command in a job's container, or connects to one of its ports."""
 
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
@@ -11,14 +11,16 @@ from broker.errors import InvalidInput
 from broker.model.access import ExecRequest, PortRequest, WindowSize
 from broker.model.problems import problems_of
 from broker.model.records import ExecResult
-from broker.remote.dialer import Dialer, ending
-from broker.tunnel.stream import Broken, Kind, Tunnel
+from broker.remote.dialer import Dialer, result_of
+from broker.tunnel.stream import Kind, Tunnel, TunnelClosed
 
 Sink = Callable[[bytes], Awaitable[None]]
 _Request = TypeVar("_Request", bound=BaseModel)
 
 
-class Remote:
+class RemoteSession:
+    """A running command or an open connection, at the other end of a tunnel."""
+
     def __init__(self, tunnel: Tunnel) -> None:
         self._tunnel = tunnel
 
@@ -29,16 +31,16 @@ class Remote:
             while (message := await self._tunnel.receive()).kind != Kind.END:
                 if message.kind in (Kind.DATA, Kind.STDERR):
                     await (out if message.kind == Kind.DATA else err)(message.payload)
-        except Broken:
+        except TunnelClosed:
             if feeding.done():
                 feeding.result()
             raise
         finally:
             feeding.cancel()
-        return ending(message).get("exit_code", 0)
+        return result_of(message).get("exit_code", 0)
 
     async def resize(self, size: WindowSize) -> None:
-        with suppress(Broken):
+        with suppress(TunnelClosed):
             await self._tunnel.send_json(Kind.RESIZE, size.model_dump())
 
     async def _feed(self, source: AsyncIterable[bytes] | None) -> None:
@@ -48,7 +50,7 @@ class Remote:
             async for data in source:
                 await self._tunnel.write(data)
             await self._tunnel.send(Kind.EOF)
-        except Broken:
+        except TunnelClosed:
             pass
         except Exception:
             # No EOF, which would pass off half the input as all of it.
@@ -57,18 +59,20 @@ class Remote:
 
 
 @asynccontextmanager
-async def start(dialer: Dialer, job_id: str, **fields: Any) -> AsyncIterator[Remote]:
+async def start(dialer: Dialer, job_id: str, **fields: Any) -> AsyncIterator[RemoteSession]:
     """`fields` are those of an `ExecRequest`."""
     request = _checked(ExecRequest, fields)
     async with dialer.tunnel(await dialer.running(job_id), request) as tunnel:
-        yield Remote(tunnel)
+        yield RemoteSession(tunnel)
 
 
 @asynccontextmanager
-async def connect(dialer: Dialer, job_id: str, port: int, rank: int = 0) -> AsyncIterator[Remote]:
+async def connect(
+    dialer: Dialer, job_id: str, port: int, rank: int = 0
+) -> AsyncIterator[RemoteSession]:
     request = _checked(PortRequest, {"port": port, "rank": rank})
     async with dialer.tunnel(await dialer.running(job_id), request) as tunnel:
-        yield Remote(tunnel)
+        yield RemoteSession(tunnel)
 
 
 async def run(
@@ -84,13 +88,13 @@ async def run(
     return ExecResult(exit_code=code, stdout=bytes(out), stderr=bytes(err))
 
 
-def into(buffer: bytearray, most: int | None = None) -> Sink:
-    """With `most`, only that many of the last bytes are kept."""
+def into(buffer: bytearray, max_bytes: int | None = None) -> Sink:
+    """With `max_bytes`, only that many of the last bytes are kept."""
 
     async def keep(data: bytes) -> None:
         buffer.extend(data)
-        if most is not None:
-            del buffer[: max(len(buffer) - most, 0)]
+        if max_bytes is not None:
+            del buffer[: max(len(buffer) - max_bytes, 0)]
 
     return keep
 

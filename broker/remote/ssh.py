@@ -1,4 +1,4 @@
-"""A job's sshd. Each connection is an `sshd -i` of its own, run through a tunnel like any command.
+"""Connects to a job's sshd. Each connection runs its own `sshd -i` through a tunnel.
 
 So it needs no port, and starts with the container's variables.
 """
@@ -51,7 +51,7 @@ async def login_of(dialer: Dialer, job_id: str, rank: int) -> tuple[str, str]:
 
 def connection(
     dialer: Dialer, host: str, user: str, public_key: str
-) -> AbstractAsyncContextManager[session.Remote]:
+) -> AbstractAsyncContextManager[session.RemoteSession]:
     job_id, rank = job_at(host)
     command = (*_COMMAND, public_key, user)
     return session.start(dialer, job_id, command=command, rank=rank, stdin=True)

@@ -1,4 +1,4 @@
-"""Unpacking a tar stream that a pod made. Nothing in it is trusted."""
+"""Unpacks a tar stream that a pod made. Nothing in it is trusted."""
 
 import os
 import shutil
@@ -14,8 +14,8 @@ def unpack(stream: IO[bytes], root: Path) -> list[str]:
     links: dict[Path, str] = {}
     skipped = []
     with tarfile.open(fileobj=stream, mode="r|") as archive:
-        for place, member in enumerate(archive):
-            path = root if place == 0 else _inside(root, member.name)
+        for index, member in enumerate(archive):
+            path = root if index == 0 else _inside(root, member.name)
             if member.isdir():
                 path.mkdir(parents=True, exist_ok=True)
                 continue
@@ -24,7 +24,7 @@ def unpack(stream: IO[bytes], root: Path) -> list[str]:
                 # Made last, so that nothing is ever written through one.
                 links[path] = member.linkname
             elif member.islnk():
-                _repeat(_inside(root, member.linkname), path, links)
+                _copy_hard_link(_inside(root, member.linkname), path, links)
             elif member.isreg() and (content := archive.extractfile(member)):
                 with path.open("wb") as file:
                     shutil.copyfileobj(content, file)
@@ -51,7 +51,7 @@ def _inside(root: Path, name: str) -> Path:
     return root / path
 
 
-def _repeat(first: Path, path: Path, links: dict[Path, str]) -> None:
+def _copy_hard_link(first: Path, path: Path, links: dict[Path, str]) -> None:
     if first in links:
         links[path] = links[first]
     else:

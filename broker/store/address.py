@@ -1,4 +1,4 @@
-"""Where an installation is, a Redis URL and a prefix, and who is using it."""
+"""Finds the Redis URL, the key prefix and the owner, and builds connection pools from them."""
 
 import getpass
 import os
@@ -12,7 +12,13 @@ from redis.asyncio.connection import SSLConnection, parse_url
 from redis.asyncio.sentinel import Sentinel
 
 from broker.errors import InvalidInput
-from broker.store.pools import DirectPool, FollowsFailover, SentinelPool, adapt_connections, mixed
+from broker.store.pools import (
+    DirectPool,
+    FailoverConnection,
+    SentinelPool,
+    adapt_connections,
+    with_mixin,
+)
 
 DEFAULT_URL = "redis://localhost:6379/0"
 
@@ -26,6 +32,8 @@ _REPLY_OPTIONS = ("protocol", "legacy_responses", "decode_responses")
 
 @dataclass(frozen=True)
 class Address:
+    """Where an installation is: a Redis URL and a key prefix."""
+
     url: str = field(repr=False)
     prefix: str
 
@@ -57,7 +65,7 @@ class Address:
             else:
                 limits = {"max_connections": 64, "timeout": None}
                 pool = DirectPool(**(limits | options | _options(self.url)))
-            # Options from the query are only judged when a connection is built.
+            # Options from the query are only checked when a connection is built.
             pool.connection_class(**pool.connection_kwargs)
         except (ValueError, TypeError):
             # The parser's own words can quote a password.
@@ -96,7 +104,7 @@ def _sentinel_pool(url: str, options: dict[str, Any]) -> ConnectionPool:
     own = _options(f"{scheme}://{credentials}master{database}{query}")
     del own["host"]
     tls = {"ssl": True} if own.pop("connection_class", None) else {}
-    towards_sentinels = {
+    sentinel_options = {
         "username": own.pop("sentinel_username", None),
         "password": own.pop("sentinel_password", None),
         "protocol": 2,
@@ -104,14 +112,14 @@ def _sentinel_pool(url: str, options: dict[str, Any]) -> ConnectionPool:
         **tls,
         **{name: value for name, value in own.items() if name.startswith("ssl_")},
     }
-    places = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
     sentinel = Sentinel(  # type: ignore[no-untyped-call]
-        [(place.hostname, place.port or 26379) for place in places],
-        sentinel_kwargs=towards_sentinels,
+        [(address.hostname, address.port or 26379) for address in addresses],
+        sentinel_kwargs=sentinel_options,
     )
     for each in sentinel.sentinels:
         adapt_connections(each.connection_pool)
-    kind = mixed(FollowsFailover, SSLConnection) if tls else FollowsFailover
+    kind = with_mixin(FailoverConnection, SSLConnection) if tls else FailoverConnection
     return SentinelPool(service, sentinel, connection_class=kind, **(options | own))
 
 

@@ -1,4 +1,4 @@
-"""A client's way to Redis. Every exchange is safe to repeat, so a broken one is simply resent."""
+"""A client's connection to Redis. Every request is safe to repeat, so a failed one is resent."""
 
 import asyncio
 import random
@@ -25,16 +25,19 @@ REDIS_FULL = "Redis is full"
 
 
 class Connection:
-    """`patience` is how long an outage may last, once Redis has answered at all."""
+    """Sends commands to Redis, and retries them through an outage.
 
-    def __init__(self, address: Address, patience: float) -> None:
+    `timeout` is how long an outage may last, once Redis has answered at all.
+    """
+
+    def __init__(self, address: Address, timeout: float) -> None:
         self.address = address
         self.keys = Keys(address.prefix)
-        address.pool(timeout=patience)  # A bad URL is refused now, and not on first use.
-        self._redis = PerLoop(lambda: address.connect(timeout=patience), Redis.aclose)
-        self.longest_block = min(patience / 4, 5.0)
-        self._patience = patience
-        self._greeted = False
+        address.pool(timeout=timeout)  # A bad URL is refused now, and not on first use.
+        self._redis = PerLoop(lambda: address.connect(timeout=timeout), Redis.aclose)
+        self.max_block_seconds = min(timeout / 4, 5.0)
+        self._timeout = timeout
+        self._format_checked = False
 
     @property
     def redis(self) -> Redis:
@@ -68,25 +71,27 @@ class Connection:
         return await self.call(lambda: self.redis.register_script(source)(args=arguments))
 
     async def call(self, exchange: Callable[[], Awaitable[_T]]) -> _T:
-        deadline = time.monotonic() + self._patience
-        pause = 0.02
+        deadline = time.monotonic() + self._timeout
+        backoff = 0.02
         # A connection can die unnoticed, so the first try leaves time for one on a new connection.
-        time_limit: float | None = self._patience / 2
+        time_limit: float | None = self._timeout / 2
         while True:
             try:
-                if not self._greeted:
+                if not self._format_checked:
                     check_format(await self.redis.execute_command("HGET", self.keys.meta, "format"))  # type: ignore[no-untyped-call]
-                    self._greeted = True
+                    self._format_checked = True
                 async with asyncio.timeout(time_limit):
                     return await exchange()
             except BrokerError:
                 raise
             except (exceptions.RedisError, OSError) as error:
-                worth_waiting = self._greeted or isinstance(error, exceptions.BusyLoadingError)
+                worth_waiting = self._format_checked or isinstance(
+                    error, exceptions.BusyLoadingError
+                )
                 if not (is_outage(error) and worth_waiting and time.monotonic() < deadline):
                     raise explained(error, self.address) from None
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
-            pause, time_limit = min(pause * 2, 1.0), None
+            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+            backoff, time_limit = min(backoff * 2, 1.0), None
 
 
 def check_format(stored: str | None) -> None:
@@ -102,6 +107,7 @@ def is_outage(error: BaseException) -> bool:
 
 
 def explained(error: Exception, address: Address) -> BrokerError:
+    """One of redis-py's errors as one of ours, with advice."""
     # Errors from a pipeline quote the command first.
     cause = str(error).rpartition("caused error: ")[2].rstrip(".") or "no answer"
     if isinstance(error, exceptions.AuthenticationError):
@@ -114,10 +120,10 @@ def explained(error: Exception, address: Address) -> BrokerError:
             "Ask its administrator to raise maxmemory, then try again."
         )
     if isinstance(error, exceptions.ResponseError) and not is_outage(error):
-        refusal = f"Redis at {address} refused the request: {cause}."
+        message = f"Redis at {address} refused the request: {cause}."
         if "no permissions" in cause.lower():
-            refusal += " Check the user in BROKER_REDIS_URL, and BROKER_PREFIX."
-        return Refused(refusal)
+            message += " Check the user in BROKER_REDIS_URL, and BROKER_PREFIX."
+        return Refused(message)
     return Unreachable(
         f"Cannot reach Redis at {address} ({cause}). Set BROKER_REDIS_URL, or try the broker "
         "with `broker sandbox`."

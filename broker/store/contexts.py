@@ -1,4 +1,4 @@
-"""Reading what the workers say of their contexts."""
+"""Reads the status that workers publish for their contexts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,16 +13,19 @@ from broker.store.connection import REDIS_FULL, Connection
 
 @dataclass(frozen=True)
 class ContextRecord:
+    """One context's status, as Redis holds it."""
+
     name: str
     lease: str | None
     """The lease under which the record was written, if that still holds."""
     fields: dict[str, str]
-    trouble: str | None
+    error: str | None
+    """Why a worker cannot serve the context, as it last reported."""
     active_jobs: int
 
     @property
     def redis_full(self) -> bool:
-        return (self.trouble or "").startswith(REDIS_FULL)
+        return (self.error or "").startswith(REDIS_FULL)
 
     @property
     def ready(self) -> bool:
@@ -40,7 +43,7 @@ class ContextRecord:
     def message(self) -> str:
         if self.lease is not None and not self.redis_full:
             return self.fields.get("message", "")
-        return self.trouble or "no worker is running for this context"
+        return self.error or "no worker is running for this context"
 
     def status(self) -> ContextStatus:
         return ContextStatus(
@@ -68,17 +71,17 @@ async def read_contexts(connection: Connection) -> dict[str, ContextRecord]:
             for command in (
                 ("GET", keys.lease(name)),
                 ("HGETALL", keys.context(name)),
-                ("GET", keys.trouble(name)),
+                ("GET", keys.context_error(name)),
                 ("SCARD", keys.active(name)),
             )
         ],
         atomic=True,
     )
     records = {}
-    for place, name in enumerate(names):
-        lease, fields, trouble, active = answers[place * 4 : place * 4 + 4]
+    for index, name in enumerate(names):
+        lease, fields, error, active = answers[index * 4 : index * 4 + 4]
         current = lease if lease == fields.get("lease") else None
-        records[name] = ContextRecord(name, current, fields, trouble, active)
+        records[name] = ContextRecord(name, current, fields, error, active)
     return records
 
 

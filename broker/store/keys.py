@@ -1,4 +1,4 @@
-"""The Redis keys, which docs/internals/redis-layout.md lists. The Lua scripts spell them too.
+"""The names of the Redis keys. The Lua scripts use the same names.
 
 Free text, such as an owner's name, always comes last in a key, so that two keys cannot collide.
 """
@@ -15,6 +15,8 @@ URGENT = 1
 
 
 class Keys:
+    """The keys of one installation."""
+
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         # Written by clients.
@@ -76,7 +78,7 @@ class Keys:
     def lease(self, context: str) -> str:
         return f"{self.prefix}:lease:{context}"
 
-    def trouble(self, context: str) -> str:
+    def context_error(self, context: str) -> str:
         return f"{self.prefix}:trouble:{context}"
 
     def active(self, context: str) -> str:

@@ -14,14 +14,15 @@ from redis.asyncio.sentinel import SentinelConnectionPool, SentinelManagedConnec
 from redis.exceptions import RedisError, ResponseError
 
 MAX_UNCHECKED_IDLE_SECONDS = 1.0
-_ASK_EVERY_SECONDS = 1.0
+_SENTINEL_POLL_SECONDS = 1.0
 _MAX_PING_SECONDS = 2.0
 
 
-class _ChecksIdleConnections(ConnectionPool):
-    """A NAT or a proxy can drop an idle connection and tell neither end.
+class _IdleCheckingPool(ConnectionPool):
+    """A pool that pings a connection that has been idle, before it is used again.
 
-    redis-py's own health check would wait out the whole socket timeout for its answer.
+    A NAT or a proxy can drop an idle connection and tell neither end. redis-py's own health check
+    would wait out the whole socket timeout for its answer.
     """
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -40,11 +41,11 @@ class _ChecksIdleConnections(ConnectionPool):
         await super().ensure_connection(connection)
 
 
-class DirectPool(_ChecksIdleConnections, BlockingConnectionPool):
+class DirectPool(_IdleCheckingPool, BlockingConnectionPool):
     """Connections to one Redis."""
 
 
-class SentinelPool(_ChecksIdleConnections, SentinelConnectionPool):
+class SentinelPool(_IdleCheckingPool, SentinelConnectionPool):
     """Connections to the primary that the Sentinels name."""
 
 
@@ -81,16 +82,19 @@ class _Connection(AbstractConnection):
 def adapt_connections(pool: ConnectionPool) -> None:
     """Adds our changes to whichever class of connection the URL has chosen."""
     kind: type = pool.connection_class
-    pool.connection_class = mixed(_Connection, kind)
+    pool.connection_class = with_mixin(_Connection, kind)
 
 
 @cache
-def mixed(mixin: type, kind: type) -> type:
+def with_mixin(mixin: type, kind: type) -> type:
     return type(kind.__name__, (mixin, kind), {})
 
 
-class FollowsFailover(SentinelManagedConnection):
-    """A lost machine closes no connection, so redis-py would wait out its whole timeout."""
+class FailoverConnection(SentinelManagedConnection):
+    """A connection that stops waiting for a primary once the Sentinels name another.
+
+    A lost machine closes no connection, so redis-py would wait out its whole timeout.
+    """
 
     async def read_response(self, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -112,6 +116,6 @@ class FollowsFailover(SentinelManagedConnection):
             if primary != (self.host, self.port):
                 limit.reschedule(0)
                 return
-            await asyncio.sleep(_ASK_EVERY_SECONDS)
+            await asyncio.sleep(_SENTINEL_POLL_SECONDS)
             with suppress(exceptions.RedisError, OSError):
                 primary = await pool.sentinel_manager.discover_master(pool.service_name)

@@ -1,4 +1,4 @@
-"""Which of an owner's secrets each context holds. Values are never here."""
+"""The records of which secrets each context has. Values are never here."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,10 @@ import orjson
 
 @dataclass(frozen=True)
 class SecretRef:
-    """A deleted one is kept, so that an older revision that arrives late still loses."""
+    """One revision of a secret in one context.
+
+    A deleted one is kept, so that an older revision that arrives late still loses.
+    """
 
     name: str
     context: str

@@ -10,12 +10,12 @@ from nacl.signing import SigningKey
 from broker.errors import InvalidInput
 from broker.text import decode
 
-# Unlike a public key's label, so that the workers' file refuses a private key pasted by mistake.
+# Unlike a public key's label, so that the worker config refuses a private key pasted by mistake.
 _LABEL = "ed25519-private:"
 
 
 class KeyFile:
-    """The path given, else BROKER_SIGNING_KEY, else a file in the user's config folder."""
+    """A signing key's file: the path given, else BROKER_SIGNING_KEY, else the default one."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         named = path or os.environ.get("BROKER_SIGNING_KEY")

@@ -1,4 +1,4 @@
-"""Turning a submission's `after` into ids, which can only be done once all its jobs are known."""
+"""Turns a submission's `after` into ids, which can only be done once all its jobs are known."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from broker.model.batches import Batch
 from broker.model.commands import MAX_COMMAND_BYTES
 from broker.model.dependencies import Named, Names, outside_ids
 from broker.query.jobs import JobReader
-from broker.submit.spool import Packed, Spool
+from broker.submit.spool import LaunchCommand, Spool
 
 _NAMES_FOR_SUGGESTIONS = 1000
 
@@ -22,14 +22,17 @@ _Resolve = Callable[[str, dict[str, Any]], Sequence[str]]
 
 
 class Dependencies:
-    """`known` has each job's dependencies by its id, if the sender has worked them all out."""
+    """Collects the `after` of one submission's jobs, and then resolves it.
+
+    `known` has each job's dependencies by its id, if the sender has worked them all out.
+    """
 
     def __init__(self, known: Mapping[str, Sequence[str]] | None = None) -> None:
         self._known = known
         self._after_by_name: defaultdict[str | None, set[str]] = defaultdict(set)
         self._outside: set[str] = set()
 
-    def note(self, batch: Batch) -> None:
+    def record(self, batch: Batch) -> None:
         for entry in batch.entries:
             if entry.after:
                 self._after_by_name[entry.name].update(entry.after)
@@ -39,15 +42,17 @@ class Dependencies:
         if not self._after_by_name:
             return spool
         if (known := self._known) is not None:
-            return _relinked(spool, lambda job_id, _: known[job_id])
+            return _with_after_ids(spool, lambda job_id, _: known[job_id])
         wanted = set().union(*self._after_by_name.values())
         named = [job for job in _named_jobs(spool) if job.name in wanted]
         some = islice(_named_jobs(spool), _NAMES_FOR_SUGGESTIONS)
         self._outside = outside_ids(self._after_by_name, {job.name for job in (*named, *some)})
-        for packed in spool if self._outside else ():
-            self._outside.difference_update(packed.ids)
+        for command in spool if self._outside else ():
+            self._outside.difference_update(command.ids)
         names = Names(named)
-        return _relinked(spool, lambda _, job: names.resolve(job["after"], job.get("params", {})))
+        return _with_after_ids(
+            spool, lambda _, job: names.resolve(job["after"], job.get("params", {}))
+        )
 
     async def require_outside_jobs(self, reader: JobReader) -> None:
         ids = iter(self._outside)
@@ -57,33 +62,33 @@ class Dependencies:
 
 
 def _named_jobs(spool: Spool) -> Iterator[Named]:
-    for packed in spool:
-        for job_id, job in zip(packed.ids, orjson.loads(packed.body)["jobs"], strict=True):
+    for command in spool:
+        for job_id, job in zip(command.ids, orjson.loads(command.body)["jobs"], strict=True):
             if "name" in job:
                 yield Named(job_id, job["name"], job.get("params", {}))
 
 
-def _relinked(spool: Spool, resolve: _Resolve) -> Spool:
-    linked = Spool()
+def _with_after_ids(spool: Spool, resolve: _Resolve) -> Spool:
+    resolved = Spool()
     with closing(spool):
         try:
-            for packed in spool:
-                linked.add(_linked(packed, resolve))
+            for command in spool:
+                resolved.add(_command_with_after_ids(command, resolve))
         except BaseException:
-            linked.close()
+            resolved.close()
             raise
-    return linked
+    return resolved
 
 
-def _linked(packed: Packed, resolve: _Resolve) -> Packed:
-    body = orjson.loads(packed.body)
+def _command_with_after_ids(command: LaunchCommand, resolve: _Resolve) -> LaunchCommand:
+    body = orjson.loads(command.body)
     # Each id takes 29 bytes once the body is quoted, and so may any other character take two.
-    room = (MAX_COMMAND_BYTES - 2 * len(packed.body) - 65_536) // 29
-    for job_id, job in zip(packed.ids, body["jobs"], strict=True):
+    room = (MAX_COMMAND_BYTES - 2 * len(command.body) - 65_536) // 29
+    for job_id, job in zip(command.ids, body["jobs"], strict=True):
         if "after" in job:
             job["after_ids"] = resolve(job_id, job)
             if (room := room - len(job["after_ids"])) < 0:
                 raise InvalidInput(
                     "after: many jobs each wait for many. Put one job between the two groups."
                 )
-    return packed._replace(body=orjson.dumps(body).decode())
+    return command._replace(body=orjson.dumps(body).decode())

@@ -1,4 +1,4 @@
-"""Finding the keys that one submission uses twice."""
+"""Finds the keys that one submission uses twice."""
 
 import sqlite3
 
@@ -7,7 +7,7 @@ from broker.model.batches import Batch
 
 
 class DuplicateKeys:
-    """In SQLite, which moves to disk when the keys are many."""
+    """A submission's keys, kept in SQLite, which moves to disk when they are many."""
 
     def __init__(self) -> None:
         self._database: sqlite3.Connection | None = None

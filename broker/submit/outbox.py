@@ -1,4 +1,4 @@
-"""Sending commands, and reading the workers' replies."""
+"""Sends commands to the workers, and reads their replies."""
 
 import asyncio
 import os
@@ -21,6 +21,8 @@ _PUSH = Path(__file__).with_name("push.lua").read_text()
 
 
 class Outbox:
+    """Signs one owner's commands and pushes them onto the workers' queues."""
+
     def __init__(
         self, connection: Connection, owner: str, signing_key: str | os.PathLike[str] | None = None
     ) -> None:
@@ -32,7 +34,7 @@ class Outbox:
     async def launch(
         self, command_id: str, body: str, ids: Sequence[str], digests: Sequence[str]
     ) -> str:
-        """A letter for each job: new, known or conflict. With any conflict, nothing is sent."""
+        """Returns a letter for each job: new, known or conflict. A conflict sends nothing."""
         _, arguments = self._prepare("launch", command_id, body, None, "fair")
         return await self._run(arguments, ids, digests)
 
@@ -49,7 +51,7 @@ class Outbox:
         *,
         urgent: bool = True,
     ) -> str:
-        """To the shared queue, or to one context's. Returns the reply_id for its `reply`."""
+        """To the shared queue, or to one context's. Returns the id to pass to `reply`."""
         text = orjson.dumps(body).decode()
         mode: Literal["urgent", "fair"] = "urgent" if urgent else "fair"
         reply_id, arguments = self._prepare(function, new_command_id(), text, context, mode)
@@ -60,7 +62,7 @@ class Outbox:
         """None if it has not come in time. A refusal is raised."""
         deadline = time.monotonic() + timeout
         while True:
-            left = min(deadline - time.monotonic(), self._connection.longest_block)
+            left = min(deadline - time.monotonic(), self._connection.max_block_seconds)
             block = ("BLOCK", int(left * 1000)) if left > 0.001 else ()
             key = self._keys.reply(reply_id)
             if read := await self._connection.one("XREAD", *block, "STREAMS", key, "0"):
@@ -89,7 +91,7 @@ class Outbox:
         context: str | None,
         mode: Literal["urgent", "fair", "check"],
     ) -> tuple[str, list[Any]]:
-        """The command's reply_id, and the arguments of the script."""
+        """The command's reply id, and the arguments of the script."""
         now = time.time()
         route = Route(self._keys.prefix, context or "", function)
         envelope: dict[str, Any] = {"version": VERSION, "id": command_id, "owner": self._owner}

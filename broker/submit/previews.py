@@ -1,4 +1,4 @@
-"""Asking each context's worker what would become of jobs."""
+"""Asks each context's worker what would become of jobs, for `fit` and `render`."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -24,6 +24,8 @@ _NO_ANSWER = {
 
 
 class Previewer:
+    """Sends `fit` and `render` commands, and gathers the answers of all contexts."""
+
     def __init__(self, connection: Connection, outbox: Outbox, timeout: float) -> None:
         self._connection = connection
         self._outbox = outbox
@@ -46,27 +48,27 @@ class Previewer:
         self,
         function: Function,
         specs: Sequence[JobSpec],
-        spell: Callable[[JobSpec], Json],
+        question_of: Callable[[JobSpec], Json],
         contexts: Mapping[str, ContextRecord],
     ) -> list[Json]:
-        """One answer for each job and context. Jobs that `spell` alike are asked about once."""
+        """One answer for each job and context. Equal questions are asked once."""
         if not contexts:
             raise Unreachable("No context is registered. Start `broker worker` first.")
         questions: dict[str, Json] = {}
         ids = []
         for spec in specs:
-            ids.append(digest(question := spell(spec)))
+            ids.append(digest(question := question_of(spec)))
             questions.setdefault(ids[-1], question)
         ready = [name for name, each in contexts.items() if each.ready]
         asked = [self._ask(function, name, list(questions.values())) for name in ready]
         answers = {
-            name: dict(zip(questions, said, strict=True))
-            for name, said in zip(ready, await asyncio.gather(*asked), strict=True)
+            name: dict(zip(questions, replies, strict=True))
+            for name, replies in zip(ready, await asyncio.gather(*asked), strict=True)
         }
         rows = []
         for index, (spec, question_id) in enumerate(zip(specs, ids, strict=True)):
             usable = contexts_of(spec.resources) or list(contexts)
-            said = {
+            replies = {
                 name: answers[name][question_id]
                 if name in answers
                 else dict(unavailable(name, contexts))
@@ -75,7 +77,7 @@ class Previewer:
             about = {"index": index, "name": spec.name, "params": spec.params}
             rows += [
                 about | answer | {"context": name, "usable": name in usable}
-                for name, answer in said.items()
+                for name, answer in replies.items()
             ]
         return rows
 

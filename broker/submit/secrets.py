@@ -1,4 +1,4 @@
-"""Sending secrets to the contexts, sealed for each, and listing those that they hold."""
+"""Sends secrets to the contexts, sealed for each, and lists the secrets that they have."""
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
@@ -21,13 +21,15 @@ from broker.submit.outbox import Outbox
 
 
 class SecretSender:
+    """Creates, lists and deletes one owner's secrets."""
+
     def __init__(self, connection: Connection, outbox: Outbox, owner: str, timeout: float) -> None:
         self._connection = connection
         self._outbox = outbox
         self._owner = owner
         self._timeout = timeout
 
-    async def held_by(self, owner: str | None) -> list[Secret]:
+    async def stored(self, owner: str | None) -> list[Secret]:
         return await read_secrets(self._connection, owner)
 
     async def put(
@@ -45,13 +47,13 @@ class SecretSender:
                 return SecretDelivery(
                     name=name, context=context.name, status="refused", message=message
                 )
-            body = self._sealed(
+            body = self._sealed_body(
                 SecretBinding(self._owner, name, kind, context.name, revision),
                 values,
                 context.public_key,
             )
-            command_id = await self._outbox.send("secret_put", body, context.name)
-            return (await self._outcome(name, context, command_id, "stored"))[0]
+            reply_id = await self._outbox.send("secret_put", body, context.name)
+            return (await self._outcome(name, context, reply_id, "stored"))[0]
 
         return list(await asyncio.gather(*map(deliver, targets)))
 
@@ -62,8 +64,8 @@ class SecretSender:
         body = {"name": name, "revision": await self._revision()}
 
         async def deliver(context: ContextRecord) -> tuple[SecretDelivery, dict[str, Any]]:
-            command_id = await self._outbox.send("secret_delete", body, context.name)
-            return await self._outcome(name, context, command_id, "deleted")
+            reply_id = await self._outbox.send("secret_delete", body, context.name)
+            return await self._outcome(name, context, reply_id, "deleted")
 
         outcomes = await asyncio.gather(*(deliver(each) for each in contexts if each.public_key))
         deliveries = [each for each, reply in outcomes if reply.get("existed", True)]
@@ -72,7 +74,7 @@ class SecretSender:
         return deliveries
 
     async def keys_of(self, names: Collection[str]) -> dict[str, str]:
-        """The public keys of those contexts, or with no names of all, that have one."""
+        """The public keys of the named contexts, or of all contexts if none is named."""
         keys = {
             context.name: context.public_key
             for context in await self._targets(None)
@@ -91,15 +93,17 @@ class SecretSender:
         """It does not wait for workers: a job is placed only once its values are there."""
         name, revision = launch_secret_name(command_id), await self._revision()
         for context, key in keys.items():
-            body = self._sealed(
+            body = self._sealed_body(
                 SecretBinding(self._owner, name, "env", context, revision), values, key
             )
             await self._outbox.send("secret_put", body | {"jobs": jobs}, context)
 
     @staticmethod
-    def _sealed(address: SecretBinding, values: Mapping[str, bytes], key: str) -> dict[str, Any]:
-        body = {"name": address.name, "kind": address.kind, "revision": address.revision}
-        return body | {"sealed": seal(values, address, key)}
+    def _sealed_body(
+        binding: SecretBinding, values: Mapping[str, bytes], key: str
+    ) -> dict[str, Any]:
+        body = {"name": binding.name, "kind": binding.kind, "revision": binding.revision}
+        return body | {"sealed": seal(values, binding, key)}
 
     async def _targets(self, names: Sequence[str] | None) -> list[ContextRecord]:
         if names is not None and not names:
@@ -118,17 +122,17 @@ class SecretSender:
         return int(seconds) * 1_000_000 + int(microseconds)
 
     async def _outcome(
-        self, name: str, context: ContextRecord, command_id: str, done: Literal["stored", "deleted"]
+        self, name: str, context: ContextRecord, reply_id: str, done: Literal["stored", "deleted"]
     ) -> tuple[SecretDelivery, dict[str, Any]]:
-        place = {"name": name, "context": context.name}
+        fields = {"name": name, "context": context.name}
         try:
-            reply = await self._outbox.reply(command_id, self._timeout if context.ready else 0)
-        except Refused as refusal:
-            return SecretDelivery(**place, status="refused", message=str(refusal)), {}
+            reply = await self._outbox.reply(reply_id, self._timeout if context.ready else 0)
+        except Refused as error:
+            return SecretDelivery(**fields, status="refused", message=str(error)), {}
         if reply is None:
             why = "its worker has not answered yet" if context.ready else context.message
-            return SecretDelivery(**place, status="pending", message=why), {}
-        return SecretDelivery(**place, status=done), reply
+            return SecretDelivery(**fields, status="pending", message=why), {}
+        return SecretDelivery(**fields, status=done), reply
 
 
 async def read_secrets(connection: Connection, owner: str | None) -> list[Secret]:
@@ -137,7 +141,7 @@ async def read_secrets(connection: Connection, owner: str | None) -> list[Secret
     owners = [owner] if owner else sorted(await connection.one("SMEMBERS", keys.owners))
     hashes = await connection.many(("HGETALL", keys.secrets(each)) for each in owners)
     secrets = []
-    for holder, fields in zip(owners, hashes, strict=True):
+    for secret_owner, fields in zip(owners, hashes, strict=True):
         by_name: dict[str, list[SecretRef]] = {}
         for each in read_secret_refs(fields):
             if not (each.deleted or is_launch_secret(each.name)):
@@ -149,7 +153,7 @@ async def read_secrets(connection: Connection, owner: str | None) -> list[Secret
                 Secret(
                     name=name,
                     kind=latest.kind,
-                    owner=holder,
+                    owner=secret_owner,
                     keys=list(latest.keys),
                     contexts=contexts,
                 )

@@ -1,4 +1,4 @@
-"""All that a client sends. It is imported on first use, since a reader needs none of it."""
+"""The client's sending side. It is imported on first use, since reading needs none of it."""
 
 import asyncio
 import os
@@ -7,9 +7,9 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from broker.archive.builder import Packer
+from broker.archive.builder import UploadBuilder
 from broker.errors import InvalidInput, Unreachable
-from broker.model.batches import require_packed
+from broker.model.batches import require_uploaded
 from broker.model.commands import MAX_JOBS_PER_COMMAND, Function
 from broker.model.job import JobSpec, to_spec
 from broker.model.matrix import expand
@@ -27,6 +27,8 @@ from broker.submit.uploading import Uploader
 
 
 class Sender:
+    """Sends one owner's jobs, secrets and other commands."""
+
     def __init__(
         self,
         connection: Connection,
@@ -66,16 +68,16 @@ class Sender:
         return await self._previewer.fit(_expanded(jobs))
 
     async def render(self, jobs: Iterable[JobLike]) -> list[Rendering]:
-        """Local paths are packed, to tell files from folders, but not sent."""
+        """Local paths are archived, to tell files from folders, but not sent."""
         specs: list[JobSpec] = []
 
-        def pack(packer: Packer) -> Iterator[None]:
+        def build(builder: UploadBuilder) -> Iterator[None]:
             for spec in _expanded(jobs):
-                specs.append((yield from packer.packed(spec)))
-                require_packed(specs[-1])
+                specs.append((yield from builder.with_uploads(spec)))
+                require_uploaded(specs[-1])
 
-        with closing(Packer(self._owner)) as packer:
-            for _ in pack(packer):
+        with closing(UploadBuilder(self._owner)) as builder:
+            for _ in build(builder):
                 await asyncio.sleep(0)
         return await self._previewer.render(specs)
 
@@ -99,7 +101,7 @@ class Sender:
         """False if the commands still wait for a worker. A refusal is raised."""
         reply_ids = [await self._outbox.send(function, body) for body in bodies]
         contexts = await read_contexts(self._connection)
-        if not any(context.lease or context.trouble for context in contexts.values()):
+        if not any(context.lease or context.error for context in contexts.values()):
             return False
         for reply_id in reply_ids:
             if await self._outbox.reply(reply_id, self._timeout) is None:
@@ -108,7 +110,7 @@ class Sender:
 
 
 def _expanded(jobs: Iterable[JobLike]) -> list[JobSpec]:
-    specs = [to_spec(job, f"job {place}: ") for place, job in enumerate(jobs, 1)]
+    specs = [to_spec(job, f"job {number}: ") for number, job in enumerate(jobs, 1)]
     return [each for spec in specs for each in expand(spec)]
 
 

@@ -1,4 +1,4 @@
-"""Sending many jobs: all are checked before the first is sent, and memory stays bounded."""
+"""Submits many jobs. All are checked before the first is sent, and memory stays bounded."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import orjson
 
-from broker.archive.builder import Packer, Unpackable
+from broker.archive.builder import UploadBuilder, UploadError
 from broker.errors import InvalidInput, KeyConflict
 from broker.model.batches import Batch
 from broker.model.job import JobSpec, to_spec
@@ -22,20 +22,22 @@ from broker.submit.dependencies import Dependencies
 from broker.submit.duplicate_keys import DuplicateKeys
 from broker.submit.outbox import Outbox
 from broker.submit.secrets import SecretSender
-from broker.submit.spool import Packed, Spool
+from broker.submit.spool import LaunchCommand, Spool
 from broker.submit.uploading import Uploader
 
 JobLike = JobSpec | Mapping[str, Any]
 
 
-class _Sealable(NamedTuple):
-    """The `secret_envs` of one command's jobs, and the contexts that those are kept to."""
+class _LaunchSecret(NamedTuple):
+    """The `secret_envs` of one command's jobs, and the contexts that those are restricted to."""
 
     values: Mapping[str, bytes]
     contexts: frozenset[str]
 
 
 class Submission:
+    """The jobs of one call to submit. Call `prepare`, then `send` or `discard`."""
+
     def __init__(
         self, owner: str, *, to_run: bool = True, dependencies: Dependencies | None = None
     ) -> None:
@@ -44,9 +46,9 @@ class Submission:
         self._spool = Spool()
         self._dependencies = dependencies or Dependencies()
         # By command. Never in the spool, which may move to disk.
-        self._sealable: dict[str, _Sealable] = {}
+        self._secrets: dict[str, _LaunchSecret] = {}
         self._repeated: set[str] = set()
-        self._packer = Packer(owner, dry_run=not to_run)
+        self._builder = UploadBuilder(owner, dry_run=not to_run)
         self._uploads: dict[str, list[Upload]] = {}
         self._upload_contexts: set[frozenset[str]] = set()
 
@@ -64,19 +66,19 @@ class Submission:
 
     def _prepare_in_steps(self, jobs: Iterable[JobLike]) -> Iterator[None]:
         try:
-            with closing(DuplicateKeys()) as register:
+            with closing(DuplicateKeys()) as keys:
                 for batch in self._batches(jobs):
                     if batch is None:
                         yield
                         continue
                     ids = [entry.id for entry in batch.entries]
                     digests = [entry.digest() for entry in batch.entries]
-                    register.add(batch, digests)
-                    self._dependencies.note(batch)
-                    self._note_uploads(batch)
-                    self._spool.add(Packed(batch.command_id, batch.body(), ids, digests))
+                    keys.add(batch, digests)
+                    self._dependencies.record(batch)
+                    self._record_uploads(batch)
+                    self._spool.add(LaunchCommand(batch.command_id, batch.body(), ids, digests))
                     yield
-                self._repeated = register.repeated()
+                self._repeated = keys.repeated()
             self._spool = self._dependencies.resolve(self._spool)
         except BaseException:
             self.discard()
@@ -84,84 +86,84 @@ class Submission:
 
     def discard(self) -> None:
         self._spool.close()
-        self._packer.close()
+        self._builder.close()
 
     async def send(
         self, outbox: Outbox, reader: JobReader, secrets: SecretSender, uploader: Uploader
     ) -> AsyncGenerator[list[SubmittedJob], None]:
         """Yields each command's jobs once Redis holds it."""
-        with closing(self._spool), closing(self._packer):
+        with closing(self._spool), closing(self._builder):
             await self._dependencies.require_outside_jobs(reader)
-            wanted = {each.contexts for each in self._sealable.values()}
+            wanted = {each.contexts for each in self._secrets.values()}
             keys = {contexts: await secrets.keys_of(contexts) for contexts in wanted}
             public_keys = await uploader.public_keys(self._upload_contexts)
-            for packed in self._spool if len(self._spool) > 1 or self._uploads else ():
-                if any(packed.digests):
-                    letters = await outbox.check(packed.command_id, packed.ids, packed.digests)
-                    _refuse_conflicts(packed, letters, bool(self._uploads))
-                    if "n" not in letters:
-                        self._uploads.pop(packed.command_id, None)
+            for command in self._spool if len(self._spool) > 1 or self._uploads else ():
+                if any(command.digests):
+                    statuses = await outbox.check(command.command_id, command.ids, command.digests)
+                    _refuse_conflicts(command, statuses, bool(self._uploads))
+                    if "n" not in statuses:
+                        self._uploads.pop(command.command_id, None)
             seen: set[str] = set()
-            for packed in self._spool:
-                if own := self._sealable.get(packed.command_id):
+            for command in self._spool:
+                if own := self._secrets.get(command.command_id):
                     await secrets.put_for_launch(
-                        packed.command_id, packed.ids, own.values, keys[own.contexts]
+                        command.command_id, command.ids, own.values, keys[own.contexts]
                     )
-                for upload in self._uploads.get(packed.command_id, ()):
-                    await uploader.send(upload, self._packer, public_keys)
-                letters = await outbox.launch(*packed)
-                _refuse_conflicts(packed, letters)
-                jobs = self._as_submitted(packed)
-                if "k" in letters or self._repeated:
-                    jobs = await self._as_they_stand(jobs, letters, seen, reader)
+                for upload in self._uploads.get(command.command_id, ()):
+                    await uploader.send(upload, self._builder, public_keys)
+                statuses = await outbox.launch(*command)
+                _refuse_conflicts(command, statuses)
+                jobs = self._as_submitted(command)
+                if "k" in statuses or self._repeated:
+                    jobs = await self._with_current_states(jobs, statuses, seen, reader)
                 yield jobs
 
     def _batches(self, jobs: Iterable[JobLike]) -> Iterator[Batch | None]:
-        """None is a pause while files are packed."""
+        """None is a pause while files are archived."""
         if isinstance(jobs, JobSpec | Mapping | str):
             raise InvalidInput("submit_many takes a list of jobs. For one job, use submit.")
         problems: list[str] = []
         batch = Batch(self._owner)
         total = 0
-        for place, job in enumerate(jobs):
+        for index, job in enumerate(jobs):
             try:
                 spec = to_spec(job)
                 total += count_combinations(spec) if spec.matrix else 1
                 if total > MAX_JOBS:
                     problems.append(TOO_MANY_JOBS)
                     break
-                own = self._sealable_of(spec)
-                spec = yield from self._packer.packed(spec)
-                if own and self._sealable.get(batch.command_id, own) != own:
+                own = self._secret_of(spec)
+                spec = yield from self._builder.with_uploads(spec)
+                if own and self._secrets.get(batch.command_id, own) != own:
                     # A command has one secret.
                     yield batch
                     batch = Batch(self._owner)
                 for each in expand(spec):
                     batch.add(each)
                     if own:
-                        self._sealable[batch.command_id] = own
+                        self._secrets[batch.command_id] = own
                     if batch.full:
                         yield batch
                         batch = Batch(self._owner)
             except InvalidInput as error:
-                problems += [f"job {place + 1}: {problem}" for problem in error.problems]
-                if len(problems) >= MAX_PROBLEMS or isinstance(error, Unpackable):
+                problems += [f"job {index + 1}: {problem}" for problem in error.problems]
+                if len(problems) >= MAX_PROBLEMS or isinstance(error, UploadError):
                     break
         if problems:
             raise InvalidInput(problems)
         if batch.entries:
             yield batch
 
-    def _note_uploads(self, batch: Batch) -> None:
+    def _record_uploads(self, batch: Batch) -> None:
         uploads: dict[Upload, None] = {}
         for shared in batch.shared():
-            if packed_here := list(filter(self._packer.key, shared.uploads)):
-                uploads |= dict.fromkeys(packed_here)
+            if built_here := list(filter(self._builder.key, shared.uploads)):
+                uploads |= dict.fromkeys(built_here)
                 self._upload_contexts.add(frozenset(contexts_of(shared.spec.resources) or ()))
         if uploads:
             self._uploads[batch.command_id] = list(uploads)
 
-    def _sealable_of(self, spec: JobSpec) -> _Sealable | None:
+    def _secret_of(self, spec: JobSpec) -> _LaunchSecret | None:
         if not (spec.secret_envs and self._to_run):
             return None
         values = {}
@@ -170,10 +172,10 @@ class Submission:
                 raise InvalidInput(f"secret_envs.{name}: has no value")
             values[name] = value.get_secret_value().encode(errors="surrogatepass")
         contexts = frozenset(contexts_of(spec.resources) or ())
-        return _Sealable(content_of("secret_envs", "env", values), contexts)
+        return _LaunchSecret(content_of("secret_envs", "env", values), contexts)
 
-    def _as_submitted(self, packed: Packed) -> list[SubmittedJob]:
-        body = orjson.loads(packed.body)
+    def _as_submitted(self, command: LaunchCommand) -> list[SubmittedJob]:
+        body = orjson.loads(command.body)
         common = [
             {
                 "owner": self._owner,
@@ -186,17 +188,17 @@ class Submission:
         validate = SubmittedJob.model_validate
         return [
             validate({"id": job_id, **part, **common[part["shared"]]})
-            for job_id, part in zip(packed.ids, body["jobs"], strict=True)
+            for job_id, part in zip(command.ids, body["jobs"], strict=True)
         ]
 
-    async def _as_they_stand(
-        self, jobs: list[SubmittedJob], letters: str, seen: set[str], reader: JobReader
+    async def _with_current_states(
+        self, jobs: list[SubmittedJob], statuses: str, seen: set[str], reader: JobReader
     ) -> list[SubmittedJob]:
-        known = [job.id for job, letter in zip(jobs, letters, strict=True) if letter == "k"]
+        known = [job.id for job, status in zip(jobs, statuses, strict=True) if status == "k"]
         stored = await reader.read(known)
-        for place, job in enumerate(jobs):
-            if letters[place] == "k" or job.id in seen:
-                jobs[place] = SubmittedJob(**dict(stored.get(job.id, job)) | {"new": False})
+        for index, job in enumerate(jobs):
+            if statuses[index] == "k" or job.id in seen:
+                jobs[index] = SubmittedJob(**dict(stored.get(job.id, job)) | {"new": False})
             if job.id in self._repeated:
                 seen.add(job.id)
         return jobs
@@ -207,12 +209,12 @@ def check_submission(jobs: Iterable[JobLike]) -> None:
     Submission("", to_run=False).prepare(jobs).discard()
 
 
-def _refuse_conflicts(packed: Packed, letters: str, has_files: bool = False) -> None:
-    if "c" in letters:
-        place = letters.index("c")
-        key = orjson.loads(packed.body)["jobs"][place]["key"]
+def _refuse_conflicts(command: LaunchCommand, statuses: str, has_files: bool = False) -> None:
+    if "c" in statuses:
+        index = statuses.index("c")
+        key = orjson.loads(command.body)["jobs"][index]["key"]
         or_files = " or other files" if has_files else ""
         raise KeyConflict(
-            f"KeyConflict: the key {key!r} already belongs to job {packed.ids[place]}, which has "
+            f"KeyConflict: the key {key!r} already belongs to job {command.ids[index]}, which has "
             f"another spec{or_files}. Use a new key, or send the job as it was."
         )

@@ -19,7 +19,10 @@ class FrameLost(Exception):
 
 
 class Cipher:
-    """Each direction has a key of its own, and a frame's nonce is its number."""
+    """Encrypts and decrypts a tunnel's frames.
+
+    Each direction has a key of its own, and a frame's nonce is its number.
+    """
 
     def __init__(self, receiving: bytes, sending: bytes) -> None:
         self._receiving, self._sending = SecretBox(receiving), SecretBox(sending)
@@ -45,7 +48,7 @@ class Cipher:
 
 
 class KeyOffer:
-    """The client's half of the exchange."""
+    """The client's half of a tunnel's key exchange."""
 
     def __init__(self) -> None:
         self._key = PrivateKey.generate()

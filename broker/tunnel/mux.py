@@ -1,4 +1,4 @@
-"""All the tunnels of one client or worker, over one subscription."""
+"""Carries all the tunnels of one client or worker over one Redis subscription."""
 
 import asyncio
 import secrets
@@ -17,8 +17,8 @@ from broker.store.keys import Keys
 from broker.tunnel.cipher import Cipher
 from broker.tunnel.stream import SILENCE_SECONDS, Tunnel
 
-_HALF = 12
-_BEAT_SECONDS = 1.0
+_NAME_BYTES = 12
+_HEARTBEAT_SECONDS = 1.0
 
 
 class _Frame(NamedTuple):
@@ -28,8 +28,9 @@ class _Frame(NamedTuple):
 
 
 class TunnelMux:
-    """It connects on first use and hangs up when idle. A failure ends only the tunnels it has.
+    """Publishes its tunnels' frames, and hands each frame that arrives to its tunnel.
 
+    It connects on first use and disconnects when idle. A failure ends only the tunnels that it has.
     Each end of a tunnel has an address: its mux's name, then a name of its own.
     """
 
@@ -47,16 +48,16 @@ class TunnelMux:
     async def new_address(self) -> str:
         self._used_at = time.monotonic()
         if self._task is None or self._listening is None or self._task.done():
-            self._name = secrets.token_hex(_HALF)
+            self._name = secrets.token_hex(_NAME_BYTES)
             self._listening = asyncio.get_running_loop().create_future()
             self._task = asyncio.create_task(self._run(self._listening))
         if failure := await asyncio.shield(self._listening):
             raise failure
-        return self._name + secrets.token_hex(_HALF)
+        return self._name + secrets.token_hex(_NAME_BYTES)
 
     def connect(self, own: str, peer: str, cipher: Cipher) -> Tunnel:
-        own_name, peer_name = bytes.fromhex(own)[_HALF:], bytes.fromhex(peer)[_HALF:]
-        channel = self._keys.tunnel(peer[: 2 * _HALF])
+        own_name, peer_name = bytes.fromhex(own)[_NAME_BYTES:], bytes.fromhex(peer)[_NAME_BYTES:]
+        channel = self._keys.tunnel(peer[: 2 * _NAME_BYTES])
 
         def post(frame: bytes) -> None:
             self._outgoing.append(_Frame(own_name, channel, peer_name + frame))
@@ -92,11 +93,11 @@ class TunnelMux:
                 if not await subscription.get_message(timeout=SILENCE_SECONDS):
                     raise TimeoutError
                 listening.set_result(None)
-                pumps = [tasks.create_task(self._receive(subscription))]
-                pumps.append(tasks.create_task(self._send(redis)))
-                await self._beat_while_used()
-                for pump in pumps:
-                    pump.cancel()
+                loops = [tasks.create_task(self._receive(subscription))]
+                loops.append(tasks.create_task(self._send(redis)))
+                await self._send_heartbeats()
+                for loop in loops:
+                    loop.cancel()
                 self._task = None
         except* (RedisError, OSError) as errors:
             failure = explained(errors.exceptions[0], self._address)
@@ -108,20 +109,20 @@ class TunnelMux:
                 for tunnel in list(self._tunnels.values()):
                     tunnel.close("the connection to Redis was lost")
 
-    async def _beat_while_used(self) -> None:
+    async def _send_heartbeats(self) -> None:
         while time.monotonic() - self._used_at < 2 * SILENCE_SECONDS:
-            await asyncio.sleep(_BEAT_SECONDS)
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
             for tunnel in list(self._tunnels.values()):
                 self._used_at = time.monotonic()
-                tunnel.beat()
+                tunnel.heartbeat()
 
     async def _receive(self, subscription: PubSub) -> NoReturn:
         """Never waits for a tunnel's reader, so that nothing piles up in Redis."""
         while True:
             message = await subscription.get_message(timeout=SILENCE_SECONDS / 2)
             content = message["data"] if message and message["type"] == "message" else b""
-            if tunnel := self._tunnels.get(content[:_HALF]):
-                tunnel.deliver(content[_HALF:])
+            if tunnel := self._tunnels.get(content[:_NAME_BYTES]):
+                tunnel.deliver(content[_NAME_BYTES:])
 
     async def _send(self, redis: Redis) -> NoReturn:
         while True:

@@ -1,4 +1,4 @@
-"""One tunnel: messages in order, both ways, each sender held to what its reader has taken."""
+"""One tunnel: ordered messages in both directions, with flow control by credit."""
 
 import asyncio
 import time
@@ -21,6 +21,8 @@ _OVERHEAD = 128
 
 
 class Kind(IntEnum):
+    """The type of a message, which is its first byte."""
+
     CREDIT = 0
     CLOSE = 1
     REQUEST = 2
@@ -33,6 +35,8 @@ class Kind(IntEnum):
 
 
 class Message(NamedTuple):
+    """One decrypted message."""
+
     kind: int
     payload: bytes
 
@@ -40,12 +44,15 @@ class Message(NamedTuple):
         return orjson.loads(self.payload)
 
 
-class Broken(Unreachable):
+class TunnelClosed(Unreachable):
     """The tunnel is closed, and all that came through it has been read."""
 
 
 class Tunnel:
-    """`post` hands a frame to Redis. Any number of tasks may send, and one may receive."""
+    """One end of an encrypted stream between a client and a worker.
+
+    `post` hands a frame to Redis. Any number of tasks may send, and one may receive.
+    """
 
     def __init__(self, cipher: Cipher, post: Callable[[bytes], None]) -> None:
         self.closed: asyncio.Future[str] = asyncio.get_running_loop().create_future()
@@ -56,7 +63,7 @@ class Tunnel:
         self._arrival, self._room = asyncio.Event(), asyncio.Event()
         self._sent = self._credited = 0
         self._arrived = self._taken = self._reported = 0
-        self._heard_at = time.monotonic()
+        self._last_frame_at = time.monotonic()
 
     @property
     def full(self) -> bool:
@@ -67,7 +74,7 @@ class Tunnel:
             self._room.clear()
             await self._room.wait()
         if self.closed.done():
-            raise self._broken()
+            raise self._closed_error()
         self._sent += len(payload) + _OVERHEAD
         self._emit(kind, payload)
 
@@ -81,19 +88,19 @@ class Tunnel:
     async def receive(self) -> Message:
         while not self._unread:
             if self.closed.done():
-                raise self._broken()
+                raise self._closed_error()
             self._arrival.clear()
             await self._arrival.wait()
         message = self._unread.popleft()
         self._taken += len(message.payload) + _OVERHEAD
         if self._taken - self._reported >= WINDOW // 4:
-            self._report()
+            self._send_credit()
         return message
 
     def close(self, why: str = "it was closed") -> None:
         if self.closed.done():
             return
-        if self._is_known():
+        if self._peer_knows_it():
             self._emit(Kind.CLOSE, b"")
         self.closed.set_result(why)
         self._arrival.set()
@@ -107,7 +114,7 @@ class Tunnel:
             return
         if not plain:
             return
-        self._heard_at = time.monotonic()
+        self._last_frame_at = time.monotonic()
         message = Message(plain[0], plain[1:])
         if message.kind == Kind.CREDIT:
             self._credited = min(int.from_bytes(message.payload), self._sent)
@@ -121,18 +128,18 @@ class Tunnel:
             self._unread.append(message)
             self._arrival.set()
 
-    def beat(self) -> None:
+    def heartbeat(self) -> None:
         """Called every so often. A repeated credit is the sign of life."""
-        if time.monotonic() - self._heard_at > SILENCE_SECONDS:
+        if time.monotonic() - self._last_frame_at > SILENCE_SECONDS:
             self.close("the other end went silent")
-        elif self._is_known():
-            self._report()
+        elif self._peer_knows_it():
+            self._send_credit()
 
-    def _is_known(self) -> bool:
-        """To the other end. The client speaks first, and would drop a frame that came sooner."""
+    def _peer_knows_it(self) -> bool:
+        """The client sends first, and would drop a frame that came sooner."""
         return bool(self._sent or self._arrived)
 
-    def _report(self) -> None:
+    def _send_credit(self) -> None:
         self._reported = self._taken
         self._emit(Kind.CREDIT, self._taken.to_bytes(8))
 
@@ -140,5 +147,5 @@ class Tunnel:
         if not self.closed.done():
             self._post(self._cipher.seal(bytes([kind]) + payload))
 
-    def _broken(self) -> Broken:
-        return Broken(f"The tunnel to the job broke: {self.closed.result()}.")
+    def _closed_error(self) -> TunnelClosed:
+        return TunnelClosed(f"The tunnel to the job broke: {self.closed.result()}.")

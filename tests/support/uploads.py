@@ -5,7 +5,7 @@ import tarfile
 from contextlib import closing
 from pathlib import Path
 
-from broker.archive.builder import Packer
+from broker.archive.builder import UploadBuilder
 from broker.model.job import JobSpec, uploads_of
 from broker.model.uploads import open_part
 
@@ -21,16 +21,16 @@ def make(root: Path, files: dict) -> Path:
 
 def pack(owner="ada", **fields):
     """The packed spec, and the members of its first upload by name."""
-    with closing(Packer(owner)) as packer:
+    with closing(UploadBuilder(owner)) as builder:
         specs = []
 
         def steps():
-            specs.append((yield from packer.packed(JobSpec(**fields))))
+            specs.append((yield from builder.with_uploads(JobSpec(**fields))))
 
         list(steps())
         upload = uploads_of(specs[0])[0]
         parts = [
-            open_part(packer.encrypted_part(upload, number), number, packer.key(upload))
+            open_part(builder.encrypted_part(upload, number), number, builder.key(upload))
             for number in range(upload.parts)
         ]
     with tarfile.open(fileobj=io.BytesIO(b"".join(parts))) as archive:

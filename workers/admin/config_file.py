@@ -21,11 +21,11 @@ def read_settings(path: str | None) -> Settings:
         with open_text(path) as stream:
             text = stream.read()
         require_text(text)
-        draft = _only_draft(text)
-    except ParseError as flaw:
-        raise InvalidInput(flaw.describe(path)) from None
+        raw_job = _only_document(text)
+    except ParseError as error:
+        raise InvalidInput(error.describe(path)) from None
     try:
-        fields = _without_blanks(draft.fields or {})
+        fields = _without_blanks(raw_job.fields or {})
         settings = Settings.model_validate(fields, context={"folder": Path(path).absolute().parent})
     except ValidationError as error:
         problems = list(problems_of(error, Settings))
@@ -33,19 +33,19 @@ def read_settings(path: str | None) -> Settings:
         if (problem := first_problem(settings)) is None:
             return settings
         problems = [problem]
-    flaws = [ParseError(draft.line_of(each.path), each.message, each.path) for each in problems]
-    raise InvalidInput([flaw.describe(path) for flaw in flaws])
+    errors = [ParseError(raw_job.line_of(each.path), each.message, each.path) for each in problems]
+    raise InvalidInput([error.describe(path) for error in errors])
 
 
-def _only_draft(text: str) -> RawJob:
-    drafts = []
+def _only_document(text: str) -> RawJob:
+    raw_jobs = []
     for found in yaml_jobs(text):
         if isinstance(found, ParseError):
             raise found
-        drafts.append(found)
-    if len(drafts) > 1:
+        raw_jobs.append(found)
+    if len(raw_jobs) > 1:
         raise ParseError(1, "must be one map of settings")
-    return drafts[0] if drafts else RawJob({}, lambda _: 1)
+    return raw_jobs[0] if raw_jobs else RawJob({}, lambda _: 1)
 
 
 def _without_blanks(value: Any) -> Any:

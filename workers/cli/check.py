@@ -58,8 +58,8 @@ def check(
 
 
 def _show(report: "Report") -> None:
-    verdict = "ok" if report.ok else "FAILED"
-    show(f"{'Redis' if report.kind == 'redis' else 'Context'} {report.name}: {verdict}")
+    result = "ok" if report.ok else "FAILED"
+    show(f"{'Redis' if report.kind == 'redis' else 'Context'} {report.name}: {result}")
     facts = report.facts
     if facts.get("version"):
         show(f"  version: {facts['version']}")

@@ -56,7 +56,7 @@ def worker(
       broker worker --config workers.yaml --context east
       broker worker --listen 0.0.0.0:9464
     """
-    # The imports make most of the heap and no garbage, so collections would walk them in vain.
+    # The imports make most of the heap and no garbage, so collections would find nothing.
     gc.disable()
     require_worker_extra()
 
@@ -76,8 +76,8 @@ def worker(
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     gc.enable()
 
-    def serve_these(names: Sequence[str], line: socket | None) -> None:
-        serve(address, settings, names, lambda: load_contexts(os.environ), line)
+    def serve_these(names: Sequence[str], health_socket: socket | None) -> None:
+        serve(address, settings, names, lambda: load_contexts(os.environ), health_socket)
 
     def served() -> list[str]:
         return list(select_contexts(settings, load_contexts(os.environ), contexts).served)

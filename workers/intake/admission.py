@@ -3,7 +3,7 @@
 import structlog
 
 from broker.errors import BrokerError, KeyConflict
-from broker.model.batches import Batch, Entry
+from broker.model.batches import Batch, BatchJob
 from broker.model.commands import Command, Launch
 from broker.model.job import JobSpec
 from broker.model.reasons import Reason
@@ -39,7 +39,7 @@ class Admission:
             )
         return None
 
-    def _arrival(self, entry: Entry, changed: Batch) -> Arrival:
+    def _arrival(self, entry: BatchJob, changed: Batch) -> Arrival:
         """The id and the digest stay those of what was sent, so that a resend is recognised."""
         if self._hook is None:
             return Arrival(entry, entry.digest())

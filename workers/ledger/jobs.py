@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from broker.errors import NotFound, Refused
-from broker.model.batches import Entry, Shared
+from broker.model.batches import BatchJob, SharedSpec
 from broker.model.commands import Command
 from broker.model.identity import digest
 from broker.model.job import JobSpec, shape_fields
@@ -38,7 +38,7 @@ class JobsRequest(NamedTuple):
 class Arrival(NamedTuple):
     """A job to admit. With a `refusal`, a reason and a message, it is recorded as rejected."""
 
-    entry: Entry
+    entry: BatchJob
     digest: str
     refusal: tuple[str, str] | None = None
 
@@ -63,7 +63,7 @@ class JobLedger:
                 for each in arrivals
             ]
         for step in _in_steps(arrivals):
-            shared: dict[Shared, int] = {}
+            shared: dict[SharedSpec, int] = {}
             jobs = [
                 _job(command.owner, each, shared.setdefault(each.entry.shared, len(shared)))
                 for each in step
@@ -81,7 +81,7 @@ class JobLedger:
 
     async def _check_uploads(
         self, owner: str, arrivals: Sequence[Arrival]
-    ) -> tuple[dict[Shared, list[str]], dict[Shared, tuple[str, str]]]:
+    ) -> tuple[dict[SharedSpec, list[str]], dict[SharedSpec, tuple[str, str]]]:
         """For each spec with uploads: its contexts that can decrypt them, and any refusal."""
         readable_in, refusals = {}, {}
         for shared in {each.entry.shared for each in arrivals if each.entry.shared.uploads}:
@@ -156,7 +156,9 @@ def _job(owner: str, arrival: Arrival, shared: int) -> tuple[object, ...]:
     return (*job, more) if more else job
 
 
-def _shared(command: Command, shared: Shared, readable_in: list[str] | None) -> dict[str, object]:
+def _shared(
+    command: Command, shared: SharedSpec, readable_in: list[str] | None
+) -> dict[str, object]:
     owner, spec = command.owner, shared.spec
     secret = [launch_secret_name(command.id)] if spec.secret_envs else []
     shape: dict[str, object] = {

@@ -48,4 +48,6 @@ async def watch_memory(redis: Redis, keys: Keys, context: str) -> NoReturn:
 
 
 async def _report(redis: Redis, keys: Keys, context: str, text: str) -> None:
-    await redis.execute_command("EVAL", _REPORT, 1, keys.trouble(context), text, _REPORT_SECONDS)  # type: ignore[no-untyped-call]
+    await redis.execute_command(
+        "EVAL", _REPORT, 1, keys.context_error(context), text, _REPORT_SECONDS
+    )  # type: ignore[no-untyped-call]

@@ -15,7 +15,7 @@ from broker.model.commands import Command, OpenTunnel
 from broker.store.address import Address
 from broker.tunnel.cipher import answer_offer
 from broker.tunnel.mux import TunnelMux
-from broker.tunnel.stream import Broken, Kind, Tunnel
+from broker.tunnel.stream import Kind, Tunnel, TunnelClosed
 from broker.types import Json
 from workers.attempts.runner import AttemptRunner
 from workers.config.context import ContextConfig
@@ -89,7 +89,7 @@ class Gateway:
                 end = await self._serve(tunnel, attempt, owner)
             except* Exception as errors:
                 end = _failure(errors)
-            with suppress(Broken):
+            with suppress(TunnelClosed):
                 await tunnel.send_json(Kind.END, end)
         finally:
             tunnel.close()

@@ -164,7 +164,7 @@ class ContextWorker:
                     _log.warning("cannot use the cluster yet", error=said, remedy=remedy)
                 await self._report(said)
             else:
-                await self._redis.delete(self._keys.trouble(self._config.context))
+                await self._redis.delete(self._keys.context_error(self._config.context))
                 return bootstrap
             await backoff.sleep()
             self._follow_kubeconfig()
@@ -209,7 +209,7 @@ class ContextWorker:
     async def _report(self, problem: str) -> None:
         """`broker contexts` shows it for as long as no worker holds the lease."""
         await self._redis.set(
-            self._keys.trouble(self._config.context), problem, ex=_PROBLEM_SECONDS
+            self._keys.context_error(self._config.context), problem, ex=_PROBLEM_SECONDS
         )
 
     async def _bound_identity(self) -> str | None:

@@ -1,4 +1,4 @@
-"""SkyPilot's and Konduktor's spellings to our own. docs/start/migrating.md lists them."""
+"""Translates SkyPilot's and Konduktor's job fields into our own."""
 
 from dataclasses import dataclass
 
@@ -8,24 +8,27 @@ from broker.jobfiles.dialect.task import translate_task
 from broker.jobfiles.raw_jobs import RawJob
 from broker.model.problems import ParseError
 
-__all__ = ["Translated", "translate"]
+__all__ = ["Translation", "translate"]
 
 
 @dataclass(frozen=True, slots=True)
-class Translated:
-    """`ignored` names the fields that were left out, such as `resources.ordered[].infra`."""
+class Translation:
+    """A raw job in our own fields, and what could not be translated.
 
-    draft: RawJob
+    `ignored` names the fields that were left out, such as `resources.ordered[].infra`.
+    """
+
+    raw_job: RawJob
     ignored: list[str]
-    flaws: list[ParseError]
+    errors: list[ParseError]
 
 
-def translate(draft: RawJob) -> Translated:
-    """What is not understood stays in the draft, for `judge` to report."""
-    if not isinstance(draft.fields, dict):
-        return Translated(draft, [], [])
-    rewrite = Rewrite(draft)
-    job = Section(rewrite, dict(draft.fields))
+def translate(raw_job: RawJob) -> Translation:
+    """A field that is not understood stays in the job, for `validate_job` to report."""
+    if not isinstance(raw_job.fields, dict):
+        return Translation(raw_job, [], [])
+    rewrite = Rewrite(raw_job)
+    job = Section(rewrite, dict(raw_job.fields))
     translate_task(job)
     translate_resources(job)
-    return Translated(rewrite.draft_of(job.fields), list(rewrite.ignored), rewrite.flaws)
+    return Translation(rewrite.raw_job_of(job.fields), list(rewrite.ignored), rewrite.errors)

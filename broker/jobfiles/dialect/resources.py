@@ -1,4 +1,4 @@
-"""The spellings under `resources`, and in each of its alternatives."""
+"""Translates other tools' fields under `resources`, and in each of its alternatives."""
 
 import re
 from collections.abc import Mapping
@@ -21,16 +21,16 @@ def translate_resources(job: Section) -> None:
         return
     idles = resources.fields.get("autostop") is not None
     if idles and not (job.fields.get("run") or job.fields.get("command")):
-        job.flaw("run", "is required: with autostop and nothing to run, this is an idle cluster")
+        job.report("run", "is required: with autostop and nothing to run, this is an idle cluster")
     shared = dict(resources.fields)
     for choice in (resources, *resources.items_of("any_of"), *resources.items_of("ordered")):
         if autostop := choice.enter("autostop"):
             autostop.refuse("hook", unsupported.NO_HOOKS)
-        choice.screen(unsupported.RESOURCES)
+        choice.drop_unsupported(unsupported.RESOURCES)
         choice.move("gpus", choice, "accelerators")
         choice.move("priority", job, "priority")
         _image(choice, in_cloud=_cloud(choice.fields, shared) in unsupported.CLOUDS)
-        _place(choice, shared)
+        _infra(choice, shared)
         _job_recovery(choice, job)
         _job_config(choice, job)
         if labels := choice.enter("labels"):
@@ -38,11 +38,11 @@ def translate_resources(job: Section) -> None:
 
 
 def _cloud(own: Mapping[str, Any], shared: Mapping[str, Any]) -> str:
-    place = own.get("cloud") or own.get("infra") or shared.get("cloud") or shared.get("infra")
-    return str(place or "").partition("/")[0].strip().lower()
+    named = own.get("cloud") or own.get("infra") or shared.get("cloud") or shared.get("infra")
+    return str(named or "").partition("/")[0].strip().lower()
 
 
-def _place(choice: Section, shared: Mapping[str, Any]) -> None:
+def _infra(choice: Section, shared: Mapping[str, Any]) -> None:
     """A name that is no cloud's is an error, since it may be a context without its `k8s/`."""
     fields = choice.fields
     cloud = _cloud(fields, shared)
@@ -104,7 +104,7 @@ def _job_config(choice: Section, job: Section) -> None:
         config.move("max_restarts", job, "retries")
         nodes = str(job.fields.get("num_nodes") or 1)
         if str(config.fields.pop("completions", None) or nodes) != nodes:
-            config.flaw("completions", "must equal num_nodes. For many runs, use matrix")
+            config.report("completions", "must equal num_nodes. For many runs, use matrix")
         config.refuse_the_rest("max_restarts and completions")
         del choice.fields["job_config"]
     choice.drop_if_empty("job_config")

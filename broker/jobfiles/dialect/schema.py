@@ -1,4 +1,4 @@
-"""The other tools' spellings, added to the JSON Schema of a job. Refused fields stay out."""
+"""Adds other tools' fields to the JSON Schema of a job. Refused fields stay out."""
 
 from typing import Any
 

@@ -1,22 +1,24 @@
-"""Editing a draft's maps while keeping account of what was moved, ignored and refused."""
+"""Edits a raw job's maps, and records which fields were moved, ignored and refused."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from broker.jobfiles.raw_jobs import RawJob
-from broker.model.problems import ParseError, Path, spell_path
+from broker.model.problems import ParseError, Path, format_path
 
-Verdicts = Mapping[str, str | None]
+UnsupportedFields = Mapping[str, str | None]
 """For each field, why it is refused, or None if it is ignored."""
 
 
 @dataclass(slots=True)
 class Rewrite:
+    """The record of one job's translation. `origins` has each moved field's path in the file."""
+
     original: RawJob
     origins: dict[Path, Path] = field(default_factory=dict)
     ignored: dict[str, None] = field(default_factory=dict)
-    flaws: list[ParseError] = field(default_factory=list)
+    errors: list[ParseError] = field(default_factory=list)
 
     def written_as(self, path: Path) -> Path:
         for end in range(len(path), 0, -1):
@@ -24,7 +26,7 @@ class Rewrite:
                 return origin + path[end:]
         return path
 
-    def draft_of(self, fields: dict[str, Any]) -> RawJob:
+    def raw_job_of(self, fields: dict[str, Any]) -> RawJob:
         line_of = self.original.line_of
         if not self.origins:
             return RawJob(fields, line_of)
@@ -73,8 +75,8 @@ class Section:
             target.fields[new_name] = value
             self.rewrite.origins[new_path] = self._written(name)
         elif target.fields[new_name] != value:
-            other = spell_path(target._written(new_name))
-            self.flaw(name, f"sets the same thing as {other}. Give one of them")
+            other = format_path(target._written(new_name))
+            self.report(name, f"sets the same thing as {other}. Give one of them")
 
     def ignore(self, name: str) -> None:
         if self.fields.pop(name, None) is not None:
@@ -83,22 +85,22 @@ class Section:
 
     def refuse(self, name: str, why: str) -> None:
         if self.fields.pop(name, None) is not None:
-            self.flaw(name, why)
+            self.report(name, why)
 
-    def screen(self, verdicts: Verdicts) -> None:
-        for name in [name for name in self.fields if name in verdicts]:
-            if why := verdicts[name]:
+    def drop_unsupported(self, unsupported: UnsupportedFields) -> None:
+        for name in [name for name in self.fields if name in unsupported]:
+            if why := unsupported[name]:
                 self.refuse(name, why)
             else:
                 self.ignore(name)
 
     def refuse_the_rest(self, known: str) -> None:
         for name in self.fields:
-            self.flaw(name, f"unknown field. Here there is {known}")
+            self.report(name, f"unknown field. Here there is {known}")
 
-    def flaw(self, name: str, message: str) -> None:
+    def report(self, name: str, message: str) -> None:
         path = self._written(name)
-        self.rewrite.flaws.append(ParseError(self.rewrite.original.line_of(path), message, path))
+        self.rewrite.errors.append(ParseError(self.rewrite.original.line_of(path), message, path))
 
     def _written(self, name: str) -> Path:
         return self.rewrite.written_as((*self.path, name))

@@ -1,4 +1,4 @@
-"""The spellings outside `resources`."""
+"""Translates other tools' fields outside `resources`."""
 
 from broker.jobfiles.dialect import unsupported
 from broker.jobfiles.dialect.sections import Section
@@ -7,9 +7,9 @@ _REFERENCE = "secrets:"
 
 
 def translate_task(job: Section) -> None:
-    job.screen(unsupported.TASK)
+    job.drop_unsupported(unsupported.TASK)
     if job.fields.pop("execution", None) not in (None, "serial"):
-        job.flaw("execution", unsupported.NO_GROUPS)
+        job.report("execution", unsupported.NO_GROUPS)
     _config(job)
     _secrets(job)
     if mounts := job.enter("file_mounts"):
@@ -17,9 +17,9 @@ def translate_task(job: Section) -> None:
             _bucket(bucket)
     if volumes := job.enter("volumes"):
         for volume in volumes.maps():
-            volume.screen(unsupported.VOLUME)
+            volume.drop_unsupported(unsupported.VOLUME)
             if volume.fields.pop("type", None) not in (None, "k8s-pvc"):
-                volume.flaw("type", "must be k8s-pvc. Add other kinds of volume in pod_config")
+                volume.report("type", "must be k8s-pvc. Add other kinds of volume in pod_config")
 
 
 def _config(job: Section) -> None:
@@ -30,9 +30,9 @@ def _config(job: Section) -> None:
     job.drop_if_empty("experimental")
     if not (config := job.enter("config")):
         return
-    config.screen(unsupported.CONFIG)
+    config.drop_unsupported(unsupported.CONFIG)
     if kubernetes := config.enter("kubernetes"):
-        kubernetes.screen(unsupported.KUBERNETES)
+        kubernetes.drop_unsupported(unsupported.KUBERNETES)
         _queue(kubernetes)
     config.drop_if_empty("kubernetes")
     job.drop_if_empty("config")
@@ -47,7 +47,7 @@ def _queue(kubernetes: Section) -> None:
         quota.refuse_the_rest("queue")
         del kubernetes.fields["quota"]
     if kueue := kubernetes.enter("kueue"):
-        kueue.screen(unsupported.KUEUE)
+        kueue.drop_unsupported(unsupported.KUEUE)
     kubernetes.drop_if_empty("kueue")
 
 
@@ -73,10 +73,10 @@ def _secrets(job: Section) -> None:
 def _managed_secrets(job: Section) -> list[object]:
     entries = job.fields.pop("managed_secrets", None) or []
     if not isinstance(entries, list):
-        job.flaw("managed_secrets", "must be a list of names")
+        job.report("managed_secrets", "must be a list of names")
         return []
     if any(isinstance(entry, dict) and any(entry.values()) for entry in entries):
-        job.flaw("managed_secrets", "takes names only: no secret is mounted at a mount_path")
+        job.report("managed_secrets", "takes names only: no secret is mounted at a mount_path")
     return [name for entry in entries for name in (entry if isinstance(entry, dict) else [entry])]
 
 
@@ -85,7 +85,7 @@ def _bucket(bucket: Section) -> None:
     config = bucket.enter("config")
     for options in config.maps() if config else ():
         if str(options.fields.get("read_only")).lower() in ("true", "yes", "on"):
-            options.flaw("read_only", "a bucket is not mounted read-only. Use mode: COPY")
+            options.report("read_only", "a bucket is not mounted read-only. Use mode: COPY")
     if str(bucket.fields.get("type")).upper().endswith("_RO"):
         bucket.refuse("type", "a bucket is not mounted read-only. Use mode: COPY")
-    bucket.screen(unsupported.BUCKET)
+    bucket.drop_unsupported(unsupported.BUCKET)

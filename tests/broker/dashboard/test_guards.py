@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from broker.cli import main
-from broker.dashboard.auth import carries, checked_token, names_loopback
+from broker.dashboard.auth import checked_token, has_token, is_loopback_host
 from broker.errors import InvalidInput
 from tests.support.dashboard import dashboard
 from tests.support.terminal import Terminal
@@ -25,14 +25,14 @@ def basic(text):
 def test_only_loopbacks_own_names_pass():
     good = ["localhost", "LocalHost:9", "127.0.0.1:8470", "127.9.9.9", "[::1]:8470"]
     bad = ["", "a.test", "localhost.a.test", "127.0.0.1.a.test", "localhost:1@a.test", "0.0.0.0"]
-    assert [host for host in good + bad if names_loopback(host)] == good
+    assert [host for host in good + bad if is_loopback_host(host)] == good
 
 
 def test_only_the_whole_token_passes():
     good = [f"Bearer {TOKEN}", f"bearer {TOKEN}", basic(f"ada:{TOKEN}"), basic(f":{TOKEN}")]
     bad = ["", TOKEN, "Bearer", f"Bearer {TOKEN[:-1]}", f"Bearer {TOKEN}x", f"Other {TOKEN}"]
     bad += ["Bearer é\udcff", "Basic !", basic(TOKEN), basic("ada:")]
-    assert [header for header in good + bad if carries(header, TOKEN)] == good
+    assert [header for header in good + bad if has_token(header, TOKEN)] == good
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "dashboard.test"])

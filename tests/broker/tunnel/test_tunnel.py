@@ -14,7 +14,7 @@ from broker.store.address import Address
 from broker.tunnel import stream
 from broker.tunnel.cipher import KeyOffer, answer_offer
 from broker.tunnel.mux import TunnelMux
-from broker.tunnel.stream import CHUNK, WINDOW, Broken, Kind, Tunnel
+from broker.tunnel.stream import CHUNK, WINDOW, Kind, Tunnel, TunnelClosed
 from tests.support.waiting import eventually_async
 
 
@@ -99,7 +99,7 @@ async def test_what_was_sent_before_a_close_is_still_read(redis_url, prefix):
         client.close()
         await worker.closed
         assert (await worker.receive()).payload == b"last words"
-        with pytest.raises(Broken, match="the other end closed it"):
+        with pytest.raises(TunnelClosed, match="the other end closed it"):
             await worker.receive()
 
 
@@ -107,7 +107,7 @@ async def test_an_end_that_nobody_listens_at_breaks_the_tunnel_at_once(redis_url
     board = TunnelMux(Address(redis_url, prefix))
     tunnel = board.connect(await board.new_address(), "ab" * 24, ciphers()[0])
     await tunnel.write(b"anyone?")
-    with pytest.raises(Broken, match="has gone"):
+    with pytest.raises(TunnelClosed, match="has gone"):
         await tunnel.receive()
     await board.close()
 
@@ -124,7 +124,7 @@ async def test_forged_replayed_and_reflected_frames_are_ignored():
         end.close()
     assert await read(worker, 6) == b"onetwo"
     for end in (worker, client):
-        with pytest.raises(Broken, match="it was closed"):
+        with pytest.raises(TunnelClosed, match="it was closed"):
             await end.receive()
 
 
@@ -132,7 +132,7 @@ async def test_a_lost_frame_is_never_skipped():
     client, worker, frames = by_hand()
     await client.write(bytes(2 * CHUNK))
     worker.deliver(frames[1])
-    with pytest.raises(Broken, match="lost some of its data"):
+    with pytest.raises(TunnelClosed, match="lost some of its data"):
         await worker.receive()
 
 
@@ -146,10 +146,10 @@ async def test_a_sender_that_ignores_the_window_is_cut_off():
 
 async def test_silence_ends_a_tunnel(monkeypatch):
     _, worker, _ = by_hand()
-    worker.beat()
+    worker.heartbeat()
     assert not worker.closed.done()
     monkeypatch.setattr(stream, "SILENCE_SECONDS", 0)
-    worker.beat()
+    worker.heartbeat()
     assert worker.closed.result() == "the other end went silent"
 
 
