@@ -58,7 +58,7 @@ class AsyncClient:
     `url`, `owner` and `prefix` default to BROKER_REDIS_URL, BROKER_USER and BROKER_PREFIX.
     `timeout` is how long a call waits for Redis, or for a worker's answer, before it gives up.
     `signing_key` is the path of a key from `broker keygen`; it defaults to BROKER_SIGNING_KEY.
-    Wherever a job's id is taken, a unique start of it will do.
+    Wherever a job's id is taken, its first few characters are enough, if they are unique.
     """
 
     def __init__(
@@ -106,7 +106,7 @@ class AsyncClient:
         return await self.fit_many([job])
 
     async def fit_many(self, jobs: Iterable[JobLike]) -> list[Fit]:
-        """One answer for each job and context. Each job is judged by itself."""
+        """One answer for each job and context. Each job is checked by itself."""
         return await self._sender.fit(jobs)
 
     async def render(self, job: JobLike) -> list[Rendering]:
@@ -175,11 +175,11 @@ class AsyncClient:
         return Paged(self._follow(list(_several(job_ids)), timeout, True))
 
     def watch(self, job_ids: Iterable[str], timeout: float | None = None) -> AsyncIterator[Job]:
-        """Each job as it stands, then whenever it is found in a new state, until all have ended."""
+        """Yields each job now, and again whenever it is in a new state, until all have ended."""
         return Paged(self._follow(list(_several(job_ids)), timeout, False))
 
     async def cancel(self, job_id: str) -> Job:
-        """The job as it then stands. One that has pods is `cancelled` once they have stopped."""
+        """Cancels the job and returns it. A job with pods is `cancelled` once they have stopped."""
         return (await self.cancel_many([job_id]))[0]
 
     async def cancel_many(self, job_ids: Iterable[str]) -> list[Job]:
@@ -187,7 +187,7 @@ class AsyncClient:
         return await self._change("cancel", job_ids, lambda job: not job.ended)
 
     async def reprioritize(self, job_id: str, priority: int) -> Job:
-        """The job as it then stands. Only one that is waiting changes."""
+        """Changes the priority of a waiting job, and returns the job."""
         return (await self.reprioritize_many([job_id], priority))[0]
 
     async def reprioritize_many(self, job_ids: Iterable[str], priority: int) -> list[Job]:
@@ -210,7 +210,7 @@ class AsyncClient:
         return (await self.retry_many([job_id]))[0]
 
     async def retry_many(self, job_ids: Iterable[str]) -> list[SubmittedJob]:
-        """Each waits for the jobs of its `after`, or for their retries.
+        """Retries the jobs. Each new job waits for the jobs of its `after`, or for their retries.
 
         If any has not ended, none is retried.
         """
@@ -249,14 +249,14 @@ class AsyncClient:
         return [each.status() for each in (await read_contexts(self._connection)).values()]
 
     async def drain_context(self, name: str, *, requeue: bool = False) -> None:
-        """It takes no more jobs. With `requeue`, those that it has are stopped and queued again."""
+        """Stops the context from taking jobs. `requeue` also stops its jobs and queues them."""
         await self._sender.change_context("drain", name, requeue=requeue)
 
     async def resume_context(self, name: str) -> None:
         await self._sender.change_context("resume", name)
 
     async def forget_context(self, name: str) -> None:
-        """For one that is gone for good. It must have no worker and no active jobs."""
+        """Forgets a context that is gone for good. It must have no worker and no active jobs."""
         await self._sender.change_context("forget", name)
 
     async def gpus(self) -> list[GpuStock]:
@@ -288,7 +288,9 @@ class AsyncClient:
     ) -> list[SecretDelivery]:
         """Creates or wholly replaces the owner's secret, in every context or in those named."""
         if not all(isinstance(k, str) and isinstance(v, str | bytes) for k, v in values.items()):
-            raise InvalidInput("A secret's keys are text, and its values text or bytes.")
+            raise InvalidInput(
+                "A secret's keys must be text, and its values must be text or bytes."
+            )
         content = {key: os.fsencode(value) for key, value in values.items()}
         return await self._sender.secrets.put(name, kind, content, contexts)
 

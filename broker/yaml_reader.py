@@ -107,7 +107,7 @@ class YamlReader:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 alias = "*..." if is_secret(path) else f"*{event.anchor!s:.80}"
-                message = f"{alias} names no anchor that is complete by then"
+                message = f"{alias} names no anchor that is defined before it"
                 raise ParseError(line, f"{message}. If it is text, put quotes around it", path)
             return self._anchors[event.anchor]._replace(line=line)
         if event.tag not in _TAGS:

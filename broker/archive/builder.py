@@ -125,7 +125,9 @@ class UploadBuilder:
         content, offsets = hashlib.sha256(), [self._spool.seek(0, os.SEEK_END)]
         for part in parts_of(members):
             if len(offsets) > MAX_PARTS:
-                raise InvalidInput("with the names of its files, it is too large for an upload")
+                raise InvalidInput(
+                    "the archive, with the names of its files, is too large to upload"
+                )
             content.update(part)
             offsets.append(offsets[-1] + self._spool.write(compress_part(part)))
             yield
@@ -157,7 +159,7 @@ class UploadBuilder:
         if self._warnings <= _MAX_WARNINGS:
             _log.warning("Warning: %s", message)
         elif self._warnings == _MAX_WARNINGS + 1:
-            _log.warning("Warning: there are more like these")
+            _log.warning("Warning: there are more warnings of this kind, which are not shown")
 
 
 def _names_a_folder(field: str, target: str) -> bool:

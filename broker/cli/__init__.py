@@ -46,6 +46,11 @@ def main(redis_url: str | None) -> None:
       broker sandbox -- broker submit --wait job.yaml
       broker jobs --state running
 
-    Exit codes: 0 fine; 1 a job did not succeed, or the request was refused; 2 bad input;
-    3 Redis or the needed worker is unreachable; 4 the --timeout ran out.
+    \b
+    Exit codes:
+      0  The command succeeded.
+      1  A job did not succeed, or the request was refused.
+      2  The input is not valid.
+      3  Redis, or a worker that the command needs, cannot be reached.
+      4  The --timeout ran out.
     """

@@ -25,7 +25,7 @@ _IN_A_JOB = re.compile(r"([0-9a-fA-F]{3,24}):(.*)", re.DOTALL)
     "-i/-n",
     "--stdin/--no-stdin",
     default=None,
-    help="Pass stdin on, or not. Default: unless it is a terminal.",
+    help="Send stdin to the command, or do not. By default it is sent unless it is a terminal.",
 )
 @click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
 @rank_option
@@ -51,7 +51,7 @@ def exec_(
     at_terminal = sys.stdin is not None and sys.stdin.isatty()
     reads = (tty or not at_terminal) if stdin is None else stdin
     if tty and reads and not at_terminal:
-        say("stdin is not a terminal, so the command gets none.")
+        say("stdin is not a terminal, so the command runs without a terminal.")
         tty = False
 
     async def run(dialer: "Dialer") -> int:
@@ -73,8 +73,8 @@ def exec_(
 def cp(source: str, target: str, rank: int, redis_url: str | None) -> None:
     """Copy a file or a folder to or from a running job.
 
-    One side is ID:PATH. If TARGET is a folder or ends in /, the copy goes inside it. The job's
-    image needs sh and tar.
+    Write the path in the job as ID:PATH. If TARGET is a folder or ends in /, the copy goes inside
+    that folder. The job's image must have sh and tar.
 
     \b
     Examples:
@@ -96,7 +96,8 @@ def cp(source: str, target: str, rank: int, redis_url: str | None) -> None:
         run_with_dialer(redis_url, lambda dialer: Copier(dialer, job_id, rank).put(source, path))
     else:
         raise click.UsageError(
-            "Exactly one side must be ID:PATH. Write ./ before a local name that looks like that."
+            "Exactly one of SOURCE and TARGET must be ID:PATH. If a local path looks like ID:PATH, "
+            "write ./ before it."
         )
 
 
@@ -114,13 +115,15 @@ def _ports(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[
 @click.command("port-forward")
 @id_argument
 @click.argument("ports", nargs=-1, required=True, metavar="[LOCAL:]PORT...", callback=_ports)
-@click.option("--address", default="127.0.0.1", show_default=True, help="Where to listen.")
+@click.option(
+    "--address", default="127.0.0.1", show_default=True, help="The local address to listen on."
+)
 @rank_option
 @redis_url_option
 def port_forward(
     job_id: str, ports: list[tuple[int, int]], address: str, rank: int, redis_url: str | None
 ) -> None:
-    """Reach a running job's ports through local ones, until the job ends.
+    """Forward local ports to a running job, until the job ends.
 
     \b
     Examples:
@@ -151,6 +154,6 @@ def port_forward(
                     f"Forwarding {address}:{await listening.enter_async_context(forward)} -> {far}"
                 )
                 sys.stdout.flush()
-            say(f"Job {job.id} has ended: {(await client.wait(job.id)).state}.")
+            say(f"Job {job.id} has ended. Its state is {(await client.wait(job.id)).state}.")
 
     run_with_dialer(redis_url, run)

@@ -17,15 +17,16 @@ _UNSUCCESSFUL = ("failed", "cancelled", "rejected")
 
 @click.command()
 @ids_argument
-@filter_options(default_owner="your own")
+@filter_options(default_owner="you")
 @json_option
 @redis_url_option
 def cancel(
     job_ids: Sequence[str], job_filter: JobFilter, as_json: bool, redis_url: str | None
 ) -> None:
-    """Cancel jobs, and print them as they then stand.
+    """Cancel jobs, and print their states.
 
-    A job that runs is cancelled once its pods have stopped. One that has ended stays as it is.
+    A running job becomes `cancelled` once its pods have stopped. A job that has already ended
+    does not change.
 
     \b
     Examples:
@@ -45,16 +46,17 @@ def cancel(
 
 @click.command()
 @ids_argument
-@filter_options(default_owner="your own")
+@filter_options(default_owner="you")
 @json_option
 @redis_url_option
 def retry(
     job_ids: Sequence[str], job_filter: JobFilter, as_json: bool, redis_url: str | None
 ) -> None:
-    """Make new jobs from ended ones, and print the new jobs.
+    """Run ended jobs again as new jobs, and print the new jobs.
 
-    Selecting takes those that did not succeed, unless --state says otherwise. A job has one
-    retry, so asking twice does no harm. To try once more, retry the retry.
+    With --group, --owner or --context, only the jobs that did not succeed are retried, unless you
+    also give --state. Each job can be retried once, so repeating this command does no harm. To try
+    a third time, retry the new job.
 
     \b
     Examples:
@@ -74,7 +76,7 @@ def retry(
     else:
         say(
             f"Retried {counted(new, 'job')}; {len(retries) - new:,} had a retry already. "
-            "To try once more, retry the retry."
+            "To run such a job again, retry the job that is listed above."
         )
 
 
@@ -85,9 +87,9 @@ def retry(
     type=click.IntRange(-1_000_000, 1_000_000),
     required=True,
     metavar="N",
-    help="Among the owner's jobs, higher starts first.",
+    help="Among one owner's jobs, the job with the higher priority starts first.",
 )
-@filter_options(default_owner="your own")
+@filter_options(default_owner="you")
 @json_option
 @redis_url_option
 def reprioritize(
@@ -97,7 +99,9 @@ def reprioritize(
     as_json: bool,
     redis_url: str | None,
 ) -> None:
-    """Change the priority of waiting jobs. Those that have started stay as they are.
+    """Change the priority of waiting jobs.
+
+    A job that has already started does not change.
 
     \b
     Examples:
@@ -120,16 +124,16 @@ def reprioritize(
 
 @click.command()
 @ids_argument
-@filter_options(default_owner="your own")
+@filter_options(default_owner="you")
 @json_option
 @redis_url_option
 def requeue(
     job_ids: Sequence[str], job_filter: JobFilter, as_json: bool, redis_url: str | None
 ) -> None:
-    """Give up on stale jobs' attempts, and queue the jobs again.
+    """Queue stale jobs again, without waiting for their context to come back.
 
-    A job is stale while its context is silent. Its pods may still be running, so it may run
-    twice. They are stopped if the context comes back.
+    A job is stale while its context is not ready. The job's old pods may still be running, so the
+    job may run twice. The old pods are stopped if the context comes back.
 
     \b
     Examples:
@@ -142,11 +146,14 @@ def requeue(
     chosen = [client.status(each) for each in job_ids] or job_filter.jobs(client)
     stale = [job.id for job in chosen if job.stale]
     if job_ids and not stale:
-        raise Refused("Only a stale job can be queued again, and none of these is stale.")
+        raise Refused("Only a stale job can be queued again, and none of these jobs is stale.")
     jobs = client.requeue_many(stale)
     show_jobs((job.model_dump() for job in jobs), as_json)
     if any(job.stale for job in jobs):
-        raise Unreachable("No worker answered. The request waits, and the first to start obeys it.")
+        raise Unreachable(
+            "No worker answered. The request stays queued, and the next worker to start will "
+            "carry it out."
+        )
     if jobs:
         say(f"Queued {counted(len(jobs), 'stale job')} again.")
     else:

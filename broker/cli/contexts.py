@@ -41,20 +41,21 @@ def contexts(as_json: bool, redis_url: str | None) -> None:
 
 @contexts.command()
 @click.argument("name")
-@click.option("--requeue", is_flag=True, help="Also stop its jobs, and queue them again.")
+@click.option("--requeue", is_flag=True, help="Also stop the context's jobs, and queue them again.")
 @redis_url_option
 def drain(name: str, requeue: bool, redis_url: str | None) -> None:
-    """Stop a context from taking jobs, until `resume`.
+    """Stop a context from taking new jobs, until you resume it.
 
-    Its jobs run on. With --requeue they get their grace period and start afresh elsewhere, bar
-    those with `infra_retries: 0`.
+    The jobs that it already has keep running. With --requeue, those jobs are stopped after their
+    grace period, and start again from the beginning in another context. Jobs that have
+    `infra_retries: 0` are never stopped.
 
     \b
     Examples:
       broker contexts drain east --requeue
     """
     connect(redis_url).drain_context(name, requeue=requeue)
-    say(f"{name} takes no more jobs. `broker contexts` shows how many it still has.")
+    say(f"The context {name} takes no more jobs. `broker contexts` shows how many it still has.")
 
 
 @contexts.command()
@@ -68,7 +69,7 @@ def resume(name: str, redis_url: str | None) -> None:
       broker contexts resume east
     """
     connect(redis_url).resume_context(name)
-    say(f"{name} takes jobs again.")
+    say(f"The context {name} takes jobs again.")
 
 
 @contexts.command()
@@ -77,11 +78,11 @@ def resume(name: str, redis_url: str | None) -> None:
 def forget(name: str, redis_url: str | None) -> None:
     """Forget a context that is gone, and free its name for another cluster.
 
-    It must have no worker and no active jobs. Nothing in its cluster is touched.
+    The context must have no worker and no active jobs. Nothing in its cluster is changed.
 
     \b
     Examples:
       broker contexts forget east
     """
     connect(redis_url).forget_context(name)
-    say(f"{name} is forgotten. A worker that still allows it will register it again.")
+    say(f"The context {name} is forgotten. A worker that is set to serve it will add it again.")

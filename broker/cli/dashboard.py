@@ -15,8 +15,8 @@ from broker.errors import BrokerError
 def dashboard(listen: Listen, redis_url: str | None) -> None:
     """Serve a live, read-only page of the GPUs and jobs.
 
-    Any address but loopback needs a token in BROKER_DASHBOARD_TOKEN. Whoever opens the page sees
-    the logs that `broker logs` would show you.
+    To listen on an address that other machines can reach, set a token in BROKER_DASHBOARD_TOKEN.
+    Anyone who opens the page can read the logs that `broker logs` would show you.
 
     \b
     Examples:

@@ -11,24 +11,36 @@ from broker.cli.views import event_line
 
 
 @click.command()
-@click.option("--follow", "-f", is_flag=True, help="Go on printing new events until Ctrl-C.")
-@click.option("--after", metavar="EVENT_ID", help="Resume after this event.")
-@click.option("--job", metavar="ID", shell_complete=complete_ids, help="Only this job's events.")
+@click.option("--follow", "-f", is_flag=True, help="Keep printing new events until Ctrl-C.")
+@click.option("--after", metavar="EVENT_ID", help="Print only the events after this one.")
+@click.option(
+    "--job", metavar="ID", shell_complete=complete_ids, help="Print only this job's events."
+)
 @click.option(
     "--consumer-group",
     "group",
     metavar="NAME",
     callback=not_empty,
-    help="Print what this group has not acknowledged, and acknowledge each event once printed.",
+    help="Print the events that this group has not acknowledged, and acknowledge each one.",
 )
 @click.option(
-    "--consumer", metavar="NAME", callback=not_empty, help="Which of the group's readers this is."
+    "--consumer",
+    metavar="NAME",
+    callback=not_empty,
+    help="This reader's name in the consumer group.",
 )
-@click.option("--no-ack", is_flag=True, help="Leave acknowledging to a later --ack.")
+@click.option("--no-ack", is_flag=True, help="Do not acknowledge. Use --ack to do that later.")
 @click.option(
-    "--ack", metavar="EVENT_ID", multiple=True, help="Only acknowledge this event. Repeatable."
+    "--ack",
+    metavar="EVENT_ID",
+    multiple=True,
+    help="Acknowledge this event, and print nothing. You can repeat this option.",
 )
-@click.option("--skip-expired", is_flag=True, help="Go on although the group has missed events.")
+@click.option(
+    "--skip-expired",
+    is_flag=True,
+    help="Continue even though events were removed before the group read them.",
+)
 @json_option
 @redis_url_option
 def events(
@@ -43,7 +55,7 @@ def events(
     as_json: bool,
     redis_url: str | None,
 ) -> None:
-    """Print the events that are retained, oldest first.
+    """Print the events that Redis still holds, oldest first.
 
     \b
     Examples:
@@ -56,9 +68,13 @@ def events(
             "--consumer, --ack, --no-ack and --skip-expired need --consumer-group."
         )
     if group and (after or job):
-        raise click.UsageError("A consumer group keeps its own place: drop --after and --job.")
+        raise click.UsageError(
+            "A consumer group keeps its own position, so it takes no --after or --job."
+        )
     if ack and (follow or no_ack or skip_expired):
-        raise click.UsageError("--ack reads nothing: drop --follow, --no-ack and --skip-expired.")
+        raise click.UsageError(
+            "--ack reads no events, so it takes no --follow, --no-ack or --skip-expired."
+        )
     client = connect(redis_url)
     if not group:
         for event in client.events(after, follow=follow, job=job):

@@ -25,8 +25,9 @@ _COLUMNS: Columns = {
 def fit(jobs: JobInput, as_json: bool, redis_url: str | None) -> None:
     """Say whether jobs would start now, later or never, in each context.
 
-    Nothing is launched. Each job is judged by itself, against what is free at this moment. The
-    answer is `unknown` where a worker is down or may not see enough of its cluster.
+    Nothing is launched. Each job is checked by itself, against what is free at this moment. The
+    answer is `unknown` if a context's worker is down, or is not allowed to see enough of its
+    cluster.
 
     \b
     Examples:

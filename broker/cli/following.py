@@ -56,7 +56,7 @@ class JobWaiter:
                     self.record(job)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(
-                "The jobs go on: `broker wait` follows them, `broker cancel` stops them."
+                "The jobs go on. Follow them with `broker wait`, or stop them with `broker cancel`."
             )
             raise
         finally:
@@ -67,4 +67,4 @@ class JobWaiter:
 
 def _warn_if_unserved(client: Client) -> None:
     if not any(context.ready for context in client.contexts()):
-        say("No context is ready, so this waits for a worker. See `broker contexts`.")
+        say("No context is ready, so the jobs wait for a worker. See `broker contexts`.")

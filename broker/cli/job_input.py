@@ -19,10 +19,10 @@ _FIELDS = {
     "image": ("IMAGE", "The container image."),
     "num-nodes": ("COUNT", "Nodes for each job."),
     "context": ("NAME", "Use this Kubernetes context only."),
-    "name": ("NAME", "The jobs' name."),
-    "group": ("NAME", "A handle for working with the jobs together."),
-    "key": ("KEY", "Makes it safe to submit again: only what is missing is added."),
-    "priority": ("NUMBER", "Among your jobs, higher starts first."),
+    "name": ("NAME", "A name for the jobs."),
+    "group": ("NAME", "A name by which other commands can select these jobs together."),
+    "key": ("KEY", "A name that makes it safe to submit again. Only missing jobs are added."),
+    "priority": ("NUMBER", "Among your jobs, the higher priority starts first."),
 }
 
 
@@ -86,7 +86,7 @@ def _parameters() -> list[click.Parameter]:
             type=path,
             metavar="FILE",
             multiple=True,
-            help="One job for each row of CSV, TSV or JSON Lines, with its columns as variables.",
+            help="Make a job for each row of a CSV, TSV or JSON Lines file. Columns are variables.",
         ),
         click.Option(
             ["--env"],
@@ -95,13 +95,17 @@ def _parameters() -> list[click.Parameter]:
             help="Set a variable. NAME alone takes its value from your environment.",
         ),
         click.Option(
-            ["--env-file"], type=path, metavar="FILE", multiple=True, help="Read a .env file."
+            ["--env-file"],
+            type=path,
+            metavar="FILE",
+            multiple=True,
+            help="Set the variables of a .env file.",
         ),
         click.Option(
             ["--secret"],
             metavar="NAME[=VALUE]",
             multiple=True,
-            help="As --env, but sealed, and removed when the jobs have ended.",
+            help="Set a variable as --env does, but encrypt it, and remove it when the jobs end.",
         ),
         *(
             click.Option([f"--{option}"], metavar=metavar, help=meaning)

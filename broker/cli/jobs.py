@@ -22,7 +22,7 @@ from broker.errors import NotFound
 
 @click.command()
 @ids_argument
-@filter_options(default_owner="everyone's")
+@filter_options(default_owner="every owner")
 @click.option(
     "--csv", "as_csv", is_flag=True, help="Print CSV, with params and results as columns."
 )
@@ -35,9 +35,10 @@ def jobs(
     as_json: bool,
     redis_url: str | None,
 ) -> None:
-    """List jobs, oldest first, or those with these ids.
+    """List jobs, oldest first.
 
-    The table shows the newest 100; --json and --csv print all.
+    Give ids or filters to list only some jobs. The table shows the newest 100 jobs, while --json
+    and --csv print all of them.
 
     \b
     Examples:
@@ -69,7 +70,9 @@ def jobs(
         if not newest:
             say("No jobs match." if job_filter else "There are no jobs.")
         elif next(rows, None):
-            say(f"These are the newest {TABLE_ROWS}. --json prints all.")
+            say(
+                f"These are the newest {TABLE_ROWS} jobs. Use --json or --csv to print all of them."
+            )
 
 
 @click.command()
@@ -79,7 +82,7 @@ def jobs(
 def status(job_id: str, as_json: bool, redis_url: str | None) -> None:
     """Show a job's spec, attempts and timeline, and why it waits.
 
-    A unique start of the ID will do.
+    The first few characters of the ID are enough, if no other job's id starts with them.
 
     \b
     Examples:
@@ -96,7 +99,7 @@ def status(job_id: str, as_json: bool, redis_url: str | None) -> None:
 
 @click.command()
 @ids_argument
-@filter_options(default_owner="everyone's")
+@filter_options(default_owner="every owner")
 @timeout_option
 @json_option
 @redis_url_option
@@ -107,9 +110,9 @@ def wait(
     as_json: bool,
     redis_url: str | None,
 ) -> None:
-    """Wait for jobs to end, and print them as they ended.
+    """Wait for jobs to end, and print how they ended.
 
-    The exit code is 0 only if all succeeded. Ctrl-C leaves the jobs running.
+    The exit code is 0 only if every job succeeded. Ctrl-C leaves the jobs running.
 
     \b
     Examples:

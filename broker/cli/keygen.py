@@ -11,13 +11,14 @@ from broker.errors import InvalidInput
 
 @click.command()
 @click.argument("file", required=False, callback=not_empty)
-@click.option("--show", is_flag=True, help="Print the lines for a key that exists.")
+@click.option("--show", is_flag=True, help="Print the public key of an existing key file.")
 @json_option
 def keygen(file: str | None, show: bool, as_json: bool) -> None:
-    """Make a key to sign commands with.
+    """Make a signing key, which proves to workers who you are.
 
-    Writes the private key to FILE, and prints the lines for the workers' file. FILE defaults to
-    where clients look: BROKER_SIGNING_KEY, or else ~/.config/broker/signing-key.
+    The command writes the private key to FILE, and prints the public key as lines for the worker
+    config. The default FILE is the one that clients read: BROKER_SIGNING_KEY if that is set, or
+    else ~/.config/broker/signing-key.
 
     \b
     Examples:
@@ -40,7 +41,7 @@ def keygen(file: str | None, show: bool, as_json: bool) -> None:
     output.say(f"The private key is in {key_file.path}. Keep it to yourself.")
     if key_file.path != KeyFile().path:
         output.say("To sign with it, set BROKER_SIGNING_KEY to that path.")
-    output.say("These lines go in the workers' file:")
+    output.say("Add these lines to the worker config:")
     output.show("owners:")
     output.show(f"  {json.dumps(owner, ensure_ascii=False)}:")
     output.show(f'    public_keys: ["{public_key}"]')

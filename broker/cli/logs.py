@@ -24,10 +24,24 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 @click.command()
 @id_argument
-@click.option("-f", "--follow", is_flag=True, help="Wait for the job, and go on until it ends.")
-@click.option("--tail", type=click.IntRange(0), metavar="N", help="Each rank's last N lines.")
-@click.option("--rank", type=click.IntRange(0), metavar="N", help="Default: all, prefixed.")
-@click.option("--attempt", type=click.IntRange(1), metavar="N", help="Default: the latest.")
+@click.option(
+    "-f",
+    "--follow",
+    is_flag=True,
+    help="Wait for the job to start, and keep printing until it ends.",
+)
+@click.option(
+    "--tail", type=click.IntRange(0), metavar="N", help="Print only the last N lines of each rank."
+)
+@click.option(
+    "--rank", type=click.IntRange(0), metavar="N", help="Print only this rank. Default: all ranks."
+)
+@click.option(
+    "--attempt",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Print this attempt. Default: the latest.",
+)
 @click.option("--raw", is_flag=True, help="Let colours and other control codes through.")
 @json_option
 @redis_url_option
@@ -41,7 +55,9 @@ def logs(
     as_json: bool,
     redis_url: str | None,
 ) -> None:
-    """Print a job's log. Once its pods are gone, that is the saved tail.
+    """Print a job's log.
+
+    Once the job's pods are gone, only the last lines of the log are kept.
 
     \b
     Examples:

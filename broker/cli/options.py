@@ -71,7 +71,8 @@ def listen_option(default: int | None, what: str = "Listen") -> Callable[[_Comma
         type=str,
         default=None if default is None else str(default),
         callback=_listen,
-        help=f"{what} here. HOST is 127.0.0.1 unless given. Default: {default or 'off'}.",
+        help=f"{what} at this address. HOST is 127.0.0.1 unless you give one. "
+        f"Default: {default or 'off'}.",
     )
 
 
@@ -79,12 +80,12 @@ redis_url_option = click.option(
     "--redis-url",
     metavar="URL",
     callback=_innermost_url,
-    help="Where Redis is. Default: BROKER_REDIS_URL, or localhost.",
+    help="The URL of Redis. Default: BROKER_REDIS_URL, or localhost.",
 )
 """Passes `redis_url: str | None`, whether it was given before or after the command's name."""
 
 json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print JSON Lines, one object a line."
+    "--json", "as_json", is_flag=True, help="Print JSON Lines, one object on each line."
 )
 
 rank_option = click.option(
@@ -92,14 +93,14 @@ rank_option = click.option(
     type=click.IntRange(0, 1023),
     default=0,
     metavar="N",
-    help="Of a multi-node job. Default: 0.",
+    help="Which rank of a multi-node job to use. Default: 0.",
 )
 
 timeout_option = click.option(
     "--timeout",
     metavar="TIME",
     callback=_seconds,
-    help="Stop waiting after this long (600, 10m, 2h) and exit with 4. The jobs go on.",
+    help="Stop waiting after this long (600, 10m, 2h), with exit code 4. The jobs keep running.",
 )
 
 

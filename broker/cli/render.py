@@ -18,7 +18,7 @@ _UNAVAILABLE_REASONS = {"WorkerDown", "ContextNotReady", "UnknownContext", "Redi
 def render(jobs: JobInput, as_json: bool, redis_url: str | None) -> None:
     """Print the manifests that each context's worker would create for jobs.
 
-    Nothing is launched. The pods lack a real job id, and the pin to a node.
+    Nothing is launched. The pods have a placeholder for the job's id, and are not pinned to a node.
 
     \b
     Examples:
@@ -41,6 +41,6 @@ def render(jobs: JobInput, as_json: bool, redis_url: str | None) -> None:
     rendered = {each.index for each in renderings if each.manifests}
     reasons = {each.reason for each in renderings if each.index not in rendered}
     if reasons - _UNAVAILABLE_REASONS:
-        raise Refused("No context would create the pods of every job.")
+        raise Refused("For at least one job, no context would create the pods.")
     if reasons:
         raise Unreachable("No context that the job may use is ready. See `broker contexts`.")

@@ -76,7 +76,7 @@ class RootGroup(click.Group):
 
 
 def _drop_output() -> None:
-    """Python flushes stdout again as it exits, and would complain."""
+    """Python flushes stdout again as it exits, and would print an error."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

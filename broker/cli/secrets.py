@@ -73,9 +73,9 @@ class _SecretGroup(_SecretCommand, click.Group):
 @click.group(cls=_SecretGroup)
 @redis_url_option
 def secret(redis_url: str | None) -> None:
-    """Give your jobs secrets.
+    """Manage the secrets that your jobs get.
 
-    Values are sealed here, so that only the clusters can read them.
+    Values are encrypted on this machine, so that only each context's worker can read them.
 
     \b
     Examples:
@@ -89,18 +89,33 @@ def secret(redis_url: str | None) -> None:
     "--kind",
     metavar="KIND",
     default="env",
-    help="env (variables; assumed), default (files), git-ssh, s3, gcs or registry.",
+    help="env (variables), default (files), git-ssh, s3, gcs or registry. Default: env.",
 )
 @click.option(
     "--inline",
     metavar="KEY[=VALUE]",
     multiple=True,
-    help="Repeat it for several. KEY alone reads that variable, or asks.",
+    help="Set one key. KEY alone takes the value from your environment, or asks for it. "
+    "You can repeat this option.",
 )
-@click.option("--from-file", type=_PATH, multiple=True, help="A file. For env, a .env file.")
-@click.option("--from-directory", type=_PATH, multiple=True, help="Every file in a folder.")
-@click.option("--known-hosts", type=_PATH, help="For git-ssh: the only host keys to accept.")
-@click.option("--context", metavar="NAME", multiple=True, help="Send it here only. Repeatable.")
+@click.option(
+    "--from-file",
+    type=_PATH,
+    multiple=True,
+    help="Read this file. For the kind env, it is a .env file.",
+)
+@click.option("--from-directory", type=_PATH, multiple=True, help="Read every file in this folder.")
+@click.option(
+    "--known-hosts",
+    type=_PATH,
+    help="For the kind git-ssh, accept only the host keys in this file.",
+)
+@click.option(
+    "--context",
+    metavar="NAME",
+    multiple=True,
+    help="Send the secret to this context only. You can repeat this option.",
+)
 @json_option
 @redis_url_option
 def create(
@@ -114,7 +129,7 @@ def create(
     as_json: bool,
     redis_url: str | None,
 ) -> None:
-    """Create a secret in every context, or replace it wholly.
+    """Create a secret in every context, or replace the secret of that name.
 
     \b
     Examples:
@@ -126,14 +141,16 @@ def create(
     from broker.model.secrets import check_name, content_of, kind_of
 
     if "=" in name:
-        raise InvalidInput("A secret's NAME has no =. Write --inline before each KEY=VALUE.")
+        raise InvalidInput(
+            "A secret's NAME cannot contain =. Write --inline before each KEY=VALUE."
+        )
     check_name(name)
     kind = kind_of(kind)
     paths = (*from_file, *from_directory)
     if bool(inline) + len(paths) != 1:
         raise InvalidInput("Give exactly one of --inline, --from-file and --from-directory.")
     if known_hosts is not None and kind != "git-ssh":
-        raise InvalidInput("--known-hosts goes with --kind git-ssh.")
+        raise InvalidInput("--known-hosts needs --kind git-ssh.")
     read = secret_files.from_file if from_file else secret_files.from_directory
     values = read(paths[0], kind) if paths else _values(inline, kind)
     if known_hosts is not None:
@@ -145,11 +162,11 @@ def create(
 
 
 @secret.command("list")
-@click.option("--all-users", is_flag=True, help="Everyone's secrets, not only yours.")
+@click.option("--all-users", is_flag=True, help="List every owner's secrets, not only yours.")
 @json_option
 @redis_url_option
 def list_secrets(all_users: bool, as_json: bool, redis_url: str | None) -> None:
-    """List secrets and where they are. Values are never shown.
+    """List secrets, and the contexts that have them. Values are never shown.
 
     \b
     Examples:
@@ -180,7 +197,7 @@ def _report(deliveries: list["SecretDelivery"], done: str, as_json: bool) -> Non
     if refused := [each.context for each in deliveries if each.status == "refused"]:
         raise Refused(f"The secret was not {done} in {', '.join(refused)}.")
     if not any(each.status == done for each in deliveries):
-        raise Unreachable(f"No worker has answered. The secret is {done} when one does.")
+        raise Unreachable(f"No worker has answered. The secret will be {done} when a worker does.")
 
 
 def _values(inline: tuple[str, ...], kind: str) -> dict[str, bytes]:

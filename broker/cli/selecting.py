@@ -63,17 +63,17 @@ def filter_options(*, default_owner: str) -> Callable[[_Command], _Command]:
         return click.option(flag, metavar="NAME", callback=not_empty, help=text)
 
     def decorate(command: _Command) -> _Command:
-        @named("--group", "Only the jobs of this group.")
+        @named("--group", "Select the jobs of this group.")
         @click.option(
             "--state",
             metavar="STATE",
             multiple=True,
             shell_complete=complete_states,
-            help="submitted, queued, starting, running, succeeded, failed, cancelled or rejected. "
-            "Repeat it for several.",
+            help="Select the jobs in this state: submitted, queued, starting, running, succeeded, "
+            "failed, cancelled or rejected. You can repeat this option.",
         )
-        @named("--owner", f"Only this owner's jobs. Default: {default_owner}.")
-        @named("--context", "Only the jobs placed in this context.")
+        @named("--owner", f"Select this owner's jobs. Default: {default_owner}.")
+        @named("--context", "Select the jobs that were placed in this context.")
         @wraps(command)
         def selecting(
             owner: str | None,

@@ -26,12 +26,16 @@ if TYPE_CHECKING:
     "--identity",
     metavar="FILE",
     callback=not_empty,
-    help="A private key, with FILE.pub beside it. Default: ~/.config/broker/ssh-key.",
+    help="Use this private key. FILE.pub must exist. Default: ~/.config/broker/ssh-key.",
 )
 @click.option(
-    "--config", is_flag=True, help="Print an entry for ~/.ssh/config: for ID, or for every job."
+    "--config",
+    is_flag=True,
+    help="Print an entry for ~/.ssh/config. Without ID, the entry serves every job.",
 )
-@click.option("--proxy", metavar="USER@HOST", help="Be that entry's ProxyCommand.")
+@click.option(
+    "--proxy", metavar="USER@HOST", help="Act as that entry's ProxyCommand. ssh runs this."
+)
 @rank_option
 @redis_url_option
 def ssh(
@@ -44,10 +48,11 @@ def ssh(
     rank: int,
     redis_url: str | None,
 ) -> None:
-    """Log in to a running job that has `ssh: true`, and sshd in its image.
+    """Log in to a running job with SSH.
 
-    As with ssh, the job's shell reads COMMAND. With the entry that --config prints, ssh, rsync
-    and editors reach the hosts ID.broker and ID-RANK.broker.
+    The job needs `ssh: true` in its spec, and sshd in its image. As with ssh, the job's shell runs
+    COMMAND. Add the entry that --config prints to ~/.ssh/config, and ssh, rsync and editors can
+    reach a job as the host ID.broker or ID-RANK.broker.
 
     \b
     Examples:

@@ -20,9 +20,15 @@ if TYPE_CHECKING:
 
 
 @click.command(cls=JobCommand)
-@click.option("--wait", is_flag=True, help="Follow the jobs to their end, and one job's log.")
+@click.option(
+    "--wait", is_flag=True, help="Wait for the jobs to end. If there is only one job, show its log."
+)
 @timeout_option
-@click.option("--dry-run", is_flag=True, help="Check and print the jobs. Redis is not needed.")
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Check and print the jobs, but send nothing. Redis is not needed.",
+)
 @json_option
 @redis_url_option
 def submit(

@@ -48,9 +48,21 @@ def _utc(seconds: float) -> str:
 
 
 @click.command()
-@click.option("--since", metavar="WHEN", callback=_timestamp, help="Default: the very beginning.")
-@click.option("--until", metavar="WHEN", callback=_timestamp, help="Not included. Default: now.")
-@click.option("--owner", metavar="NAME", callback=not_empty, help="Default: every owner.")
+@click.option(
+    "--since",
+    metavar="WHEN",
+    callback=_timestamp,
+    help="Count from this time. Default: the beginning.",
+)
+@click.option(
+    "--until", metavar="WHEN", callback=_timestamp, help="Count up to this time. Default: now."
+)
+@click.option(
+    "--owner",
+    metavar="NAME",
+    callback=not_empty,
+    help="Count only this owner's jobs. Default: every owner.",
+)
 @json_option
 @redis_url_option
 def usage(
@@ -62,8 +74,9 @@ def usage(
 ) -> None:
     """Show GPU-hours by owner and model.
 
-    Every attempt counts, whether it still runs, failed or was retried. WHEN is a date or a time,
-    in UTC unless it has an offset, or how long ago, or Unix seconds.
+    Every attempt counts, whether it still runs, failed or was retried. WHEN is a date
+    (2026-01-31), a time (2026-01-31T09:00), how long ago (7d), or Unix seconds. Dates and times
+    are in UTC unless they have an offset.
 
     \b
     Examples:

@@ -10,7 +10,8 @@ from broker.cli.logs import as_text
 from broker.cli.output import Columns, Row, say, show, show_rows, show_table
 
 TABLE_ROWS = 100
-_CELL_LENGTH = 160
+_MAX_CELL_LENGTH = 160
+_PLACE = "This job is number {:,} among its owner's waiting jobs that have the same requirements."
 
 
 def format_time(seconds: float | None) -> str | None:
@@ -26,7 +27,7 @@ def params(row: Row) -> str:
 
 
 def _brief(text: str) -> str:
-    return text if len(text) <= _CELL_LENGTH else text[:_CELL_LENGTH] + "..."
+    return text if len(text) <= _MAX_CELL_LENGTH else text[:_MAX_CELL_LENGTH] + "..."
 
 
 def _state(job: Row) -> str:
@@ -82,7 +83,7 @@ def show_jobs(jobs: Iterable[Row], as_json: bool) -> None:
     more = sum(1 for _ in rest)
     show_table(first, JOB_COLUMNS)
     if more:
-        say(f"{more:,} more are not shown. --json prints all.")
+        say(f"{more:,} more jobs are not shown. Use --json to print all of them.")
 
 
 def event_line(event: Row) -> str:
@@ -100,7 +101,7 @@ def show_details(job: Row) -> None:
         "State": _state(job),
         "Reason": job["reason"],
         "Message": job["message"],
-        "Place": job["place"] and f"{job['place']:,} among the owner's like jobs",
+        "In line": job["place"] and _PLACE.format(job["place"]),
         "Context": job["context"],
         "Exit code": job["exit_code"],
         "Result": None if job["result"] is None else json.dumps(job["result"], ensure_ascii=False),
@@ -110,7 +111,7 @@ def show_details(job: Row) -> None:
             show(f"{'' if index else label + ':':<11}{line}")
     if job["state"] == "submitted" and not job["reason"]:
         _heading("Why it waits")
-        show("  No worker has taken it yet. `broker contexts` shows whether one is up.")
+        show("  No worker has taken the job yet. `broker contexts` shows whether a worker is up.")
     _section("Why it waits", job["obstacles"], _OBSTACLE_COLUMNS)
     _section("Ports", job["endpoints"], _ENDPOINT_COLUMNS)
     if job["last_lines"]:

@@ -16,7 +16,10 @@ _TAIL = 1000
 _WORKER_SECONDS = 10.0
 # Opening one holds a Redis connection, and the rest of the page must not run out of them.
 _MAX_OPEN = 32
-_NO_TUNNEL = "Its Redis user may read saved logs only. A running job's log takes broker-client."
+_NO_TUNNEL = (
+    "Its Redis user may read saved logs only. To read a running job's log, the dashboard needs "
+    "the Redis user broker-client."
+)
 
 
 class LogFeed:
@@ -47,7 +50,7 @@ class LogFeed:
         try:
             if self.hidden:
                 raise Refused(
-                    "It holds a signing key, and anyone on its machine can open it. "
+                    "The dashboard holds a signing key, and anyone on its machine can open it. "
                     f"Start it with {TOKEN_VARIABLE} to see logs."
                 )
             if self._open > _MAX_OPEN:

@@ -67,9 +67,9 @@ async def serve(
         if token:
             say(f"Sign in with any user name, and {TOKEN_VARIABLE} as the password.")
         if logs.hidden:
-            say(f"It shows no logs: with a signing key, that takes {TOKEN_VARIABLE}.")
+            say(f"Logs are hidden, as you have a signing key. Set {TOKEN_VARIABLE} to see them.")
         else:
-            say(f"Whoever opens it sees the logs that {logs.owner} may read.")
+            say(f"Anyone who opens the dashboard sees the logs that {logs.owner} may read.")
         await stopped.wait()
 
 

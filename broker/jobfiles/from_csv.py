@@ -100,7 +100,8 @@ def _heading_errors(headings: list[str], line: int) -> Iterator[ParseError]:
             )
         elif heading and seen.setdefault(heading, column) != column:
             yield ParseError(
-                line, f"{heading}: heads both column {seen[heading]} and column {column}"
+                line,
+                f"{heading}: is the heading of both column {seen[heading]} and column {column}",
             )
 
 

@@ -45,7 +45,8 @@ def read_jobs(
         if table:
             table.close()
     if reader.ignored and warn:
-        warn(f"ignored, since they only matter for cloud VMs: {', '.join(reader.ignored)}")
+        fields = ", ".join(reader.ignored)
+        warn(f"these fields are ignored, since they only matter for cloud VMs: {fields}")
 
 
 class _JobFileReader:

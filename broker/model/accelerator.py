@@ -42,7 +42,7 @@ def parse_accelerator(text: str) -> Accelerator:
         raise ValueError("write a model and a count, such as L4:2")
     # A longer number can be a model, as 4090 is.
     if name.isdigit() and len(name) <= 2:
-        raise ValueError(f"name a model too, such as L4:{name}, or write GPU:{name} for any")
+        raise ValueError(f"name a model too, such as L4:{name}, or write GPU:{name} for any model")
     return Accelerator(name, _count(count if colon else None))
 
 
@@ -73,5 +73,7 @@ def _count(text: str | None) -> int:
             "name that `broker gpus` shows"
         )
     if not 1 <= count <= MAX_PER_NODE:
-        raise ValueError(f"the count must be from 1 to {MAX_PER_NODE}; for none, leave it out")
+        raise ValueError(
+            f"the count must be from 1 to {MAX_PER_NODE}. For no GPU, leave the field out"
+        )
     return int(count)

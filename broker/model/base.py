@@ -105,7 +105,8 @@ LabelValue = Annotated[
     str,
     matching(
         r"^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$",
-        "a label's value is up to 63 letters, digits, -, _ and ., with no sign at either end",
+        "a label's value is up to 63 letters, digits, -, _ and ., and starts and ends with a "
+        "letter or digit",
     ),
     FromScalar,
 ]

@@ -70,7 +70,7 @@ def outside_ids(after_by_name: Mapping[str | None, set[str]], names: set[str]) -
     if unknown := sorted(each for each in wanted if not is_job_id(each)):
         raise InvalidInput(
             [
-                f"after: no job of this submission is named {each!r}, and it is no job's whole id"
+                f"after: no job of this submission is named {each!r}, and that is not a full job id"
                 + suggestion(each, names)
                 for each in unknown[:20]
             ]

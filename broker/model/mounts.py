@@ -104,7 +104,7 @@ def check_mount_paths(mounted: Iterable[tuple[str, str]]) -> None:
         try:
             target = target_of(path)
             if not target.parts:
-                raise ValueError("name a folder in it, which the mount can replace")
+                raise ValueError("a mount cannot replace this folder. Name a folder in it")
             if target in taken:
                 raise ValueError("another volume or bucket is mounted there")
         except ValueError as error:

@@ -18,7 +18,9 @@ TOO_LARGE = f"Kubernetes limits a secret to {MAX_SECRET_BYTES:,} bytes"
 TOO_MANY = f"a secret holds at most {MAX_KEYS:,} keys or files"
 
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$"
-_NAME_RULE = "a secret's name is up to 63 letters, digits, -, _ and ., and starts with no sign"
+_NAME_RULE = (
+    "a secret's name is up to 63 letters, digits, -, _ and ., and starts with a letter or digit"
+)
 SecretName = Annotated[str, matching(_NAME, _NAME_RULE)]
 LaunchSecretName = Annotated[
     str, matching(r"^_[A-Za-z0-9_.-]{1,100}$", "must be _ and a launch command's id")
@@ -52,14 +54,14 @@ def kind_of(text: str) -> SecretKind:
     for kind in KINDS:
         if kind == text.strip().lower().replace("_", "-"):
             return kind
-    raise InvalidInput(f"A secret's kind is one of {', '.join(KINDS)}.")
+    raise InvalidInput(f"A secret's kind must be one of {', '.join(KINDS)}.")
 
 
 def content_of(source: str, kind: SecretKind, values: Values) -> Values:
     """The values as a cluster stores them. `source` starts each error message."""
     try:
         if not values:
-            raise InvalidInput("it holds nothing")
+            raise InvalidInput("the secret holds nothing")
         _check_size(values)
         content = _CONTENT[kind](values)
         _check_size(content)

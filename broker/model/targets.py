@@ -36,7 +36,9 @@ def target_of(path: str) -> Target:
     if not path.startswith("~"):
         return Target("workdir", parts)
     if parts[0] != "~":
-        raise ValueError("only the job's own home folder has a short name, which is ~")
+        raise ValueError(
+            "~ can only stand for the job's own home folder, so ~USER is not supported"
+        )
     if parts[1:] and parts[1] in WORKDIR_ALIASES:
         return Target("workdir", parts[2:])
     return Target("home", parts[1:])

@@ -34,8 +34,8 @@ class ConsumerGroup:
             if reply is None:
                 raise CursorExpired(
                     f"CursorExpired: events that the consumer group {self._name!r} had not "
-                    "acknowledged are no longer retained. Read the jobs' states, then go on with "
-                    "--skip-expired (in Python, skip_expired=True)."
+                    "acknowledged are no longer retained. Read the jobs' states, then continue "
+                    "with --skip-expired (in Python, skip_expired=True)."
                 )
             (delivered, entries), mode = reply, "check"
             if entries:
@@ -62,5 +62,5 @@ def _event(fields: Sequence[str]) -> Event:
 
 def _checked(name: str, whose: str) -> str:
     if not re.fullmatch(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,253}", name):
-        raise InvalidInput(f"{whose} name is one line of 1 to 253 characters.")
+        raise InvalidInput(f"{whose} name must be one line of 1 to 253 characters.")
     return name

@@ -43,8 +43,8 @@ async def event_pages(
         # Checked after the read, so that a trim just before it is noticed.
         if cursor != START and (not oldest or position(oldest[0][0]) > reached):
             raise CursorExpired(
-                f"CursorExpired: event {cursor} is no longer retained, so some after it may be "
-                "gone too. Read the jobs' states, then follow from the start."
+                f"CursorExpired: event {cursor} is no longer retained, so later events may be "
+                "gone too. Read the jobs' current states, then read the events from the start."
             )
         if entries := read[0][1] if read else []:
             reached = position(entries[-1][0])

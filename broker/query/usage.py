@@ -96,7 +96,8 @@ def _kept_buckets(edge: int, now: float) -> list[Bucket]:
     if edge + _DAY < now - kept:
         oldest = datetime.fromtimestamp(now - kept, UTC)
         raise InvalidInput(
-            f"Usage is kept by date from {oldest:%Y-%m-%d}. Give no start to count all before it."
+            f"Usage is kept by date only from {oldest:%Y-%m-%d} on. To include earlier usage, give "
+            "no start time."
         )
     return list(buckets_from(edge, now))
 

@@ -60,7 +60,9 @@ class Dialer:
         if context and context.redis_full:
             raise Unreachable(f"{context.message}.")
         if context is None or not (context.lease and context.public_key):
-            raise Unreachable(f"No worker is serving the context {job.context}, where the job is.")
+            raise Unreachable(
+                f"No worker is serving the context {job.context}, where the job runs."
+            )
         mux = self._muxes.get()
         offer, address = KeyOffer(), await mux.new_address()
         body = {"job": job.id, "attempt": job.attempt, "key": offer.public_key, "address": address}

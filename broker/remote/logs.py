@@ -105,7 +105,9 @@ class LogReader:
                 return
             number, tail = number + 1, None
         if attempt:
-            raise NotFound(f"Job {job.id} has no attempt {attempt}. It has had {job.attempt}.")
+            raise NotFound(
+                f"Job {job.id} has no attempt {attempt}. It has had {job.attempt} so far."
+            )
         if not job.attempt:
             text = f"There is no log: the job has not started, and its state is {job.state}."
             yield [LogLine(text, None, 0, 0, 1, notice=True)]
@@ -134,7 +136,7 @@ class LogReader:
     ) -> _LogPosition:
         size = len((await self._tails.attempt(job_id, attempt)).devices)
         if rank is not None and rank >= size:
-            raise NotFound(f"Job {job_id} has no rank {rank}. Its last is {size - 1}.")
+            raise NotFound(f"Job {job_id} has no rank {rank}. Its highest rank is {size - 1}.")
         ranks = range(size) if rank is None else [rank]
         return _LogPosition(job_id, attempt, size, ranks, follow, tail)
 

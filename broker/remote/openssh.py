@@ -54,7 +54,9 @@ def options(user: str, key: Path, variables: Mapping[str, str]) -> list[str]:
     # -P keeps a folder named `broker`, wherever ssh is run, from being imported.
     words = [*setting, sys.executable, "-P", "-m", "broker", "ssh", "--identity", str(key)]
     if not "".join(words).isprintable() or "${" in str(key):
-        raise InvalidInput("ssh cannot be given a path or a setting with ${ or a control code.")
+        raise InvalidInput(
+            "ssh cannot use a path or setting that contains ${ or a control character."
+        )
     quoted_key = re.sub(r'["\\]', r"\\\g<0>", str(key))
     return [
         f"User {user}",

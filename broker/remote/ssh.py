@@ -45,7 +45,7 @@ async def login_of(dialer: Dialer, job_id: str, rank: int) -> tuple[str, str]:
         raise Refused(why or f"The job's shell exited with code {answer.exit_code}.")
     # The image chose it, and it goes into ssh's configuration and a shell line.
     if not re.fullmatch(r"\w[\w.-]{0,63}", user, re.ASCII):
-        raise Refused(f"The job runs as {user[:80]!r}, which is no name to give to ssh.")
+        raise Refused(f"The job runs as {user[:80]!r}, which ssh cannot use as a user name.")
     return host_of(job.id, rank), user
 
 

@@ -70,8 +70,8 @@ class Address:
         except (ValueError, TypeError):
             # The parser's own words can quote a password.
             raise InvalidInput(
-                f"The Redis URL is not valid. Write {_FORMS}, with signs in a password "
-                "percent-encoded."
+                f"The Redis URL is not valid. Write {_FORMS}, and percent-encode any "
+                "special characters in the password."
             ) from None
         adapt_connections(pool)
         return pool
@@ -130,5 +130,7 @@ def owner_of(given: str | None) -> str:
     except (KeyError, OSError):
         raise InvalidInput("This process has no login name. Set BROKER_USER.") from None
     if not re.fullmatch(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,253}", owner):
-        raise InvalidInput("An owner's name (BROKER_USER) is one line of up to 253 characters.")
+        raise InvalidInput(
+            "An owner's name (BROKER_USER) must be one line of up to 253 characters."
+        )
     return owner

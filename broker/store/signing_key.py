@@ -45,8 +45,8 @@ class KeyFile:
         key = SigningKey.generate()
         if os.path.lexists(self.path):
             raise InvalidInput(
-                f"{self.path} exists, and is left as it is. Name another file, or print this "
-                "one's public key with --show."
+                f"{self.path} exists, and was not changed. Name another file, or use --show to "
+                "print the public key of this one."
             )
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -89,6 +89,7 @@ def _command_with_after_ids(command: LaunchCommand, resolve: _Resolve) -> Launch
             job["after_ids"] = resolve(job_id, job)
             if (room := room - len(job["after_ids"])) < 0:
                 raise InvalidInput(
-                    "after: many jobs each wait for many. Put one job between the two groups."
+                    "after: too many jobs each wait for many other jobs. Add one job that waits "
+                    "for the first group, and let the second group wait for that job."
                 )
     return command._replace(body=orjson.dumps(body).decode())

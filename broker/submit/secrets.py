@@ -82,8 +82,8 @@ class SecretSender:
         }
         if not keys:
             raise Unreachable(
-                f"No worker has reached {', '.join(sorted(names))} yet, so there is no key to seal "
-                "the job's secrets with. Nothing was sent."
+                f"No worker has reached {', '.join(sorted(names))} yet, so there is no key to "
+                "encrypt the job's secrets with. Nothing was sent."
             )
         return keys
 
@@ -112,8 +112,8 @@ class SecretSender:
         known = await read_contexts(self._connection)
         if not any(context.public_key for context in known.values()):
             raise Unreachable(
-                "No worker has reached a cluster yet, so there is no key to seal a secret with. "
-                "Start `broker worker` first."
+                "No worker has reached a cluster yet, so there is no key to encrypt a secret "
+                "with. Start `broker worker` first."
             )
         return [require_context(name, known) for name in dict.fromkeys(names or known)]
 

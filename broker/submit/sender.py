@@ -57,7 +57,9 @@ class Sender:
     @staticmethod
     def single(job: JobLike) -> JobSpec:
         if (spec := to_spec(job)).matrix:
-            raise InvalidInput("matrix: makes several jobs. Use submit_many([job]).")
+            raise InvalidInput(
+                "matrix: makes several jobs, and submit takes one. Use submit_many([job])."
+            )
         return spec
 
     @staticmethod
@@ -94,7 +96,8 @@ class Sender:
         require_context(name, await read_contexts(self._connection))
         if not await self._send_urgent(function, [{"context": name, **more}]):
             raise Unreachable(
-                "No worker answered. The request waits, and the first to start obeys it."
+                "No worker answered. The request stays queued, and the next worker to start will "
+                "carry it out."
             )
 
     async def _send_urgent(self, function: Function, bodies: Sequence[Mapping[str, Any]]) -> bool:

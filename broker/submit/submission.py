@@ -216,5 +216,5 @@ def _refuse_conflicts(command: LaunchCommand, statuses: str, has_files: bool = F
         or_files = " or other files" if has_files else ""
         raise KeyConflict(
             f"KeyConflict: the key {key!r} already belongs to job {command.ids[index]}, which has "
-            f"another spec{or_files}. Use a new key, or send the job as it was."
+            f"another spec{or_files}. Use a new key, or submit the job unchanged."
         )

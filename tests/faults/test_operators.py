@@ -89,10 +89,10 @@ def test_finalizers_are_lifted_with_no_worker_and_no_redis(installation, cluster
             )
         )
 
-    assert "freed 0 pods" in lift(BROKER_PREFIX="another").stderr
-    assert "would free 2 pods" in lift("--dry-run").stderr
+    assert "removed the finalizer from 0 pods" in lift(BROKER_PREFIX="another").stderr
+    assert "would remove the finalizer from 2 pods" in lift("--dry-run").stderr
     assert pods_of(cluster, deleted)
-    assert "freed 2 pods" in lift().stderr
+    assert "removed the finalizer from 2 pods" in lift().stderr
     [left] = cluster.pods("broker/job")
     assert left["metadata"]["labels"]["broker/job"] == running.id
     assert not {"finalizers", "deletionTimestamp"} & left["metadata"].keys()

@@ -24,8 +24,8 @@ def check(
 ) -> None:
     """Check Redis and each allowed context, as a worker started here would find them.
 
-    Each problem comes with its remedy. Nothing is changed. The exit code is 1 if there is an
-    error, and 3 if Redis does not answer.
+    Each problem is shown with a way to fix it. Nothing is changed. The exit code is 1 if there is
+    an error, and 3 if Redis does not answer.
 
     \b
     Examples:

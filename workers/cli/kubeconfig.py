@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     "contexts",
     metavar="NAME",
     multiple=True,
-    help="Can be repeated. Default: those that the workers' file allows, else the current one.",
+    help="Create the account in this context. You can repeat this option. Default: the contexts "
+    "that the worker config allows, or else the current context.",
 )
 @click.option(
     "--namespace",
     metavar="NAME",
-    help="For the account and the jobs. Default: that of the workers' file, else the context's.",
+    help="The namespace for the account and the jobs. Default: the namespace in the worker "
+    "config, or else the context's.",
 )
 @click.option(
     "--service-account",
@@ -51,9 +53,9 @@ def kubeconfig(
 ) -> None:
     """Create an account for the worker, and print a kubeconfig for it.
 
-    Run it with an administrator's kubeconfig. The account gets only what a worker with this
-    workers' file uses. Run again, it brings the roles up to date, and earlier kubeconfigs still
-    work. The output holds a token, so keep it private.
+    Run this command with an administrator's kubeconfig. The account gets only the rights
+    that a worker with this worker config needs. If you run the command again, it updates the
+    roles, and earlier kubeconfigs keep working. The output holds a token, so keep it private.
 
     \b
     Examples:

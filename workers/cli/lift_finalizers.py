@@ -19,15 +19,16 @@ if TYPE_CHECKING:
 @click.command("lift-finalizers")
 @config_option
 @contexts_option
-@click.option("--dry-run", is_flag=True, help="Only list the pods.")
+@click.option("--dry-run", is_flag=True, help="List the pods, but change nothing.")
 @json_option
 def lift_finalizers(
     config: str | None, contexts: tuple[str, ...], dry_run: bool, as_json: bool
 ) -> None:
-    """Lift this installation's finalizers from its pods, to uninstall with no worker.
+    """Remove the broker's finalizers from its pods, to uninstall it without a worker.
 
-    It needs a kubeconfig and BROKER_PREFIX, but no Redis. It stops no pod. Stop the workers first:
-    without its finalizer, a pod can go before its outcome is recorded.
+    The command needs a kubeconfig and the installation's BROKER_PREFIX, but no Redis. It does not
+    stop any pod. Stop the workers first, because a pod without its finalizer can disappear before
+    its outcome is recorded.
 
     \b
     Examples:
@@ -59,7 +60,8 @@ def lift_finalizers(
                 sys.stdout.write(json_line({"context": name, "pod": pod}))
             else:
                 show(f"{name}  {pod}")
-        say(f"{name}: {'would free' if dry_run else 'freed'} {counted(len(pods), 'pod')}.")
+        verb = "would remove" if dry_run else "removed"
+        say(f"{name}: {verb} the finalizer from {counted(len(pods), 'pod')}.")
     if failures:
         raise BrokerError("\n".join(failures))
 

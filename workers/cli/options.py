@@ -10,7 +10,7 @@ config_option = click.option(
     "--config",
     metavar="FILE",
     envvar="BROKER_CONFIG",
-    help="The workers' file. Default: BROKER_CONFIG, or none.",
+    help="The worker config. Default: BROKER_CONFIG, or none.",
 )
 
 contexts_option = click.option(
@@ -18,7 +18,7 @@ contexts_option = click.option(
     "contexts",
     metavar="NAME",
     multiple=True,
-    help="Only this one of the allowed contexts. Can be repeated.",
+    help="Use only this one of the allowed contexts. You can repeat this option.",
 )
 
 

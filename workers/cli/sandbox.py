@@ -14,7 +14,7 @@ from workers.sandbox.errors import SandboxError
 _EXTRA = ("arq", "cryptography", "jinja2", "kubernetes_asyncio", "rattler", "structlog")
 _NOTICE = (
     "Starting a sandbox with the contexts east (4 L4) and west (4 H100). The GPUs are simulated.\n"
-    "It ignores images: each job's command runs on this machine, as you."
+    "The sandbox ignores images: each job's command runs on this machine, as you."
 )
 
 
@@ -23,8 +23,9 @@ _NOTICE = (
 def sandbox(command: tuple[str, ...]) -> None:
     """Start Redis, two local clusters and their worker.
 
-    Prints the line to export, and runs until Ctrl-C. With COMMAND, runs that against the
-    sandbox, cleans up and exits with COMMAND's exit code.
+    Without COMMAND, the sandbox prints an `export` line for other terminals, and runs until
+    Ctrl-C. With COMMAND, the sandbox runs that command, cleans up, and exits with the command's
+    exit code.
 
     The GPUs are simulated and images are ignored: jobs run on this machine, as you.
     """
@@ -54,5 +55,5 @@ def _announce(settings: Mapping[str, str], folder: Path) -> None:
     if prefix := os.environ.get("BROKER_PREFIX"):
         line += f" BROKER_PREFIX={shlex.quote(prefix)}"
     click.echo(f"The kubeconfig and the logs are in {folder}.", err=True)
-    click.echo("Ready until Ctrl-C. In another terminal, run:", err=True)
+    click.echo("The sandbox is ready, and runs until Ctrl-C. In another terminal, run:", err=True)
     click.echo(line)

@@ -27,14 +27,14 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
     default="info",
     envvar="BROKER_LOG_LEVEL",
-    help="Default: BROKER_LOG_LEVEL, or info.",
+    help="How much to log. Default: BROKER_LOG_LEVEL, or info.",
 )
 @click.option(
     "--processes",
     type=click.IntRange(1),
     default=1,
     metavar="N",
-    help="Share the contexts out among up to N processes, to use more cores. Default: 1.",
+    help="Divide the contexts among up to N processes, to use more cores. Default: 1.",
 )
 @listen_option(None, "Serve /healthz, /readyz and /metrics")
 @redis_url_option
@@ -48,7 +48,8 @@ def worker(
 ) -> None:
     """Run jobs on the allowed Kubernetes contexts.
 
-    A second worker for a context stands by. Stopping a worker leaves its jobs running.
+    If a context already has a worker, this one stands by, and takes over when the other stops.
+    Stopping a worker leaves its jobs running.
 
     \b
     Examples:

@@ -96,7 +96,7 @@ class Section:
 
     def refuse_the_rest(self, known: str) -> None:
         for name in self.fields:
-            self.report(name, f"unknown field. Here there is {known}")
+            self.report(name, f"unknown field. This map takes only {known}")
 
     def report(self, name: str, message: str) -> None:
         path = self._written(name)

@@ -35,8 +35,8 @@ CONFIG: UnsupportedFields = {
 KUBERNETES: UnsupportedFields = {
     "enable_docker": "no Docker daemon is added to pods. Add one as a container in pod_config",
     "dws": "nodes are not requested from DWS. Name a Kueue queue that does so",
-    "context_configs": "belongs in the workers' file",
-    "namespace": "belongs in the workers' file",
+    "context_configs": "belongs in the worker config",
+    "namespace": "belongs in the worker config",
     "set_pod_resource_limits": None,
 }
 KUEUE: UnsupportedFields = {"admission_timeout": None}

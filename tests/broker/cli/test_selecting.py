@@ -23,8 +23,8 @@ def ids(jobs):
         (["retry", "--state", "faild"], "Did you mean failed"),
         (["jobs", "--csv", "--json"], "not both"),
         (["events", "--no-ack"], "need --consumer-group"),
-        (["events", "--consumer-group", "g", "--job", "abcd"], "its own place"),
-        (["events", "--consumer-group", "g", "--ack", "1-0", "-f"], "reads nothing"),
+        (["events", "--consumer-group", "g", "--job", "abcd"], "its own position"),
+        (["events", "--consumer-group", "g", "--ack", "1-0", "-f"], "reads no events"),
         (["events", "--consumer-group", "g", "--ack", "x"], "not an event's id"),
     ],
 )

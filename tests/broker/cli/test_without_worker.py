@@ -22,7 +22,7 @@ def test_a_submitted_job_is_listed_and_explained(cli):
     assert [each["id"] for each in cli.json("jobs")] == [job["id"]]
     assert cli.json("status", job["id"][:8])[0]["spec"] == {"name": "a", "run": "echo hi"}
     shown = cli.run("status", job["id"]).stdout
-    assert "No worker has taken it yet" in shown
+    assert "No worker has taken the job yet" in shown
     assert "run: echo hi" in shown
 
 
@@ -112,7 +112,7 @@ def test_a_reader_that_leaves_early_does_not_halve_a_submission(cli):
 def test_ctrl_c_leaves_the_jobs_and_says_so(cli):
     [job] = cli.submit({"run": "a"})
     with cli.start("wait", job["id"], "--json") as process:
-        assert "this waits for a worker" in process.stderr.readline()
+        assert "the jobs wait for a worker" in process.stderr.readline()
         assert process.stderr.readline() == "0/1 ended: 1 submitted\n"
         process.send_signal(signal.SIGINT)
         output, errors = process.communicate()

@@ -159,7 +159,7 @@ def test_logs_are_those_of_the_dashboards_user(browser, guarded, cluster, tmp_pa
 
         monitor = start("monitor", "ada")
         assert "try 1 of rank 0" in log(monitor, saved)
-        assert "takes broker-client" in json.loads(log(monitor, live))["refused"]
+        assert "user broker-client" in json.loads(log(monitor, live))["refused"]
         for path in ("overview", "nodes", "jobs", f"jobs/{live.id}"):
             assert monitor.get(f"api/{path}", {"Authorization": f"Bearer {TOKEN}"})[0] == 200
 

@@ -65,7 +65,7 @@ def test_what_cannot_work_is_refused_by_name(read, field, entry, words):
     ("text", "words"),
     [
         ("volumes: {/a/: c}\nfile_mounts: {/a: 's3://b'}", "file_mounts./a: another volume"),
-        ("volumes: {'~': c}", "volumes.~: name a folder in it"),
+        ("volumes: {'~': c}", "volumes.~: a mount cannot replace this folder"),
         (f"file_mounts: { ({f'/{n}': 's3://b' for n in range(33)}) }", "limit of 32 buckets"),
     ],
     ids=["twice", "home", "too many"],

@@ -40,7 +40,7 @@ def test_however_a_table_is_saved_its_rows_are_the_same(params, content):
         ("", "rows.csv: holds no rows"),
         ("A,B\n", "rows.csv: holds no rows"),
         ("learning rate,B\nx,y\n", "rows.csv:1: column 1: 'learning rate' cannot be a heading"),
-        ("A,A\n1,2\n", "rows.csv:1: A: heads both"),
+        ("A,A\n1,2\n", "rows.csv:1: A: is the heading of both"),
         ('A,B\n"1\n1",2\n3\n', "rows.csv:4: B: the row ends"),
         ("A\n0,1\n", "rows.csv:2: column 2: has a value but no heading"),
         ('A,B\n"1,2\n3,4\n', "rows.csv:2: a cell that starts with"),

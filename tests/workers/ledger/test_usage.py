@@ -97,7 +97,7 @@ async def test_buckets_expire_and_the_total_stays(backend):
     assert await gpu_seconds(backend) == pytest.approx(72)
     [row] = await backend.ada.usage(since=datetime.now(UTC) - timedelta(days=3000))
     assert row.gpu_hours == pytest.approx(0.02)
-    with pytest.raises(InvalidInput, match="kept by date from"):
+    with pytest.raises(InvalidInput, match="kept by date only from"):
         await backend.ada.usage(since=now - 1500 * DAY)
 
 
