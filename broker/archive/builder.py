@@ -37,7 +37,7 @@ _LISTED_AT_ONCE = 200
 _log = logging.getLogger("broker")
 
 
-class UploadError(InvalidInput):
+class ArchiveError(InvalidInput):
     """A path cannot be uploaded. Every other job of the sweep would get the same error."""
 
 
@@ -113,10 +113,10 @@ class UploadBuilder:
             try:
                 self._by_path[source] = yield from self._archive(*source)
             except InvalidInput as error:
-                raise UploadError(f"{field}: {error}") from None
+                raise ArchiveError(f"{field}: {error}") from None
             except OSError as error:
                 cause = f"cannot read {str(error.filename or path)!r}: {error.strerror}"
-                raise UploadError(f"{field}: {cause}") from None
+                raise ArchiveError(f"{field}: {cause}") from None
         return self._by_path[source]
 
     def _archive(self, path: Path, is_workdir: bool) -> Generator[None, None, Upload]:

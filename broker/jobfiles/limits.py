@@ -1,4 +1,4 @@
-"""The limits on the size of job files."""
+"""The limits on the size of job files, which docs/reference/job-file.md states."""
 
 MAX_FILE_BYTES = 1024**3
 MAX_DOCUMENT_CHARACTERS = 64 * 1024**2

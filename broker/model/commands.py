@@ -1,4 +1,4 @@
-"""The commands that clients send to workers, and the body of each."""
+"""The commands that clients send to workers. docs/protocol.md describes them too."""
 
 import secrets
 import time

@@ -16,7 +16,7 @@ MAX_AFTER_ENTRIES = 1000
 _Params = Mapping[str, str]
 
 
-class Named(NamedTuple):
+class NamedJob(NamedTuple):
     """A job that has a name, which `after` can refer to."""
 
     id: str
@@ -24,18 +24,18 @@ class Named(NamedTuple):
     params: _Params
 
 
-_NONE: Mapping[frozenset[str], list[Named]] = {}
+_NONE: Mapping[frozenset[str], list[NamedJob]] = {}
 
 
-class Names:
+class NameIndex:
     """An index of the jobs whose names some `after` uses.
 
     A name means all its jobs whose params do not contradict the dependent's. So a sweep of
     pipelines pairs up, and a summary with no params waits for the whole sweep.
     """
 
-    def __init__(self, jobs: Iterable[Named]) -> None:
-        self._jobs: defaultdict[str, defaultdict[frozenset[str], list[Named]]] = defaultdict(
+    def __init__(self, jobs: Iterable[NamedJob]) -> None:
+        self._jobs: defaultdict[str, defaultdict[frozenset[str], list[NamedJob]]] = defaultdict(
             lambda: defaultdict(list)
         )
         self._indexes: dict[object, dict[tuple[str, ...], list[str]]] = {}

@@ -1,4 +1,4 @@
-"""Signs commands with Ed25519, and verifies them."""
+"""Signs and verifies commands with Ed25519, as docs/protocol.md describes."""
 
 import hashlib
 from base64 import b64decode, b64encode

@@ -1,4 +1,7 @@
-"""Uploads: archives of local files that are named by their content, and sent in encrypted parts."""
+"""Uploads: archives of local files that are named by their content, and sent in encrypted parts.
+
+docs/protocol.md describes the same for other languages.
+"""
 
 import hashlib
 import hmac

@@ -1,4 +1,4 @@
-"""Reading jobs by id."""
+"""Reads jobs by id."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,7 @@ class JobReader:
         self.inbox = Inbox(connection)
 
     async def read(self, ids: Sequence[str]) -> dict[str, Job]:
-        """Those of the jobs that exist."""
+        """The jobs by id. A job that does not exist is left out."""
         jobs = {job.id: job for job in await self.present(await self.stored(ids))}
         if missing := [job_id for job_id in ids if job_id not in jobs]:
             jobs |= {id: each.job() for id, each in (await self.inbox.find(missing)).items()}
@@ -42,7 +42,7 @@ class JobReader:
             jobs |= await self.read(ids[start : start + _PAGE])
         for job_id in ids:
             if job_id not in jobs:
-                raise await self._absence(job_id)
+                raise await self._not_found_error(job_id)
         return [jobs[job_id] for job_id in ids]
 
     async def stored(self, ids: Sequence[str]) -> list[JobRecord]:
@@ -72,7 +72,7 @@ class JobReader:
         found = await self.stored([job_id])
         if not found:
             if waiting is None:
-                raise await self._absence(job_id)
+                raise await self._not_found_error(job_id)
             cause = while_full((await read_contexts(self._connection)).values())
             return JobDetails(**dict(waiting.job()) | cause, spec=waiting.entry.as_dict())
         [stored], [job] = found, await self.present(found)
@@ -94,7 +94,7 @@ class JobReader:
         )
 
     async def timeline(self, job: JobRecord) -> list[Event]:
-        """Those of its events that are retained."""
+        """The job's events, as far as they are retained."""
         ids = job.event_ids
         entries = await self._connection.many(("XRANGE", self._keys.events, id, id) for id in ids)
         return [Event.model_validate_json(each[0][1]["event"]) for each in entries if each]
@@ -116,10 +116,13 @@ class JobReader:
         if not matches:
             raise NotFound(f"Job {start} not found.")
         if len(matches) > 1:
-            raise InvalidInput(f"{start} starts several ids, such as {' and '.join(matches[:2])}.")
+            raise InvalidInput(
+                f"There are several ids that start with {start}, such as "
+                f"{' and '.join(matches[:2])}. Give more characters."
+            )
         return str(matches[0])
 
-    async def _absence(self, job_id: str) -> BrokerError:
+    async def _not_found_error(self, job_id: str) -> BrokerError:
         if refusal := await self.inbox.refusal(job_id):
             return Refused(f"The command that carried job {job_id} was refused: {refusal}")
         return NotFound(f"Job {job_id} not found.")
@@ -135,6 +138,6 @@ class JobReader:
             + [("HGETALL", self._keys.verdicts(id)) for id in ids]
         )
         return [
-            (line, obstacles_of(orjson.loads(about or "{}").get("contexts"), said, contexts))
-            for line, about, said in zip(ids, described, verdicts, strict=True)
+            (line, obstacles_of(orjson.loads(about or "{}").get("contexts"), recorded, contexts))
+            for line, about, recorded in zip(ids, described, verdicts, strict=True)
         ]

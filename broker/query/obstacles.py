@@ -1,4 +1,4 @@
-"""Why a job waits. Workers give one verdict for a whole line of like jobs, and readers apply it."""
+"""Works out why a job waits, from the verdict that each context has recorded for its line."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -12,7 +12,7 @@ from broker.store.contexts import ContextRecord
 from broker.store.job_record import JobRecord
 from broker.store.keys import ORDER_DIGITS
 
-_MOST_HOPEFUL_FIRST = ("now", "later", "unknown", "never")
+_FITS_BEST_FIRST = ("now", "later", "unknown", "never")
 
 
 def obstacles_of(
@@ -20,7 +20,7 @@ def obstacles_of(
 ) -> list[Obstacle]:
     """One for each context that the job may use; `usable` is None if it may use any."""
     found = [_obstacle(name, verdicts.get(name), contexts) for name in usable or contexts]
-    return sorted(found, key=lambda each: _MOST_HOPEFUL_FIRST.index(each.fit))
+    return sorted(found, key=lambda each: _FITS_BEST_FIRST.index(each.fit))
 
 
 async def place_in_line(connection: Connection, job: JobRecord) -> int | None:
@@ -51,13 +51,13 @@ def while_held(job: JobRecord) -> dict[str, str]:
 
 
 def while_full(contexts: Iterable[ContextRecord]) -> dict[str, str]:
-    """The reason and message of a job that nothing moves on because Redis is full, if it is."""
+    """The reason and message of a job that waits because Redis is full, or else nothing."""
     full = next((each for each in contexts if each.redis_full), None)
     return {"reason": Reason.REDIS_FULL, "message": full.message} if full else {}
 
 
 def unavailable(name: str, contexts: Mapping[str, ContextRecord]) -> Obstacle:
-    """For a context that is not ready, or not known at all."""
+    """The obstacle for a context that is not ready, or is not known at all."""
     if context := contexts.get(name):
         reason = Reason.WORKER_DOWN if context.lease is None else Reason.CONTEXT_NOT_READY
         reason = Reason.REDIS_FULL if context.redis_full else reason
@@ -66,9 +66,9 @@ def unavailable(name: str, contexts: Mapping[str, ContextRecord]) -> Obstacle:
     return Obstacle(context=name, fit="unknown", reason=Reason.UNKNOWN_CONTEXT, message=message)
 
 
-def while_drained(context: ContextRecord, said: Mapping[str, object]) -> Obstacle | None:
-    """What stands in place of a worker's verdict, which looks at the nodes alone."""
-    if not context.drained or said.get("fit") == "never":
+def while_drained(context: ContextRecord, recorded: Mapping[str, object]) -> Obstacle | None:
+    """The obstacle for a drained context. A worker's verdict looks at the nodes alone."""
+    if not context.drained or recorded.get("fit") == "never":
         return None
     message = "it has been drained"
     return Obstacle(context=context.name, fit="later", reason=Reason.DRAINED, message=message)
@@ -78,11 +78,11 @@ def _obstacle(name: str, verdict: str | None, contexts: Mapping[str, ContextReco
     context = contexts.get(name)
     if context is None or not context.ready:
         return unavailable(name, contexts)
-    said = orjson.loads(verdict or "{}")
-    if drained := while_drained(context, said):
+    recorded = orjson.loads(verdict or "{}")
+    if drained := while_drained(context, recorded):
         return drained
-    if said.get("lease") != context.lease:
+    if recorded.get("lease") != context.lease:
         return Obstacle(
             context=name, fit="unknown", reason=Reason.IN_LINE, message="waiting its turn"
         )
-    return Obstacle.model_validate(said | {"context": name})
+    return Obstacle.model_validate(recorded | {"context": name})

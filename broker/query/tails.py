@@ -1,4 +1,4 @@
-"""Reading the tails that workers save of ended pods' logs."""
+"""Reads the tails that workers save of ended pods' logs."""
 
 import asyncio
 
@@ -13,7 +13,9 @@ from broker.store.signing_key import KeyFile
 _SAVING_SECONDS = 10.0
 
 
-class Tails:
+class TailReader:
+    """Reads saved tails as one owner, and waits briefly for one that is being saved."""
+
     def __init__(
         self, connection: Connection, reader: JobReader, owner: str, key_file: KeyFile
     ) -> None:
@@ -35,21 +37,21 @@ class Tails:
             why = "was given up" if attempt.outcome == "abandoned" else "ran nothing"
             return Tail(problem=f"There is no log: the attempt {why}.")
         read = ("HGET", self._connection.keys.logs(job_id), f"{attempt.attempt}:{rank}")
-        pause = 0.01
-        counted = False
+        backoff = 0.01
+        all_saved = False
         while True:
             stored, (now, _) = await self._connection.many([read, ("TIME",)])
             if stored:
                 return Tail.read(stored, self._owner, self._key_file.read())
-            if counted:
+            if all_saved:
                 return Tail(problem="The log is no longer kept: retention has removed it.")
             # It may have come just now, so it is looked for once more.
-            if counted := all(map(_has_saved_all, await self._reader.stored([job_id]))):
+            if all_saved := all(map(_has_saved_all, await self._reader.stored([job_id]))):
                 continue
             if now > (attempt.ended_at or 0) + _SAVING_SECONDS:
                 return Tail(problem="No worker has saved the log yet, or it is no longer kept.")
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 0.5)
+            await asyncio.sleep(backoff)
+            backoff = min(backoff * 2, 0.5)
 
 
 def _has_saved_all(job: JobRecord) -> bool:

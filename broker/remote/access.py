@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from broker.model.records import ExecResult
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
-from broker.query.tails import Tails
+from broker.query.tails import TailReader
 from broker.remote import session
 from broker.remote.dialer import Dialer
 from broker.remote.logs import LogReader
@@ -28,7 +28,7 @@ class RemoteAccess:
         timeout: float,
     ) -> None:
         self.dialer = Dialer(connection, reader, Outbox(connection, owner, signing_key), timeout)
-        tails = Tails(connection, reader, owner, KeyFile(signing_key))
+        tails = TailReader(connection, reader, owner, KeyFile(signing_key))
         self.logs = LogReader(reader, follower, self.dialer, tails)
 
     async def close(self) -> None:

@@ -12,7 +12,7 @@ from broker.model.logs import Cursor, Line, Overlap, Resumption, Tail
 from broker.model.records import Job, LogLine
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
-from broker.query.tails import Tails
+from broker.query.tails import TailReader
 from broker.remote.dialer import AttemptOver, Dialer, result_of
 from broker.tunnel.stream import Kind
 
@@ -77,7 +77,9 @@ class _LogPosition:
 class LogReader:
     """Reads a job's log across its attempts, and resumes when a tunnel breaks."""
 
-    def __init__(self, reader: JobReader, follower: Follower, dialer: Dialer, tails: Tails) -> None:
+    def __init__(
+        self, reader: JobReader, follower: Follower, dialer: Dialer, tails: TailReader
+    ) -> None:
         self._reader = reader
         self._follower = follower
         self._dialer = dialer

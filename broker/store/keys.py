@@ -1,4 +1,4 @@
-"""The names of the Redis keys. The Lua scripts use the same names.
+"""The Redis keys, which docs/internals/redis-layout.md lists. The Lua scripts spell them too.
 
 Free text, such as an owner's name, always comes last in a key, so that two keys cannot collide.
 """

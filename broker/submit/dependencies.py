@@ -11,7 +11,7 @@ import orjson
 from broker.errors import InvalidInput
 from broker.model.batches import Batch
 from broker.model.commands import MAX_COMMAND_BYTES
-from broker.model.dependencies import Named, Names, outside_ids
+from broker.model.dependencies import NamedJob, NameIndex, outside_ids
 from broker.query.jobs import JobReader
 from broker.submit.spool import LaunchCommand, Spool
 
@@ -49,7 +49,7 @@ class Dependencies:
         self._outside = outside_ids(self._after_by_name, {job.name for job in (*named, *some)})
         for command in spool if self._outside else ():
             self._outside.difference_update(command.ids)
-        names = Names(named)
+        names = NameIndex(named)
         return _with_after_ids(
             spool, lambda _, job: names.resolve(job["after"], job.get("params", {}))
         )
@@ -61,11 +61,11 @@ class Dependencies:
                 raise InvalidInput([f"after: there is no job {each}" for each in absent[:20]])
 
 
-def _named_jobs(spool: Spool) -> Iterator[Named]:
+def _named_jobs(spool: Spool) -> Iterator[NamedJob]:
     for command in spool:
         for job_id, job in zip(command.ids, orjson.loads(command.body)["jobs"], strict=True):
             if "name" in job:
-                yield Named(job_id, job["name"], job.get("params", {}))
+                yield NamedJob(job_id, job["name"], job.get("params", {}))
 
 
 def _with_after_ids(spool: Spool, resolve: _Resolve) -> Spool:

@@ -1,9 +1,9 @@
-"""Finding the jobs that a stored job's `after` meant."""
+"""Finds the jobs that a stored job's `after` meant, so that its retry can wait for them."""
 
 import re
 from collections.abc import Collection, Sequence
 
-from broker.model.dependencies import Named, Names
+from broker.model.dependencies import NamedJob, NameIndex
 from broker.model.identity import is_job_id
 from broker.model.records import Job
 from broker.query.jobs import JobReader
@@ -15,8 +15,8 @@ from broker.store.job_record import JobRecord
 _MAX_SUBMISSION_SECONDS = 120
 
 
-class NamedJobs:
-    """The dependencies of the ended `dependents`, which are among the jobs being `retried`.
+class DependencyFinder:
+    """Finds the dependencies of ended `dependents`, which are among the jobs being `retried`.
 
     Release 1 stored only the names in `after`, and not which submission a job came in. So for its
     jobs, the owner's other jobs are searched for those names.
@@ -33,7 +33,7 @@ class NamedJobs:
         self._connection = connection
         self._reader = reader
         self._wanted = {name for job in dependents for name in job.after}
-        self._by_owner: dict[str, Names] = {}
+        self._by_owner: dict[str, NameIndex] = {}
         self._jobs: dict[str, Job] = {}
         self._waiting_for: dict[str, set[str]] = {}
 
@@ -76,7 +76,7 @@ class NamedJobs:
         ]
         return unended + together, possible
 
-    async def _names(self, owner: str) -> Names:
+    async def _names(self, owner: str) -> NameIndex:
         if owner not in self._by_owner:
             keys, named = self._connection.keys, []
             listing = Listing(self._connection, self._reader, Selector(owner))
@@ -90,6 +90,6 @@ class NamedJobs:
                 lists = [("LRANGE", keys.dependents(job.id), 0, -1) for job in page]
                 for job, waiting in zip(page, await self._connection.many(lists), strict=True):
                     self._jobs[job.id], self._waiting_for[job.id] = job, set(waiting)
-                    named.append(Named(job.id, job.name or "", job.params))
-            self._by_owner[owner] = Names(named)
+                    named.append(NamedJob(job.id, job.name or "", job.params))
+            self._by_owner[owner] = NameIndex(named)
         return self._by_owner[owner]

@@ -1,4 +1,4 @@
-"""The jobs that retry ended ones, and what each of them waits for."""
+"""Builds the jobs that retry ended ones, and works out what each of them waits for."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -12,7 +12,7 @@ from broker.model.records import END_STATES, Job
 from broker.query.jobs import JobReader
 from broker.store.connection import Connection
 from broker.store.job_record import JobRecord
-from broker.submit.named_jobs import NamedJobs
+from broker.submit.named_jobs import DependencyFinder
 from broker.types import Json
 
 _PAGE = 500
@@ -27,8 +27,8 @@ def _retry_id(owner: str, job_id: str, params: Mapping[str, str]) -> str:
     return keyed_id(owner, _retry_key(job_id), params)
 
 
-class Retries:
-    """One request to retry jobs."""
+class RetryBuilder:
+    """Builds the specs for one request to retry jobs."""
 
     def __init__(self, connection: Connection, reader: JobReader, owner: str) -> None:
         self._connection = connection
@@ -63,7 +63,7 @@ class Retries:
         self, jobs: Sequence[JobRecord], asked: Collection[str]
     ) -> dict[str, list[str]]:
         """By each job's id, the ids of the jobs that its retry waits for."""
-        finder = NamedJobs(self._connection, self._reader, jobs, asked)
+        finder = DependencyFinder(self._connection, self._reader, jobs, asked)
         named = {job.id: await finder.of(job) for job in jobs}
         every = {each for sure, possible in named.values() for each in (*sure, *possible)}
         latest = await self._latest(every, asked)

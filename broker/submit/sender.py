@@ -20,7 +20,7 @@ from broker.store.contexts import read_contexts, require_context
 from broker.submit.dependencies import Dependencies
 from broker.submit.outbox import Outbox
 from broker.submit.previews import Previewer
-from broker.submit.retrying import Retries
+from broker.submit.retrying import RetryBuilder
 from broker.submit.secrets import SecretSender
 from broker.submit.submission import JobLike, Submission
 from broker.submit.uploading import Uploader
@@ -85,7 +85,7 @@ class Sender:
 
     async def retries_of(self, ids: Sequence[str]) -> Submission:
         """A prepared submission of the jobs that retry these."""
-        specs, after_ids = await Retries(self._connection, self._reader, self._owner).of(ids)
+        specs, after_ids = await RetryBuilder(self._connection, self._reader, self._owner).of(ids)
         submission = Submission(self._owner, dependencies=Dependencies(after_ids))
         return await submission.prepare_async(specs)
 

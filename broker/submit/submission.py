@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import orjson
 
-from broker.archive.builder import UploadBuilder, UploadError
+from broker.archive.builder import ArchiveError, UploadBuilder
 from broker.errors import InvalidInput, KeyConflict
 from broker.model.batches import Batch
 from broker.model.job import JobSpec, to_spec
@@ -147,7 +147,7 @@ class Submission:
                         batch = Batch(self._owner)
             except InvalidInput as error:
                 problems += [f"job {index + 1}: {problem}" for problem in error.problems]
-                if len(problems) >= MAX_PROBLEMS or isinstance(error, UploadError):
+                if len(problems) >= MAX_PROBLEMS or isinstance(error, ArchiveError):
                     break
         if problems:
             raise InvalidInput(problems)

@@ -40,7 +40,7 @@ class Taint(NamedTuple):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
 
-class Toleration(NamedTuple):
+class ParsedToleration(NamedTuple):
     """A pod's toleration of taints."""
 
     key: str
@@ -49,7 +49,7 @@ class Toleration(NamedTuple):
     effect: str
 
     @classmethod
-    def of(cls, toleration: Json) -> "Toleration":
+    def of(cls, toleration: Json) -> "ParsedToleration":
         return cls(*(str(toleration.get(name) or "") for name in cls._fields))
 
     def covers(self, taint: Taint) -> bool:

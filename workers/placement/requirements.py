@@ -7,7 +7,7 @@ from functools import lru_cache
 from broker.model.accelerator import Accelerator
 from broker.types import Json
 from workers.accelerators.offers import RESOURCES, AcceleratorOffer, AcceleratorRequest, Device
-from workers.placement.constraints import Rule, Taint, Toleration, rules_of
+from workers.placement.constraints import ParsedToleration, Rule, Taint, rules_of
 from workers.placement.requests import Requests, plus, requests_of
 
 SPOT_LABELS = (
@@ -32,7 +32,7 @@ class PodRequirements:
     requests: Requests  # without the accelerator, whose resource depends on the node
     accelerator: AcceleratorRequest | None
     rules: tuple[Rule, ...]
-    tolerations: frozenset[Toleration]
+    tolerations: frozenset[ParsedToleration]
     spot: bool
     predictable: bool  # False if the scheduler weighs something that the cache does not hold
     _hash: int = field(init=False, repr=False, compare=False)
@@ -78,7 +78,7 @@ def requirements_of(
         requests=requests_of(pod_spec),
         accelerator=AcceleratorRequest.of(accelerator) if accelerator else None,
         rules=rules_of(pod_spec) + ((SPOT_RULE,) if spot else ()),
-        tolerations=frozenset(map(Toleration.of, pod_spec.get("tolerations") or ())),
+        tolerations=frozenset(map(ParsedToleration.of, pod_spec.get("tolerations") or ())),
         spot=spot,
         predictable=_predictable(pod_spec),
     )

@@ -1,4 +1,4 @@
-"""Translates SkyPilot's and Konduktor's job fields into our own."""
+"""Translates SkyPilot's and Konduktor's job fields, which docs/start/migrating.md lists."""
 
 from dataclasses import dataclass
 
