@@ -32,7 +32,7 @@ CAPACITY.put_node(node_manifest("a", "NVIDIA-L4", 8, labels={"zone": "a"}))
 def try_to_place(spec):
     """All that a launcher would do with it. An exception here would take a worker down."""
     shape, ground = shape_of(SITE, "ada", spec), ClusterState(CAPACITY, autoscaler=True)
-    assert shape.answer(ClusterState(CAPACITY), [], None).message
+    assert shape.fit(ClusterState(CAPACITY), [], None).message
     if plan := place_job(ground, shape.candidates, spec.num_nodes):
         order = PodInputs(SITE, "ada", spec, options_of(spec.resources)[plan.candidate.option])
         try:
@@ -50,7 +50,7 @@ async def test_commands(redis_url, prefix):
         "drain": {"context": "east", "requeue": True},
     }
     async with Backend(redis_url, prefix) as backend:
-        take = shared_dispatcher(backend.scripts, Settings()).take
+        take = shared_dispatcher(backend.scripts, Settings()).dispatch
         for number in range(ROUNDS):
             function = dice.choice(["launch"] * 12 + list(bodies))
             layer = dice.choices(["body", "command", "arq", "bytes"], [12, 2, 1, 2])[0]
