@@ -28,7 +28,7 @@ class ContextConfig(Backend):
             "keyless": {"admin": True},
             "*": {"public_keys": public["any"]},
         }
-        self.take = shared_dispatcher(self.scripts, Settings(owners=owners)).take
+        self.take = shared_dispatcher(self.scripts, Settings(owners=owners)).dispatch
         self.route = Route(prefix, "", "launch")
 
     def client(self, owner, key):

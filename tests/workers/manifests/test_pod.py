@@ -110,8 +110,8 @@ def test_the_administrators_pull_secrets_leave_the_owners(inputs):
 def test_the_fit_check_sees_a_sidecar(inputs):
     ground = ClusterState(capacity_of(node("n", cpus=4)))
     sidecar = admin("containers: [{name: s, image: i, resources: {requests: {cpu: 3}}}]")
-    assert shape(inputs("resources: {cpus: 2}")).answer(ground, (), None).fit == "now"
-    assert shape(inputs("resources: {cpus: 2}", sidecar)).answer(ground, (), None).fit == "never"
+    assert shape(inputs("resources: {cpus: 2}")).fit(ground, (), None).fit == "now"
+    assert shape(inputs("resources: {cpus: 2}", sidecar)).fit(ground, (), None).fit == "never"
 
 
 @pytest.mark.parametrize(
