@@ -8,8 +8,8 @@ from functools import cache
 
 from broker.errors import InvalidInput
 from workers.admin.accounts import manifests
-from workers.admin.accounts.choosing import account_in
 from workers.admin.accounts.kubeconfig import Entry, kubeconfig_of
+from workers.admin.accounts.provisioning import account_in
 from workers.config.settings import Settings
 from workers.kube.auth.contexts import load_contexts
 from workers.sandbox.folders import write_private

@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from broker.store.connection import Connection
 from tests.support.waiting import eventually
 from workers.monitoring.metrics import Scrape
-from workers.monitoring.readings import take_readings
+from workers.monitoring.snapshot import take_readings
 
 
 class Port:

@@ -14,7 +14,7 @@ from workers.backoff import Backoff
 from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError, NoAnswer
-from workers.kube.remote import Execution, execute
+from workers.kube.pod_streams import Execution, execute
 from workers.ledger.uploads import UploadLedger
 from workers.manifests import naming, templating
 from workers.manifests.code import UploadMount, upload_mounts_of

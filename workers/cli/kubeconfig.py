@@ -77,9 +77,8 @@ def kubeconfig(
 
     import yaml
 
-    from workers.admin.accounts.choosing import account_in, chosen_contexts
-    from workers.admin.accounts.issuing import issue
     from workers.admin.accounts.manifests import wanted
+    from workers.admin.accounts.provisioning import account_in, chosen_contexts, issue
     from workers.admin.config_file import read_settings
     from workers.kube.auth.contexts import load_contexts
 

@@ -17,10 +17,10 @@ import orjson
 from broker.types import Json
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.auth.credentials import Credentials, Identity
+from workers.kube.connections import NETWORK_ERRORS, Request, Socket, Transport, no_answer
 from workers.kube.errors import ApiError, CredentialError, NoAnswer
 from workers.kube.redaction import plain_words, without_echo
 from workers.kube.request_counts import RequestCounts
-from workers.kube.transport import NETWORK_ERRORS, Request, Socket, Transport, no_answer
 
 Guard = Callable[[], None]
 _T = TypeVar("_T")

@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 
 from workers.monitoring import reasons
 from workers.monitoring.health import Health, Role
-from workers.monitoring.readings import ContextReadings, Readings
+from workers.monitoring.snapshot import ContextReadings, Readings
 
 # Histograms' buckets end at these powers of two: from an eighth of a second to three days.
 _POWERS = range(-3, 19)

@@ -14,7 +14,7 @@ from broker.store.address import Address
 from broker.store.connection import Connection
 from workers.monitoring.health import Health, HealthClient
 from workers.monitoring.metrics import Scrape
-from workers.monitoring.readings import Readings, take_readings
+from workers.monitoring.snapshot import Readings, take_readings
 
 _PATIENCE = 3.0
 

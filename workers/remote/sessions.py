@@ -6,7 +6,7 @@ import time
 from broker.model.access import ExecRequest, WindowSize
 from broker.tunnel.stream import Kind, Tunnel
 from workers.kube.api import Api
-from workers.kube.remote import Execution, PortConnection, execute, forward
+from workers.kube.pod_streams import Execution, PortConnection, execute, forward
 from workers.manifests import naming
 
 # Kubernetes cannot half-close a port. So an answer gets this long to go on, and then all closes.

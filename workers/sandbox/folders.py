@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from workers.sandbox import janitor
+from workers.sandbox import folder_cleanup
 from workers.sandbox.processes import presence_pipe
 
 
@@ -17,7 +17,7 @@ def private_folder() -> Iterator[Path]:
     """A temporary folder that is removed however this process ends."""
     folder = Path(tempfile.mkdtemp(prefix="broker-sandbox-"))
     backstop = subprocess.Popen(
-        [sys.executable, "-I", "-S", janitor.__file__, folder],
+        [sys.executable, "-I", "-S", folder_cleanup.__file__, folder],
         stdin=presence_pipe()[0],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -26,7 +26,7 @@ def private_folder() -> Iterator[Path]:
     try:
         yield folder
     finally:
-        janitor.remove(folder)
+        folder_cleanup.remove(folder)
         backstop.kill()
         backstop.wait()
 

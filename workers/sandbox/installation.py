@@ -10,7 +10,7 @@ from pathlib import Path
 
 import broker
 from workers.sandbox import programs
-from workers.sandbox.agent.limits import NO_MOUNTS
+from workers.sandbox.agent.files import NO_MOUNTS
 from workers.sandbox.control_plane import ControlPlane, merge_kubeconfigs
 from workers.sandbox.folders import private_folder, write_private
 from workers.sandbox.node_agent import NodeAgent

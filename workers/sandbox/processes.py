@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from workers.sandbox import keeper
+from workers.sandbox import supervisor
 from workers.sandbox.errors import SandboxError
 
 
@@ -58,7 +58,7 @@ class Process:
         with theirs, log.open("ab") if log else contextlib.nullcontext() as output:
             stdin, stdout, stderr = streams or (subprocess.DEVNULL if log else None, output, output)
             self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, str(theirs.fileno())],
+                [sys.executable, "-I", "-S", supervisor.__file__, str(theirs.fileno())],
                 cwd=cwd,
                 env={k: v for k, v in os.environ.items() if k in ("LD_LIBRARY_PATH", "LC_ALL")},
                 stdin=stdin,

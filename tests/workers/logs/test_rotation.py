@@ -5,7 +5,7 @@ import sys
 from tests.support.jobs import Gate, job
 from tests.support.logs import Following
 from tests.support.waiting import eventually
-from workers.sandbox.agent.output import FILE_BYTES
+from workers.sandbox.agent.logs import FILE_BYTES
 
 SIZE = FILE_BYTES * 21 // 100 * 10
 TEXTS = {"numbers": f"''.join(map('%09d '.__mod__, range({SIZE // 10})))", "same": f"'x' * {SIZE}"}

@@ -6,13 +6,13 @@ import random
 
 import pytest
 
-from workers.sandbox.agent import output
-from workers.sandbox.agent.output import Output, Selection
+from workers.sandbox.agent import logs
+from workers.sandbox.agent.logs import Output, Selection
 
 
 @pytest.fixture
 def small(monkeypatch, tmp_path):
-    monkeypatch.setattr(output, "FILE_BYTES", 200)
+    monkeypatch.setattr(logs, "FILE_BYTES", 200)
     return Output(tmp_path / "log")
 
 

@@ -14,7 +14,7 @@ from broker.model.targets import WORKDIR
 from broker.types import Json
 from workers.sandbox.agent.environment import command_line, main_container
 from workers.sandbox.agent.files import PodFiles
-from workers.sandbox.agent.output import Output
+from workers.sandbox.agent.logs import Output
 from workers.sandbox.processes import Process, StartError, plain_environment
 
 SECONDS = "BROKER_SANDBOX_SECONDS"

@@ -9,9 +9,9 @@ from broker.types import Json
 from workers.backoff import Backoff
 from workers.kube.api import Api
 from workers.kube.watch import Watch
-from workers.sandbox.agent.calls import MAX_PAUSE, PodCalls
-from workers.sandbox.agent.endpoint import listening
 from workers.sandbox.agent.lifecycle import PodLifecycle
+from workers.sandbox.agent.pod_client import MAX_PAUSE, PodCalls
+from workers.sandbox.agent.server import listening
 from workers.sandbox.nodes import AGENT_ANNOTATION
 
 

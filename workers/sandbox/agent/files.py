@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from broker.types import Json
+from workers.manifests.naming import COPIER, MOUNTER
 from workers.outcomes.results import max_result_bytes
-from workers.sandbox import janitor
+from workers.sandbox import folder_cleanup
 from workers.sandbox.agent.environment import (
     ConfigError,
     Secrets,
@@ -14,11 +15,20 @@ from workers.sandbox.agent.environment import (
     secret_data,
     secret_sources,
 )
-from workers.sandbox.agent.output import Output
+from workers.sandbox.agent.logs import Output
 
 _MESSAGE_BYTES = 4096
 _FALLBACK_BYTES, _FALLBACK_LINES = 2048, 80
 _VOLUME_KINDS = {"secret", "projected", "downwardAPI", "emptyDir"}
+NO_MOUNTS = "volumes and buckets do not work in the sandbox, whose pods are plain processes"
+
+
+def needs_real_mounts(pod: Json) -> bool:
+    return any(
+        volume.keys() & {"persistentVolumeClaim", "ephemeral"}
+        or volume["name"].startswith((COPIER, MOUNTER))
+        for volume in pod["spec"].get("volumes", ())
+    )
 
 
 class MountError(ConfigError):
@@ -103,10 +113,10 @@ class PodFiles:
 
     def remove(self) -> None:
         """Everything but the logs."""
-        janitor.remove(self._folder)
+        folder_cleanup.remove(self._folder)
 
     def remove_logs(self) -> None:
-        janitor.remove(self._logs)
+        folder_cleanup.remove(self._logs)
 
     def _link_nested(self, mounts: dict[str, Path]) -> None:
         """A mount inside another is a link there, so that relative paths find it."""

@@ -11,11 +11,10 @@ from pathlib import Path
 
 from broker.types import Json
 from workers.sandbox.agent import containers, environment, statuses
-from workers.sandbox.agent.calls import PodCalls
 from workers.sandbox.agent.environment import ConfigError
-from workers.sandbox.agent.files import MountError, PodFiles
-from workers.sandbox.agent.limits import NO_MOUNTS, needs_real_mounts
-from workers.sandbox.agent.output import Output
+from workers.sandbox.agent.files import NO_MOUNTS, MountError, PodFiles, needs_real_mounts
+from workers.sandbox.agent.logs import Output
+from workers.sandbox.agent.pod_client import PodCalls
 from workers.sandbox.processes import StartError
 
 _CONFIG_RETRY_SECONDS = 0.5

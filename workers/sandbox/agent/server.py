@@ -12,7 +12,7 @@ from aiohttp import web
 from workers.sandbox.agent import channels
 from workers.sandbox.agent.containers import LocalProcess
 from workers.sandbox.agent.lifecycle import PodLifecycle
-from workers.sandbox.agent.output import Selection
+from workers.sandbox.agent.logs import Selection
 from workers.sandbox.ports import LOOPBACK
 
 _INSTEAD = "Its jobs are processes on this machine"
