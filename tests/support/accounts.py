@@ -8,7 +8,7 @@ from functools import cache
 
 from broker.errors import InvalidInput
 from workers.admin.accounts import manifests
-from workers.admin.accounts.kubeconfig import Entry, kubeconfig_of
+from workers.admin.accounts.kubeconfig import KubeconfigEntry, kubeconfig_of
 from workers.admin.accounts.provisioning import account_in
 from workers.config.settings import Settings
 from workers.kube.auth.contexts import load_contexts
@@ -38,5 +38,5 @@ def _issued(cluster, context, namespace, permissions):
             cluster.create(manifests.collection_of(each), each)
     path = f"{manifests.path_of(manifests.service_account(account))}/token"
     token = cluster.create(path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
-    text = kubeconfig_of([Entry(context, "default", token)])
+    text = kubeconfig_of([KubeconfigEntry(context, "default", token)])
     return write_private(cluster.plane.folder / name, text)

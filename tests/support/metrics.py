@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from broker.store.connection import Connection
 from tests.support.waiting import eventually
 from workers.monitoring.metrics import Scrape
-from workers.monitoring.snapshot import take_readings
+from workers.monitoring.snapshot import read_snapshot
 
 
 class Port:
@@ -46,7 +46,7 @@ class Port:
 
 async def scrape(backend):
     connection = Connection(backend.address, 10)
-    readings = await take_readings(connection)
+    snapshot = await read_snapshot(connection)
     await connection.close()
-    samples = [each for family in Scrape([], readings).collect() for each in family.samples]
+    samples = [each for family in Scrape([], snapshot).collect() for each in family.samples]
     return {(each.name, *each.labels.values()): each.value for each in samples}

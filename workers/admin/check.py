@@ -1,4 +1,4 @@
-"""All the checks, side by side."""
+"""What `broker check` does: it checks Redis, and then all contexts at once."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ async def check_all(address: Address, settings: Settings, selection: Selection) 
     served = await asyncio.gather(
         *(_check(each, settings, address.prefix, identities) for each in selection.served.values())
     )
-    _flag_second_names(served)
+    _flag_duplicate_contexts(served)
     lacking = Finding(
         "it is allowed, but this worker's kubeconfig lacks it, so it is skipped",
         "add it to KUBECONFIG, unless another worker serves it",
@@ -28,7 +28,7 @@ async def check_all(address: Address, settings: Settings, selection: Selection) 
     return [redis, *served, *skipped]
 
 
-def _flag_second_names(reports: Sequence[Report]) -> None:
+def _flag_duplicate_contexts(reports: Sequence[Report]) -> None:
     """Before any worker has run there is no identity to compare, but the addresses may tell."""
     names: dict[object, str] = {}
     for report in reports:
@@ -47,6 +47,6 @@ async def _check(
         config = config_of(settings, context, prefix)
     except InvalidInput as error:
         return Report(
-            "context", context.name, findings=[Finding(str(error), "mend the workers' file")]
+            "context", context.name, findings=[Finding(str(error), "fix the worker config")]
         )
     return await check_context(context, config, identities)

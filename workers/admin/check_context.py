@@ -1,4 +1,4 @@
-"""Whether a worker could serve a context. It changes nothing in the cluster."""
+"""Checking whether a worker could serve a context. The check changes nothing in the cluster."""
 
 import asyncio
 import shlex
@@ -9,7 +9,7 @@ from broker.model.job import JobSpec
 from broker.model.options import options_of
 from broker.model.sealing import public_key_of
 from workers.admin.report import Finding, Report
-from workers.cluster.bootstrap import secret_of, stored_private_key
+from workers.cluster.bootstrap import key_secret_name, stored_private_key
 from workers.cluster.permissions import Permission, permissions_for
 from workers.config.context import OWN_ACCOUNT, ContextConfig
 from workers.kube.api import Api
@@ -42,15 +42,15 @@ async def check_context(
         async with Api(
             context, timeout=_TIMEOUT_SECONDS, strict_tls=config.settings.strict_tls
         ) as api:
-            missing = await _permissions(api, config, report)
+            missing = await _check_permissions(api, config, report)
             if not any(name.endswith(" nodes") for name in missing):
-                await _gpus(api, config, report)
+                await _check_gpus(api, config, report)
             if "create pods" not in missing:
-                await _trial_pod(api, config, report)
+                await _dry_run_pod(api, config, report)
             if not {"create services", "create ingresses"}.intersection(missing):
-                await _trial_ports(api, config, report)
+                await _dry_run_ports(api, config, report)
             if "get secrets" not in missing:
-                await _identity(api, config, identities)
+                await _check_identity(api, config, identities)
     except KubeError as error:
         report.reachable = report.reachable or isinstance(error, ApiError)
         report.findings.append(Finding(str(error), remedy_for(error, context)))
@@ -60,7 +60,7 @@ async def check_context(
     return report
 
 
-async def _permissions(api: Api, config: ContextConfig, report: Report) -> list[str]:
+async def _check_permissions(api: Api, config: ContextConfig, report: Report) -> list[str]:
     """Returns those that are missing, such as `create pods`."""
 
     async def allowed(permission: Permission, verb: str) -> bool:
@@ -87,12 +87,12 @@ async def _permissions(api: Api, config: ContextConfig, report: Report) -> list[
         )
         missing += [f"{verb} {permission.resource}{wide}" for verb in verbs]
         if verbs:
-            report.findings.append(_lacking(permission, verbs, config.namespace))
+            report.findings.append(_missing_permission(permission, verbs, config.namespace))
     report.facts["missing_permissions"] = missing
     return missing
 
 
-def _lacking(permission: Permission, verbs: list[str], namespace: str) -> Finding:
+def _missing_permission(permission: Permission, verbs: list[str], namespace: str) -> Finding:
     where = "across the cluster" if permission.cluster_wide else f"in namespace {namespace}"
     role = "a ClusterRole" if permission.cluster_wide else f"a Role in {namespace}"
     problem = f"may not {', '.join(verbs)} {permission.resource} {where}"
@@ -104,7 +104,7 @@ def _lacking(permission: Permission, verbs: list[str], namespace: str) -> Findin
     return Finding(problem, remedy)
 
 
-async def _gpus(api: Api, config: ContextConfig, report: Report) -> None:
+async def _check_gpus(api: Api, config: ContextConfig, report: Report) -> None:
     capacity = Capacity()
     async for page in api.pages("/api/v1/nodes"):
         for node in page["items"]:
@@ -119,7 +119,7 @@ async def _gpus(api: Api, config: ContextConfig, report: Report) -> None:
         report.findings.append(Finding(problem, remedy, "warning"))
 
 
-async def _trial_pod(api: Api, config: ContextConfig, report: Report) -> None:
+async def _dry_run_pod(api: Api, config: ContextConfig, report: Report) -> None:
     """A dry run meets what RBAC does not show: a missing namespace or account, or a webhook."""
     spec = JobSpec(run="true")
     pod = final_pod(PodInputs(config, "check", spec, options_of(spec.resources)[0]), None, None)
@@ -128,7 +128,7 @@ async def _trial_pod(api: Api, config: ContextConfig, report: Report) -> None:
     try:
         await api.create(config.path("pods"), pod, dryRun="All", fieldValidation="Strict")
     except ApiError as error:
-        problem = f"a trial pod was refused: {error.message}"
+        problem = f"a test pod was refused: {error.message}"
         if "exceeded quota" in error.message:
             report.findings.append(Finding(problem, "jobs wait until it has room", "warning"))
         elif error.status == 404:
@@ -141,14 +141,14 @@ async def _trial_pod(api: Api, config: ContextConfig, report: Report) -> None:
             report.findings.append(Finding(problem, "set what the cluster demands in pod_config"))
 
 
-async def _trial_ports(api: Api, config: ContextConfig, report: Report) -> None:
+async def _dry_run_ports(api: Api, config: ContextConfig, report: Report) -> None:
     spec = JobSpec(run="true", resources={"ports": 8080})
     for manifest in exposing(PodInputs(config, "check", spec, options_of(spec.resources)[0])):
         path = collection_of(config, manifest["kind"])
         try:
             await api.create(path, manifest, dryRun="All", fieldValidation="Strict")
         except ApiError as error:
-            problem = f"a trial {manifest['kind']} was refused: {error.message}"
+            problem = f"a test {manifest['kind']} was refused: {error.message}"
             if "exceeded quota" in error.message:
                 finding = Finding(problem, "jobs with ports wait until it has room", "warning")
             else:
@@ -156,11 +156,11 @@ async def _trial_ports(api: Api, config: ContextConfig, report: Report) -> None:
             report.findings.append(finding)
 
 
-async def _identity(api: Api, config: ContextConfig, identities: Mapping[str, str]) -> None:
+async def _check_identity(api: Api, config: ContextConfig, identities: Mapping[str, str]) -> None:
     key = await stored_private_key(api, config)
     public = key and public_key_of(key)
     if key is None and config.context in identities:
-        raise IdentityClash.no_key(config.context, secret_of(config))
+        raise IdentityClash.no_key(config.context, key_secret_name(config))
     if identities.get(config.context, public) != public:
         raise IdentityClash.other_cluster(config.context)
     for name, identity in identities.items():
@@ -170,7 +170,7 @@ async def _identity(api: Api, config: ContextConfig, identities: Mapping[str, st
 
 def remedy_for(error: KubeError, context: KubeContext) -> str:
     if isinstance(error, NoAnswer) and error.strict:
-        return "remove `strict_tls: true` from the workers' file"
+        return "remove `strict_tls: true` from the worker config"
     if isinstance(error, NoAnswer) and error.tls:
         return "check certificate-authority and tls-server-name in the kubeconfig"
     if isinstance(error, NoAnswer):
@@ -178,6 +178,6 @@ def remedy_for(error: KubeError, context: KubeContext) -> str:
     if isinstance(error, CredentialError) or (isinstance(error, ApiError) and error.status == 401):
         if context.in_cluster:
             return "mount a valid service account token in the worker's pod"
-        trial = f"kubectl --context {shlex.quote(context.name)} get pods"
-        return f"log in again or mend the kubeconfig, until `{trial}` works"
+        command = f"kubectl --context {shlex.quote(context.name)} get pods"
+        return f"log in again or fix the kubeconfig, until `{command}` works"
     return "ask the cluster's administrator, quoting this message"

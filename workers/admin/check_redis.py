@@ -1,4 +1,4 @@
-"""Whether Redis answers, is one that we support, and is set up as the guarantees assume."""
+"""Checking that Redis answers, is supported, and is set up as the guarantees assume."""
 
 import re
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _DEFAULT_USER_RULE = "user default off ~* &* +@all"
 
 
 @dataclass(frozen=True)
-class Server:
+class RedisInfo:
     """What INFO says of a Redis or a Valkey."""
 
     info: Mapping[str, Any]
@@ -66,7 +66,7 @@ async def check_redis(address: Address) -> tuple[Report, dict[str, str]]:
     async with address.connect(timeout=5) as redis:
         read = redis.execute_command
         try:
-            server = await _identify(redis)
+            server = await _read_info(redis)
             report.reachable = True
             report.facts["version"] = server and str(server)
             if server and (finding := server.unsupported()):
@@ -89,7 +89,7 @@ async def check_redis(address: Address) -> tuple[Report, dict[str, str]]:
 
 
 async def require_supported(redis: Redis) -> None:
-    if (server := await _identify(redis)) and (finding := server.unsupported()):
+    if (server := await _read_info(redis)) and (finding := server.unsupported()):
         raise Refused(
             f"The worker cannot use this Redis: {finding.problem}. To fix it, {finding.remedy}."
         )
@@ -97,7 +97,7 @@ async def require_supported(redis: Redis) -> None:
 
 async def durability_risks(redis: Redis, keys: Keys) -> list[Finding]:
     """The ways in which this Redis could lose jobs."""
-    if not (server := await _identify(redis)):
+    if not (server := await _read_info(redis)):
         return [Finding("this user may not read Redis's settings", "grant it +info", "warning")]
     if server.info.get("aof_enabled"):
         risks = [await _replay_risk(redis, server, keys), await _fsync_risk(redis)]
@@ -106,21 +106,21 @@ async def durability_risks(redis: Redis, keys: Keys) -> list[Finding]:
     return [each for each in (_eviction_risk(server), *risks) if each]
 
 
-async def _identify(redis: Redis) -> Server | None:
+async def _read_info(redis: Redis) -> RedisInfo | None:
     """None if this user may not ask."""
     try:
-        return Server(await redis.info())
+        return RedisInfo(await redis.info())
     except ResponseError:
         return None
 
 
-def _full(server: Server) -> Finding:
+def _full(server: RedisInfo) -> Finding:
     used, limit = server.info.get("used_memory_human"), server.info.get("maxmemory_human")
     problem = f"Redis is full: it uses {used}, and its maxmemory is {limit}"
     return Finding(problem, "raise `maxmemory`. The workers then carry on by themselves")
 
 
-def _eviction_risk(server: Server) -> Finding | None:
+def _eviction_risk(server: RedisInfo) -> Finding | None:
     policy = server.info.get("maxmemory_policy")
     if policy is None:
         remedy = "make sure that it is `noeviction` in your provider's settings"
@@ -131,7 +131,7 @@ def _eviction_risk(server: Server) -> Finding | None:
     return None
 
 
-async def _persistence_risk(redis: Redis, server: Server) -> Finding:
+async def _persistence_risk(redis: Redis, server: RedisInfo) -> Finding:
     problem = "appendonly is off, so a restart loses jobs"
     remedy = "set `appendonly yes` and `appendfsync always`"
     managed = "turn on your provider's persistence, or add a replica with automatic failover"
@@ -169,7 +169,7 @@ async def _fsync_risk(redis: Redis) -> Finding | None:
     return None
 
 
-async def _replay_risk(redis: Redis, server: Server, keys: Keys) -> Finding | None:
+async def _replay_risk(redis: Redis, server: RedisInfo, keys: Keys) -> Finding | None:
     user = redis.connection_pool.connection_kwargs.get("username") or "default"
     if user == "default" or not server.is_before(_MIN_SAFE_REPLAY_VERSIONS):
         return None

@@ -1,4 +1,4 @@
-"""Trying the workers' file out, so that a mistake in it stops the worker and not every job."""
+"""Building sample pods from the worker config, so that a mistake stops the worker at its start."""
 
 from dataclasses import replace
 
@@ -32,19 +32,19 @@ def first_problem(settings: Settings) -> Problem | None:
 
 
 def _problem_in(settings: Settings, context: str) -> Problem | None:
-    """Layer by layer, to tell which one is at fault."""
+    """Checks one layer of settings at a time, to tell which one is at fault."""
     shared = settings.kubernetes
     own = shared.context_configs.get(context)
-    above: Path = ("kubernetes",)
-    within: Path = ("kubernetes", "context_configs", context)
+    top: Path = ("kubernetes",)
+    nested: Path = ("kubernetes", "context_configs", context)
     merged = shared.of(context).model_copy(update={"remote_identity": None})
     config = ContextConfig("broker", context, "default", settings.default_image, merged)
     if refusal := _refusal(config):
-        return Problem((*(within if own and own.pod_template else above), "pod_template"), refusal)
+        return Problem((*(nested if own and own.pod_template else top), "pod_template"), refusal)
     for field, mode in (("service_template", "loadbalancer"), ("ingress_template", "ingress")):
         if getattr(merged, field) and (refusal := _refusal_of_ports(config, mode)):
-            return Problem((*(within if own and getattr(own, field) else above), field), refusal)
-    layers = [(above, shared.pod_config), *([(within, own.pod_config)] if own else ())]
+            return Problem((*(nested if own and getattr(own, field) else top), field), refusal)
+    layers = [(top, shared.pod_config), *([(nested, own.pod_config)] if own else ())]
     for place, pod_config in layers:
         try:
             check_structure(pod_config)
@@ -52,7 +52,7 @@ def _problem_in(settings: Settings, context: str) -> Problem | None:
             return Problem((*place, "pod_config", *error.path), error.message)
     # A context may complete what the file began, so only the whole has to be a pod.
     if refusal := _refusal(replace(config, overlays=shared.overlays_of(context))):
-        place = above if _refusal(replace(config, overlays=shared.overlays())) else within
+        place = top if _refusal(replace(config, overlays=shared.overlays())) else nested
         return Problem((*place, "pod_config"), refusal)
     return None
 

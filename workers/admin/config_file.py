@@ -1,4 +1,4 @@
-"""Reading the workers' file."""
+"""Reading the worker config."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a check finds."""
+"""The results of `broker check`."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem that a check found, and how to fix it."""
+
     problem: str
     remedy: str
     severity: Literal["error", "warning"] = "error"
@@ -13,7 +15,7 @@ class Finding:
 
 @dataclass
 class Report:
-    """Of Redis, or of one context. `facts` is what was learnt on the way."""
+    """The result of checking Redis or one context. `facts` holds what the check learnt."""
 
     kind: Literal["redis", "context"]
     name: str

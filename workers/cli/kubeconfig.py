@@ -12,7 +12,7 @@ from broker.cli.output import say, show
 from workers.cli.options import config_option, require_worker_extra
 
 if TYPE_CHECKING:
-    from workers.admin.accounts.manifests import Reach
+    from workers.admin.accounts.manifests import Scope
 
 
 @click.command()
@@ -63,13 +63,13 @@ def kubeconfig(
       broker kubeconfig --config workers.yaml --context east --context west
       broker kubeconfig --namespace ml --namespace-only --dry-run
     """
-    flags: dict[Reach, bool] = {
+    flags: dict[Scope, bool] = {
         "existing": existing,
         "namespace": namespace_only,
         "super-user": super_user,
     }
-    reaches: list[Reach] = [reach for reach, given in flags.items() if given] or ["cluster"]
-    if len(reaches) > 1:
+    scopes: list[Scope] = [scope for scope, given in flags.items() if given] or ["cluster"]
+    if len(scopes) > 1:
         raise click.UsageError("Give only one of --existing, --namespace-only and --super-user.")
     require_worker_extra()
 
@@ -78,14 +78,14 @@ def kubeconfig(
     import yaml
 
     from workers.admin.accounts.manifests import wanted
-    from workers.admin.accounts.provisioning import account_in, chosen_contexts, issue
+    from workers.admin.accounts.provisioning import account_in, chosen_contexts, provision
     from workers.admin.config_file import read_settings
     from workers.kube.auth.contexts import load_contexts
 
     settings = read_settings(config)
     selection = chosen_contexts(settings, load_contexts(os.environ), contexts)
     accounts = [
-        (context, account_in(context, settings, service_account, namespace, reaches[0]))
+        (context, account_in(context, settings, service_account, namespace, scopes[0]))
         for context in selection.served.values()
     ]
     for name in () if contexts else selection.lacking:
@@ -95,7 +95,7 @@ def kubeconfig(
             show(f"# Context {context.name}")
             yaml.safe_dump_all(wanted(account), sys.stdout, explicit_start=True, sort_keys=False)
         return
-    sys.stdout.write(asyncio.run(issue(accounts, settings, say)))
+    sys.stdout.write(asyncio.run(provision(accounts, settings, say)))
     _warn_of_readers()
 
 

@@ -51,7 +51,7 @@ def lift_finalizers(
         settings, load_contexts(os.environ), contexts
     ).served.items():
         try:
-            pods = asyncio.run(_lift(context, config_of(settings, context, prefix), dry_run))
+            pods = asyncio.run(_remove(context, config_of(settings, context, prefix), dry_run))
         except KubeError as error:
             failures.append(f"{name}: {error}")
             continue
@@ -66,9 +66,9 @@ def lift_finalizers(
         raise BrokerError("\n".join(failures))
 
 
-async def _lift(context: "KubeContext", config: "ContextConfig", dry_run: bool) -> list[str]:
-    from workers.cluster.finalizers import lift_finalizers
+async def _remove(context: "KubeContext", config: "ContextConfig", dry_run: bool) -> list[str]:
+    from workers.cluster.finalizers import remove_finalizers
     from workers.kube.api import Api
 
     async with Api(context, strict_tls=config.settings.strict_tls) as api:
-        return await lift_finalizers(api, config, dry_run=dry_run)
+        return await remove_finalizers(api, config, dry_run=dry_run)

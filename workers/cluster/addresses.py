@@ -16,29 +16,29 @@ from workers.wakeups import Wakeup
 
 
 class Addresses:
-    """For a context whose `ports` mode is not `podip`."""
+    """Publishes attempts' endpoints, in a context whose `ports` mode is not `podip`."""
 
     def __init__(self, api: Api, config: ContextConfig, ledger: OwnedObjectLedger) -> None:
         self._kind = ADDRESSED_BY[config.settings.ports]
         ours = {"labelSelector": f"{naming.INSTALL}={config.install}"}
         self.watch = Watch(api, collection_of(config, self._kind), self, params=ours).run
         self._ledger = ledger
-        self._untold: dict[tuple[str, int], list[Endpoint]] = {}
+        self._unpublished: dict[tuple[str, int], list[Endpoint]] = {}
         self._wakeup = Wakeup()
 
     async def publish(self) -> NoReturn:
         while True:
             await self._wakeup.wait()
-            untold, self._untold = self._untold, {}
-            await asyncio.gather(*(self._ledger.publish(*of, new) for of, new in untold.items()))
+            changes, self._unpublished = self._unpublished, {}
+            await asyncio.gather(*(self._ledger.publish(*of, new) for of, new in changes.items()))
 
     def put(self, manifest: Json, /) -> None:
-        self._note(manifest, endpoints_of(self._kind, manifest))
+        self._record(manifest, endpoints_of(self._kind, manifest))
 
     def remove(self, manifest: Json, /) -> None:
         """Its address may soon be someone else's."""
         ports = [each.port for each in endpoints_of(self._kind, manifest)]
-        self._note(manifest, [Endpoint(port=port) for port in ports])
+        self._record(manifest, [Endpoint(port=port) for port in ports])
 
     def begin_list(self) -> None:
         pass
@@ -46,8 +46,8 @@ class Addresses:
     def end_list(self) -> None:
         pass
 
-    def _note(self, manifest: Json, endpoints: list[Endpoint]) -> None:
+    def _record(self, manifest: Json, endpoints: list[Endpoint]) -> None:
         labels = manifest["metadata"].get("labels") or {}
         if naming.JOB in labels and labels.get(naming.ATTEMPT, "").isdecimal():
-            self._untold[labels[naming.JOB], int(labels[naming.ATTEMPT])] = endpoints
+            self._unpublished[labels[naming.JOB], int(labels[naming.ATTEMPT])] = endpoints
             self._wakeup.notify()

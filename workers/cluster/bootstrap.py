@@ -1,4 +1,4 @@
-"""What a worker settles with its cluster before it may take the context's lease."""
+"""What a worker reads from its cluster, or creates there, before it takes the context's lease."""
 
 from base64 import b64decode
 from dataclasses import dataclass, field
@@ -11,15 +11,19 @@ from workers.kube.errors import ApiError
 from workers.ledger.lease import IdentityClash
 from workers.manifests import naming
 
+_KEY_FIELD = "private-key"
+
 
 @dataclass(frozen=True)
 class Bootstrap:
+    """The context's private key, and whether the cluster has the `nvidia` runtime class."""
+
     private_key: str = field(repr=False)
     nvidia_runtime: bool
 
 
 async def prepare(api: Api, config: ContextConfig, bound_identity: str | None) -> Bootstrap:
-    private_key = await private_key_of(api, config, bound_identity)
+    private_key = await _ensure_private_key(api, config, bound_identity)
     if config.settings.identity(config.context) == "SERVICE_ACCOUNT":
         await _ensure_account(api, config)
     return Bootstrap(private_key, await _has_nvidia_runtime(api))
@@ -29,8 +33,8 @@ async def _ensure_account(api: Api, config: ContextConfig) -> None:
     """It has no rights until an administrator binds a role to it."""
     try:
         await api.get(config.path("serviceaccounts", OWN_ACCOUNT))
-    except ApiError as absence:
-        if absence.status != 404:
+    except ApiError as error:
+        if error.status != 404:
             raise
         try:
             await api.create(config.path("serviceaccounts"), {"metadata": {"name": OWN_ACCOUNT}})
@@ -49,19 +53,16 @@ async def _has_nvidia_runtime(api: Api) -> bool:
     return True
 
 
-_FIELD = "private-key"
-
-
-async def private_key_of(api: Api, config: ContextConfig, bound: str | None) -> str:
+async def _ensure_private_key(api: Api, config: ContextConfig, bound: str | None) -> str:
     """`bound` is the public key that Redis knows this context by. With none, a key is made."""
     while (key := await stored_private_key(api, config)) is None:
         if bound:
-            raise IdentityClash.no_key(config.context, secret_of(config))
+            raise IdentityClash.no_key(config.context, key_secret_name(config))
         name = naming.identity_name(config.install)
         secret = {
             "metadata": {"name": name, "labels": {naming.INSTALL: config.install}},
             "immutable": True,
-            "stringData": {_FIELD: new_private_key()},
+            "stringData": {_KEY_FIELD: new_private_key()},
         }
         try:
             await api.create(config.path("secrets"), secret)
@@ -73,7 +74,7 @@ async def private_key_of(api: Api, config: ContextConfig, bound: str | None) -> 
     return key
 
 
-def secret_of(config: ContextConfig) -> str:
+def key_secret_name(config: ContextConfig) -> str:
     return f"{config.namespace}/{naming.identity_name(config.install)}"
 
 
@@ -86,8 +87,8 @@ async def stored_private_key(api: Api, config: ContextConfig) -> str | None:
             raise
         return None
     try:
-        key = b64decode(secret["data"][_FIELD]).decode()
+        key = b64decode(secret["data"][_KEY_FIELD]).decode()
         public_key_of(key)
     except (KeyError, ValueError, TypeError):
-        raise Refused(f"The Secret {secret_of(config)} holds no key. Delete it.") from None
+        raise Refused(f"The Secret {key_secret_name(config)} holds no key. Delete it.") from None
     return key

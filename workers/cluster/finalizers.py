@@ -1,4 +1,4 @@
-"""Lifting the broker's finalizers, for when no worker is coming back to do it."""
+"""Removing the broker's finalizers from its pods, when no worker is coming back to do it."""
 
 from workers.config.context import ContextConfig
 from workers.kube.api import Api
@@ -8,7 +8,7 @@ from workers.manifests import naming
 REMOVE_FINALIZER = {"metadata": {"$deleteFromPrimitiveList/finalizers": [naming.FINALIZER]}}
 
 
-async def lift_finalizers(api: Api, config: ContextConfig, *, dry_run: bool) -> list[str]:
+async def remove_finalizers(api: Api, config: ContextConfig, *, dry_run: bool) -> list[str]:
     """Returns the pods' names. No pod is stopped, but one that was already deleted now goes."""
     names = []
     async for page in api.pages(

@@ -1,16 +1,17 @@
-"""All that a worker does to a cluster, as RBAC spells it.
+"""The RBAC permissions that a worker needs.
 
 `broker kubeconfig` grants these, and `broker check` asks for them. The Helm chart reads a copy,
 which `make permissions` writes.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from broker.types import Json
 from workers.config.context import ContextConfig
 
 
 class Permission(NamedTuple):
-    """`without` is what is lost if it is withheld; empty if the worker cannot do without it."""
+    """One RBAC rule. `without` says what is lost without it, and is empty if it is required."""
 
     resource: str
     verbs: tuple[str, ...]
@@ -19,7 +20,7 @@ class Permission(NamedTuple):
     without: str = ""
 
     @property
-    def rule(self) -> dict[str, Any]:
+    def rule(self) -> Json:
         return {"apiGroups": [self.group], "resources": [self.resource], "verbs": list(self.verbs)}
 
 

@@ -1,4 +1,4 @@
-"""What kubelets say about our pods. Some causes, such as a failed mount, show only here."""
+"""Kubernetes Events about our pods. Some causes, such as a failed mount, show only there."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -15,7 +15,7 @@ _ROUTINE = ("Scheduled", "FailedScheduling", "Created", "Started", "Killing")
 
 
 class PodEvents:
-    """Jobs run just as well if this watch is down or forbidden."""
+    """Watches pods' Events and delivers each. Jobs still run if the watch is down or forbidden."""
 
     def __init__(
         self, api: Api, config: ContextConfig, deliver: Callable[[str, PodEvent], None]
@@ -26,13 +26,13 @@ class PodEvents:
 
     def put(self, manifest: Json, /) -> None:
         pod, reason = manifest["involvedObject"], manifest.get("reason")
-        # A bucket's sidecar fails its probe until it has mounted, which is no trouble.
+        # A bucket's sidecar fails its probe until it has mounted, which is normal.
         mounting = reason == "Unhealthy" and f"{{{MOUNTER}" in pod.get("fieldPath", "")
         if reason and not mounting:
             warning = manifest.get("type") == "Warning"
             event = PodEvent(reason, manifest.get("message") or reason, warning)
-            if said := manifest.get("lastTimestamp") or manifest.get("eventTime"):
-                event = event._replace(time=datetime.fromisoformat(said).timestamp())
+            if timestamp := manifest.get("lastTimestamp") or manifest.get("eventTime"):
+                event = event._replace(time=datetime.fromisoformat(timestamp).timestamp())
             self._deliver(pod.get("name", ""), event)
 
     def begin_list(self) -> None:

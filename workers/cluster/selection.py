@@ -16,6 +16,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Selection:
+    """The contexts that the worker config allows, and those of them that this worker serves."""
+
     allowed: Mapping[str, KubeContext]
     served: Mapping[str, KubeContext]
     lacking: Sequence[str]

@@ -16,10 +16,10 @@ import orjson
 
 from broker.types import Json
 from workers.kube.auth.contexts import KubeContext
-from workers.kube.auth.credentials import Credentials, Identity
+from workers.kube.auth.credentials import CredentialCache, Credentials
 from workers.kube.connections import NETWORK_ERRORS, Request, Socket, Transport, no_answer
 from workers.kube.errors import ApiError, CredentialError, NoAnswer
-from workers.kube.redaction import plain_words, without_echo
+from workers.kube.redaction import redact_output, redact_status
 from workers.kube.request_counts import RequestCounts
 
 Guard = Callable[[], None]
@@ -57,7 +57,7 @@ class Api:
         self._counts = counts or RequestCounts()
         self._timeout = timeout
         self._slots = asyncio.Semaphore(concurrency)
-        self._credentials = Credentials(context, plugin_timeout=plugin_timeout, reread=reread)
+        self._credentials = CredentialCache(context, plugin_timeout=plugin_timeout, reread=reread)
         self._calls = Transport(context, strict_tls=strict_tls)
         self._streams = Transport(context, strict_tls=strict_tls)
         self._paused_until = 0.0
@@ -154,11 +154,11 @@ class Api:
         self, request: Request, protocols: Sequence[str], cleanup: AsyncExitStack
     ) -> Socket | int:
         """Or the status of the refusal."""
-        identity = await self._ready()
-        client = await cleanup.enter_async_context(self._streams.pool(identity.tls))
+        credentials = await self._ready()
+        client = await cleanup.enter_async_context(self._streams.pool(credentials.tls))
         try:
             async with asyncio.timeout(self._timeout):
-                return await self._streams.upgrade(client, identity, request, protocols)
+                return await self._streams.upgrade(client, credentials, request, protocols)
         except aiohttp.WSServerHandshakeError as error:
             return error.status
         except NETWORK_ERRORS as error:
@@ -183,12 +183,12 @@ class Api:
         renewed = False
         throttled = 0
         while True:
-            identity = await self._ready()
-            client = await cleanup.enter_async_context(transport.pool(identity.tls))
+            credentials = await self._ready()
+            client = await cleanup.enter_async_context(transport.pool(credentials.tls))
             if guard is not None:
                 guard()
             deadline = asyncio.get_running_loop().time() + self._timeout
-            response = await self._network(transport.send(client, identity, request), deadline)
+            response = await self._network(transport.send(client, credentials, request), deadline)
             cleanup.callback(response.release)
             self._counts.answered(response.status)
             if response.method != request.method:
@@ -202,7 +202,7 @@ class Api:
                 return response
             if response.status == 401 and not renewed:
                 renewed = True
-                self._credentials.refused(identity)
+                self._credentials.refused(credentials)
                 continue
             if response.status == 429:
                 self._pause(response.headers.get("Retry-After", ""), throttled)
@@ -211,7 +211,7 @@ class Api:
                     continue
             raise self._refusal(response.status, content, request)
 
-    async def _ready(self) -> Identity:
+    async def _ready(self) -> Credentials:
         self._counts.requests += 1
         while True:
             while (pause := self._paused_until - time.monotonic()) > 0:
@@ -220,12 +220,12 @@ class Api:
             if self._closed:
                 raise NoAnswer(f"the connection to {self.context.server} has been closed")
             try:
-                identity = await self._credentials.current()
+                credentials = await self._credentials.current()
             except CredentialError as error:
                 self._counts.failed("credentials")
                 raise CredentialError(f"context {self.context.name}: {error}") from None
             if time.monotonic() >= self._paused_until and not self._closed:
-                return identity
+                return credentials
 
     def _pause(self, retry_after: str, earlier: int) -> None:
         asked = float(retry_after) if retry_after.isdecimal() else 0.25 * 2**earlier
@@ -243,8 +243,8 @@ class Api:
     def _refusal(self, code: int, content: bytes, request: Request) -> ApiError:
         status = _object(content)
         if status is None or status.get("kind") != "Status":
-            status = {"message": plain_words(content[:200])}
-        status = without_echo(status, request.body)
+            status = {"message": redact_output(content[:200])}
+        status = redact_status(status, request.body)
         message = status.get("message") or ""
         if code == 401:
             message = (

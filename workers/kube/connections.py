@@ -17,7 +17,7 @@ from kubernetes_asyncio.client import ApiClient, Configuration
 from multidict import CIMultiDict
 
 from workers.kube.auth.contexts import KubeContext
-from workers.kube.auth.credentials import Identity
+from workers.kube.auth.credentials import Credentials
 from workers.kube.auth.proxies import choose_proxy
 from workers.kube.auth.tls import TlsMaterial
 from workers.kube.errors import NoAnswer
@@ -65,11 +65,11 @@ class Transport:
                 await self._close_retired()
 
     async def send(
-        self, client: ApiClient, identity: Identity, request: Request
+        self, client: ApiClient, credentials: Credentials, request: Request
     ) -> aiohttp.ClientResponse:
         """Returns once the headers have come, whatever the status. There is no timeout."""
         # A multidict, because Impersonate-Group repeats.
-        headers = CIMultiDict([*self._headers, *identity.headers])
+        headers = CIMultiDict([*self._headers, *credentials.headers])
         headers["Content-Type"] = request.content_type
         rest: Any = client.rest_client
         response: aiohttp.ClientResponse = await rest.request(
@@ -83,14 +83,18 @@ class Transport:
         return response
 
     async def upgrade(
-        self, client: ApiClient, identity: Identity, request: Request, protocols: Sequence[str]
+        self,
+        client: ApiClient,
+        credentials: Credentials,
+        request: Request,
+        protocols: Sequence[str],
     ) -> Socket:
         """On the library's session. Its own WebSocket client ignores proxy and server name."""
         rest: Any = client.rest_client
         socket: Socket = await rest.pool_manager.ws_connect(
             self._context.server + request.path,
             params=request.query,
-            headers=CIMultiDict([*self._headers, *identity.headers]),
+            headers=CIMultiDict([*self._headers, *credentials.headers]),
             protocols=protocols,
             proxy=rest.proxy,
             server_hostname=self._context.cluster.tls_server_name or None,
@@ -137,7 +141,7 @@ def no_answer(server: str, error: BaseException) -> NoAnswer:
         why = getattr(error.certificate_error, "verify_message", "verification failed")
         strict = getattr(error.certificate_error, "verify_code", None) in _STRICT_ERRORS
         remedy = (
-            "Remove `strict_tls: true` from the workers' file."
+            "Remove `strict_tls: true` from the worker config."
             if strict
             else "Check certificate-authority and tls-server-name in the kubeconfig."
         )

@@ -1,6 +1,6 @@
-"""How a call to Kubernetes fails. None of these holds a token, a key or a request's body."""
+"""The errors of calls to Kubernetes. None holds a token, a key or a request's body."""
 
-from typing import Any
+from broker.types import Json
 
 
 class KubeError(Exception):
@@ -19,7 +19,7 @@ class ApiError(KubeError):
         status: int,
         reason: str = "",
         message: str = "",
-        details: dict[str, Any] | None = None,
+        details: Json | None = None,
     ) -> None:
         super().__init__(status, reason, message)
         self.status = status

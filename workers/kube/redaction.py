@@ -1,4 +1,4 @@
-"""Taking secrets out of what other programs say, before it reaches an error or a log."""
+"""Redacting secrets from what other programs print, before it reaches an error or a log."""
 
 import base64
 import re
@@ -19,8 +19,8 @@ _WORD = re.compile(
 _QUOTED_OBJECT = re.compile(r'"(?:\{|\[\{|map\[)(?:[^"\\]|\\.)*"')
 
 
-def plain_words(text: bytes, secrets: Collection[str] = ()) -> str:
-    """The end of `text` on one line, less everything that is not an ordinary word.
+def redact_output(text: bytes, secrets: Collection[str] = ()) -> str:
+    """The end of `text` on one line, without anything that is not an ordinary word.
 
     Credentials have no common form, so this lists what may stay rather than what must go.
     """
@@ -34,20 +34,20 @@ def plain_words(text: bytes, secrets: Collection[str] = ()) -> str:
     return " ".join(kept)
 
 
-def without_echo(answer: Any, body: Any) -> Any:
-    """`answer`, a Status or part of one, less what it repeats of the request's body."""
-    if isinstance(answer, dict):
-        return {key: without_echo(value, body) for key, value in answer.items()}
-    if isinstance(answer, list):
-        return [without_echo(value, body) for value in answer]
-    if not isinstance(answer, str):
-        return answer
-    answer = _QUOTED_OBJECT.sub(_OMITTED, answer)
+def redact_status(status: Any, body: Any) -> Any:
+    """`status`, a Status or part of one, without what it repeats of the request's body."""
+    if isinstance(status, dict):
+        return {key: redact_status(value, body) for key, value in status.items()}
+    if isinstance(status, list):
+        return [redact_status(value, body) for value in status]
+    if not isinstance(status, str):
+        return status
+    status = _QUOTED_OBJECT.sub(_OMITTED, status)
     for value in _secret_values(body):
         # Shorter ones would match inside the server's own words.
         if len(value) >= 6:
-            answer = answer.replace(value, _OMITTED)
-    return answer
+            status = status.replace(value, _OMITTED)
+    return status
 
 
 def _secret_values(body: Any) -> Iterator[str]:

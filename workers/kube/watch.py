@@ -1,7 +1,10 @@
-"""Following one collection for ever: list it, then watch from the list's version.
+"""A list-and-watch loop over one collection, which reconnects until it is cancelled.
 
-A quiet collection and a dead connection sound alike. So the server is asked to end each stream
-well before the read deadline, and silence beyond that deadline can only be a fault.
+kubernetes_asyncio's own `Watch` has no backoff, retries a 410 with the same stale version, and
+fails on a cut stream or a long line.
+
+A client cannot tell a quiet collection from a dead connection. So the server is asked to end each
+stream well before the read timeout, and reaching that timeout can only be a fault.
 """
 
 import asyncio
@@ -19,15 +22,15 @@ from workers.backoff import Backoff
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError, NoAnswer
 
-_Deliveries = AsyncGenerator[Callable[[], None], None]
+_Callbacks = AsyncGenerator[Callable[[], None], None]
 
 # The longest that a burst keeps the event loop from other work, such as renewing a lease.
-_TURN = 0.005
-_DOUBTED_REFUSALS = 4
+_MAX_BUSY_SECONDS = 0.005
+_MAX_STARTUP_REFUSALS = 4
 
 
-class Sink(Protocol):
-    """Where a watch puts what it learns. Listed objects have no `kind` or `apiVersion`."""
+class WatchHandler(Protocol):
+    """What a watch calls with each object. Listed ones have no `kind` or `apiVersion`."""
 
     def begin_list(self) -> None:
         """A full list starts. After a failed one, this comes again with no `end_list`."""
@@ -43,10 +46,11 @@ class Sink(Protocol):
 
 
 class Watch:
-    """`current` says that the sink is up to date; while it is not, `problem` says why.
+    """Keeps a handler up to date with a collection.
 
-    `silence` is the read deadline. A stream that ends within `settle` seconds, having brought
-    nothing, counts as a failure. `last_heard` is monotonic time, and 0 before any answer.
+    `current` says that the handler is up to date; while it is not, `problem` says why. A stream
+    that ends within `min_duration` seconds, having brought nothing, counts as a failure.
+    `last_heard` is monotonic time, and 0 before any answer.
     While `forbidden`, it asks again at pauses that grow to `forbidden_retry` seconds.
     """
 
@@ -54,12 +58,12 @@ class Watch:
         self,
         api: Api,
         path: str,
-        sink: Sink,
+        handler: WatchHandler,
         *,
         params: Mapping[str, Any] | None = None,
         on_state: Callable[[], None] | None = None,
-        silence: float = 45.0,
-        settle: float = 1.0,
+        read_timeout: float = 45.0,
+        min_duration: float = 1.0,
         forbidden_retry: float = 60.0,
         backoff: Backoff | None = None,
     ) -> None:
@@ -69,11 +73,11 @@ class Watch:
         self.last_heard = 0.0
         self._api = api
         self._path = path
-        self._sink = sink
+        self._handler = handler
         self._params = dict(params or {})
         self._on_state = on_state
-        self._silence = silence
-        self._settle = settle
+        self._timeout = read_timeout
+        self._min_duration = min_duration
         self._refusal_backoff = Backoff(0.5, forbidden_retry)
         self._refusals = 0
         self._has_listed = False
@@ -82,26 +86,26 @@ class Watch:
         self._last_stream_failed = False
 
     async def run(self) -> None:
-        """Ends only by cancellation, or with an exception from the sink."""
-        # The sink is called out here, where none of its errors can be taken for the network's.
-        turn_ends = 0.0
+        """Ends only by cancellation, or with an exception from the handler."""
+        # The handler is called out here, where none of its errors can be taken for the network's.
+        yield_at = 0.0
         try:
-            async with aclosing(self._follow()) as deliveries:
-                async for deliver in deliveries:
-                    deliver()
-                    if time.monotonic() > turn_ends:
+            async with aclosing(self._list_and_watch()) as callbacks:
+                async for callback in callbacks:
+                    callback()
+                    if time.monotonic() > yield_at:
                         await asyncio.sleep(0)
-                        turn_ends = time.monotonic() + _TURN
+                        yield_at = time.monotonic() + _MAX_BUSY_SECONDS
         finally:
             self._version = ""
-            self._report("stopped")
+            self._set_state("stopped")
 
-    async def _follow(self) -> _Deliveries:
+    async def _list_and_watch(self) -> _Callbacks:
         while True:
             try:
                 async with aclosing(self._watch() if self._version else self._list()) as step:
-                    async for delivery in step:
-                        yield delivery
+                    async for callback in step:
+                        yield callback
             except KubeError as error:
                 await self._recover(error)
 
@@ -109,14 +113,14 @@ class Watch:
         refused = isinstance(error, ApiError) and error.status == 403
         self._refusals = self._refusals + 1 if refused else 0
         # A server that is starting refuses everyone until it has loaded its roles.
-        doubted = _DOUBTED_REFUSALS if self._has_listed else 0
-        forbidden = self._refusals > doubted
-        self._report(str(error), forbidden=forbidden)
-        if forbidden or _version_is_lost(error):
+        tolerated = _MAX_STARTUP_REFUSALS if self._has_listed else 0
+        forbidden = self._refusals > tolerated
+        self._set_state(str(error), forbidden=forbidden)
+        if forbidden or _version_is_unusable(error):
             self._version = ""
         await (self._refusal_backoff if refused else self._backoff).sleep()
 
-    async def _list(self) -> _Deliveries:
+    async def _list(self) -> _Callbacks:
         version = ""
         async with aclosing(self._api.pages(self._path, **self._params)) as pages:
             async for page in pages:
@@ -126,36 +130,36 @@ class Watch:
                     if not version:
                         # Taking it for an empty list would declare every object gone.
                         raise NoAnswer(f"the answer for {self._path} is not a list")
-                    yield self._sink.begin_list
+                    yield self._handler.begin_list
                 for item in page["items"]:
-                    yield partial(self._sink.put, item)
-        yield self._sink.end_list
+                    yield partial(self._handler.put, item)
+        yield self._handler.end_list
         self._has_listed = True
         self._version = version
 
-    async def _watch(self) -> _Deliveries:
+    async def _watch(self) -> _Callbacks:
         """One stream. It returns if the stream did its job, so that the next opens at once."""
         params = self._params | {
             "watch": True,
             "resourceVersion": self._version,
             "allowWatchBookmarks": True,
-            "timeoutSeconds": max(1, int(self._silence * random.uniform(0.6, 0.8))),
+            "timeoutSeconds": max(1, int(self._timeout * random.uniform(0.6, 0.8))),
             "limit": None,
         }
         async with self._api.stream(self._path, **params) as read:
             self.last_heard = time.monotonic()
             # A server that accepts streams only to drop them must not look well each time.
             if not self._last_stream_failed:
-                self._report("")
+                self._set_state("")
             self._last_stream_failed = True
-            lines = _Lines()
+            lines = _LineBuffer()
             while True:
                 try:
-                    async with asyncio.timeout(self._patience()):
+                    async with asyncio.timeout(self._time_left()):
                         chunk = await read()
                 except TimeoutError:
-                    if time.monotonic() - self.last_heard >= self._silence:
-                        raise NoAnswer(f"the watch was silent for {self._silence:g} s") from None
+                    if time.monotonic() - self.last_heard >= self._timeout:
+                        raise NoAnswer(f"the watch was silent for {self._timeout:g} s") from None
                     self._stream_works()
                     continue
                 except NoAnswer:
@@ -163,17 +167,17 @@ class Watch:
                 if not chunk:
                     break
                 for line in lines.feed(chunk):
-                    if delivery := self._delivery(line):
-                        yield delivery
+                    if callback := self._callback_for(line):
+                        yield callback
                 self.last_heard = time.monotonic()
         if self._last_stream_failed:
             raise NoAnswer("the watch ended as soon as it began")
 
-    def _patience(self) -> float:
-        left = self.last_heard + self._silence - time.monotonic()
-        return min(left, self._settle) if self._last_stream_failed else left
+    def _time_left(self) -> float:
+        left = self.last_heard + self._timeout - time.monotonic()
+        return min(left, self._min_duration) if self._last_stream_failed else left
 
-    def _delivery(self, line: bytes) -> Callable[[], None] | None:
+    def _callback_for(self, line: bytes) -> Callable[[], None] | None:
         try:
             event = orjson.loads(line)
             kind, obj = event["type"], event["object"]
@@ -193,17 +197,17 @@ class Watch:
             self._stream_works()
         self._version = version
         if kind in ("ADDED", "MODIFIED"):
-            return partial(self._sink.put, obj)
-        return partial(self._sink.remove, obj) if kind == "DELETED" else None
+            return partial(self._handler.put, obj)
+        return partial(self._handler.remove, obj) if kind == "DELETED" else None
 
     def _stream_works(self) -> None:
         self._last_stream_failed = False
         self._refusals = 0
         self._refusal_backoff.reset()
         self._backoff.reset()
-        self._report("")
+        self._set_state("")
 
-    def _report(self, problem: str, *, forbidden: bool = False) -> None:
+    def _set_state(self, problem: str, *, forbidden: bool = False) -> None:
         state = (not problem, forbidden, problem)
         if state != (self.current, self.forbidden, self.problem):
             self.current, self.forbidden, self.problem = state
@@ -211,7 +215,7 @@ class Watch:
                 self._on_state()
 
 
-class _Lines:
+class _LineBuffer:
     """Whole lines from chunks that may end anywhere, in time linear in their length."""
 
     def __init__(self) -> None:
@@ -226,7 +230,7 @@ class _Lines:
         return [line for line in lines if line and not line.isspace()]
 
 
-def _version_is_lost(error: KubeError) -> bool:
+def _version_is_unusable(error: KubeError) -> bool:
     """Too old, or too new for a server that was restored from a backup."""
     if not isinstance(error, ApiError):
         return False

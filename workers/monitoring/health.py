@@ -1,6 +1,6 @@
-"""What only a serving process knows of its contexts, and the line on which the monitor asks.
+"""The health of a process's contexts, and the socket on which the monitor asks for it.
 
-The answer comes from the process's event loop, so that it also proves that the loop turns.
+The answer comes from the process's event loop, so it also proves that the loop is running.
 Nothing is sent unless someone asks.
 """
 
@@ -15,12 +15,12 @@ import orjson
 
 Role = Literal["connecting", "standby", "active", "refused"]
 
-_MAX_ANSWER = 2**24
+_MAX_BYTES = 2**24
 
 
 @dataclass(frozen=True)
 class Health:
-    """One context in one process. `current` is whether its cache of the cluster is."""
+    """The state of one context in one process. `current` is true if its cache is up to date."""
 
     context: str
     role: Role
@@ -34,34 +34,34 @@ class Health:
         return self.current and self.role in ("standby", "active")
 
 
-async def answer(line: socket.socket, take: Callable[[], list[Health]]) -> None:
-    """The serving process's end. Returns if the monitor has gone."""
-    reader, writer = await asyncio.open_connection(sock=line)
+async def answer(sock: socket.socket, read_health: Callable[[], list[Health]]) -> None:
+    """Answers the monitor's requests, in the serving process. Returns if the monitor has gone."""
+    reader, writer = await asyncio.open_connection(sock=sock)
     with closing(writer), suppress(ConnectionError):
         while await reader.read(1):
-            writer.write(orjson.dumps(take()) + b"\n")
+            writer.write(orjson.dumps(read_health()) + b"\n")
             await writer.drain()
 
 
 class HealthClient:
-    """The monitor's end."""
+    """Asks one serving process for its health."""
 
-    def __init__(self, line: socket.socket, contexts: Sequence[str]) -> None:
+    def __init__(self, sock: socket.socket, contexts: Sequence[str]) -> None:
         self.contexts = contexts
-        self._line = line
+        self._socket = sock
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
-        self._question: asyncio.Task[list[Health]] | None = None
+        self._request: asyncio.Task[list[Health]] | None = None
 
-    async def ask(self, patience: float) -> list[Health] | None:
-        """None if the process is stuck. All who ask meanwhile share one question."""
-        if self._question is None or self._question.done():
-            self._question = asyncio.create_task(self._exchange())
-        done, _ = await asyncio.wait([self._question], timeout=patience)
+    async def ask(self, timeout: float) -> list[Health] | None:
+        """None if the process is stuck. Concurrent callers share one request."""
+        if self._request is None or self._request.done():
+            self._request = asyncio.create_task(self._exchange())
+        done, _ = await asyncio.wait([self._request], timeout=timeout)
         return done.pop().result() if done else None
 
     async def _exchange(self) -> list[Health]:
         if self._streams is None:
-            self._streams = await asyncio.open_connection(sock=self._line, limit=_MAX_ANSWER)
+            self._streams = await asyncio.open_connection(sock=self._socket, limit=_MAX_BYTES)
         reader, writer = self._streams
         with suppress(ConnectionError, asyncio.IncompleteReadError):
             if not (reader.at_eof() or writer.is_closing()):

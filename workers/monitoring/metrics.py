@@ -1,4 +1,4 @@
-"""Readings and health as Prometheus metrics. docs/operate/monitoring.md lists them.
+"""Redis's snapshot and the worker's health as metrics. docs/operate/monitoring.md lists them.
 
 `broker_worker_*` are this worker's own. Every worker gives the same values for the others.
 """
@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 
 from workers.monitoring import reasons
 from workers.monitoring.health import Health, Role
-from workers.monitoring.snapshot import ContextReadings, Readings
+from workers.monitoring.snapshot import ContextSnapshot, RedisSnapshot
 
 # Histograms' buckets end at these powers of two: from an eighth of a second to three days.
 _POWERS = range(-3, 19)
@@ -27,18 +27,18 @@ _Series = Mapping[tuple[str, ...], float]
 
 @dataclass(frozen=True)
 class Scrape(Collector):
-    """`readings` is None if Redis gave none."""
+    """The metrics for one request to /metrics. `snapshot` is None if Redis did not answer."""
 
     health: Sequence[Health]
-    readings: Readings | None
+    snapshot: RedisSnapshot | None
 
     def collect(self) -> Iterator[Metric]:
-        answered: _Series = {(): self.readings is not None}
+        answered: _Series = {(): self.snapshot is not None}
         yield _gauge("worker_redis_up", "Whether Redis answered this scrape.", "", answered)
         yield from _of_worker(self.health)
-        if self.readings:
-            yield from _of_queue(self.readings)
-            yield from _of_contexts(self.readings.contexts)
+        if self.snapshot:
+            yield from _of_queue(self.snapshot)
+            yield from _of_contexts(self.snapshot.contexts)
 
 
 def _of_worker(health: Sequence[Health]) -> Iterator[Metric]:
@@ -46,36 +46,36 @@ def _of_worker(health: Sequence[Health]) -> Iterator[Metric]:
         "worker_role",
         "1 for the role that this worker has in the context.",
         "context role",
-        {(v.context, role): v.role == role for v in health for role in get_args(Role)},
+        {(each.context, role): each.role == role for each in health for role in get_args(Role)},
     )
     yield _gauge(
         "worker_watch_age_seconds",
         "Since the watch last heard from the API server.",
         "context watch",
-        {(v.context, watch): age for v in health for watch, age in v.watch_ages.items()},
+        {(each.context, watch): age for each in health for watch, age in each.watch_ages.items()},
     )
     yield _counter(
         "worker_api_requests",
         "Calls to Kubernetes.",
         "context",
-        {(v.context,): v.api_requests for v in health},
+        {(each.context,): each.api_requests for each in health},
     )
     yield _counter(
         "worker_api_errors",
         "Calls to Kubernetes that failed.",
         "context kind",
-        {(v.context, kind): count for v in health for kind, count in v.api_errors.items()},
+        {(each.context, kind): count for each in health for kind, count in each.api_errors.items()},
     )
 
 
-def _of_queue(readings: Readings) -> Iterator[Metric]:
-    jobs: _Series = {(state,): count for state, count in readings.jobs.items()}
+def _of_queue(snapshot: RedisSnapshot) -> Iterator[Metric]:
+    jobs: _Series = {(state,): count for state, count in snapshot.jobs.items()}
     yield _gauge("jobs", "Jobs that have not ended.", "state", jobs)
-    age: _Series = {(): readings.queue_age}
+    age: _Series = {(): snapshot.queue_age}
     yield _gauge("queue_age_seconds", "Since the oldest queued job was accepted.", "", age)
-    backlog: _Series = {(): readings.commands}
+    backlog: _Series = {(): snapshot.commands}
     yield _gauge("command_backlog", "Commands on the shared queue.", "", backlog)
-    ended = reasons.endings(readings.tallies, reasons.JOBS)
+    ended = reasons.endings(snapshot.counters, reasons.JOBS)
     yield _counter(
         "jobs_ended",
         "Jobs that have ended.",
@@ -84,15 +84,15 @@ def _of_queue(readings: Readings) -> Iterator[Metric]:
     )
 
 
-def _of_contexts(contexts: Mapping[str, ContextReadings]) -> Iterator[Metric]:
-    for name, meaning, field in (
+def _of_contexts(contexts: Mapping[str, ContextSnapshot]) -> Iterator[Metric]:
+    for name, help_text, field in (
         ("ready", "Whether it has a worker with a current view of its cluster.", "ready"),
         ("drained", "Whether it has been told to take no more jobs.", "drained"),
         ("attempts", "Its jobs that are starting or running.", "attempts"),
         ("command_backlog", "Commands on its own queue.", "commands"),
     ):
         values: _Series = {(context,): getattr(each, field) for context, each in contexts.items()}
-        yield _gauge(f"context_{name}", meaning, "context", values)
+        yield _gauge(f"context_{name}", help_text, "context", values)
     yield _gauge(
         "gpus",
         "Installed accelerators.",
@@ -106,19 +106,19 @@ def _of_contexts(contexts: Mapping[str, ContextReadings]) -> Iterator[Metric]:
         {
             (name, *ending): count
             for name, each in contexts.items()
-            for ending, count in reasons.endings(each.tallies, reasons.ATTEMPTS).items()
+            for ending, count in reasons.endings(each.counters, reasons.ATTEMPTS).items()
         },
     )
     yield _histogram("wait", "From queued to starting.", contexts)
     yield _histogram("launch", "From starting to running.", contexts)
 
 
-def _histogram(what: str, meaning: str, contexts: Mapping[str, ContextReadings]) -> Metric:
-    family = HistogramMetricFamily(f"broker_{what}_seconds", meaning, labels=["context"])
+def _histogram(what: str, help_text: str, contexts: Mapping[str, ContextSnapshot]) -> Metric:
+    family = HistogramMetricFamily(f"broker_{what}_seconds", help_text, labels=["context"])
     for name, each in contexts.items():
         own = {
             field.removeprefix(f"{what} "): int(count)
-            for field, count in each.tallies.items()
+            for field, count in each.counters.items()
             if field.startswith(f"{what} ")
         }
         seconds = own.pop("millis", 0) / 1000
@@ -130,12 +130,12 @@ def _histogram(what: str, meaning: str, contexts: Mapping[str, ContextReadings])
     return family
 
 
-def _gauge(name: str, meaning: str, labels: str, series: _Series) -> Metric:
-    return _filled(GaugeMetricFamily(f"broker_{name}", meaning, labels=labels.split()), series)
+def _gauge(name: str, help_text: str, labels: str, series: _Series) -> Metric:
+    return _filled(GaugeMetricFamily(f"broker_{name}", help_text, labels=labels.split()), series)
 
 
-def _counter(name: str, meaning: str, labels: str, series: _Series) -> Metric:
-    return _filled(CounterMetricFamily(f"broker_{name}", meaning, labels=labels.split()), series)
+def _counter(name: str, help_text: str, labels: str, series: _Series) -> Metric:
+    return _filled(CounterMetricFamily(f"broker_{name}", help_text, labels=labels.split()), series)
 
 
 def _filled(family: GaugeMetricFamily | CounterMetricFamily, series: _Series) -> Metric:

@@ -1,4 +1,4 @@
-"""What Redis says of the whole installation. It is read only for a scrape."""
+"""A snapshot of the whole installation, read from Redis for each scrape of the metrics."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -14,43 +14,48 @@ GPU_STATES = ("free", "used", "unavailable", "unknown")
 
 
 @dataclass(frozen=True)
-class ContextReadings:
-    """`gpus` is by model and state."""
+class ContextSnapshot:
+    """One context's figures. `gpus` is by model and state, and `commands` is its backlog."""
 
     ready: bool
     drained: bool
     attempts: int
     gpus: Mapping[tuple[str, str], int]
     commands: int
-    tallies: Mapping[str, str]
+    counters: Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Readings:
+class RedisSnapshot:
+    """The installation's figures. `counters` is the hash that Redis calls `tallies`."""
+
     jobs: Mapping[str, int]
     queue_age: float
     commands: int
-    tallies: Mapping[str, str]
-    contexts: Mapping[str, ContextReadings]
+    counters: Mapping[str, str]
+    contexts: Mapping[str, ContextSnapshot]
 
 
-async def take_readings(connection: Connection) -> Readings:
+async def read_snapshot(connection: Connection) -> RedisSnapshot:
     keys = connection.keys
     records = await read_contexts(connection)
     nodes = await connection.many(("HVALS", keys.nodes(name)) for name in records)
     counted = orjson.loads(await Scripts(connection.redis, keys.prefix).run("metrics_read"))
     contexts = {
-        name: ContextReadings(
+        name: ContextSnapshot(
             record.ready,
             record.drained,
             record.active_jobs,
             _gpus(rows, record.ready),
-            **counted["contexts"][name],
+            own["commands"],
+            own["tallies"],
         )
         for (name, record), rows in zip(records.items(), nodes, strict=True)
-        if name in counted["contexts"]
+        if (own := counted["contexts"].get(name))
     }
-    return Readings(**counted | {"contexts": contexts})
+    return RedisSnapshot(
+        counted["jobs"], counted["queue_age"], counted["commands"], counted["tallies"], contexts
+    )
 
 
 def _gpus(nodes: Iterable[str], current: bool) -> dict[tuple[str, str], int]:

@@ -13,8 +13,8 @@ from workers.sandbox.ports import LOOPBACK
 
 
 @dataclass(frozen=True)
-class Identity:
-    """PEM texts. The authority's own key is not kept, so it signs nothing else."""
+class IssuedCertificate:
+    """A certificate, its key and its authority, as PEM. The authority's key is not kept."""
 
     authority: str
     certificate: str
@@ -25,7 +25,7 @@ def new_signing_key() -> str:
     return _key_pem(ec.generate_private_key(ec.SECP256R1()))
 
 
-def new_identity(name: str, *, client: bool = False) -> Identity:
+def issue_certificate(name: str, *, client: bool = False) -> IssuedCertificate:
     authority_key = ec.generate_private_key(ec.SECP256R1())
     own_key = ec.generate_private_key(ec.SECP256R1())
     issuer = _subject(f"{name} authority")
@@ -60,7 +60,7 @@ def new_identity(name: str, *, client: bool = False) -> Identity:
         .add_extension(x509.SubjectAlternativeName(addresses), critical=False)
         .add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
     )
-    return Identity(sign(begin(issuer, authority_key)), sign(own), _key_pem(own_key))
+    return IssuedCertificate(sign(begin(issuer, authority_key)), sign(own), _key_pem(own_key))
 
 
 def _subject(name: str) -> x509.Name:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from workers.sandbox import programs
-from workers.sandbox.certificates import Identity, new_identity, new_signing_key
+from workers.sandbox.certificates import IssuedCertificate, issue_certificate, new_signing_key
 from workers.sandbox.folders import make_private, write_private
 from workers.sandbox.nodes import AGENT_ADDRESS
 from workers.sandbox.ports import LOOPBACK, ReservedPort
@@ -41,9 +41,9 @@ class ControlPlane:
         self.server = f"https://{LOOPBACK}:{self.port}"
         self.token = secrets.token_hex(24)
 
-        self.authority = self._keep("server", new_identity(name))
-        self._keep("kubelet", new_identity(f"{name} kubelet"))
-        self._keep("kubelet-client", new_identity(f"{name} kubelet client", client=True))
+        self.authority = self._save("server", issue_certificate(name))
+        self._save("kubelet", issue_certificate(f"{name} kubelet"))
+        self._save("kubelet-client", issue_certificate(f"{name} kubelet client", client=True))
         write_private(self.folder / "accounts.key", new_signing_key())
         write_private(self.folder / "tokens.csv", f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = merge_kubeconfigs([self], self.folder / "kubeconfig")
@@ -68,7 +68,7 @@ class ControlPlane:
             raise
 
     def stop(self) -> None:
-        # Asked politely, the API server waits a minute for its watches to end.
+        # After SIGTERM, the API server waits a minute for its watches to end.
         for process in reversed(self.processes.values()):
             process.kill()
 
@@ -90,9 +90,9 @@ class ControlPlane:
             "--service-account-signing-key-file=accounts.key",
             f"--service-account-issuer=https://{self.name}.invalid",
             "--allow-privileged=true",
-            # No controller manager would lift the not-ready taint of a new node.
+            # No controller manager would remove the not-ready taint of a new node.
             "--disable-admission-plugins=TaintNodesByCondition",
-            # Whatever else a node's manifest says, only the agent's port is ever dialled.
+            # Whatever else a node's manifest says, only the agent's port is ever used.
             f"--kubelet-preferred-address-types={AGENT_ADDRESS['type']}",
             f"--kubelet-port={self.agent_port.number}",
             "--kubelet-certificate-authority=kubelet-ca.crt",
@@ -111,11 +111,11 @@ class ControlPlane:
         self.kill_apiserver()
         self.start_apiserver()
 
-    def _keep(self, name: str, identity: Identity) -> Path:
+    def _save(self, name: str, issued: IssuedCertificate) -> Path:
         """Returns its authority's file."""
-        write_private(self.folder / f"{name}.crt", identity.certificate)
-        write_private(self.folder / f"{name}.key", identity.key)
-        return write_private(self.folder / f"{name}-ca.crt", identity.authority)
+        write_private(self.folder / f"{name}.crt", issued.certificate)
+        write_private(self.folder / f"{name}.key", issued.key)
+        return write_private(self.folder / f"{name}-ca.crt", issued.authority)
 
     def _start_etcd(self) -> None:
         self._run(

@@ -1,4 +1,4 @@
-"""What goes wrong while setting up a sandbox."""
+"""The sandbox's error. A plain install imports this module, so it needs no extra."""
 
 from broker.errors import BrokerError
 

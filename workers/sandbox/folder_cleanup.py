@@ -1,4 +1,4 @@
-"""Removes a private folder once its owner and all the owner's keepers are gone.
+"""A script that removes a private folder once its parent and all supervisors have ended.
 
 They hold the writing end of this script's standard input. Removing the folder any sooner would
 race with servers that still write to it. Runs on the standard library alone.

@@ -9,16 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from workers.sandbox import folder_cleanup
-from workers.sandbox.processes import presence_pipe
+from workers.sandbox.processes import liveness_pipe
 
 
 @contextmanager
 def private_folder() -> Iterator[Path]:
     """A temporary folder that is removed however this process ends."""
     folder = Path(tempfile.mkdtemp(prefix="broker-sandbox-"))
-    backstop = subprocess.Popen(
+    cleaner = subprocess.Popen(
         [sys.executable, "-I", "-S", folder_cleanup.__file__, folder],
-        stdin=presence_pipe()[0],
+        stdin=liveness_pipe()[0],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
@@ -27,8 +27,8 @@ def private_folder() -> Iterator[Path]:
         yield folder
     finally:
         folder_cleanup.remove(folder)
-        backstop.kill()
-        backstop.wait()
+        cleaner.kill()
+        cleaner.wait()
 
 
 def make_private(folder: Path) -> Path:

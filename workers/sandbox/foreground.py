@@ -24,13 +24,13 @@ def run_command(argv: Sequence[str], settings: Mapping[str, str]) -> int:
     command: Process | None = None
     early: list[int] = []
 
-    def pass_on(number: int) -> None:
+    def forward_signal(number: int) -> None:
         if command is None:
             early.append(number)
         elif number != signal.SIGINT or not _owns_terminal():  # Ctrl-C has reached it already
             command.send_signal(number)
 
-    with _on_stop_signal(pass_on):
+    with _on_stop_signal(forward_signal):
         command = Process(argv, env={**os.environ, **settings, "PATH": _search_path()})
         for number in early:
             command.send_signal(number)

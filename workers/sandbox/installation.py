@@ -27,7 +27,7 @@ _NODES = {
 }
 
 # By name: inside a pod, `all` would take in the real cluster.
-_WORKERS_FILE = f"""\
+_WORKER_CONFIG = f"""\
 kubernetes:
   allowed_contexts: [east, west]
   data:
@@ -36,7 +36,9 @@ kubernetes:
 
 
 @dataclass(frozen=True)
-class Installation:
+class Sandbox:
+    """A running sandbox: its folder, its environment variables and its processes."""
+
     folder: Path
     settings: dict[str, str]
     """The environment variables that lead a client, a worker or kubectl here."""
@@ -49,7 +51,7 @@ class Installation:
 
 
 @contextmanager
-def installation() -> Iterator[Installation]:
+def installation() -> Iterator[Sandbox]:
     """Yields once both contexts take jobs."""
     for program in programs.SERVERS:
         programs.find(program)  # before any thread starts, so that Ctrl-C stops a download
@@ -59,7 +61,7 @@ def installation() -> Iterator[Installation]:
         with ThreadPoolExecutor() as threads:
             agents = list(threads.map(lambda plane: _start_cluster(plane, running), planes))
 
-        config = write_private(folder / "workers.yaml", _WORKERS_FILE)
+        config = write_private(folder / "workers.yaml", _WORKER_CONFIG)
         settings = {
             "BROKER_REDIS_URL": redis.url,
             "BROKER_CONFIG": str(config),
@@ -78,7 +80,7 @@ def installation() -> Iterator[Installation]:
         for plane, agent in zip(planes, agents, strict=True):
             parts |= {f"The {name} of {plane.name}": p for name, p in plane.processes.items()}
             parts[f"The node agent of {plane.name}"] = agent.process
-        yield Installation(folder, settings, {name: p for name, p in parts.items() if p})
+        yield Sandbox(folder, settings, {name: p for name, p in parts.items() if p})
 
 
 def _start_cluster(plane: ControlPlane, running: ExitStack) -> NodeAgent:

@@ -14,7 +14,7 @@ from workers.sandbox.processes import Process
 
 
 class NodeAgent:
-    """Runs the pods of every node that carries `AGENT_ANNOTATION`. They end when it does."""
+    """The process that runs the pods of each node with `AGENT_ANNOTATION`. They end with it."""
 
     def __init__(self, plane: ControlPlane) -> None:
         self.process: Process | None = None

@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive this one. Each runs under a keeper (see `keeper.py`)."""
+"""Child processes that cannot outlive this one. Each runs under `supervisor.py`."""
 
 import asyncio
 import contextlib
@@ -22,8 +22,8 @@ class StartError(SandboxError):
 
 
 @functools.cache
-def presence_pipe() -> tuple[int, int]:
-    """A pipe that reads as ended once this process and all its keepers are gone."""
+def liveness_pipe() -> tuple[int, int]:
+    """A pipe that reads as ended once this process and all its supervisors are gone."""
     return os.pipe()
 
 
@@ -54,27 +54,27 @@ class Process:
     ) -> None:
         self._log = log
         foreground = log is None and streams is None
-        self._line, theirs = socket.socketpair()
+        self._socket, theirs = socket.socketpair()
         with theirs, log.open("ab") if log else contextlib.nullcontext() as output:
             stdin, stdout, stderr = streams or (subprocess.DEVNULL if log else None, output, output)
-            self._keeper = subprocess.Popen(
+            self._supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", supervisor.__file__, str(theirs.fileno())],
                 cwd=cwd,
                 env={k: v for k, v in os.environ.items() if k in ("LD_LIBRARY_PATH", "LC_ALL")},
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
-                pass_fds=(theirs.fileno(), presence_pipe()[1]),
+                pass_fds=(theirs.fileno(), liveness_pipe()[1]),
                 start_new_session=not foreground,
             )
-        order = {
+        request = {
             "argv": [str(word) for word in argv],
             "env": plain_environment() if env is None else dict(env),
             "foreground": foreground,
         }
-        self._line.sendall(json.dumps(order).encode() + b"\n")
-        with self._line.makefile("rb") as reader:
-            answer = json.loads(reader.readline() or '{"error": "its keeper was killed"}')
+        self._socket.sendall(json.dumps(request).encode() + b"\n")
+        with self._socket.makefile("rb") as reader:
+            answer = json.loads(reader.readline() or '{"error": "its supervisor was killed"}')
         if "error" in answer:
             self.wait()
             raise StartError(f"Cannot run {argv[0]}: {answer['error']}")
@@ -82,23 +82,23 @@ class Process:
 
     @property
     def running(self) -> bool:
-        return self._keeper.poll() is None
+        return self._supervisor.poll() is None
 
     def send_signal(self, number: int) -> None:
         """Signals the command alone. Does nothing once it has ended."""
         with contextlib.suppress(OSError):
-            self._line.send(bytes([number]))
+            self._socket.send(bytes([number]))
 
     def wait(self, timeout: float | None = None) -> int:
         """The exit code, or 128 plus the signal, once the command and all it started are gone."""
-        code = self._keeper.wait(timeout)
-        self._line.close()
+        code = self._supervisor.wait(timeout)
+        self._socket.close()
         return code if code >= 0 else 128 - code
 
     async def wait_async(self) -> int:
-        self._line.setblocking(False)
+        self._socket.setblocking(False)
         with contextlib.suppress(ConnectionError):
-            await asyncio.get_running_loop().sock_recv(self._line, 1)  # ends with the keeper
+            await asyncio.get_running_loop().sock_recv(self._socket, 1)  # ends with the supervisor
         return await asyncio.to_thread(self.wait)
 
     def stop(self, grace: float = 10) -> None:

@@ -52,7 +52,7 @@ def fetch(program: str, package: str) -> Path:
     """The path of `program` in a conda-forge package, such as `redis-server 7.0.*`."""
     prefix = cache_folder() / package.removesuffix(".*").replace(" ", "-")
     path = prefix / "bin" / program
-    if not _is_whole(prefix, path):
+    if not _is_complete(prefix, path):
         try:
             _fetch_once(package, prefix, path)
         except OSError as error:
@@ -68,7 +68,7 @@ def cache_folder() -> Path:
     return Path(base, "kube-broker", platform.machine()).absolute()
 
 
-def _is_whole(prefix: Path, program: Path) -> bool:
+def _is_complete(prefix: Path, program: Path) -> bool:
     return (prefix / _COMPLETE).exists() and program.exists()
 
 
@@ -83,7 +83,7 @@ def _fetch_once(package: str, prefix: Path, program: Path) -> None:
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (prefix.parent / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if _is_whole(prefix, program):
+        if _is_complete(prefix, program):
             return
         # Packages have their prefix written into them, so they cannot be installed aside and
         # renamed. The marker comes last instead, and a prefix without one is thrown away.

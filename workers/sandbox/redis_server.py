@@ -14,7 +14,7 @@ from workers.sandbox.processes import Process
 
 
 class RedisServer:
-    """Can be stopped or killed, and started again with the same address and data."""
+    """A Redis process. It can be stopped or killed, and started with the same address and data."""
 
     def __init__(self, folder: Path, extra_args: Sequence[str] = ()) -> None:
         self.folder = make_private(folder)

@@ -10,13 +10,15 @@ from workers.sandbox.errors import SandboxError
 
 
 class RestError(SandboxError):
+    """The API server answered with an error status."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
 class Rest:
-    """Takes URL paths and dictionaries. Never uses a proxy; safe to share between threads."""
+    """A client that takes URL paths and dictionaries. It is thread-safe, and uses no proxy."""
 
     def __init__(self, server: str, tls: ssl.SSLContext, token: str | None = None) -> None:
         self._address = urlsplit(server).netloc

@@ -1,10 +1,10 @@
-"""Runs one command, and sees to it that nothing the command starts outlives it or its owner.
+"""Runs one command, and kills all that it started when the command or our parent ends.
 
-An owner that gets SIGKILL cannot clean up, so this small process does. It holds one end of a
-socket whose other end closes with the owner. As a subreaper it inherits every orphan below it,
+A parent that gets SIGKILL cannot clean up, so this small process does. It holds one end of a
+socket whose other end closes with the parent. As a subreaper it inherits every orphan below it,
 so even a daemon that has left its process group is found.
 
-On the socket, the owner sends one JSON line (argv, env, foreground) and gets one back (pid or
+On the socket, the parent sends one JSON line (argv, env, foreground) and gets one back (pid or
 error). Each further byte is a signal for the command. The exit code is the command's, or 128 plus
 its signal. This file runs as a script, on the standard library alone, so that it starts quickly.
 """
@@ -25,30 +25,30 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(line: socket.socket) -> int:
+def supervise(parent: socket.socket) -> int:
     prctl = ctypes.CDLL(None).prctl
     prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signals = _signals_as_bytes()
-    with line.makefile("rb") as reader:
-        request = reader.readline()
-    if not request.endswith(b"\n"):
+    with parent.makefile("rb") as reader:
+        line = reader.readline()
+    if not line.endswith(b"\n"):
         return START_FAILED
-    order = json.loads(request)
+    request = json.loads(line)
     try:
         command = subprocess.Popen(
-            order["argv"],
-            env=order["env"],
-            start_new_session=not order["foreground"],
+            request["argv"],
+            env=request["env"],
+            start_new_session=not request["foreground"],
             preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0),
         )
     except (OSError, ValueError) as error:
-        _reply(line, {"error": getattr(error, "strerror", None) or str(error)})
+        _reply(parent, {"error": getattr(error, "strerror", None) or str(error)})
         return START_FAILED
     try:
-        if order["foreground"]:
-            os.setpgid(0, 0)  # out of reach of a SIGKILL to the owner's whole group
-        _reply(line, {"pid": command.pid})
-        return _serve(command.pid, line, signals)
+        if request["foreground"]:
+            os.setpgid(0, 0)  # out of reach of a SIGKILL to the parent's whole group
+        _reply(parent, {"pid": command.pid})
+        return _serve(command.pid, parent, signals)
     finally:
         _kill_descendants()
 
@@ -61,20 +61,20 @@ def _signals_as_bytes() -> int:
     return readable
 
 
-def _reply(line: socket.socket, answer: dict[str, object]) -> None:
+def _reply(parent: socket.socket, answer: dict[str, object]) -> None:
     with contextlib.suppress(ConnectionError):
-        line.sendall(json.dumps(answer).encode() + b"\n")
+        parent.sendall(json.dumps(answer).encode() + b"\n")
 
 
-def _serve(command: int, line: socket.socket, signals: int) -> int:
-    """Passes on signals and reaps orphans until the command or the owner is gone."""
+def _serve(command: int, parent: socket.socket, signals: int) -> int:
+    """Passes on signals and reaps orphans until the command or the parent is gone."""
     while True:
-        ready, _, _ = select.select([line.fileno(), signals], [], [])
+        ready, _, _ = select.select([parent.fileno(), signals], [], [])
         if signals in ready and signal.SIGTERM in os.read(signals, 4096):
             os.kill(command, signal.SIGTERM)
-        if line.fileno() in ready:
+        if parent.fileno() in ready:
             try:
-                wanted = line.recv(64)
+                wanted = parent.recv(64)
             except ConnectionError:
                 wanted = b""
             if not wanted:
@@ -113,5 +113,5 @@ def _children() -> list[int]:
 
 
 if __name__ == "__main__":
-    # select() takes low numbers only, and a busy owner's descriptors are high.
-    sys.exit(keep(socket.socket(fileno=os.dup(int(sys.argv[1])))))
+    # select() takes low numbers only, and a busy parent's descriptors are high.
+    sys.exit(supervise(socket.socket(fileno=os.dup(int(sys.argv[1])))))

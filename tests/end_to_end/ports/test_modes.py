@@ -148,7 +148,7 @@ def test_a_refused_ingress_fails_the_job_before_it_runs(installation, cluster, t
     assert gate.runs == []
     checked = installation.run("check", clusters=[cluster], settings=settings)
     assert checked.returncode == 1
-    assert "a trial Ingress was refused" in checked.stdout
+    assert "a test Ingress was refused" in checked.stdout
 
 
 def test_a_worker_without_the_rights_says_so(installation, cluster, tmp_path):

@@ -22,7 +22,7 @@ OURS = "broker/account"
 
 @pytest.fixture
 def command(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("workers.admin.accounts.apply._CONTROLLER_SECONDS", 0)
+    monkeypatch.setattr("workers.admin.accounts.apply._MAX_TOKEN_WAIT", 0)
 
     def run(*arguments, ways=None, code=0, **settings):
         (config := tmp_path / "workers.yaml").write_text(json.dumps({"kubernetes": settings}))

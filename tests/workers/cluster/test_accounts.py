@@ -24,9 +24,9 @@ from workers.kube.auth.contexts import KubeContext
 WORKER_IN_A_POD = """
 import os, pathlib, sys
 from broker.store.address import Address
-from workers.settings.reading import read_settings
-from workers.kube.contexts import load_contexts
-from workers.service import serve
+from workers.admin.config_file import read_settings
+from workers.kube.auth.contexts import load_contexts
+from workers.runtime.service import serve
 
 load = lambda: load_contexts(os.environ, service_account_dir=pathlib.Path(sys.argv[1]))
 serve(Address.resolve(None), read_settings(os.environ["BROKER_CONFIG"]), (), load)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.authority import Authority
 from tests.support.kubeconfigs import encoded, entry, new_account, user_info, whoami
 from tests.support.waiting import eventually_async
-from workers.kube.auth.credentials import Credentials
+from workers.kube.auth.credentials import CredentialCache
 from workers.kube.errors import ApiError, CredentialError, KubeError
 
 NOWHERE = {"server": "https://127.0.0.1:1"}
@@ -26,7 +26,7 @@ async def becomes(api, name):
 def credentials_of(configs, user, cluster=NOWHERE, timeout=30, reread=5):
     """Credentials alone, which connect to nothing."""
     configs.write(cluster, user)
-    return Credentials(configs.load().by_name["lab"], plugin_timeout=timeout, reread=reread)
+    return CredentialCache(configs.load().by_name["lab"], plugin_timeout=timeout, reread=reread)
 
 
 async def test_a_rewritten_token_file_is_read_again(configs, cluster):

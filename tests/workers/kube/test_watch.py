@@ -13,8 +13,8 @@ from workers.backoff import Backoff
 from workers.kube.watch import Watch
 
 
-class Record:
-    """A sink that notes its calls as `[`, `+name`, `]` and `-name`."""
+class RecordingHandler:
+    """A handler that notes its calls as `[`, `+name`, `]` and `-name`."""
 
     def __init__(self):
         self.calls = []
@@ -41,13 +41,13 @@ class Record:
 
 @asynccontextmanager
 async def watching(api, path=PODS, **options):
-    record = Record()
+    record = RecordingHandler()
 
     def note():
         record.problems.append(watch.problem)
         record.was_forbidden |= watch.forbidden
 
-    options = {"backoff": Backoff(0.01, 0.05), "settle": 0.1, **options}
+    options = {"backoff": Backoff(0.01, 0.05), "min_duration": 0.1, **options}
     watch = Watch(api, path, record, on_state=note, **options)
     async with api, asyncio.TaskGroup() as group:
         task = group.create_task(watch.run())
@@ -96,7 +96,7 @@ async def test_a_broken_connection_resumes_without_a_list(configs, cluster):
 async def test_silence_is_a_fault_only_on_a_dead_connection(configs, cluster):
     async with Relay(cluster.plane.port) as relay:
         api = configs.admin(cluster, {"server": f"https://{relay.address}"})
-        async with watching(api, silence=2) as (watch, record):
+        async with watching(api, read_timeout=2) as (watch, record):
             await eventually_async(lambda: watch.current)
             opened = watch.last_heard
             await eventually_async(lambda: watch.last_heard > opened + 0.9)
@@ -243,7 +243,7 @@ async def test_a_list_that_fails_or_is_none_never_ends(configs):
 
 
 async def test_streams_that_end_at_once_are_not_taken_for_health(configs):
-    record, _ = await play(configs, listing("1"), [], [], [], settle=5)
+    record, _ = await play(configs, listing("1"), [], [], [], min_duration=5)
     assert record.problems == ["", "the watch ended as soon as it began", "stopped"]
 
 
@@ -255,10 +255,10 @@ async def test_403s_after_success_mean_forbidden_only_if_they_last(configs):
 
 
 async def test_the_sinks_error_ends_the_watch(configs, cluster):
-    class Broken(Record):
+    class BrokenHandler(RecordingHandler):
         def end_list(self):
             raise OSError("ours")
 
     async with configs.admin(cluster) as api:
         with pytest.raises(OSError, match="ours"):
-            await Watch(api, PODS, Broken()).run()
+            await Watch(api, PODS, BrokenHandler()).run()

@@ -60,9 +60,9 @@ def test_processes_share_one_port_and_only_a_stuck_one_fails_liveness(
 async def test_a_process_that_has_ended_is_not_taken_for_stuck():
     ours, theirs = socket.socketpair()
     theirs.close()
-    informant = HealthClient(ours, ["east"])
+    client = HealthClient(ours, ["east"])
     for _ in range(2):
-        assert [(each.role, each.ready) for each in await informant.ask(30)] == [("refused", False)]
+        assert [(each.role, each.ready) for each in await client.ask(30)] == [("refused", False)]
 
 
 def test_a_busy_port_is_refused_before_any_work(installation):

@@ -7,13 +7,13 @@ import random
 import pytest
 
 from workers.sandbox.agent import logs
-from workers.sandbox.agent.logs import Output, Selection
+from workers.sandbox.agent.logs import ContainerLog, LogOptions
 
 
 @pytest.fixture
 def small(monkeypatch, tmp_path):
     monkeypatch.setattr(logs, "FILE_BYTES", 200)
-    return Output(tmp_path / "log")
+    return ContainerLog(tmp_path / "log")
 
 
 async def say(pipe, data):
@@ -29,14 +29,14 @@ async def whole(pieces):
 @pytest.mark.parametrize("seed", range(10))
 async def test_a_follower_gets_every_byte_and_a_latecomer_the_end(small, tmp_path, seed):
     rng, pipe, written = random.Random(seed), small.record(), b""
-    following = asyncio.create_task(whole(small.read(Selection(follow=True))))
+    following = asyncio.create_task(whole(small.read(LogOptions(follow=True))))
     for _ in range(60):
         data = bytes(rng.choices(rng.choice([b"ab", b"abcdefg\n"]), k=rng.randint(1, 80)))
         written += data
         await say(pipe, data)
     os.close(pipe)
     assert await following == written
-    kept = await whole(small.read(Selection()))
+    kept = await whole(small.read(LogOptions()))
     assert 0 < len(kept) < len(written)
     assert written.endswith(kept)
     assert len(list((tmp_path / "log").iterdir())) == 2
@@ -45,7 +45,7 @@ async def test_a_follower_gets_every_byte_and_a_latecomer_the_end(small, tmp_pat
 async def test_a_slow_follower_skips_what_is_gone_and_joins_no_two_lines(small):
     pipe = small.record()
     await say(pipe, b"x" * 300)
-    pieces = small.read(Selection(follow=True))
+    pieces = small.read(LogOptions(follow=True))
     assert await anext(pieces) == b"x" * 300
     for letter in (b"a", b"b", b"c"):
         await say(pipe, letter * 300)

@@ -1,4 +1,4 @@
-"""Bringing a cluster into line with an account's manifests, and getting the account's token."""
+"""Applying an account's manifests to a cluster, and getting the account's token."""
 
 import asyncio
 from base64 import b64decode
@@ -12,49 +12,51 @@ from workers.admin.accounts.manifests import Account, collection_of, path_of
 from workers.kube.api import Api
 from workers.kube.errors import ApiError
 
-_CONTROLLER_SECONDS = 3
+_MAX_TOKEN_WAIT = 3
 _YEAR = 365 * 24 * 3600
 
 
 @dataclass(frozen=True)
-class Token:
+class AccountToken:
+    """A service account's token, and its expiry time if it has one."""
+
     text: str = field(repr=False)
     expires: str | None = None
 
 
-class Granting:
-    """`tell` gets a line for each change, and never a token."""
+class AccountApplier:
+    """Creates or updates one account in one cluster. `report` gets a line for each change."""
 
-    def __init__(self, api: Api, account: Account, tell: Callable[[str], None]) -> None:
+    def __init__(self, api: Api, account: Account, report: Callable[[str], None]) -> None:
         self._api = api
         self._account = account
-        self._tell = tell
+        self._report = report
 
     async def dry_run(self) -> None:
-        """Raises what `grant` would be refused with, and changes nothing."""
+        """Raises what `apply` would be refused with, and changes nothing."""
         account = self._account
-        if account.reach == "existing" and not await self._find(manifests.service_account(account)):
+        if account.scope == "existing" and not await self._find(manifests.service_account(account)):
             raise NotFound(
                 f"there is no service account {account.name} in namespace {account.namespace}. "
                 "Name it with --service-account and --namespace, or leave out --existing."
             )
         for manifest in manifests.wanted(account):
             try:
-                await self._put(manifest, dry_run="All")
+                await self._create_or_update(manifest, dry_run="All")
             except ApiError as error:
-                if error.status != 404:  # Its namespace or role has only been dry_run_answered too.
+                if error.status != 404:  # A dry run did not create its namespace or role.
                     raise
 
-    async def grant(self) -> Token:
+    async def apply(self) -> AccountToken:
         secret, is_new = manifests.token_secret(self._account), False
         for manifest in manifests.wanted(self._account):
-            if change := await self._put(manifest):
-                self._tell(f"{change} {_title(manifest)}")
+            if change := await self._create_or_update(manifest):
+                self._report(f"{change} {_describe(manifest)}")
                 is_new = manifest == secret
-        await self._revoke()
-        return await self._token(secret, _CONTROLLER_SECONDS if is_new else 0)
+        await self._delete_unwanted()
+        return await self._token(secret, _MAX_TOKEN_WAIT if is_new else 0)
 
-    async def _put(self, manifest: Json, dry_run: str | None = None) -> str | None:
+    async def _create_or_update(self, manifest: Json, dry_run: str | None = None) -> str | None:
         try:
             found = await self._find(manifest)
         except ApiError as error:
@@ -65,49 +67,49 @@ class Granting:
         if found is None:
             await self._api.create(collection_of(manifest), manifest, dryRun=dry_run)
             return "created"
-        drift = {
+        changed = {
             key: manifest[key]
             for key in ("rules", "subjects", "roleRef")
             if found.get(key) != manifest.get(key)
         }
-        if drift:
-            await self._api.patch(path_of(manifest), drift, dryRun=dry_run)
-        return "updated" if drift else None
+        if changed:
+            await self._api.patch(path_of(manifest), changed, dryRun=dry_run)
+        return "updated" if changed else None
 
-    async def _revoke(self) -> None:
+    async def _delete_unwanted(self) -> None:
         forbidden = False
         for manifest in manifests.unwanted(self._account):
             try:
                 await self._api.delete(path_of(manifest))
-                self._tell(f"deleted {_title(manifest)}")
+                self._report(f"deleted {_describe(manifest)}")
             except ApiError as error:
                 if error.status not in (403, 404):
                     raise
                 forbidden |= error.status == 403
         if forbidden:
-            self._tell("you may not delete wider roles, so any from an earlier run remain")
+            self._report("you may not delete wider roles, so any from an earlier run remain")
 
-    async def _token(self, secret: Json, patience: float) -> Token:
+    async def _token(self, secret: Json, timeout: float) -> AccountToken:
         """The one that the cluster's token controller puts in the Secret, which never expires."""
         clock = asyncio.get_running_loop().time
-        deadline = clock() + patience
+        deadline = clock() + timeout
         while True:
             found = await self._api.get(path_of(secret))
             if token := (found.get("data") or {}).get("token"):
-                return Token(b64decode(token).decode())
+                return AccountToken(b64decode(token).decode())
             if clock() >= deadline:
                 return await self._expiring_token(found)
             await asyncio.sleep(0.1)
 
-    async def _expiring_token(self, secret: Json) -> Token:
+    async def _expiring_token(self, secret: Json) -> AccountToken:
         """Bound to the Secret, so that deleting that revokes this kind too."""
-        bond = {"kind": "Secret", "apiVersion": "v1"}
-        bond |= {key: secret["metadata"][key] for key in ("name", "uid")}
+        bound_to = {"kind": "Secret", "apiVersion": "v1"}
+        bound_to |= {key: secret["metadata"][key] for key in ("name", "uid")}
         answer = await self._api.create(
             f"{path_of(manifests.service_account(self._account))}/token",
-            {"spec": {"expirationSeconds": _YEAR, "boundObjectRef": bond}},
+            {"spec": {"expirationSeconds": _YEAR, "boundObjectRef": bound_to}},
         )
-        return Token(answer["status"]["token"], answer["status"]["expirationTimestamp"])
+        return AccountToken(answer["status"]["token"], answer["status"]["expirationTimestamp"])
 
     async def _find(self, manifest: Json) -> Json | None:
         try:
@@ -118,5 +120,5 @@ class Granting:
             return None
 
 
-def _title(manifest: Json) -> str:
+def _describe(manifest: Json) -> str:
     return f"{manifest['kind']} {manifest['metadata']['name']}"

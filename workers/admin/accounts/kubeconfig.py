@@ -10,15 +10,15 @@ from workers.kube.auth.contexts import KubeContext
 from workers.kube.auth.credentials import authority_of
 
 
-class Entry(NamedTuple):
-    """`context` is the administrator's, of which only the name and the cluster are kept."""
+class KubeconfigEntry(NamedTuple):
+    """One context to write. Of `context`, the administrator's, only name and cluster are kept."""
 
     context: KubeContext
     namespace: str
     token: str
 
 
-def kubeconfig_of(entries: Sequence[Entry]) -> str:
+def kubeconfig_of(entries: Sequence[KubeconfigEntry]) -> str:
     """The first is the current context."""
     document: dict[str, Any] = {
         "apiVersion": "v1",

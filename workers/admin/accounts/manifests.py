@@ -8,35 +8,37 @@ from broker.types import Json
 from workers.cluster.permissions import Permission
 from workers.manifests.naming import token_name
 
-Reach = Literal["cluster", "namespace", "super-user", "existing"]
-"""An `existing` account keeps the rights that it has."""
+Scope = Literal["cluster", "namespace", "super-user", "existing"]
+"""Where an account has rights. An `existing` account keeps the rights that it has."""
 
 _RBAC = "rbac.authorization.k8s.io"
 
 
 @dataclass(frozen=True)
 class Account:
+    """A worker's service account, and the rights that it is to have."""
+
     name: str
     namespace: str
-    reach: Reach
+    scope: Scope
     permissions: Sequence[Permission]
 
 
 def wanted(account: Account) -> list[Json]:
     """In the order in which they can be created."""
-    if account.reach == "existing":
+    if account.scope == "existing":
         return [token_secret(account)]
     # No label: it may come to hold more than ours, and must outlive a deletion by label.
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": account.namespace}}
-    grants = [each for reaches, each in _grants(account) if account.reach in reaches]
-    return [namespace, service_account(account), *grants, token_secret(account)]
+    roles = [each for scopes, each in _rbac(account) if account.scope in scopes]
+    return [namespace, service_account(account), *roles, token_secret(account)]
 
 
 def unwanted(account: Account) -> list[Json]:
-    """What an earlier run with another reach would have left."""
-    if account.reach == "existing":
+    """What an earlier run with another scope would have left."""
+    if account.scope == "existing":
         return []
-    return [each for reaches, each in reversed(_grants(account)) if account.reach not in reaches]
+    return [each for scopes, each in reversed(_rbac(account)) if account.scope not in scopes]
 
 
 def service_account(account: Account) -> Json:
@@ -60,7 +62,7 @@ def path_of(manifest: Json) -> str:
     return f"{collection_of(manifest)}/{manifest['metadata']['name']}"
 
 
-def _grants(account: Account) -> list[tuple[tuple[Reach, ...], Json]]:
+def _rbac(account: Account) -> list[tuple[tuple[Scope, ...], Json]]:
     # No account or namespace has a colon in its name, so no two accounts share a role.
     name = f"kube-broker:{account.namespace}:{account.name}"
 

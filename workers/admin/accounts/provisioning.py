@@ -1,4 +1,4 @@
-"""Accounts in several clusters, and one kubeconfig for them all."""
+"""What `broker kubeconfig` does: an account in each context, and one kubeconfig for them all."""
 
 import asyncio
 import re
@@ -8,9 +8,9 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from broker.errors import BrokerError, InvalidInput
-from workers.admin.accounts.apply import Granting, Token
-from workers.admin.accounts.kubeconfig import Entry, kubeconfig_of
-from workers.admin.accounts.manifests import Account, Reach
+from workers.admin.accounts.apply import AccountApplier, AccountToken
+from workers.admin.accounts.kubeconfig import KubeconfigEntry, kubeconfig_of
+from workers.admin.accounts.manifests import Account, Scope
 from workers.admin.check_context import remedy_for
 from workers.cluster.permissions import permissions_for
 from workers.cluster.selection import Selection, config_of, select_contexts
@@ -26,15 +26,15 @@ _TIMEOUT_SECONDS = 10
 
 
 def chosen_contexts(settings: Settings, found: Contexts, named: Sequence[str]) -> Selection:
-    """As a worker chooses, but a workers' file that lists none lets any be named."""
+    """The contexts that a worker would serve. If the worker config lists none, any may be named."""
     if named and settings.kubernetes.allowed_contexts is None:
-        opened = settings.kubernetes.model_copy(update={"allowed_contexts": "all"})
-        settings = settings.model_copy(update={"kubernetes": opened})
+        allow_all = settings.kubernetes.model_copy(update={"allowed_contexts": "all"})
+        settings = settings.model_copy(update={"kubernetes": allow_all})
     return select_contexts(settings, found, named)
 
 
 def account_in(
-    context: KubeContext, settings: Settings, name: str, namespace: str | None, reach: Reach
+    context: KubeContext, settings: Settings, name: str, namespace: str | None, scope: Scope
 ) -> Account:
     config = config_of(settings, context, prefix="any")
     for option, value in (("--service-account", name), ("--namespace", namespace)):
@@ -42,49 +42,53 @@ def account_in(
             raise InvalidInput(f"{option}: {value!r} is not up to 63 small letters, digits and -.")
     if namespace and config.settings.namespace not in (None, namespace):
         raise InvalidInput(
-            f"--namespace is {namespace}, but the workers' file puts the jobs of {context.name} "
+            f"--namespace is {namespace}, but the worker config puts the jobs of {context.name} "
             f"in {config.namespace}, where the account would have no rights. Change one of them."
         )
-    of_pods = ("default", OWN_ACCOUNT, config.settings.service_account(context.name))
-    if name in of_pods and reach != "existing":
+    used_by_pods = ("default", OWN_ACCOUNT, config.settings.service_account(context.name))
+    if name in used_by_pods and scope != "existing":
         raise InvalidInput(
             f"--service-account: pods run as {name}, and would get the worker's rights. "
             "Choose another name."
         )
-    return Account(name, namespace or config.namespace, reach, permissions_for(config))
+    return Account(name, namespace or config.namespace, scope, permissions_for(config))
 
 
-async def issue(
+async def provision(
     accounts: Sequence[tuple[KubeContext, Account]], settings: Settings, say: Callable[[str], None]
 ) -> str:
     """No cluster is changed until all of them have accepted a dry run."""
 
-    def telling(context: KubeContext) -> Callable[[str], None]:
+    def reporter_for(context: KubeContext) -> Callable[[str], None]:
         return lambda line: say(f"{context.name}: {line}")
 
     async with AsyncExitStack() as cleanup:
-        work = {}
+        appliers = {}
         for context, account in accounts:
             strict = settings.kubernetes.of(context.name).strict_tls
             api = Api(context, timeout=_TIMEOUT_SECONDS, strict_tls=strict)
             await cleanup.enter_async_context(api)
-            work[context] = Granting(api, account, telling(context))
-        await _in_each(work, Granting.dry_run, "Nothing was changed.")
-        tokens = await _in_each(work, Granting.grant, "Run the command again to finish.")
+            appliers[context] = AccountApplier(api, account, reporter_for(context))
+        await _in_each_context(appliers, AccountApplier.dry_run, "Nothing was changed.")
+        tokens = await _in_each_context(
+            appliers, AccountApplier.apply, "Run the command again to finish."
+        )
     entries = []
     for (context, account), token in zip(accounts, tokens, strict=True):
         for note in _notes(context, account, token):
-            telling(context)(note)
-        entries.append(Entry(context, account.namespace, token.text))
+            reporter_for(context)(note)
+        entries.append(KubeconfigEntry(context, account.namespace, token.text))
     return kubeconfig_of(entries)
 
 
-async def _in_each(
-    work: dict[KubeContext, Granting], step: Callable[[Granting], Awaitable[_T]], otherwise: str
+async def _in_each_context(
+    appliers: dict[KubeContext, AccountApplier],
+    step: Callable[[AccountApplier], Awaitable[_T]],
+    advice: str,
 ) -> list[_T]:
-    answers = await asyncio.gather(*map(step, work.values()), return_exceptions=True)
+    answers = await asyncio.gather(*map(step, appliers.values()), return_exceptions=True)
     results, failures = [], []
-    for context, answer in zip(work, answers, strict=True):
+    for context, answer in zip(appliers, answers, strict=True):
         if isinstance(answer, KubeError):
             failures += [f"{context.name}: {answer}", f"  remedy: {_remedy(answer, context)}"]
         elif isinstance(answer, BrokerError):
@@ -94,7 +98,7 @@ async def _in_each(
         else:
             results.append(answer)
     if failures:
-        raise BrokerError("\n".join([*failures, otherwise]))
+        raise BrokerError("\n".join([*failures, advice]))
     return results
 
 
@@ -107,13 +111,13 @@ def _remedy(error: KubeError, context: KubeContext) -> str:
     return remedy_for(error, context)
 
 
-def _notes(context: KubeContext, account: Account, token: Token) -> Iterator[str]:
+def _notes(context: KubeContext, account: Account, token: AccountToken) -> Iterator[str]:
     yield f"the account is {account.name} in namespace {account.namespace}"
-    if account.reach == "super-user":
+    if account.scope == "super-user":
         yield "warning: it may do anything in this cluster"
     if token.expires:
         yield (
-            "warning: the cluster gave no lasting token, so this one expires at "
+            "warning: the cluster gave no permanent token, so this one expires at "
             f"{token.expires}. Run the command again before then"
         )
     if is_loopback(urlsplit(context.server).hostname or ""):

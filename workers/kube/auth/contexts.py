@@ -11,7 +11,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from broker.errors import InvalidInput
-from workers.kube.auth.kubeconfig import Cluster, Context, User, read_kubeconfig
+from workers.kube.auth.kubeconfig import (
+    KubeconfigCluster,
+    KubeconfigContext,
+    KubeconfigUser,
+    read_kubeconfig,
+)
 from workers.kube.auth.proxies import is_loopback
 
 SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -19,6 +24,8 @@ SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 @dataclass(frozen=True)
 class KubeContext:
+    """One context, with its cluster and its user looked up."""
+
     name: str
     server: str
     namespace: str
@@ -27,8 +34,8 @@ class KubeContext:
     problem: str = ""
     """Why it cannot be used, where loading already shows that."""
     user_name: str = ""
-    cluster: Cluster = field(default_factory=Cluster, repr=False, compare=False)
-    user: User = field(default_factory=User, repr=False, compare=False)
+    cluster: KubeconfigCluster = field(default_factory=KubeconfigCluster, repr=False, compare=False)
+    user: KubeconfigUser = field(default_factory=KubeconfigUser, repr=False, compare=False)
     environ: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     def reread(self) -> "KubeContext":
@@ -50,6 +57,8 @@ class KubeContext:
 
 @dataclass(frozen=True)
 class Contexts:
+    """All the contexts that were found, and the files that were searched."""
+
     by_name: dict[str, KubeContext]
     current: str | None
     """Always a key of `by_name`, or None."""
@@ -103,13 +112,13 @@ def _from_kubeconfigs(
 
 def _join(
     name: str,
-    context: Context,
-    clusters: Mapping[str, Cluster],
-    users: Mapping[str, User],
+    context: KubeconfigContext,
+    clusters: Mapping[str, KubeconfigCluster],
+    users: Mapping[str, KubeconfigUser],
     environ: Mapping[str, str],
 ) -> KubeContext:
-    cluster = clusters.get(context.cluster, Cluster())
-    user = users.get(context.user, User())
+    cluster = clusters.get(context.cluster, KubeconfigCluster())
+    user = users.get(context.user, KubeconfigUser())
     server = _server_url(cluster.server)
     problem = ""
     if context.cluster not in clusters:
@@ -119,11 +128,11 @@ def _join(
     elif not server:
         problem = f"set `server` of cluster {context.cluster!r} to a URL like https://host:6443."
     authentication = _describe(user)
-    stays_here = is_loopback(urlsplit(server).hostname or "") and not cluster.proxy_url
-    if server.startswith("http://") and not stays_here:
+    is_local = is_loopback(urlsplit(server).hostname or "") and not cluster.proxy_url
+    if server.startswith("http://") and not is_local:
         # As in kubectl, credentials never cross a network in the clear.
         impersonation = {"as_user", "as_uid", "as_groups", "as_user_extra"}
-        user = User.model_validate(user.model_dump(include=impersonation, by_alias=True))
+        user = KubeconfigUser.model_validate(user.model_dump(include=impersonation, by_alias=True))
         authentication = "none (plain HTTP)"
     return KubeContext(
         name=name,
@@ -150,7 +159,7 @@ def _server_url(server: str) -> str:
     return f"{url.scheme}://{url.netloc}{url.path.rstrip('/')}"
 
 
-def _describe(user: User) -> str:
+def _describe(user: KubeconfigUser) -> str:
     ways = ["client certificate"] if user.has_certificate else []
     if user.token_file:
         ways.append("token file")
@@ -183,7 +192,9 @@ def _in_cluster(directory: Path, environ: Mapping[str, str]) -> KubeContext:
         authentication="service account token",
         in_cluster=True,
         problem="" if server else "set KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT.",
-        cluster=Cluster.model_validate({"certificate-authority": str(directory / "ca.crt")}),
-        user=User.model_validate({"tokenFile": str(directory / "token")}),
+        cluster=KubeconfigCluster.model_validate(
+            {"certificate-authority": str(directory / "ca.crt")}
+        ),
+        user=KubeconfigUser.model_validate({"tokenFile": str(directory / "token")}),
         environ=environ,
     )

@@ -9,41 +9,43 @@ from pathlib import Path
 from urllib.parse import quote
 
 from workers.kube.auth.contexts import KubeContext
-from workers.kube.auth.kubeconfig import AuthProvider, Cluster, User
-from workers.kube.auth.plugins import Grant, run_plugin
+from workers.kube.auth.kubeconfig import AuthProvider, KubeconfigCluster, KubeconfigUser
+from workers.kube.auth.plugins import ExecCredential, run_plugin
 from workers.kube.auth.tls import TlsMaterial
 from workers.kube.errors import CredentialError
 
-_SUCCESSORS = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin", "oidc": "kubectl oidc-login"}
+_PLUGINS = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin", "oidc": "kubectl oidc-login"}
 _HOST_NAME = re.compile(r"[\w:*-]{1,63}(\.[\w-]{1,63})*\.?", re.ASCII)
 # PEM, PEM in base64, a JSON web token, or just nothing like a path.
 _NO_PATH = re.compile(r"-----BEGIN|LS0tLS1CRUdJT|eyJ[\w-]{8,}\.|[\0\n]|.{512}")
 
 
 @dataclass(frozen=True, repr=False)
-class Identity:
-    """All that a request shows to prove who sends it."""
+class Credentials:
+    """The headers and certificates that authenticate a request."""
 
     headers: tuple[tuple[str, str], ...]
     tls: TlsMaterial
 
 
-class Credentials:
+class CredentialCache:
+    """One context's credentials, renewed when they are due or the server has refused them."""
+
     def __init__(self, context: KubeContext, *, plugin_timeout: float, reread: float) -> None:
         self._context = context
         self._plugin_timeout = plugin_timeout
         self._reread = reread
-        self._stored: Identity | None = None
-        self._grant: Grant | None = None
-        self._identity: Identity | None = None
+        self._stored: Credentials | None = None
+        self._issued: ExecCredential | None = None
+        self._current: Credentials | None = None
         self._renew_at = 0.0
-        self._suspect = True
-        self._renewal: asyncio.Task[Identity] | None = None
+        self._reread_kubeconfig = True
+        self._renewal: asyncio.Task[Credentials] | None = None
 
-    async def current(self) -> Identity:
+    async def current(self) -> Credentials:
         # Wall time, since expiries are given in it and it goes on while a machine sleeps.
-        if self._identity is not None and time.time() < self._renew_at:
-            return self._identity
+        if self._current is not None and time.time() < self._renew_at:
+            return self._current
         # Callers share one renewal, and its failure; none can cancel it for the others.
         if self._renewal is None or self._renewal.done():
             self._renewal = asyncio.create_task(self._renew())
@@ -54,42 +56,42 @@ class Credentials:
             raise CredentialError("the connection was closed while its credentials were renewed.")
         return renewal.result()
 
-    def refused(self, identity: Identity) -> None:
+    def refused(self, credentials: Credentials) -> None:
         """The server answered 401. Requests that were under way together renew only once."""
-        if identity is self._identity:
-            self._identity = self._stored = self._grant = None
-            self._suspect = True
+        if credentials is self._current:
+            self._current = self._stored = self._issued = None
+            self._reread_kubeconfig = True
 
     async def close(self) -> None:
         if self._renewal is not None and self._renewal.cancel():
             await asyncio.wait([self._renewal])
 
-    async def _renew(self) -> Identity:
-        if self._suspect:
+    async def _renew(self) -> Credentials:
+        if self._reread_kubeconfig:
             # First use, refused or failed: someone may have logged in again, or corrected it.
             self._context = self._context.reread()
-        self._suspect = True
-        identity = self._read_stored()
+        self._reread_kubeconfig = True
+        credentials = self._read_stored()
         renew_at = time.time() + self._reread
         if plugin := self._context.user.plugin:
-            grant = self._grant
-            if grant is None or time.time() >= grant.renew_at:
-                authority = identity.tls.authority
-                grant = await run_plugin(plugin, self._context, authority, self._plugin_timeout)
-            identity = _with_grant(identity, grant)
-            if grant is not self._grant:
-                identity.tls.check()
-            renew_at = min(time.time() + self._reread, grant.renew_at)
-            self._grant = grant
-        if identity == self._identity:
+            issued = self._issued
+            if issued is None or time.time() >= issued.renew_at:
+                authority = credentials.tls.authority
+                issued = await run_plugin(plugin, self._context, authority, self._plugin_timeout)
+            credentials = _with_exec_credential(credentials, issued)
+            if issued is not self._issued:
+                credentials.tls.check()
+            renew_at = min(time.time() + self._reread, issued.renew_at)
+            self._issued = issued
+        if credentials == self._current:
             # The same object, by which `refused` knows the requests that are still under way.
-            identity = self._identity
-        self._identity, self._renew_at, self._suspect = identity, renew_at, False
-        return identity
+            credentials = self._current
+        self._current, self._renew_at, self._reread_kubeconfig = credentials, renew_at, False
+        return credentials
 
-    def _read_stored(self) -> Identity:
+    def _read_stored(self) -> Credentials:
         try:
-            stored = _stored_identity(self._context)
+            stored = _stored_credentials(self._context)
             if stored != self._stored:
                 stored.tls.check()
         except CredentialError:
@@ -101,13 +103,13 @@ class Credentials:
         return stored
 
 
-def authority_of(cluster: Cluster) -> bytes:
+def authority_of(cluster: KubeconfigCluster) -> bytes:
     """As PEM; empty where the system's authorities are trusted."""
     data, path = cluster.certificate_authority_data, cluster.certificate_authority
     return _pem("certificate-authority", data, path)
 
 
-def _stored_identity(context: KubeContext) -> Identity:
+def _stored_credentials(context: KubeContext) -> Credentials:
     """What the kubeconfig and the files that it names hold at this moment."""
     if context.problem:
         raise CredentialError(context.problem)
@@ -123,15 +125,16 @@ def _stored_identity(context: KubeContext) -> Identity:
         )
     if not _HOST_NAME.fullmatch(cluster.tls_server_name or "unset"):
         raise CredentialError("tls-server-name is not a host's name. Correct it, or remove it.")
-    return Identity((*_authorization(user), *_impersonation(user)), tls)
+    return Credentials((*_authorization(user), *_impersonation(user)), tls)
 
 
-def _with_grant(identity: Identity, grant: Grant) -> Identity:
-    headers = (*identity.headers, _bearer(grant.token)) if grant.token else identity.headers
-    return Identity(headers, replace(identity.tls, certificate=grant.certificate, key=grant.key))
+def _with_exec_credential(credentials: Credentials, issued: ExecCredential) -> Credentials:
+    headers = (*credentials.headers, _bearer(issued.token)) if issued.token else credentials.headers
+    tls = replace(credentials.tls, certificate=issued.certificate, key=issued.key)
+    return Credentials(headers, tls)
 
 
-def _authorization(user: User) -> list[tuple[str, str]]:
+def _authorization(user: KubeconfigUser) -> list[tuple[str, str]]:
     if user.username and (user.token or user.token_file):
         raise CredentialError("the user has both a token and a username. Remove one.")
     if user.token_file:
@@ -153,10 +156,10 @@ def _authorization(user: User) -> list[tuple[str, str]]:
 def _provider_token(provider: AuthProvider) -> str:
     if provider.name == "oidc" and provider.config.get("id-token"):
         return str(provider.config["id-token"])
-    fault = "has no id-token" if provider.name == "oidc" else "is not supported"
-    successor = _SUCCESSORS.get(provider.name, "its vendor's")
+    problem = "has no id-token" if provider.name == "oidc" else "is not supported"
+    replacement = _PLUGINS.get(provider.name, "its vendor's")
     raise CredentialError(
-        f"auth-provider {provider.name} {fault}. Change to an exec plugin ({successor})."
+        f"auth-provider {provider.name} {problem}. Change to an exec plugin ({replacement})."
     )
 
 
@@ -167,7 +170,7 @@ def _bearer(token: str) -> tuple[str, str]:
     return "Authorization", f"Bearer {token}"
 
 
-def _impersonation(user: User) -> list[tuple[str, str]]:
+def _impersonation(user: KubeconfigUser) -> list[tuple[str, str]]:
     headers = [("Impersonate-Uid", user.as_uid)] if user.as_uid else []
     headers += [("Impersonate-Group", group) for group in user.as_groups]
     for key, values in user.as_user_extra.items():

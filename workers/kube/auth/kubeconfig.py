@@ -18,28 +18,28 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 from broker.errors import InvalidInput
 from workers.kube.auth.documents import Unreadable, decode, line_of, parse
 
-_FAULT = "fault"
+_OWN_ERROR = "kubeconfig"
 _EXPECTED = {"string": "text, in quotes if need be", "tuple": "a list", "bool": "true or false"}
 
 
-def _fault(at: int | str, why: str) -> PydanticCustomError:
-    return PydanticCustomError(_FAULT, "{why}", {"at": at, "why": why})
+def _error_at(at: int | str, why: str) -> PydanticCustomError:
+    return PydanticCustomError(_OWN_ERROR, "{why}", {"at": at, "why": why})
 
 
 def _letters(key: object) -> str:
     return "".join(filter(str.isalpha, str(key))).lower()
 
 
-def _beside_the_file(path: str, info: ValidationInfo) -> str:
+def _relative_to_file(path: str, info: ValidationInfo) -> str:
     return str(info.context / path) if path and info.context else path
 
 
 def _command_path(command: str, info: ValidationInfo) -> str:
     # A bare name is looked up in PATH instead.
-    return _beside_the_file(command, info) if "/" in command else command
+    return _relative_to_file(command, info) if "/" in command else command
 
 
-FilePath = Annotated[str, AfterValidator(_beside_the_file)]
+FilePath = Annotated[str, AfterValidator(_relative_to_file)]
 
 
 class _Section(BaseModel):
@@ -60,7 +60,7 @@ class _Section(BaseModel):
         for key in value.keys() - spellings:
             for right in spellings - value.keys():
                 if _letters(key) == _letters(right):
-                    raise _fault(key, f"this key is spelt `{right}`")
+                    raise _error_at(key, f"this key is spelt `{right}`")
         return {key: item for key, item in value.items() if item is not None}
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
@@ -76,7 +76,9 @@ class Extension(_Named):
     extension: Any = None
 
 
-class Cluster(_Section):
+class KubeconfigCluster(_Section):
+    """A kubeconfig's `cluster`: where an API server is, and how to verify it."""
+
     server: str = ""
     certificate_authority: FilePath = ""
     certificate_authority_data: str = ""
@@ -87,14 +89,16 @@ class Cluster(_Section):
     extensions: tuple[Extension, ...] = ()
 
 
-class Variable(_Named):
+class EnvVar(_Named):
     value: str = ""
 
 
-class Exec(_Section):
+class ExecPlugin(_Section):
+    """A user's `exec`: a command that prints credentials."""
+
     command: Annotated[str, AfterValidator(_command_path)] = ""
     args: tuple[str, ...] = ()
-    env: tuple[Variable, ...] = ()
+    env: tuple[EnvVar, ...] = ()
     api_version: str = Field("", alias="apiVersion")
     install_hint: str = Field("", alias="installHint")
     interactive_mode: str = Field("", alias="interactiveMode")
@@ -102,10 +106,14 @@ class Exec(_Section):
 
 
 class AuthProvider(_Named):
+    """A user's `auth-provider`, which exec plugins have replaced."""
+
     config: dict[str, Any] = Field(default_factory=dict)
 
 
-class User(_Section):
+class KubeconfigUser(_Section):
+    """A kubeconfig's `user`: credentials, and whom to impersonate."""
+
     client_certificate: FilePath = ""
     client_certificate_data: str = ""
     client_key: FilePath = ""
@@ -119,38 +127,42 @@ class User(_Section):
     as_groups: tuple[str, ...] = ()
     as_user_extra: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     auth_provider: AuthProvider | None = None
-    exec: Exec | None = None
+    exec: ExecPlugin | None = None
 
     @property
     def has_certificate(self) -> bool:
         return bool(self.client_certificate or self.client_certificate_data)
 
     @property
-    def plugin(self) -> Exec | None:
-        """The plugin to run. As in kubectl, credentials given outright come first."""
-        outright = self.token or self.token_file or self.username or self.has_certificate
-        return None if outright or self.auth_provider else self.exec
+    def plugin(self) -> ExecPlugin | None:
+        """The plugin to run. As in kubectl, static credentials come first."""
+        static = self.token or self.token_file or self.username or self.has_certificate
+        return None if static or self.auth_provider else self.exec
 
 
-class Context(_Section):
+class KubeconfigContext(_Section):
+    """A kubeconfig's `context`: a cluster and a user by name, and a namespace."""
+
     cluster: str = ""
     user: str = ""
     namespace: str = ""
 
 
 class NamedCluster(_Named):
-    cluster: Cluster = Cluster()
+    cluster: KubeconfigCluster = KubeconfigCluster()
 
 
 class NamedUser(_Named):
-    user: User = User()
+    user: KubeconfigUser = KubeconfigUser()
 
 
 class NamedContext(_Named):
-    context: Context = Context()
+    context: KubeconfigContext = KubeconfigContext()
 
 
 class Kubeconfig(_Section):
+    """One kubeconfig file."""
+
     current_context: str = ""
     clusters: tuple[NamedCluster, ...] = ()
     users: tuple[NamedUser, ...] = ()
@@ -162,7 +174,7 @@ class Kubeconfig(_Section):
         first: dict[str, int] = {}
         for index, entry in enumerate(entries):
             if first.setdefault(entry.name, index) != index:
-                raise _fault(index, f"two entries are named {entry.name!r}")
+                raise _error_at(index, f"two entries are named {entry.name!r}")
         return entries
 
 
@@ -187,7 +199,7 @@ def read_kubeconfig(path: Path) -> Kubeconfig:
 
 def _explain(error: ErrorDetails) -> tuple[tuple[int | str, ...], str]:
     place = error["loc"]
-    if error["type"] == _FAULT:
+    if error["type"] == _OWN_ERROR:
         return (*place, error["ctx"]["at"]), error["msg"]
     subject = "the file"
     if place:

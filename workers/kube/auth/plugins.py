@@ -15,17 +15,17 @@ from pathlib import Path
 from typing import Any
 
 from workers.kube.auth.contexts import KubeContext
-from workers.kube.auth.kubeconfig import Exec
+from workers.kube.auth.kubeconfig import ExecPlugin
 from workers.kube.errors import CredentialError
-from workers.kube.redaction import plain_words
+from workers.kube.redaction import redact_output
 
 _VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 @dataclass(frozen=True, repr=False)
-class Grant:
-    """What a plugin handed out."""
+class ExecCredential:
+    """The token or certificate that a plugin printed."""
 
     token: str
     certificate: bytes
@@ -34,7 +34,9 @@ class Grant:
     """Unix time, a little before it expires."""
 
 
-async def run_plugin(plugin: Exec, context: KubeContext, authority: bytes, timeout: float) -> Grant:
+async def run_plugin(
+    plugin: ExecPlugin, context: KubeContext, authority: bytes, timeout: float
+) -> ExecCredential:
     title = f"exec plugin {Path(plugin.command).name}"
     remedy = "Run its command by hand as the worker's user; it may need you to log in."
     if plugin.api_version not in _VERSIONS:
@@ -53,18 +55,18 @@ async def run_plugin(plugin: Exec, context: KubeContext, authority: bytes, timeo
     request = json.dumps(_request(plugin, context, authority), default=str)
     environ = {**context.environ, **variables, "KUBERNETES_EXEC_INFO": request}
     try:
-        code, output, complaint = await _run([command, *plugin.args], environ, timeout)
+        code, output, stderr = await _run([command, *plugin.args], environ, timeout)
     except TimeoutError:
         raise CredentialError(f"{title} did not finish in {timeout:g} s. {remedy}") from None
     except (OSError, ValueError) as error:
         why = error.strerror if isinstance(error, OSError) else "invalid `args` or `env`"
         raise CredentialError(f"{title} could not start: {why}. {remedy}") from None
     if code != 0:
-        words = plain_words(complaint, secrets=variables.values())
+        words = redact_output(stderr, secrets=variables.values())
         said = f' and said "{words}"' if words else ""
         raise CredentialError(f"{title} exited with code {code}{said}. {remedy}")
     try:
-        return _grant(output)
+        return _exec_credential(output)
     except (ValueError, TypeError, KeyError, AttributeError):
         raise CredentialError(
             f"{title} printed no ExecCredential with a token, or a certificate and key. {remedy}"
@@ -88,7 +90,7 @@ async def _run(
     try:
         async with asyncio.timeout(timeout):
             process = await asyncio.shield(starting)
-            output, complaint = await process.communicate()
+            output, stderr = await process.communicate()
     except BaseException:
         process = await starting
         with suppress(ProcessLookupError, PermissionError):
@@ -97,15 +99,15 @@ async def _run(
         with suppress(TimeoutError):
             await asyncio.wait_for(process.communicate(), 1)
         raise
-    return await process.wait(), output, complaint
+    return await process.wait(), output, stderr
 
 
-def _request(plugin: Exec, context: KubeContext, authority: bytes) -> dict[str, Any]:
+def _request(plugin: ExecPlugin, context: KubeContext, authority: bytes) -> dict[str, Any]:
     spec: dict[str, Any] = {"interactive": False}
     if plugin.provide_cluster_info:
         cluster = context.cluster
         extensions = {entry.name: entry.extension for entry in cluster.extensions}
-        facts = {
+        fields = {
             "server": context.server,
             "tls-server-name": cluster.tls_server_name,
             "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
@@ -114,11 +116,11 @@ def _request(plugin: Exec, context: KubeContext, authority: bytes) -> dict[str, 
             "disable-compression": cluster.disable_compression,
             "config": extensions.get(_CLUSTER_EXTENSION),
         }
-        spec["cluster"] = {name: value for name, value in facts.items() if value}
+        spec["cluster"] = {name: value for name, value in fields.items() if value}
     return {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
 
 
-def _grant(output: bytes) -> Grant:
+def _exec_credential(output: bytes) -> ExecCredential:
     status = json.loads(output)["status"]
     token, certificate, key = (
         (status.get(name) or "").strip()
@@ -131,4 +133,4 @@ def _grant(output: bytes) -> Grant:
         expires = datetime.fromisoformat(expiry).timestamp()
         # Early, so that it does not run out on its way to the server.
         renew_at = expires - min(10.0, max(0.0, expires - time.time()) / 5)
-    return Grant(token, certificate.encode(), key.encode(), renew_at)
+    return ExecCredential(token, certificate.encode(), key.encode(), renew_at)

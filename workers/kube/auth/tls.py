@@ -13,7 +13,7 @@ from workers.kube.errors import CredentialError
 
 @dataclass(frozen=True, repr=False)
 class TlsMaterial:
-    """PEM texts; empty where there is none."""
+    """A connection's certificates and key, as PEM. Each is empty where there is none."""
 
     authority: bytes = b""
     certificate: bytes = b""
@@ -43,12 +43,12 @@ class TlsMaterial:
     def as_files(self) -> Iterator[tuple[str | None, str | None]]:
         """Paths of the authority, and of the certificate with its key: `ssl` takes only files."""
         client = self.certificate + b"\n" + self.key if self.certificate or self.key else b""
-        with _fleeting_file(self.authority) as authority, _fleeting_file(client) as pair:
+        with _temporary_file(self.authority) as authority, _temporary_file(client) as pair:
             yield authority, pair
 
 
 @contextmanager
-def _fleeting_file(content: bytes) -> Iterator[str | None]:
+def _temporary_file(content: bytes) -> Iterator[str | None]:
     if not content:
         yield None
     elif sys.platform == "linux" and hasattr(os, "memfd_create"):

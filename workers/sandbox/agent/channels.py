@@ -16,8 +16,8 @@ from workers.sandbox.processes import StartError
 _PROTOCOLS = ("v5.channel.k8s.io", "v4.channel.k8s.io")
 _STDIN, _STDOUT, _STDERR, _STATUS, _CLOSE = 0, 1, 2, 3, 255
 _CHUNK = 64 * 1024
-# A command whose last act lets its container end gets this long to end by itself.
-_LAST_ACT_SECONDS = 1.0
+# A command may itself cause its container to end, so it gets this long to exit on its own.
+_EXIT_WAIT_SECONDS = 1.0
 
 
 async def refuse_command(request: web.Request, why: str) -> web.StreamResponse:
@@ -59,12 +59,12 @@ async def _relay(
     request: web.Request, socket: web.WebSocketResponse, container: LocalProcess
 ) -> int:
     with ExitStack() as cleanup:
-        with ExitStack() as handed_over:
-            their_input, stdin = _pipe(handed_over, cleanup)
-            stdout, their_output = _pipe(cleanup, handed_over)
-            stderr, their_errors = _pipe(cleanup, handed_over)
+        with ExitStack() as child_ends:
+            their_input, stdin = _pipe(child_ends, cleanup)
+            stdout, their_output = _pipe(cleanup, child_ends)
+            stderr, their_errors = _pipe(cleanup, child_ends)
             streams = (their_input.fileno(), their_output.fileno(), their_errors.fileno())
-            command = container.run_beside(request.query.getall("command", []), streams)
+            command = container.start_exec(request.query.getall("command", []), streams)
         exit_code = asyncio.create_task(command.wait_async())
         cleanup.callback(command.send_signal, signal.SIGKILL)
         os.set_blocking(stdin.fileno(), False)
@@ -79,7 +79,7 @@ async def _relay(
             # It also ends with its container, or when the caller hangs up.
             ends = [exit_code, feeding, container.exit_code]
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-            await asyncio.wait([exit_code], timeout=_LAST_ACT_SECONDS)
+            await asyncio.wait([exit_code], timeout=_EXIT_WAIT_SECONDS)
             command.send_signal(signal.SIGKILL)
             await asyncio.wait([exit_code, *sending])
             feeding.cancel()

@@ -14,7 +14,7 @@ from broker.model.targets import WORKDIR
 from broker.types import Json
 from workers.sandbox.agent.environment import command_line, main_container
 from workers.sandbox.agent.files import PodFiles
-from workers.sandbox.agent.logs import Output
+from workers.sandbox.agent.logs import ContainerLog
 from workers.sandbox.processes import Process, StartError, plain_environment
 
 SECONDS = "BROKER_SANDBOX_SECONDS"
@@ -22,6 +22,8 @@ EXIT_CODE = "BROKER_SANDBOX_EXIT_CODE"
 
 
 class Container(Protocol):
+    """A started container: a `LocalProcess` or a `SimulatedContainer`."""
+
     @property
     def exit_code(self) -> asyncio.Future[int]: ...
 
@@ -29,25 +31,27 @@ class Container(Protocol):
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What the processes of one container share."""
+class ProcessSetup:
+    """The environment, working folder and path mapping of one container's processes."""
 
     env: dict[str, str]
     folder: Path
-    localise: Callable[[str], str]
+    host_path: Callable[[str], str]
 
     def start(self, argv: Sequence[str], streams: tuple[int, int, int]) -> Process:
-        words = [self.localise(word) for word in argv]
+        words = [self.host_path(word) for word in argv]
         return Process(words, env=self.env, cwd=self.folder, streams=streams)
 
 
 class LocalProcess:
-    def __init__(self, process: Process, surroundings: Surroundings, output: Output) -> None:
+    """A container that runs as a process on this machine."""
+
+    def __init__(self, process: Process, setup: ProcessSetup, output: ContainerLog) -> None:
         self.exit_code = asyncio.create_task(self._wait(output))
-        self.run_beside = surroundings.start
+        self.start_exec = setup.start
         self._process = process
 
-    async def _wait(self, output: Output) -> int:
+    async def _wait(self, output: ContainerLog) -> int:
         code = await self._process.wait_async()
         output.finish()  # its log is whole before its end is reported
         return code
@@ -56,7 +60,9 @@ class LocalProcess:
         self._process.send_signal(number)
 
 
-class Simulation:
+class SimulatedContainer:
+    """A container that runs nothing, and ends when a timer does."""
+
     def __init__(self, seconds: float, exit_code: int) -> None:
         loop = asyncio.get_running_loop()
         self.exit_code: asyncio.Future[int] = loop.create_future()
@@ -73,7 +79,7 @@ def is_simulated(pod: Json) -> bool:
     return any(each["name"] == SECONDS for each in main_container(pod).get("env", ()))
 
 
-def simulate(pod: Json) -> Simulation:
+def simulate(pod: Json) -> SimulatedContainer:
     literals = {each["name"]: each.get("value", "") for each in main_container(pod).get("env", ())}
     try:
         seconds, exit_code = float(literals[SECONDS]), int(literals.get(EXIT_CODE, 0))
@@ -81,7 +87,7 @@ def simulate(pod: Json) -> Simulation:
         seconds, exit_code = -1, -1
     if not (0 <= seconds < math.inf and 0 <= exit_code <= 255):
         raise StartError(f"invalid environment: {SECONDS} takes seconds, and {EXIT_CODE} 0 to 255")
-    return Simulation(seconds, exit_code)
+    return SimulatedContainer(seconds, exit_code)
 
 
 async def start_process(
@@ -97,24 +103,24 @@ async def start_process(
         "HOSTNAME": pod["spec"].get("hostname", pod["metadata"]["name"]),
         **variables,
     }
-    localise = partial(files.localise, container)
-    surroundings = Surroundings(env, files.working_folder(container), localise)
+    host_path = partial(files.host_path, container)
+    setup = ProcessSetup(env, files.working_folder(container), host_path)
     output = files.output(container["name"])
     pipe = output.record()
     try:
-        os.write(pipe, _notice(container))
+        os.write(pipe, _mount_warning(container))
         streams = (subprocess.DEVNULL, pipe, pipe)
-        process = await asyncio.to_thread(surroundings.start, argv, streams)
+        process = await asyncio.to_thread(setup.start, argv, streams)
     except StartError as error:
         # In runc's words, by which a worker tells the job's fault from the node's.
         raise StartError(f'exec: "{argv[0]}": {str(error).rpartition(": ")[2]}') from None
     finally:
         os.close(pipe)
-    return LocalProcess(process, surroundings, output)
+    return LocalProcess(process, setup, output)
 
 
-def _notice(container: Json) -> bytes:
-    """Or a script would only fail to find its files, or find this machine's."""
+def _mount_warning(container: Json) -> bytes:
+    """Without this line in its log, a script would only fail to find its files."""
     paths = [
         each["mountPath"]
         for each in container.get("volumeMounts", ())

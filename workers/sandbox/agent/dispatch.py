@@ -10,7 +10,7 @@ from workers.backoff import Backoff
 from workers.kube.api import Api
 from workers.kube.watch import Watch
 from workers.sandbox.agent.lifecycle import PodLifecycle
-from workers.sandbox.agent.pod_client import MAX_PAUSE, PodCalls
+from workers.sandbox.agent.pod_client import MAX_PAUSE, PodClient
 from workers.sandbox.agent.server import listening
 from workers.sandbox.nodes import AGENT_ANNOTATION
 
@@ -22,16 +22,16 @@ async def serve(api: Api, root: Path, port: int, keys: Path, on_ready: Callable[
         if all(each.current for each in watches):
             on_ready()
 
-    def watch(path: str, sink: _Mirror, **params: str) -> Watch:
+    def watch(path: str, handler: _ObjectTracker, **params: str) -> Watch:
         backoff = Backoff(most=MAX_PAUSE)
         return Watch(
-            api, path, sink, params=params, on_state=on_state, forbidden_retry=1, backoff=backoff
+            api, path, handler, params=params, on_state=on_state, forbidden_retry=1, backoff=backoff
         )
 
     async with asyncio.TaskGroup() as tasks:
         dispatcher = _Dispatcher(api, root, tasks)
-        nodes = _Mirror(dispatcher.put_node, dispatcher.remove_node)
-        pods = _Mirror(dispatcher.put_pod, dispatcher.remove_pod)
+        nodes = _ObjectTracker(dispatcher.put_node, dispatcher.remove_node)
+        pods = _ObjectTracker(dispatcher.put_pod, dispatcher.remove_pod)
         watches = [
             watch("/api/v1/nodes", nodes),
             watch("/api/v1/pods", pods, fieldSelector="spec.nodeName!="),
@@ -41,7 +41,7 @@ async def serve(api: Api, root: Path, port: int, keys: Path, on_ready: Callable[
 
 
 class _Dispatcher:
-    """The two watches are not ordered, so a pod may be heard of before its node."""
+    """Starts a lifecycle for each pod on the agent's nodes. A pod may arrive before its node."""
 
     def __init__(self, api: Api, root: Path, tasks: asyncio.TaskGroup) -> None:
         self._api = api
@@ -60,7 +60,7 @@ class _Dispatcher:
     def put_node(self, node: Json) -> None:
         metadata = node["metadata"]
         if AGENT_ANNOTATION not in metadata.get("annotations", {}):
-            self._abandon(metadata["name"])
+            self._stop_serving(metadata["name"])
             return
         self._follow_reboots(node)
         if self._served.get(metadata["name"]) != metadata["uid"]:
@@ -70,7 +70,7 @@ class _Dispatcher:
 
     def remove_node(self, node: Json) -> None:
         if self._served.get(node["metadata"]["name"]) == node["metadata"]["uid"]:
-            self._abandon(node["metadata"]["name"])
+            self._stop_serving(node["metadata"]["name"])
 
     def put_pod(self, pod: Json) -> None:
         uid, node = pod["metadata"]["uid"], pod["spec"]["nodeName"]
@@ -79,7 +79,7 @@ class _Dispatcher:
         if uid in self._lifecycles:
             self._lifecycles[uid].update(pod)
         elif node in self._served:
-            self._lifecycles[uid] = PodLifecycle(pod, PodCalls(self._api, pod), self._root)
+            self._lifecycles[uid] = PodLifecycle(pod, PodClient(self._api, pod), self._root)
             if node in self._down:
                 self._lifecycles[uid].power_off()
             self._tasks.create_task(self._lifecycles[uid].run())
@@ -105,7 +105,7 @@ class _Dispatcher:
             for pod in pods:
                 pod.power_on()
 
-    def _abandon(self, node: str) -> None:
+    def _stop_serving(self, node: str) -> None:
         """As when a machine is switched off: its processes end, and nobody reports it."""
         self._served.pop(node, None)
         for uid in self._bound.get(node, ()):
@@ -120,8 +120,8 @@ def _full_name(pod: Json) -> tuple[str, str]:
     return pod["metadata"]["namespace"], pod["metadata"]["name"]
 
 
-class _Mirror:
-    """A watch's sink that also reports the removals which only a new list reveals."""
+class _ObjectTracker:
+    """A watch's handler that also reports the removals which only a new list reveals."""
 
     def __init__(self, on_put: Callable[[Json], None], on_remove: Callable[[Json], None]) -> None:
         self._on_put = on_put

@@ -24,7 +24,7 @@ def main_container(pod: Json) -> Json:
     return next((each for each in containers if each["name"] == "main"), containers[0])
 
 
-def others(pod: Json, kind: str) -> list[Json]:
+def other_containers(pod: Json, kind: str) -> list[Json]:
     """Of `containers` or `initContainers`, those besides `main` that need no image to be run."""
     return [
         each
@@ -71,9 +71,9 @@ def secret_data(secrets: Secrets, name: str, optional: bool) -> dict[str, bytes]
 
 
 def variables(
-    pod: Json, container: Json, secrets: Secrets, localise: Callable[[str], str]
+    pod: Json, container: Json, secrets: Secrets, host_path: Callable[[str], str]
 ) -> dict[str, str]:
-    """`localise` turns a path inside the container into its place on this machine."""
+    """`host_path` turns a path inside the container into its place on this machine."""
     found: dict[str, str] = {}
     for source in container.get("envFrom", ()):
         if "secretRef" not in source:
@@ -84,7 +84,7 @@ def variables(
     for entry in container.get("env", ()):
         name, source = entry["name"], entry.get("valueFrom")
         if not source:
-            found[name] = localise(expand(entry.get("value", ""), found))
+            found[name] = host_path(expand(entry.get("value", ""), found))
         elif "fieldRef" in source:
             found[name] = field(pod, source["fieldRef"]["fieldPath"])
         elif "secretKeyRef" not in source:

@@ -15,7 +15,7 @@ from workers.sandbox.agent.environment import (
     secret_data,
     secret_sources,
 )
-from workers.sandbox.agent.logs import Output
+from workers.sandbox.agent.logs import ContainerLog
 
 _MESSAGE_BYTES = 4096
 _FALLBACK_BYTES, _FALLBACK_LINES = 2048, 80
@@ -36,6 +36,8 @@ class MountError(ConfigError):
 
 
 class PodFiles:
+    """One pod's folders on this machine, and the mapping of its containers' paths to them."""
+
     def __init__(self, root: Path, pod: Json) -> None:
         self._folder = root / "pods" / str(pod["metadata"]["uid"])
         self._container = main_container(pod)
@@ -50,7 +52,7 @@ class PodFiles:
         self.home = self._folder / "home"
         self.temporary = self._folder / "tmp"
         self._logs = root / "logs" / self._folder.name
-        self._outputs: dict[str, Output] = {}
+        self._outputs: dict[str, ContainerLog] = {}
 
     @property
     def has_run(self) -> bool:
@@ -59,8 +61,8 @@ class PodFiles:
     def has_output(self, container: str) -> bool:
         return (self._logs / container).exists()
 
-    def output(self, container: str) -> Output:
-        return self._outputs.setdefault(container, Output(self._logs / container))
+    def output(self, container: str) -> ContainerLog:
+        return self._outputs.setdefault(container, ContainerLog(self._logs / container))
 
     def create(self, pod: Json, container: Json, secrets: Secrets) -> None:
         for folder in (self.home, self.temporary, *map(self._volume, self._volumes)):
@@ -82,7 +84,7 @@ class PodFiles:
     def working_folder(self, container: Json) -> Path:
         """A `workingDir` in no volume is part of the image, so the pod's home stands in for it."""
         wanted = container.get("workingDir", "")
-        if (place := self.localise(container, wanted)) == wanted:
+        if (place := self.host_path(container, wanted)) == wanted:
             return self.home
         Path(place).mkdir(parents=True, exist_ok=True)
         return Path(place)
@@ -95,11 +97,11 @@ class PodFiles:
                     text = field(pod, item["fieldRef"]["fieldPath"])
                     self._write(name, source, item, text.encode())
 
-    def localise(self, container: Json, value: str) -> str:
+    def host_path(self, container: Json, value: str) -> str:
         """Where the path `value` is here. Any other text is returned as it is."""
         if value == self._container.get("terminationMessagePath"):
             return str(self._message)
-        return _place(self._mounts(container), value) or value
+        return _under_mounts(self._mounts(container), value) or value
 
     def termination_message(self, exit_code: int) -> str:
         message = _tail(self._message, _MESSAGE_BYTES)[: self._message_bytes].decode(
@@ -122,7 +124,7 @@ class PodFiles:
         """A mount inside another is a link there, so that relative paths find it."""
         for mount, place in mounts.items():
             outer = {each: mounts[each] for each in mounts if each != mount}
-            if (link := _place(outer, mount)) and not os.path.lexists(link):
+            if (link := _under_mounts(outer, mount)) and not os.path.lexists(link):
                 Path(link).parent.mkdir(parents=True, exist_ok=True)
                 Path(link).symlink_to(place)
 
@@ -149,13 +151,13 @@ class PodFiles:
         # Renamed into place, so that a running job never reads half a file.
         path = self._volume(name) / item["path"]
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._folder / "draft"
-        draft.write_bytes(content)
-        draft.chmod(item["mode"] if "mode" in item else source.get("defaultMode", 0o644))
-        draft.replace(path)
+        partial = self._folder / "partial"
+        partial.write_bytes(content)
+        partial.chmod(item["mode"] if "mode" in item else source.get("defaultMode", 0o644))
+        partial.replace(path)
 
 
-def _place(mounts: dict[str, Path], path: str) -> str | None:
+def _under_mounts(mounts: dict[str, Path], path: str) -> str | None:
     for mount in sorted(mounts, key=len, reverse=True):
         if mount and (path == mount or path.startswith(f"{mount}/")):
             return f"{mounts[mount]}{path.removeprefix(mount)}"

@@ -1,4 +1,4 @@
-"""One pod's life on its node: set up, run, report, and let go when it is deleted."""
+"""One pod's lifecycle on its node: set up, run, report, and clean up after its deletion."""
 
 import asyncio
 import contextlib
@@ -13,8 +13,8 @@ from broker.types import Json
 from workers.sandbox.agent import containers, environment, statuses
 from workers.sandbox.agent.environment import ConfigError
 from workers.sandbox.agent.files import NO_MOUNTS, MountError, PodFiles, needs_real_mounts
-from workers.sandbox.agent.logs import Output
-from workers.sandbox.agent.pod_client import PodCalls
+from workers.sandbox.agent.logs import ContainerLog
+from workers.sandbox.agent.pod_client import PodClient
 from workers.sandbox.processes import StartError
 
 _CONFIG_RETRY_SECONDS = 0.5
@@ -26,13 +26,15 @@ class _Stopped(Exception):
 
 
 class PodLifecycle:
-    def __init__(self, pod: Json, calls: PodCalls, root: Path) -> None:
+    """Runs one pod's containers and reports their status, as a kubelet does."""
+
+    def __init__(self, pod: Json, client: PodClient, root: Path) -> None:
         self._pod = pod
-        self._calls = calls
+        self._client = client
         # A simulated pod never touches the disk.
         self._files = None if containers.is_simulated(pod) else PodFiles(root, pod)
         self.started: dict[str, containers.Container] = {}
-        self._over = pod["status"].get("phase") in ("Succeeded", "Failed")
+        self._ended = pod["status"].get("phase") in ("Succeeded", "Failed")
         self._sidecars: dict[str, containers.Container] = {}
         self._changed = asyncio.Event()
         self._gone = False
@@ -45,7 +47,7 @@ class PodLifecycle:
     def update(self, pod: Json) -> None:
         before, self._pod = self._pod["metadata"], pod
         differs = any(before.get(k) != pod["metadata"].get(k) for k in ("annotations", "labels"))
-        if differs and self._files and self.started and not self._over:
+        if differs and self._files and self.started and not self._ended:
             with contextlib.suppress(OSError):  # the job can do anything to its own folder
                 self._files.write_downward(pod)
         self._changed.set()
@@ -73,9 +75,9 @@ class PodLifecycle:
         )
 
     def yet_to_start(self, container: str) -> bool:
-        return not self._over and container not in self.started
+        return not self._ended and container not in self.started
 
-    def output(self, container: str) -> Output | None:
+    def output(self, container: str) -> ContainerLog | None:
         files = self._files
         return files.output(container) if files and files.has_output(container) else None
 
@@ -84,15 +86,15 @@ class PodLifecycle:
             await asyncio.wait([self.started[container].exit_code])
 
     async def run(self) -> None:
-        if not self._over:
+        if not self._ended:
             status = await self._run_containers()
-            self._over = True
+            self._ended = True
             overdue = time.monotonic() >= self._deadline
             await self._report(statuses.past_deadline(status) if overdue else status)
         while not self._deleted:
             await self._next_change()
         if not self._gone and self._pod["metadata"].get("deletionGracePeriodSeconds"):
-            await self._calls.delete()
+            await self._client.delete()
         if self._files:
             await asyncio.to_thread(self._files.remove)
             while not self._gone:
@@ -122,7 +124,7 @@ class PodLifecycle:
 
     async def _run_processes(self, files: PodFiles) -> Json:
         exit_codes: dict[str, int] = {}
-        for each in environment.others(self._pod, "initContainers"):
+        for each in environment.other_containers(self._pod, "initContainers"):
             container = await self._start(each, files)
             await self._report(statuses.initializing(self._pod, exit_codes, each["name"]))
             exit_codes[each["name"]] = await self._supervise(container)
@@ -130,7 +132,7 @@ class PodLifecycle:
                 return statuses.initializing(self._pod, exit_codes)
             await self._report(statuses.initializing(self._pod, exit_codes))
         try:
-            for each in environment.others(self._pod, "containers"):
+            for each in environment.other_containers(self._pod, "containers"):
                 self._sidecars[each["name"]] = sidecar = await self._start(each, files)
                 sidecar.exit_code.add_done_callback(lambda _: self._changed.set())
             main = await self._start(environment.main_container(self._pod), files)
@@ -166,11 +168,11 @@ class PodLifecycle:
     async def _start(self, container: Json, files: PodFiles) -> containers.Container:
         reported = None
         while not self._must_stop:
-            secrets = await self._calls.secrets(environment.secret_names(self._pod, container))
+            secrets = await self._client.secrets(environment.secret_names(self._pod, container))
             try:
                 files.create(self._pod, container, secrets)
-                localise = partial(files.localise, container)
-                variables = environment.variables(self._pod, container, secrets, localise)
+                host_path = partial(files.host_path, container)
+                variables = environment.variables(self._pod, container, secrets, host_path)
             except ConfigError as error:
                 if str(error) != reported:
                     reported = str(error)
@@ -208,7 +210,7 @@ class PodLifecycle:
     async def _report_waiting(self, error: ConfigError) -> None:
         if isinstance(error, MountError):
             await self._report(statuses.waiting(self._pod, "ContainerCreating"))
-            await self._calls.warn("FailedMount", str(error))
+            await self._client.warn("FailedMount", str(error))
         else:
             reason = "CreateContainerConfigError"
             await self._report(statuses.waiting(self._pod, reason, str(error)))
@@ -216,7 +218,7 @@ class PodLifecycle:
     async def _report(self, status: Json) -> None:
         await self._powered.wait()
         if not self._gone:
-            await self._calls.report(status | {"startTime": self._start_time})
+            await self._client.report(status | {"startTime": self._start_time})
 
     async def _next_change(self, timeout: float = math.inf) -> None:
         with contextlib.suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""A container's output on disk: each line behind its time, in numbered files, the last two kept."""
+"""Containers' logs on disk: timestamped lines in numbered files, of which the last two are kept."""
 
 import asyncio
 import bisect
@@ -12,7 +12,7 @@ from pathlib import Path
 
 FILE_BYTES = 5 * 2**20
 _CHUNK = 64 * 1024
-_LAST_READS = 16  # a pipe holds at most 1 MiB
+_MAX_FINAL_READS = 16  # a pipe holds at most 1 MiB
 
 
 def stamp(nanoseconds: int) -> bytes:
@@ -30,7 +30,9 @@ _STAMP_BYTES = len(stamp(0))
 
 
 @dataclass(frozen=True)
-class Selection:
+class LogOptions:
+    """Which lines of a log a request asks for, and in which form."""
+
     follow: bool = False
     timestamps: bool = False
     tail: int | None = None
@@ -38,8 +40,8 @@ class Selection:
     """In nanoseconds."""
 
 
-class Output:
-    """Every file starts with a stamp, even in the middle of a line."""
+class ContainerLog:
+    """One container's log. Every file starts with a timestamp, even in the middle of a line."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -53,36 +55,36 @@ class Output:
         self._folder.mkdir(parents=True, exist_ok=True)
         self._pipe, theirs = os.pipe()
         os.set_blocking(self._pipe, False)
-        asyncio.get_running_loop().add_reader(self._pipe, self._take)
+        asyncio.get_running_loop().add_reader(self._pipe, self._read_pipe)
         return theirs
 
     def finish(self) -> None:
-        for _ in range(_LAST_READS):
-            self._take()
+        for _ in range(_MAX_FINAL_READS):
+            self._read_pipe()
         self._close()
 
     def last(self, lines: int) -> bytes:
-        return _without_stamps(_selected(self._kept()[0], Selection(tail=lines)), False)
+        return _without_stamps(_selected(self._read_files()[0], LogOptions(tail=lines)), False)
 
-    async def read(self, selection: Selection) -> AsyncGenerator[bytes, None]:
+    async def read(self, options: LogOptions) -> AsyncGenerator[bytes, None]:
         mid_line = False
-        async for data in self._stamped(selection):
-            yield data if selection.timestamps else _without_stamps(data, mid_line)
+        async for data in self._stamped(options):
+            yield data if options.timestamps else _without_stamps(data, mid_line)
             mid_line = not data.endswith(b"\n")
 
-    async def _stamped(self, selection: Selection) -> AsyncIterator[bytes]:
+    async def _stamped(self, options: LogOptions) -> AsyncIterator[bytes]:
         """No piece is empty, or ends inside a stamp."""
-        kept, number, place = self._kept()
-        if chosen := _selected(kept, selection):
+        kept, number, offset = self._read_files()
+        if chosen := _selected(kept, options):
             yield chosen
         # The rest of a line whose start was not selected needs a stamp of its own.
         mid_line, unfinished = _ends_mid_line(chosen), _ends_mid_line(kept)
         del kept, chosen
-        while selection.follow:
+        while options.follow:
             grown, ended = self._grown, self._pipe is None
-            data = self._file(number, place)
+            data = self._file(number, offset)
             if data:
-                fresh, place = place == 0, place + len(data)
+                fresh, offset = offset == 0, offset + len(data)
                 if fresh and mid_line:
                     data = data[_STAMP_BYTES:]
                 elif unfinished and not (fresh or mid_line):
@@ -90,7 +92,7 @@ class Output:
                 mid_line = unfinished = not data.endswith(b"\n")
                 yield data
             elif number < self._number:
-                number, place = number + 1, 0
+                number, offset = number + 1, 0
                 if data is None and mid_line:  # a slow reader has lost a file
                     mid_line = False
                     yield b"\n"
@@ -99,7 +101,7 @@ class Output:
             else:
                 await grown.wait()
 
-    def _kept(self) -> tuple[bytes, int, int]:
+    def _read_files(self) -> tuple[bytes, int, int]:
         """All that there is, and the number and size of the last file."""
         try:
             last = max((int(path.name) for path in self._folder.iterdir()), default=0)
@@ -109,15 +111,15 @@ class Output:
         repeated = _STAMP_BYTES if _ends_mid_line(older) else 0
         return older + newer[repeated:], last, len(newer)
 
-    def _file(self, number: int, place: int = 0) -> bytes | None:
+    def _file(self, number: int, offset: int = 0) -> bytes | None:
         try:
             with (self._folder / str(number)).open("rb") as file:
-                file.seek(place)
+                file.seek(offset)
                 return file.read()
         except FileNotFoundError:
             return None
 
-    def _take(self) -> None:
+    def _read_pipe(self) -> None:
         if self._pipe is None:
             return
         # Also where the disk is full: the job must not stall for its log.
@@ -144,7 +146,7 @@ class Output:
         lines = data.removesuffix(b"\n").split(b"\n")
         # As with a kubelet, no two lines have the same time. Readers resume from one.
         first, self._time = self._time + 1, self._time + len(lines)
-        text = b"\n".join([stamp(first + place) + line for place, line in enumerate(lines)])
+        text = b"\n".join([stamp(first + n) + line for n, line in enumerate(lines)])
         text = text[_STAMP_BYTES if self._mid_line else 0 :] + b"\n" * data.endswith(b"\n")
         with (self._folder / str(self._number)).open("ab") as file:
             self._size += file.write(text)
@@ -167,15 +169,15 @@ def _ends_mid_line(text: bytes) -> bool:
     return bool(text) and not text.endswith(b"\n")
 
 
-def _selected(text: bytes, selection: Selection) -> bytes:
-    def stamp_at(place: int) -> bytes:
-        start = text.rfind(b"\n", 0, place) + 1
+def _selected(text: bytes, options: LogOptions) -> bytes:
+    def stamp_at(offset: int) -> bytes:
+        start = text.rfind(b"\n", 0, offset) + 1
         return text[start : start + _STAMP_BYTES]
 
-    first = bisect.bisect_left(range(len(text)), stamp(selection.since), key=stamp_at)
-    if selection.tail is None:
+    first = bisect.bisect_left(range(len(text)), stamp(options.since), key=stamp_at)
+    if options.tail is None:
         return text[first:]
-    start, wanted = len(text), selection.tail
+    start, wanted = len(text), options.tail
     while wanted and start > first:
         start, wanted = text.rfind(b"\n", 0, start - 1) + 1, wanted - 1
     return text[start:]

@@ -1,4 +1,4 @@
-"""What the agent says to the API server about one pod. Each call outlasts an outage."""
+"""The agent's calls to the API server about one pod."""
 
 import sys
 from collections.abc import Awaitable, Callable, Iterable
@@ -16,26 +16,28 @@ MAX_PAUSE = 0.5  # the server is on this machine
 _FINAL = (400, 404, 409, 422)
 
 
-class PodCalls:
+class PodClient:
+    """Reports on one pod and reads its Secrets. Each call is retried through an outage."""
+
     def __init__(self, api: Api, pod: Json) -> None:
         self._api = api
-        self._identity = {key: pod["metadata"][key] for key in ("namespace", "name", "uid")}
-        self._namespace = f"/api/v1/namespaces/{self._identity['namespace']}"
-        self._path = f"{self._namespace}/pods/{self._identity['name']}"
+        self._reference = {key: pod["metadata"][key] for key in ("namespace", "name", "uid")}
+        self._namespace = f"/api/v1/namespaces/{self._reference['namespace']}"
+        self._path = f"{self._namespace}/pods/{self._reference['name']}"
 
     async def report(self, status: Json) -> None:
         # With the uid, so that a later pod of the same name never gets this one's status.
-        body = {"metadata": {"uid": self._identity["uid"]}, "status": status}
+        body = {"metadata": {"uid": self._reference["uid"]}, "status": status}
         await _persist(lambda: self._api.patch(f"{self._path}/status", body))
 
     async def delete(self) -> None:
-        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": self._identity["uid"]}}
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": self._reference["uid"]}}
         await _persist(lambda: self._api.delete(self._path, options))
 
     async def warn(self, reason: str, message: str) -> None:
         event = {
-            "metadata": {"generateName": f"{self._identity['name']}-"},
-            "involvedObject": {"apiVersion": "v1", "kind": "Pod", **self._identity},
+            "metadata": {"generateName": f"{self._reference['name']}-"},
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", **self._reference},
             "source": {"component": "kubelet"},
             "type": "Warning",
             "reason": reason,

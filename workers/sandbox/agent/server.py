@@ -12,7 +12,7 @@ from aiohttp import web
 from workers.sandbox.agent import channels
 from workers.sandbox.agent.containers import LocalProcess
 from workers.sandbox.agent.lifecycle import PodLifecycle
-from workers.sandbox.agent.logs import Selection
+from workers.sandbox.agent.logs import LogOptions
 from workers.sandbox.ports import LOOPBACK
 
 _INSTEAD = "Its jobs are processes on this machine"
@@ -20,11 +20,11 @@ _NO_EXEC = f"The sandbox does not do exec, cp or ssh. {_INSTEAD}, so use your ow
 _NO_PORTS = f"The sandbox does not do port-forward or ssh. {_INSTEAD}, so use {LOOPBACK}."
 _MAX_URL = 2**20  # it holds an exec's command
 
-Finder = Callable[[str, str], PodLifecycle | None]
+FindPod = Callable[[str, str], PodLifecycle | None]
 
 
 @asynccontextmanager
-async def listening(port: int, keys: Path, find: Finder) -> AsyncIterator[None]:
+async def listening(port: int, keys: Path, find: FindPod) -> AsyncIterator[None]:
     """`keys` is the control plane's folder. `find` takes a pod's namespace and name."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(keys / "kubelet.crt", keys / "kubelet.key")
@@ -49,16 +49,16 @@ async def listening(port: int, keys: Path, find: Finder) -> AsyncIterator[None]:
 
 
 class _Routes:
-    def __init__(self, find: Finder) -> None:
+    def __init__(self, find: FindPod) -> None:
         self._find = find
 
     async def log(self, request: web.Request) -> web.StreamResponse:
         pod, name = self._pod(request), request.match_info["container"]
-        selection = _selection(request.query)
+        options = _log_options(request.query)
         if (output := pod.output(name)) is None and pod.yet_to_start(name):
             waiting = f'container "{name}" in pod "{request.match_info["pod"]}" is waiting to start'
             raise web.HTTPBadRequest(text=waiting)
-        if output is None and not selection.follow:
+        if output is None and not options.follow:
             return web.Response()
         response = web.StreamResponse()
         with suppress(ConnectionError):
@@ -66,7 +66,7 @@ class _Routes:
             if output is None:
                 await pod.until_ended(name)
                 return response
-            async with aclosing(output.read(selection)) as pieces:
+            async with aclosing(output.read(options)) as pieces:
                 async for data in pieces:
                     await response.write(data)
         return response
@@ -95,7 +95,7 @@ async def _refuse(_: web.Request) -> web.StreamResponse:
     raise web.HTTPBadRequest(text=f"The sandbox does not do this. {_INSTEAD}.")
 
 
-def _selection(query: Mapping[str, str]) -> Selection:
+def _log_options(query: Mapping[str, str]) -> LogOptions:
     """The API server has checked the values."""
     if "limitBytes" in query:
         raise web.HTTPBadRequest(text="The sandbox does not do limitBytes.")
@@ -106,7 +106,7 @@ def _selection(query: Mapping[str, str]) -> Selection:
         since = datetime.fromisoformat(query["sinceTime"]).timestamp()
     elif "sinceSeconds" in query:
         since = time.time() - int(query["sinceSeconds"])
-    return Selection(
+    return LogOptions(
         follow=query.get("follow") == "true",
         timestamps=query.get("timestamps") == "true",
         tail=int(query["tailLines"]) if "tailLines" in query else None,

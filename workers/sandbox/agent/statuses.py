@@ -89,7 +89,7 @@ def _status(pod: Json, phase: str, state: Json, not_ready: str | None) -> Json:
         {"type": kind, "status": str(holds), "reason": reason, "lastTransitionTime": now}
         for kind, (holds, reason) in own.items()
     ]
-    # A merge patch replaces the whole list, so others' conditions are carried along.
+    # A merge patch replaces the whole list, so other controllers' conditions are carried along.
     others = [each for each in pod["status"].get("conditions", ()) if each["type"] not in own]
     if not any(each["type"] == "PodScheduled" for each in others):
         others.append({"type": "PodScheduled", "status": "True", "lastTransitionTime": now})
