@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from broker import Client
-from workers.kube.api import Api
 from workers.kube.auth.contexts import load_contexts
+from workers.kube.transport import Api
 from workers.sandbox.control_plane import ControlPlane, merge_kubeconfigs
 from workers.sandbox.folders import private_folder, write_private
 from workers.sandbox.node_agent import NodeAgent

@@ -14,7 +14,7 @@ from broker.model.options import options_of
 from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.config.context import ContextConfig, ContextSettings
-from workers.kube.api import Api
+from workers.kube.transport import Api
 from workers.kube.watch import Watch
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod

@@ -7,8 +7,8 @@ import uuid
 
 import yaml
 
-from workers.kube.api import Api
 from workers.kube.auth.contexts import load_contexts
+from workers.kube.transport import Api
 
 ACCOUNTS = "/api/v1/namespaces/default/serviceaccounts"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"

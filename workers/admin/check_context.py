@@ -12,9 +12,9 @@ from workers.admin.report import Finding, Report
 from workers.cluster.bootstrap import key_secret_name, stored_private_key
 from workers.cluster.permissions import Permission, permissions_for
 from workers.config.context import OWN_ACCOUNT, ContextConfig
-from workers.kube.api import Api
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.errors import ApiError, CredentialError, KubeError, NoAnswer
+from workers.kube.transport import Api
 from workers.ledger.lease import IdentityClash
 from workers.manifests.inputs import PodInputs
 from workers.manifests.owned_objects import collection_of

@@ -6,7 +6,7 @@ from typing import NoReturn
 from broker.model.records import Endpoint
 from broker.types import Json
 from workers.config.context import ContextConfig
-from workers.kube.api import Api
+from workers.kube.transport import Api
 from workers.kube.watch import Watch
 from workers.ledger.owned_objects import OwnedObjectLedger
 from workers.manifests import naming

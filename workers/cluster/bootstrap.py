@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from broker.errors import Refused
 from broker.model.sealing import new_private_key, public_key_of
 from workers.config.context import OWN_ACCOUNT, ContextConfig
-from workers.kube.api import Api
 from workers.kube.errors import ApiError
+from workers.kube.transport import Api
 from workers.ledger.lease import IdentityClash
 from workers.manifests import naming
 

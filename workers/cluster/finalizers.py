@@ -1,8 +1,8 @@
 """Removing the broker's finalizers from its pods, when no worker is coming back to do it."""
 
 from workers.config.context import ContextConfig
-from workers.kube.api import Api
 from workers.kube.errors import ApiError
+from workers.kube.transport import Api
 from workers.manifests import naming
 
 REMOVE_FINALIZER = {"metadata": {"$deleteFromPrimitiveList/finalizers": [naming.FINALIZER]}}

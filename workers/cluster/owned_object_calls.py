@@ -7,8 +7,8 @@ import structlog
 from broker.types import Json
 from workers.backoff import Backoff
 from workers.config.context import ContextConfig
-from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
+from workers.kube.transport import Api
 from workers.manifests.owned_objects import Kind, collection_of, path_of
 from workers.outcomes.outcome import Outcome, outcome_of_refusal
 from workers.outcomes.pod_status import PodView

@@ -11,8 +11,8 @@ from broker.types import Json
 from workers.backoff import Backoff
 from workers.cluster.finalizers import REMOVE_FINALIZER
 from workers.config.context import ContextConfig
-from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
+from workers.kube.transport import Api
 from workers.outcomes.outcome import Outcome, outcome_of_refusal
 from workers.outcomes.pod_status import PodView, view_of
 

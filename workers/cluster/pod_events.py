@@ -5,7 +5,7 @@ from datetime import datetime
 
 from broker.types import Json
 from workers.config.context import ContextConfig
-from workers.kube.api import Api
+from workers.kube.transport import Api
 from workers.kube.watch import Watch
 from workers.manifests.naming import MOUNTER
 from workers.outcomes.progress import PodEvent

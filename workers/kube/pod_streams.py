@@ -7,9 +7,9 @@ from typing import Literal
 import aiohttp
 import orjson
 
-from workers.kube.api import Api
 from workers.kube.connections import NETWORK_ERRORS, Socket
 from workers.kube.errors import KubeError, NoAnswer
+from workers.kube.transport import Api
 
 # Only the first, from Kubernetes 1.30, can tell a command that its input has ended.
 _V5, _V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"

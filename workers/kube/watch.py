@@ -19,8 +19,8 @@ import orjson
 
 from broker.types import Json
 from workers.backoff import Backoff
-from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError, NoAnswer
+from workers.kube.transport import Api
 
 _Callbacks = AsyncGenerator[Callable[[], None], None]
 

@@ -11,8 +11,8 @@ from tests.support.kubeconfigs import allow_viewing_pods, encoded, entry, new_ac
 from tests.support.network import Relay, mock_server
 from tests.support.waiting import eventually_async
 from workers.backoff import Backoff
-from workers.kube.api import THROTTLED_RETRIES
 from workers.kube.errors import ApiError, NoAnswer
+from workers.kube.transport import THROTTLED_RETRIES
 
 SECRETS = "/api/v1/namespaces/default/secrets"
 FLOW = "/apis/flowcontrol.apiserver.k8s.io/v1"

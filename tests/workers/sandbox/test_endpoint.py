@@ -13,9 +13,9 @@ import pytest
 
 from tests.support.clusters import PODS
 from tests.support.waiting import eventually
-from workers.kube.api import Api
 from workers.kube.auth.contexts import load_contexts
 from workers.kube.pod_streams import RemoteFailure, execute, forward
+from workers.kube.transport import Api
 from workers.sandbox.agent.logs import FILE_BYTES
 from workers.sandbox.nodes import node_manifest
 from workers.sandbox.rest import RestError

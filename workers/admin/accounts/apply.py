@@ -9,8 +9,8 @@ from broker.errors import NotFound
 from broker.types import Json
 from workers.admin.accounts import manifests
 from workers.admin.accounts.manifests import Account, collection_of, path_of
-from workers.kube.api import Api
 from workers.kube.errors import ApiError
+from workers.kube.transport import Api
 
 _MAX_TOKEN_WAIT = 3
 _YEAR = 365 * 24 * 3600

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from broker.types import Json
 from workers.backoff import Backoff
-from workers.kube.api import Api
+from workers.kube.transport import Api
 from workers.kube.watch import Watch
 from workers.sandbox.agent.lifecycle import PodLifecycle
 from workers.sandbox.agent.pod_client import MAX_PAUSE, PodClient

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from broker.types import Json
 from workers.backoff import Backoff
-from workers.kube.api import Api
 from workers.kube.errors import ApiError, NoAnswer
+from workers.kube.transport import Api
 from workers.sandbox.agent.environment import Secrets
 from workers.sandbox.agent.statuses import timestamp
 
