@@ -18,7 +18,7 @@ def main() -> int:
     rng = random.Random(0)
     with rig("east", "west") as servers:
         for context in servers.planes:
-            servers.create_all("/api/v1/nodes", [node_manifest("n", "NVIDIA-L4", 2)], context)
+            servers.create_all("Node", [node_manifest("n", "NVIDIA-L4", 2)], context=context)
             servers.start_agent(context)
         clients = {owner: servers.client(owner=owner) for owner in _MEAN_RUN}
         for owner, client in clients.items():

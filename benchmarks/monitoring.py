@@ -31,7 +31,7 @@ end"""
 def measure_port(servers: Rig, jobs: int) -> Iterator[Figure]:
     """The one node is cordoned, so that every job waits."""
     node = node_manifest("n", "NVIDIA-L4", 1, agent=False)
-    servers.create_all("/api/v1/nodes", [node | {"spec": {"unschedulable": True}}])
+    servers.create_all("Node", [node | {"spec": {"unschedulable": True}}])
     port, store = ReservedPort(), plain_redis(servers)
     active = servers.start_worker(arguments=["--listen", str(port.number)])
     standbys = [servers.start_worker(arguments=each) for each in (["--listen", "0"], [])]

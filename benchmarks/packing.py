@@ -15,7 +15,6 @@ from benchmarks.rig import Rig, rig
 from broker.types import Json
 
 _GPU = "nvidia.com/gpu"
-_PODS = "/api/v1/namespaces/default/pods"
 _QUIET_SECONDS = 8
 
 
@@ -48,7 +47,7 @@ def through_kube_scheduler(servers: Rig, tasks: list[Task]) -> None:
         container = {"name": "main", "image": "none", "resources": {"limits": limits}}
         return {"metadata": {"name": f"task-{place}"}, "spec": {"containers": [container]}}
 
-    servers.create_all(_PODS, (pod(*each) for each in enumerate(tasks)))
+    servers.create_all("Pod", (pod(*each) for each in enumerate(tasks)), "default")
 
 
 async def bound_sizes(servers: Rig) -> list[int]:
@@ -57,7 +56,9 @@ async def bound_sizes(servers: Rig) -> list[int]:
     async with servers.api() as api, asyncio.timeout(600):
         while True:
             await asyncio.sleep(_QUIET_SECONDS)
-            listed = await api.get(_PODS, fieldSelector="spec.nodeName!=")
+            listed = await anext(
+                api.pods("default").pages(field_selector="spec.nodeName!=", limit=None)
+            )
             if pods and len(listed["items"]) == len(pods):
                 return [int(p["spec"]["containers"][0]["resources"]["limits"][_GPU]) for p in pods]
             pods = listed["items"]
@@ -67,7 +68,7 @@ def measure(
     nodes: list[Json], tasks: list[Task], send: Callable[[Rig, list[Task]], None]
 ) -> tuple[float, float]:
     with rig() as servers:
-        servers.create_all("/api/v1/nodes", nodes)
+        servers.create_all("Node", nodes)
         send(servers, tasks)
         sizes = asyncio.run(bound_sizes(servers))
     return sum(sizes) / gpus_in(nodes), sizes.count(8) / sum(task.gpus == 8 for task in tasks)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from broker import Client
+from workers.kube.api import Api
 from workers.kube.auth.contexts import load_contexts
-from workers.kube.transport import Api
 from workers.sandbox.control_plane import ControlPlane, merge_kubeconfigs
 from workers.sandbox.folders import private_folder, write_private
 from workers.sandbox.node_agent import NodeAgent
@@ -37,13 +37,18 @@ class Rig:
         return Api(contexts.by_name[context], **options)
 
     def create_all(
-        self, path: str, manifests: Iterable[Any], context: str = "east", at_once: int = 16
+        self,
+        kind: str,
+        manifests: Iterable[Any],
+        namespace: str = "",
+        context: str = "east",
+        at_once: int = 16,
     ) -> None:
         pending = iter(manifests)
 
         async def send(api: Api) -> None:
             for manifest in pending:
-                await api.create(path, manifest)
+                await api.of_kind(kind, namespace).create(manifest)
 
         async def send_all() -> None:
             async with self.api(context) as api:

@@ -81,7 +81,7 @@ def job_of(task: Task) -> dict[str, Any]:
 async def submit_and_audit(servers: Rig, jobs: Path, audit: Audit) -> tuple[list[Any], float]:
     command = [sys.executable, "-m", "broker", "submit", "--wait", "--timeout=1h", "--json"]
     async with servers.api() as api:
-        watch = Watch(api, "/api/v1/pods", audit)
+        watch = Watch(api.pods(), audit)
         watching = asyncio.create_task(watch.run())
         async with asyncio.timeout(60):
             while not watch.current:
@@ -109,7 +109,7 @@ def main() -> int:
     nodes, tasks = read_nodes(folder), read_tasks(folder)
     audit = Audit(nodes)
     with rig() as servers:
-        servers.create_all("/api/v1/nodes", nodes)
+        servers.create_all("Node", nodes)
         servers.start_agent()
         worker = servers.start_worker()
         jobs = servers.folder / "trace.jsonl"

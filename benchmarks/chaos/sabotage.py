@@ -20,9 +20,9 @@ def without_adoption() -> None:
     post, create, look_up = PodCalls._post, PodCalls.create, PodCalls.look_up
     taken: set[str] = set()
 
-    async def noting_post(self: PodCalls, manifest: Json, **params: object) -> Json:
+    async def noting_post(self: PodCalls, manifest: Json, **options: object) -> Json:
         try:
-            return await post(self, manifest, **params)
+            return await post(self, manifest, **options)
         except ApiError as error:
             if error.reason == "AlreadyExists":
                 taken.add(manifest["metadata"]["name"])

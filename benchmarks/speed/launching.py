@@ -66,7 +66,7 @@ def _make_room(servers: Rig, name: str) -> list[str]:
     """Adds nodes for just one burst, and returns each pod's."""
     names = [f"{name}-{n // 8}" for n in range(_PODS)]
     nodes = [node_manifest(each, "NVIDIA-L4", 8, agent=False) for each in names[::8]]
-    servers.create_all("/api/v1/nodes", nodes)
+    servers.create_all("Node", nodes)
     return names
 
 
@@ -77,9 +77,7 @@ def _manifests(servers: Rig, namespace: str) -> list[Json]:
 
 def _by_posts(servers: Rig, namespace: str) -> float:
     pods = _manifests(servers, namespace)
-    return _rate(
-        servers, namespace, lambda: servers.create_all(pods_in(namespace), pods, at_once=32)
-    )
+    return _rate(servers, namespace, lambda: servers.create_all("Pod", pods, namespace, at_once=32))
 
 
 def _by_kubectl(servers: Rig, namespace: str) -> float:
@@ -98,10 +96,10 @@ def _by_the_broker(servers: Rig, name: str) -> float:
         client = AsyncClient(servers.redis.url, owner="bench", prefix=name)
         async with client, servers.api() as api, asyncio.timeout(180):
             last = (await client.submit_many(sweep(_PODS)))[-1]
-            path = f"{pods_in(name)}/{pod_name(name, last.id, last.name, 1, 0)}"
+            pod = pod_name(name, last.id, last.name, 1, 0)
             while True:
                 with suppress(ApiError):
-                    await api.get(path)
+                    await api.pods(name).get(pod)
                     return
                 await asyncio.sleep(0.1)
 
@@ -134,7 +132,7 @@ def measure_latency() -> Iterator[Figure]:
     with rig() as servers:
         node = node_manifest("a", "NVIDIA-L4", 1000, 1000, "2Ti", agent=False)
         node["status"]["allocatable"]["pods"] = "1000"
-        servers.create_all("/api/v1/nodes", [node])
+        servers.create_all("Node", [node])
         worker = start_installation(servers, "idle")
         time.sleep(3)
         before = cpu_seconds(worker)
@@ -163,7 +161,7 @@ async def _latencies(servers: Rig) -> tuple[list[float], list[float]]:
         for number in range(2 * (_SAMPLES + 10)):
             pod = like_ours("idle", number, "a")
             began = time.perf_counter()
-            await (client.submit(JOB) if number % 2 else api.create(pods_in("idle"), pod))
+            await (client.submit(JOB) if number % 2 else api.pods("idle").create(pod))
             times[number % 2].append((await seen.created.get())[0] - began)
             await seen.bound.get()
             await asyncio.sleep(0.05)
@@ -172,9 +170,7 @@ async def _latencies(servers: Rig) -> tuple[list[float], list[float]]:
 
 def measure_whole_jobs() -> Iterator[Figure]:
     with rig() as servers:
-        servers.create_all(
-            "/api/v1/nodes", [node_manifest(f"n{n}", "NVIDIA-L4", 8) for n in range(25)]
-        )
+        servers.create_all("Node", [node_manifest(f"n{n}", "NVIDIA-L4", 8) for n in range(25)])
         servers.start_agent()
         worker = start_installation(servers, "whole")
         store, rest = plain_redis(servers), servers.planes["east"].rest

@@ -14,7 +14,6 @@ from benchmarks.speed.scenery import (
     add_namespace,
     arrivals,
     plain_redis,
-    pods_in,
     start_installation,
     sweep,
 )
@@ -75,7 +74,7 @@ def _fill_nodes(servers: Rig, numbers: range) -> None:
     namespace = f"others-{numbers.start}"
     add_namespace(servers, namespace)
     nodes = (node_manifest(f"n{n}", "NVIDIA-L4", _PODS_PER_NODE, agent=False) for n in numbers)
-    servers.create_all("/api/v1/nodes", nodes)
+    servers.create_all("Node", nodes)
     amounts = {"limits": {"nvidia.com/gpu": "1", "cpu": "1", "memory": "1Gi"}}
     spec = {
         "automountServiceAccountToken": False,
@@ -86,7 +85,7 @@ def _fill_nodes(servers: Rig, numbers: range) -> None:
         for n in numbers
         for k in range(_PODS_PER_NODE)
     )
-    servers.create_all(pods_in(namespace), pods)
+    servers.create_all("Pod", pods, namespace)
 
 
 def _turnaround(servers: Rig, name: str, jobs: Iterable[Json]) -> _Run:
@@ -112,8 +111,8 @@ async def _end_pods(servers: Rig, namespace: str) -> float:
         for _ in range(_SAMPLES + 10):
             pod = await seen.bound.get()
             await asyncio.sleep(0.05)
-            path = f"{pods_in(namespace)}/{pod['metadata']['name']}/status"
+            name, ended = pod["metadata"]["name"], {"status": {"phase": "Succeeded"}}
             began = time.perf_counter()
-            await api.patch(path, {"status": {"phase": "Succeeded"}})
+            await api.pods(namespace).patch(name, ended, subresource="status")
             samples.append((await seen.created.get())[0] - began)
     return median(samples[10:])

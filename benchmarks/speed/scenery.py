@@ -14,7 +14,7 @@ from broker.model.options import options_of
 from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.config.context import ContextConfig, ContextSettings
-from workers.kube.transport import Api
+from workers.kube.api import Api
 from workers.kube.watch import Watch
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
@@ -90,7 +90,7 @@ class Arrivals:
 @asynccontextmanager
 async def arrivals(api: Api, namespace: str) -> AsyncIterator[Arrivals]:
     seen = Arrivals()
-    watch = Watch(api, pods_in(namespace), seen)
+    watch = Watch(api.pods(namespace), seen)
     task = asyncio.create_task(watch.run())
     try:
         async with asyncio.timeout(180):

@@ -29,14 +29,22 @@ def workers_kubeconfig(cluster, settings):
     return _issued(cluster, context, account.namespace, tuple(account.permissions))
 
 
+def collection_of(manifest):
+    """The URL path to which one of an account's manifests is posted."""
+    version, namespace = manifest["apiVersion"], manifest["metadata"].get("namespace")
+    root = "/api/v1" if version == "v1" else f"/apis/{version}"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}{scope}/{manifest['kind'].lower()}s"
+
+
 @cache
 def _issued(cluster, context, namespace, permissions):
     name = f"worker-{hashlib.sha256(repr((namespace, permissions)).encode()).hexdigest()[:8]}"
     account = manifests.Account(name, namespace, "cluster", permissions)
     for each in manifests.wanted(account):
         if each["kind"] not in ("Namespace", "Secret"):
-            cluster.create(manifests.collection_of(each), each)
-    path = f"{manifests.path_of(manifests.service_account(account))}/token"
+            cluster.create(collection_of(each), each)
+    path = f"{collection_of(manifests.service_account(account))}/{name}/token"
     token = cluster.create(path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
     text = kubeconfig_of([KubeconfigEntry(context, "default", token)])
     return write_private(cluster.plane.folder / name, text)

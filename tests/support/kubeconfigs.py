@@ -6,9 +6,10 @@ import os
 import uuid
 
 import yaml
+from kubernetes_asyncio.client import AuthenticationV1Api
 
+from workers.kube.api import Api, Resource, ResourceType
 from workers.kube.auth.contexts import load_contexts
-from workers.kube.transport import Api
 
 ACCOUNTS = "/api/v1/namespaces/default/serviceaccounts"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
@@ -96,7 +97,7 @@ def allow_viewing_pods(cluster, user):
 
 
 async def user_info(api):
-    review = await api.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    review = await Resource(api, ResourceType("SelfSubjectReview", AuthenticationV1Api)).create({})
     return review["status"]["userInfo"]
 
 

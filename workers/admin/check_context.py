@@ -12,18 +12,16 @@ from workers.admin.report import Finding, Report
 from workers.cluster.bootstrap import key_secret_name, stored_private_key
 from workers.cluster.permissions import Permission, permissions_for
 from workers.config.context import OWN_ACCOUNT, ContextConfig
+from workers.kube.api import Api
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.errors import ApiError, CredentialError, KubeError, NoAnswer
-from workers.kube.transport import Api
 from workers.ledger.lease import IdentityClash
 from workers.manifests.inputs import PodInputs
-from workers.manifests.owned_objects import collection_of
 from workers.manifests.pod import final_pod
 from workers.manifests.ports import exposing
 from workers.placement.capacity import Capacity
 from workers.placement.inventory import inventory
 
-_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _TIMEOUT_SECONDS = 5
 
 
@@ -72,7 +70,7 @@ async def _check_permissions(api: Api, config: ContextConfig, report: Report) ->
             "subresource": subresource,
             "namespace": "" if permission.cluster_wide else config.namespace,
         }
-        review = await api.create(_REVIEWS, {"spec": {"resourceAttributes": attributes}})
+        review = await api.access_reviews().create({"spec": {"resourceAttributes": attributes}})
         report.reachable = True
         return bool(review["status"]["allowed"])
 
@@ -106,7 +104,7 @@ def _missing_permission(permission: Permission, verbs: list[str], namespace: str
 
 async def _check_gpus(api: Api, config: ContextConfig, report: Report) -> None:
     capacity = Capacity()
-    async for page in api.pages("/api/v1/nodes"):
+    async for page in api.nodes().pages():
         for node in page["items"]:
             capacity.put_node(node)
     report.facts["gpus"] = found = {each.model: each.total for each in inventory(capacity)}
@@ -126,7 +124,7 @@ async def _dry_run_pod(api: Api, config: ContextConfig, report: Report) -> None:
     if pod["spec"].get("serviceAccountName") == OWN_ACCOUNT:
         del pod["spec"]["serviceAccountName"]  # The worker has yet to make it.
     try:
-        await api.create(config.path("pods"), pod, dryRun="All", fieldValidation="Strict")
+        await api.pods(config.namespace).create(pod, dry_run="All", field_validation="Strict")
     except ApiError as error:
         problem = f"a test pod was refused: {error.message}"
         if "exceeded quota" in error.message:
@@ -144,9 +142,9 @@ async def _dry_run_pod(api: Api, config: ContextConfig, report: Report) -> None:
 async def _dry_run_ports(api: Api, config: ContextConfig, report: Report) -> None:
     spec = JobSpec(run="true", resources={"ports": 8080})
     for manifest in exposing(PodInputs(config, "check", spec, options_of(spec.resources)[0])):
-        path = collection_of(config, manifest["kind"])
+        objects = api.of_kind(manifest["kind"], config.namespace)
         try:
-            await api.create(path, manifest, dryRun="All", fieldValidation="Strict")
+            await objects.create(manifest, dry_run="All", field_validation="Strict")
         except ApiError as error:
             problem = f"a test {manifest['kind']} was refused: {error.message}"
             if "exceeded quota" in error.message:

@@ -12,9 +12,9 @@ from broker.model.reasons import Reason
 from broker.model.uploads import open_part, unseal_key
 from workers.backoff import Backoff
 from workers.config.context import ContextConfig
+from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError, NoAnswer
 from workers.kube.pod_streams import Execution, execute
-from workers.kube.transport import Api
 from workers.ledger.uploads import UploadLedger
 from workers.manifests import naming, templating
 from workers.manifests.code import UploadMount, upload_mounts_of

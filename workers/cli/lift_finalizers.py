@@ -68,7 +68,7 @@ def lift_finalizers(
 
 async def _remove(context: "KubeContext", config: "ContextConfig", dry_run: bool) -> list[str]:
     from workers.cluster.finalizers import remove_finalizers
-    from workers.kube.transport import Api
+    from workers.kube.api import Api
 
     async with Api(context, strict_tls=config.settings.strict_tls) as api:
         return await remove_finalizers(api, config, dry_run=dry_run)

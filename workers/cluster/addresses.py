@@ -6,11 +6,10 @@ from typing import NoReturn
 from broker.model.records import Endpoint
 from broker.types import Json
 from workers.config.context import ContextConfig
-from workers.kube.transport import Api
+from workers.kube.api import Api
 from workers.kube.watch import Watch
 from workers.ledger.owned_objects import OwnedObjectLedger
 from workers.manifests import naming
-from workers.manifests.owned_objects import collection_of
 from workers.manifests.ports import ADDRESSED_BY, endpoints_of
 from workers.wakeups import Wakeup
 
@@ -20,8 +19,8 @@ class Addresses:
 
     def __init__(self, api: Api, config: ContextConfig, ledger: OwnedObjectLedger) -> None:
         self._kind = ADDRESSED_BY[config.settings.ports]
-        ours = {"labelSelector": f"{naming.INSTALL}={config.install}"}
-        self.watch = Watch(api, collection_of(config, self._kind), self, params=ours).run
+        objects = api.of_kind(self._kind, config.namespace)
+        self.watch = Watch(objects, self, label_selector=f"{naming.INSTALL}={config.install}").run
         self._ledger = ledger
         self._unpublished: dict[tuple[str, int], list[Endpoint]] = {}
         self._wakeup = Wakeup()

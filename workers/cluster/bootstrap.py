@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from broker.errors import Refused
 from broker.model.sealing import new_private_key, public_key_of
+from broker.types import Json
 from workers.config.context import OWN_ACCOUNT, ContextConfig
+from workers.kube.api import Api, Resource
 from workers.kube.errors import ApiError
-from workers.kube.transport import Api
 from workers.ledger.lease import IdentityClash
 from workers.manifests import naming
 
@@ -25,32 +26,20 @@ class Bootstrap:
 async def prepare(api: Api, config: ContextConfig, bound_identity: str | None) -> Bootstrap:
     private_key = await _ensure_private_key(api, config, bound_identity)
     if config.settings.identity(config.context) == "SERVICE_ACCOUNT":
-        await _ensure_account(api, config)
-    return Bootstrap(private_key, await _has_nvidia_runtime(api))
+        # It has no rights until an administrator binds a role to it.
+        accounts = api.service_accounts(config.namespace)
+        if await accounts.find(OWN_ACCOUNT) is None:
+            await _create_if_absent(accounts, {"metadata": {"name": OWN_ACCOUNT}})
+    nvidia = await api.runtime_classes().find("nvidia", absent=(403, 404))
+    return Bootstrap(private_key, nvidia is not None)
 
 
-async def _ensure_account(api: Api, config: ContextConfig) -> None:
-    """It has no rights until an administrator binds a role to it."""
+async def _create_if_absent(objects: Resource, manifest: Json) -> None:
     try:
-        await api.get(config.path("serviceaccounts", OWN_ACCOUNT))
+        await objects.create(manifest)
     except ApiError as error:
-        if error.status != 404:
+        if error.reason != "AlreadyExists":
             raise
-        try:
-            await api.create(config.path("serviceaccounts"), {"metadata": {"name": OWN_ACCOUNT}})
-        except ApiError as error:
-            if error.reason != "AlreadyExists":
-                raise
-
-
-async def _has_nvidia_runtime(api: Api) -> bool:
-    try:
-        await api.get("/apis/node.k8s.io/v1/runtimeclasses/nvidia")
-    except ApiError as error:
-        if error.status not in (403, 404):
-            raise
-        return False
-    return True
 
 
 async def _ensure_private_key(api: Api, config: ContextConfig, bound: str | None) -> str:
@@ -64,11 +53,7 @@ async def _ensure_private_key(api: Api, config: ContextConfig, bound: str | None
             "immutable": True,
             "stringData": {_KEY_FIELD: new_private_key()},
         }
-        try:
-            await api.create(config.path("secrets"), secret)
-        except ApiError as error:
-            if error.reason != "AlreadyExists":
-                raise
+        await _create_if_absent(api.secrets(config.namespace), secret)
     if bound and public_key_of(key) != bound:
         raise IdentityClash.other_cluster(config.context)
     return key
@@ -81,7 +66,7 @@ def key_secret_name(config: ContextConfig) -> str:
 async def stored_private_key(api: Api, config: ContextConfig) -> str | None:
     name = naming.identity_name(config.install)
     try:
-        secret = await api.get(config.path("secrets", name))
+        secret = await api.secrets(config.namespace).get(name)
     except ApiError as error:
         if error.reason != "NotFound":
             raise

@@ -1,8 +1,8 @@
 """Removing the broker's finalizers from its pods, when no worker is coming back to do it."""
 
 from workers.config.context import ContextConfig
+from workers.kube.api import Api
 from workers.kube.errors import ApiError
-from workers.kube.transport import Api
 from workers.manifests import naming
 
 REMOVE_FINALIZER = {"metadata": {"$deleteFromPrimitiveList/finalizers": [naming.FINALIZER]}}
@@ -10,16 +10,14 @@ REMOVE_FINALIZER = {"metadata": {"$deleteFromPrimitiveList/finalizers": [naming.
 
 async def remove_finalizers(api: Api, config: ContextConfig, *, dry_run: bool) -> list[str]:
     """Returns the pods' names. No pod is stopped, but one that was already deleted now goes."""
-    names = []
-    async for page in api.pages(
-        config.path("pods"), labelSelector=f"{naming.INSTALL}={config.install}"
-    ):
+    pods, names = api.pods(config.namespace), []
+    async for page in pods.pages(label_selector=f"{naming.INSTALL}={config.install}"):
         for metadata in (pod["metadata"] for pod in page["items"]):
             if naming.FINALIZER in (metadata.get("finalizers") or ()):
                 names.append(metadata["name"])
     for name in () if dry_run else names:
         try:
-            await api.patch(config.path("pods", name), REMOVE_FINALIZER, "strategic")
+            await pods.patch(name, REMOVE_FINALIZER, "strategic")
         except ApiError as error:
             if error.reason != "NotFound":
                 raise

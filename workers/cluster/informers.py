@@ -6,7 +6,7 @@ from collections.abc import Callable, Set
 from broker.types import Json
 from workers.cluster.cache import ClusterCache
 from workers.config.context import ContextConfig
-from workers.kube.transport import Api
+from workers.kube.api import Api
 from workers.kube.watch import Watch
 
 _LIVE = "status.phase!=Succeeded,status.phase!=Failed"

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from broker.types import Json
 from workers.config.context import ContextConfig
-from workers.kube.transport import Api
+from workers.kube.api import Api
 from workers.kube.watch import Watch
 from workers.manifests.naming import MOUNTER
 from workers.outcomes.progress import PodEvent
@@ -21,7 +21,7 @@ class PodEvents:
         self, api: Api, config: ContextConfig, deliver: Callable[[str, PodEvent], None]
     ) -> None:
         fields = ",".join(["involvedObject.kind=Pod", *(f"reason!={each}" for each in _ROUTINE)])
-        self.run = Watch(api, config.path("events"), self, params={"fieldSelector": fields}).run
+        self.run = Watch(api.events(config.namespace), self, field_selector=fields).run
         self._deliver = deliver
 
     def put(self, manifest: Json, /) -> None:

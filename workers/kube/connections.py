@@ -1,21 +1,17 @@
-"""Connections to one API server, through kubernetes_asyncio.
-
-Requests enter the library below its generated models, which cost several times the request
-itself. Proxy variables are resolved here once; aiohttp would do it in a thread for each request.
-"""
+"""kubernetes_asyncio's `ApiClient` for one API server, and its network errors in our own words."""
 
 import os
 import ssl
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any, cast
 
 import aiohttp
 from kubernetes_asyncio.client import ApiClient, Configuration
 from multidict import CIMultiDict
 
+from broker.types import Json
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.auth.credentials import Credentials
 from workers.kube.auth.proxies import choose_proxy
@@ -28,111 +24,104 @@ Socket = aiohttp.ClientWebSocketResponse
 _STRICT_ERRORS = range(78, 95)
 
 
-@dataclass(frozen=True, repr=False)
-class Request:
-    method: str
-    path: str
-    query: list[tuple[str, str]]
-    body: Any = None
-    content_type: str = "application/json"
+class KubeClient(ApiClient):
+    """The library's client for one set of certificates. Each request also gets `auth_headers`.
+
+    `rest_client` and its connector's `_ssl` are private. pyproject.toml bounds their libraries.
+    """
+
+    def __init__(self, context: KubeContext, tls: TlsMaterial, strict_tls: bool) -> None:
+        cluster = context.cluster
+        settings: Any = Configuration(host=context.server)
+        # The proxy is chosen here once. aiohttp would do it in a thread for each request.
+        settings.trust_env = False
+        settings.proxy = choose_proxy(context.server, cluster.proxy_url, context.environ)
+        settings.tls_server_name = cluster.tls_server_name or None
+        settings.verify_ssl = not cluster.insecure_skip_tls_verify
+        settings.disable_strict_ssl_verification = not strict_tls
+        # No limit here: waiting for a connection would come between the guard and the send.
+        settings.connection_pool_maxsize = 0
+        with tls.as_files() as (settings.ssl_ca_cert, settings.cert_file):
+            super().__init__(settings)
+        self.tls = tls
+        self.auth_headers: Sequence[tuple[str, str]] = ()
+        self.user_agent = "kube-broker"
+        if cluster.disable_compression:
+            self.set_default_header("Accept-Encoding", "identity")
+        self._session = cast(Any, self.rest_client.pool_manager)
+        # As in kubectl, the authority may be an intermediate. Python allows that by default only
+        # from 3.13, and the library has no setting for it.
+        self._session.connector._ssl.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+
+    def sanitize_for_serialization(self, obj: Any) -> Any:
+        """We send no models, so the library need not copy each manifest in search of them."""
+        return obj
+
+    def request(self, method: str, url: str, query_params: Any, headers: Json, **rest: Any) -> Any:  # type: ignore[override]
+        return super().request(method, url, _query(query_params), self._headers(headers), **rest)
+
+    async def open_socket(self, path: str, params: Json, protocols: Sequence[str]) -> Socket:
+        """The library's own WebSocket client ignores the proxy and the server name."""
+        socket: Socket = await self._session.ws_connect(
+            f"{self.configuration.host}{path}",
+            params=_query(params.items()),
+            headers=self._headers(self.default_headers),
+            protocols=protocols,
+            proxy=self.configuration.proxy,
+            server_hostname=self.configuration.tls_server_name,
+            timeout=aiohttp.ClientWSTimeout(ws_close=1),
+        )
+        return socket
+
+    def _headers(self, others: Json) -> Any:
+        # A multidict, because Impersonate-Group repeats.
+        return CIMultiDict([*others.items(), *self.auth_headers])
 
 
-class Transport:
-    """A pool of connections, replaced whenever the certificates change."""
+class ClientPool:
+    """Lends a `KubeClient`, and makes a new one whenever the certificates change."""
 
-    def __init__(self, context: KubeContext, *, strict_tls: bool) -> None:
+    def __init__(self, context: KubeContext, strict_tls: bool) -> None:
         self._context = context
         self._strict_tls = strict_tls
-        self._tls: TlsMaterial | None = None
-        self._client: ApiClient | None = None
-        self._users: Counter[ApiClient] = Counter()
-        self._headers = [("Accept", "application/json, */*"), ("User-Agent", "kube-broker")]
-        if context.cluster.disable_compression:
-            self._headers.append(("Accept-Encoding", "identity"))
+        self._client: KubeClient | None = None
+        self._users: Counter[KubeClient] = Counter()
 
     @asynccontextmanager
-    async def pool(self, tls: TlsMaterial) -> AsyncIterator[ApiClient]:
-        """The pool for these certificates. An older one lasts until its last user is done."""
-        if self._client is None or tls != self._tls:
-            self._client, self._tls = self._connect(tls), tls
+    async def client(self, credentials: Credentials) -> AsyncIterator[KubeClient]:
+        """A client with older certificates stays open until its last user is done."""
+        if self._client is None or self._client.tls != credentials.tls:
+            self._client = KubeClient(self._context, credentials.tls, self._strict_tls)
         client = self._client
+        client.auth_headers = credentials.headers
         self._users[client] += 1
         try:
             yield client
         finally:
             self._users[client] -= 1
             if len(self._users) > 1:
-                await self._close_retired()
-
-    async def send(
-        self, client: ApiClient, credentials: Credentials, request: Request
-    ) -> aiohttp.ClientResponse:
-        """Returns once the headers have come, whatever the status. There is no timeout."""
-        # A multidict, because Impersonate-Group repeats.
-        headers = CIMultiDict([*self._headers, *credentials.headers])
-        headers["Content-Type"] = request.content_type
-        rest: Any = client.rest_client
-        response: aiohttp.ClientResponse = await rest.request(
-            request.method,
-            self._context.server + request.path,
-            query_params=request.query,
-            headers=headers,
-            body=request.body,
-            _preload_content=False,
-        )
-        return response
-
-    async def upgrade(
-        self,
-        client: ApiClient,
-        credentials: Credentials,
-        request: Request,
-        protocols: Sequence[str],
-    ) -> Socket:
-        """On the library's session. Its own WebSocket client ignores proxy and server name."""
-        rest: Any = client.rest_client
-        socket: Socket = await rest.pool_manager.ws_connect(
-            self._context.server + request.path,
-            params=request.query,
-            headers=CIMultiDict([*self._headers, *credentials.headers]),
-            protocols=protocols,
-            proxy=rest.proxy,
-            server_hostname=self._context.cluster.tls_server_name or None,
-            timeout=aiohttp.ClientWSTimeout(ws_close=1),
-        )
-        return socket
+                await self._close(c for c, n in self._users.items() if n <= 0 and c != self._client)
 
     async def close(self) -> None:
-        clients, self._client = list(self._users), None
-        self._users.clear()
-        for client in clients:
-            await client.close()
+        self._client = None
+        await self._close(self._users)
 
-    async def _close_retired(self) -> None:
-        retired = [c for c, users in self._users.items() if users <= 0 and c is not self._client]
-        for client in retired:
+    async def _close(self, clients: Iterable[KubeClient]) -> None:
+        closing = list(clients)
+        for client in closing:
             del self._users[client]
-        for client in retired:
+        for client in closing:
             await client.close()
 
-    def _connect(self, tls: TlsMaterial) -> ApiClient:
-        context, cluster = self._context, self._context.cluster
-        settings: Any = Configuration(host=context.server)
-        settings.trust_env = False
-        settings.proxy = choose_proxy(context.server, cluster.proxy_url, context.environ)
-        settings.tls_server_name = cluster.tls_server_name or None
-        settings.verify_ssl = not cluster.insecure_skip_tls_verify
-        settings.disable_strict_ssl_verification = not self._strict_tls
-        # No limit here: waiting for a connection would come between the guard and the send.
-        settings.connection_pool_maxsize = 0
-        with tls.as_files() as (settings.ssl_ca_cert, settings.cert_file):
-            client: Any = ApiClient(settings)
-        # As in kubectl, the authority may be an intermediate. Python allows that by default only
-        # from 3.13, and the library has no setting for it.
-        trust = getattr(client.rest_client.pool_manager.connector, "_ssl", None)
-        if isinstance(trust, ssl.SSLContext):
-            trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        return cast(ApiClient, client)
+
+def _query(params: Iterable[tuple[str, Any]] | None) -> list[tuple[str, str]]:
+    """The library would send `True` with a capital, and a list as one value."""
+    return [
+        (name, str(value).lower() if isinstance(value, bool) else str(value))
+        for name, given in params or ()
+        for value in (given if isinstance(given, list) else (given,))
+        if value is not None
+    ]
 
 
 def no_answer(server: str, error: BaseException) -> NoAnswer:

@@ -1,7 +1,11 @@
-"""Kubernetes' exec and port-forward: WebSockets whose messages start with a channel's number."""
+"""A pod's log, exec and port-forward, which kubernetes_asyncio's methods cannot give us.
+
+Its log method has no `sinceTime`. Its exec merges stdout with stderr and drops the exit code, and
+its port-forward yields raw frames. Those two are WebSockets whose messages start with a channel.
+"""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Literal
 
 import aiohttp
@@ -9,7 +13,7 @@ import orjson
 
 from workers.kube.connections import NETWORK_ERRORS, Socket
 from workers.kube.errors import KubeError, NoAnswer
-from workers.kube.transport import Api
+from workers.kube.transport import Read, Transport, raw_get
 
 # Only the first, from Kubernetes 1.30, can tell a command that its input has ended.
 _V5, _V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
@@ -28,7 +32,7 @@ class _Channels:
         self._socket = socket
 
     async def _send(self, channel: int, data: bytes) -> None:
-        """A far side that has ended is no error here: reading tells how it did."""
+        """If the other end has closed, that is no error here: reading tells how it ended."""
         with suppress(*NETWORK_ERRORS):
             await self._socket.send_bytes(bytes([channel]) + data)
 
@@ -47,6 +51,8 @@ class _Channels:
 
 
 class Execution(_Channels):
+    """A command that runs in a container."""
+
     exit_code: int
     """Set once `output` has ended."""
 
@@ -72,16 +78,18 @@ class Execution(_Channels):
 
 
 class PortConnection(_Channels):
+    """A connection to a pod's port."""
+
     async def write(self, data: bytes) -> None:
         await self._send(_PORT_DATA, data)
 
     async def output(self) -> AsyncIterator[bytes]:
-        greeted: set[int] = set()
+        started: set[int] = set()
         while message := await self._receive():
             channel, data = message
-            if channel not in greeted:
+            if channel not in started:
                 # Each channel starts with the port's number.
-                greeted.add(channel)
+                started.add(channel)
                 data = data[2:]
             if data and channel == _PORT_ERROR:
                 raise RemoteFailure(data.decode(errors="replace"))
@@ -89,27 +97,31 @@ class PortConnection(_Channels):
                 yield data
 
 
-@asynccontextmanager
-async def execute(
-    api: Api,
-    pod_path: str,
-    container: str,
-    command: Sequence[str],
-    *,
-    stdin: bool = False,
-    tty: bool = False,
-) -> AsyncIterator[Execution]:
-    streams = {"stdin": stdin, "stdout": True, "stderr": not tty, "tty": tty}
-    async with api.socket(
-        f"{pod_path}/exec", (_V5, _V4), container=container, command=list(command), **streams
-    ) as socket:
-        yield Execution(socket)
+class PodStreams:
+    """Opens streams to one pod."""
 
+    def __init__(self, transport: Transport, namespace: str, name: str) -> None:
+        self._transport = transport
+        self._path = f"/api/v1/namespaces/{namespace}/pods/{name}"
 
-@asynccontextmanager
-async def forward(api: Api, pod_path: str, port: int) -> AsyncIterator[PortConnection]:
-    async with api.socket(f"{pod_path}/portforward", (_V4,), ports=port) as socket:
-        yield PortConnection(socket)
+    def log(self, **params: object) -> AbstractAsyncContextManager[Read]:
+        """`params` have Kubernetes' own names, such as `tailLines`."""
+        return self._transport.stream(raw_get(f"{self._path}/log", params))
+
+    @asynccontextmanager
+    async def execute(
+        self, container: str, command: Sequence[str], *, stdin: bool = False, tty: bool = False
+    ) -> AsyncIterator[Execution]:
+        streams = {"stdin": stdin, "stdout": True, "stderr": not tty, "tty": tty}
+        params = {"container": container, "command": list(command), **streams}
+        async with self._transport.socket(f"{self._path}/exec", params, (_V5, _V4)) as socket:
+            yield Execution(socket)
+
+    @asynccontextmanager
+    async def forward(self, port: int) -> AsyncIterator[PortConnection]:
+        path = f"{self._path}/portforward"
+        async with self._transport.socket(path, {"ports": port}, (_V4,)) as socket:
+            yield PortConnection(socket)
 
 
 def _exit_code(text: bytes) -> int:

@@ -1,4 +1,4 @@
-"""Calls to one cluster's API, by path, with dictionaries in and out.
+"""Sending requests to one API server: credentials, concurrency, timeouts and errors.
 
 Only 401 and 429 are retried here, because both promise that nothing was applied. What any other
 failure means for the work in hand is for the caller to decide.
@@ -7,9 +7,10 @@ failure means for the work in hand is for the caller to decide.
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any, Literal, Self, TypeVar
+from dataclasses import dataclass, field
+from typing import Self, TypeVar
 
 import aiohttp
 import orjson
@@ -17,26 +18,42 @@ import orjson
 from broker.types import Json
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.auth.credentials import CredentialCache, Credentials
-from workers.kube.connections import NETWORK_ERRORS, Request, Socket, Transport, no_answer
+from workers.kube.connections import NETWORK_ERRORS, ClientPool, KubeClient, Socket, no_answer
 from workers.kube.errors import ApiError, CredentialError, NoAnswer
 from workers.kube.redaction import redact_output, redact_status
-from workers.kube.request_counts import RequestCounts
 
 Guard = Callable[[], None]
+Send = Callable[[KubeClient], Awaitable[aiohttp.ClientResponse]]
+"""Sends one request. It returns once the headers have come, whatever the status."""
+Read = Callable[[], Awaitable[bytes]]
+"""Returns a stream's next bytes, or none at its end. It has no timeout."""
 _T = TypeVar("_T")
 
-PAGE_SIZE = 500
-THROTTLED_RETRIES = 5
+MAX_THROTTLED_RETRIES = 5
 _MAX_PAUSE = 30.0
-_PATCH_TYPES = {
-    "merge": "application/merge-patch+json",
-    "strategic": "application/strategic-merge-patch+json",
-    "json": "application/json-patch+json",
-}
+_FAILURES = ("no_answer", "credentials", "forbidden", "throttled", "server", "refused")
+_FAILURE_BY_STATUS = {401: "credentials", 403: "forbidden", 429: "throttled"}
+# Not found, already there, and a version too old: answers that the broker expects and acts on.
+_EXPECTED = (404, 409, 410)
 
 
-class Api:
-    """Keyword parameters of calls take Kubernetes' own names, such as `labelSelector`.
+@dataclass
+class RequestCounts:
+    """How many requests one context has made, and how many failed in each way."""
+
+    requests: int = 0
+    errors: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_FAILURES, 0))
+
+    def failed(self, how: str) -> None:
+        self.errors[how] += 1
+
+    def answered(self, status: int) -> None:
+        if status >= 400 and status not in _EXPECTED:
+            self.failed(_FAILURE_BY_STATUS.get(status, "server" if status >= 500 else "refused"))
+
+
+class Transport:
+    """Sends one context's requests, at most `concurrency` at a time. Streams do not count.
 
     `timeout` bounds each exchange with the server, `plugin_timeout` each run of an exec plugin.
     Token and certificate files are read again after `reread` seconds.
@@ -58,8 +75,8 @@ class Api:
         self._timeout = timeout
         self._slots = asyncio.Semaphore(concurrency)
         self._credentials = CredentialCache(context, plugin_timeout=plugin_timeout, reread=reread)
-        self._calls = Transport(context, strict_tls=strict_tls)
-        self._streams = Transport(context, strict_tls=strict_tls)
+        self._calls = ClientPool(context, strict_tls)
+        self._streams = ClientPool(context, strict_tls)
         self._paused_until = 0.0
         self._closed = False
 
@@ -73,129 +90,83 @@ class Api:
         await self._calls.close()
         await self._streams.close()
 
-    async def get(self, path: str, **params: Any) -> Json:
-        return await self._json(Request("GET", path, _query(params)))
-
-    async def text(self, path: str, **params: Any) -> bytes:
-        return await self._call(Request("GET", path, _query(params)))
-
-    async def create(
-        self, path: str, body: Json, *, guard: Guard | None = None, **params: Any
-    ) -> Json:
-        """`guard` runs after all waiting, just before each send, and may raise to prevent it."""
-        return await self._json(Request("POST", path, _query(params), body), guard)
-
-    async def replace(self, path: str, body: Json, **params: Any) -> Json:
-        return await self._json(Request("PUT", path, _query(params), body))
-
-    async def patch(
-        self,
-        path: str,
-        body: Json | list[Json],
-        kind: Literal["merge", "strategic", "json"] = "merge",
-        **params: Any,
-    ) -> Json:
-        return await self._json(Request("PATCH", path, _query(params), body, _PATCH_TYPES[kind]))
-
-    async def delete(self, path: str, body: Json | None = None, **params: Any) -> Json:
-        return await self._json(Request("DELETE", path, _query(params), body))
-
-    async def pages(self, path: str, **params: Any) -> AsyncGenerator[Json, None]:
-        """A list, page by page, all of one resource version. Each has `items` and `metadata`."""
-        params = {"limit": PAGE_SIZE, **params}
-        while True:
-            page = await self.get(path, **params)
-            page["items"] = page.get("items") or []
-            page["metadata"] = page.get("metadata") or {}
-            token = page["metadata"].get("continue")
-            yield page
-            if not token:
-                return
-            # The token holds the version, and the server refuses to be given both.
-            params |= {"continue": token, "resourceVersion": None, "resourceVersionMatch": None}
+    async def call(self, send: Send, body: object = None, guard: Guard | None = None) -> Json:
+        """Returns the answer. `body` is what `send` sends, so that no error repeats it."""
+        async with self._slots, AsyncExitStack() as cleanup:
+            response = await self._open(self._calls, send, cleanup, body, guard)
+            answer = _object(await response.read())
+        if answer is None:
+            raise NoAnswer(f"{self.context.server} sent no JSON object. Is it the API server?")
+        return answer
 
     @asynccontextmanager
-    async def stream(
-        self, path: str, **params: Any
-    ) -> AsyncIterator[Callable[[], Awaitable[bytes]]]:
-        """Opens a long response, which takes no slot, and yields a function to read it.
-
-        That returns the next bytes, or none at the end. It has no deadline of its own.
-        """
+    async def stream(self, send: Send) -> AsyncIterator[Read]:
         async with AsyncExitStack() as cleanup:
-            request = Request("GET", path, _query(params))
-            response = await self._open(self._streams, request, None, cleanup)
+            response = await self._open(self._streams, send, cleanup)
             yield lambda: self._network(response.content.readany(), None)
 
     @asynccontextmanager
     async def socket(
-        self, path: str, protocols: Sequence[str], **params: Any
+        self, path: str, params: Json, protocols: Sequence[str]
     ) -> AsyncIterator[Socket]:
-        """Opens a WebSocket, which takes no slot either."""
-        request = Request("GET", path, _query(params))
+        """Opens a WebSocket."""
         async with AsyncExitStack() as cleanup:
-            socket = await self._upgrade(request, protocols, cleanup)
+            socket = await self._upgrade(path, params, protocols, cleanup)
             if isinstance(socket, int):
                 # aiohttp drops a refusal's body. A plain request gets the same one, or renews
                 # what has expired, and can run nothing.
                 try:
-                    await self._call(request)
+                    async with self._slots:
+                        await self._open(self._calls, raw_get(path, params), cleanup)
                 except ApiError as error:
                     if error.status == socket and "Upgrade request" not in error.message:
                         raise
                 if socket in (401, 429):
-                    socket = await self._upgrade(request, protocols, cleanup)
+                    socket = await self._upgrade(path, params, protocols, cleanup)
             if isinstance(socket, int):
                 raise ApiError(socket, message="the node did not take the connection")
             cleanup.push_async_callback(socket.close)
             yield socket
 
     async def _upgrade(
-        self, request: Request, protocols: Sequence[str], cleanup: AsyncExitStack
+        self, path: str, params: Json, protocols: Sequence[str], cleanup: AsyncExitStack
     ) -> Socket | int:
-        """Or the status of the refusal."""
-        credentials = await self._ready()
-        client = await cleanup.enter_async_context(self._streams.pool(credentials.tls))
+        """The socket, or the status with which it was refused."""
+        client = await cleanup.enter_async_context(self._streams.client(await self._ready()))
         try:
             async with asyncio.timeout(self._timeout):
-                return await self._streams.upgrade(client, credentials, request, protocols)
+                return await client.open_socket(path, params, protocols)
         except aiohttp.WSServerHandshakeError as error:
             return error.status
         except NETWORK_ERRORS as error:
             self._counts.failed("no_answer")
             raise no_answer(self.context.server, error) from None
 
-    async def _json(self, request: Request, guard: Guard | None = None) -> Json:
-        answer = _object(await self._call(request, guard))
-        if answer is None:
-            raise NoAnswer(f"{self.context.server} sent no JSON object. Is it the API server?")
-        return answer
-
-    async def _call(self, request: Request, guard: Guard | None = None) -> bytes:
-        async with self._slots, AsyncExitStack() as cleanup:
-            response = await self._open(self._calls, request, guard, cleanup)
-            return await response.read()
-
     async def _open(
-        self, transport: Transport, request: Request, guard: Guard | None, cleanup: AsyncExitStack
+        self,
+        pool: ClientPool,
+        send: Send,
+        cleanup: AsyncExitStack,
+        body: object = None,
+        guard: Guard | None = None,
     ) -> aiohttp.ClientResponse:
         """Sends until there is a 2xx response, which stays open until `cleanup` ends."""
         renewed = False
         throttled = 0
         while True:
             credentials = await self._ready()
-            client = await cleanup.enter_async_context(transport.pool(credentials.tls))
+            client = await cleanup.enter_async_context(pool.client(credentials))
             if guard is not None:
                 guard()
             deadline = asyncio.get_running_loop().time() + self._timeout
-            response = await self._network(transport.send(client, credentials, request), deadline)
+            response = await self._network(send(client), deadline)
             cleanup.callback(response.release)
             self._counts.answered(response.status)
-            if response.method != request.method:
+            if response.history and response.history[0].method != response.method:
                 # A redirect turned it into a GET, whose success says nothing of ours.
                 raise NoAnswer(f"{self.context.server} redirected the call. Correct `server`.")
             accepted = 200 <= response.status < 300
-            if accepted and transport is self._streams:
+            if accepted and pool is self._streams:
                 return response
             content = await self._network(response.read(), deadline)
             if accepted:
@@ -207,11 +178,12 @@ class Api:
             if response.status == 429:
                 self._pause(response.headers.get("Retry-After", ""), throttled)
                 throttled += 1
-                if throttled <= THROTTLED_RETRIES:
+                if throttled <= MAX_THROTTLED_RETRIES:
                     continue
-            raise self._refusal(response.status, content, request)
+            raise self._api_error(response.status, content, body)
 
     async def _ready(self) -> Credentials:
+        """Waits until the server no longer throttles us, and the credentials are fresh."""
         self._counts.requests += 1
         while True:
             while (pause := self._paused_until - time.monotonic()) > 0:
@@ -240,11 +212,11 @@ class Api:
             self._counts.failed("no_answer")
             raise no_answer(self.context.server, error) from None
 
-    def _refusal(self, code: int, content: bytes, request: Request) -> ApiError:
+    def _api_error(self, code: int, content: bytes, body: object) -> ApiError:
         status = _object(content)
         if status is None or status.get("kind") != "Status":
             status = {"message": redact_output(content[:200])}
-        status = redact_status(status, request.body)
+        status = redact_status(status, body)
         message = status.get("message") or ""
         if code == 401:
             message = (
@@ -254,13 +226,9 @@ class Api:
         return ApiError(code, status.get("reason") or "", message, status.get("details"))
 
 
-def _query(params: Mapping[str, Any]) -> list[tuple[str, str]]:
-    return [
-        (name, str(value).lower() if isinstance(value, bool) else str(value))
-        for name, given in params.items()
-        for value in (given if isinstance(given, list | tuple) else (given,))
-        if value is not None
-    ]
+def raw_get(path: str, params: Json) -> Send:
+    """For a request that no method of the library can make. `params` have Kubernetes' names."""
+    return lambda client: client.call_api(path, "GET", query_params=params, _preload_content=False)
 
 
 def _object(content: bytes) -> Json | None:

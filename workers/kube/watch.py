@@ -10,7 +10,7 @@ stream well before the read timeout, and reaching that timeout can only be a fau
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import partial
 from typing import Any, Protocol
@@ -19,8 +19,8 @@ import orjson
 
 from broker.types import Json
 from workers.backoff import Backoff
+from workers.kube.api import Resource
 from workers.kube.errors import ApiError, KubeError, NoAnswer
-from workers.kube.transport import Api
 
 _Callbacks = AsyncGenerator[Callable[[], None], None]
 
@@ -46,7 +46,7 @@ class WatchHandler(Protocol):
 
 
 class Watch:
-    """Keeps a handler up to date with a collection.
+    """Keeps a handler up to date with the objects that `options` select, as they do in a list.
 
     `current` says that the handler is up to date; while it is not, `problem` says why. A stream
     that ends within `min_duration` seconds, having brought nothing, counts as a failure.
@@ -56,25 +56,23 @@ class Watch:
 
     def __init__(
         self,
-        api: Api,
-        path: str,
+        resource: Resource,
         handler: WatchHandler,
         *,
-        params: Mapping[str, Any] | None = None,
         on_state: Callable[[], None] | None = None,
         read_timeout: float = 45.0,
         min_duration: float = 1.0,
         forbidden_retry: float = 60.0,
         backoff: Backoff | None = None,
+        **options: Any,
     ) -> None:
         self.current = False
         self.forbidden = False
         self.problem = "not listed yet"
         self.last_heard = 0.0
-        self._api = api
-        self._path = path
+        self._resource = resource
         self._handler = handler
-        self._params = dict(params or {})
+        self._options = options
         self._on_state = on_state
         self._timeout = read_timeout
         self._min_duration = min_duration
@@ -122,14 +120,14 @@ class Watch:
 
     async def _list(self) -> _Callbacks:
         version = ""
-        async with aclosing(self._api.pages(self._path, **self._params)) as pages:
+        async with aclosing(self._resource.pages(**self._options)) as pages:
             async for page in pages:
                 self.last_heard = time.monotonic()
                 if not version:
                     version = page["metadata"].get("resourceVersion")
                     if not version:
                         # Taking it for an empty list would declare every object gone.
-                        raise NoAnswer(f"the answer for {self._path} is not a list")
+                        raise NoAnswer(f"the answer is not a {self._resource.kind} list")
                     yield self._handler.begin_list
                 for item in page["items"]:
                     yield partial(self._handler.put, item)
@@ -139,14 +137,13 @@ class Watch:
 
     async def _watch(self) -> _Callbacks:
         """One stream. It returns if the stream did its job, so that the next opens at once."""
-        params = self._params | {
-            "watch": True,
-            "resourceVersion": self._version,
-            "allowWatchBookmarks": True,
-            "timeoutSeconds": max(1, int(self._timeout * random.uniform(0.6, 0.8))),
+        options = self._options | {
+            "resource_version": self._version,
+            "allow_watch_bookmarks": True,
+            "timeout_seconds": max(1, int(self._timeout * random.uniform(0.6, 0.8))),
             "limit": None,
         }
-        async with self._api.stream(self._path, **params) as read:
+        async with self._resource.watch(**options) as read:
             self.last_heard = time.monotonic()
             # A server that accepts streams only to drop them must not look well each time.
             if not self._last_stream_failed:

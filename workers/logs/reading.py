@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 
 from broker.model.logs import Cursor, Line, Resumption
 from workers.config.context import ContextConfig
+from workers.kube.api import Api
 from workers.kube.errors import NoAnswer
-from workers.kube.transport import Api
 from workers.logs.lines import LineSplitter, whole_second
 from workers.outcomes.pod_status import PodView
 from workers.secrets.value_cache import LogSource, SecretValueCache

@@ -21,8 +21,8 @@ from workers.attempts.runner import AttemptRunner
 from workers.config.context import ContextConfig
 from workers.config.settings import Settings
 from workers.intake.dispatch import Handler, Reply, body_of
+from workers.kube.api import Api
 from workers.kube.errors import KubeError, NoAnswer
-from workers.kube.transport import Api
 from workers.logs.reading import PodLogs
 from workers.remote.log_relay import LogRelay
 from workers.remote.sessions import relay_command, relay_port

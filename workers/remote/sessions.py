@@ -5,8 +5,8 @@ import time
 
 from broker.model.access import ExecRequest, WindowSize
 from broker.tunnel.stream import Kind, Tunnel
+from workers.kube.api import Api
 from workers.kube.pod_streams import Execution, PortConnection, execute, forward
-from workers.kube.transport import Api
 from workers.manifests import naming
 
 # Kubernetes cannot half-close a port. So an answer gets this long to go on, and then all closes.

@@ -23,10 +23,10 @@ from workers.cluster.cache import ClusterCache
 from workers.cluster.informers import Informers
 from workers.cluster.selection import config_of
 from workers.config.settings import Settings
+from workers.kube.api import Api
 from workers.kube.auth.contexts import Contexts, KubeContext
 from workers.kube.errors import KubeError
 from workers.kube.request_counts import RequestCounts
-from workers.kube.transport import Api
 from workers.ledger.lease import IdentityClash, Lease, register
 from workers.ledger.memory import watch_memory
 from workers.ledger.scripts import LeaseLost, Scripts

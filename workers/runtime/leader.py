@@ -23,7 +23,7 @@ from workers.config.settings import Settings
 from workers.intake.arq_queue import QueueWorker
 from workers.intake.auth import Authenticator
 from workers.intake.dispatch import Dispatcher
-from workers.kube.transport import Api
+from workers.kube.api import Api
 from workers.ledger.attempts import AttemptLedger
 from workers.ledger.command_log import CommandLog
 from workers.ledger.contexts import ContextLedger

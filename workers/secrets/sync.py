@@ -18,8 +18,8 @@ from workers.backoff import Backoff
 from workers.config.context import ContextConfig
 from workers.intake.arq_queue import Postponed
 from workers.intake.dispatch import Handler, Reply, body_of
+from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
-from workers.kube.transport import Api
 from workers.manifests import naming
 from workers.manifests.merging import merge
 from workers.manifests.secret_mounts import object_name

@@ -16,8 +16,8 @@ from broker.model.sealing import SecretBinding, public_key_of, seal, unseal
 from broker.model.secrets import is_launch_secret
 from broker.store.secret_refs import SecretRef
 from workers.config.context import ContextConfig
+from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
-from workers.kube.transport import Api
 from workers.manifests.secret_mounts import object_name
 from workers.secrets.masking import Mask
 from workers.secrets.records import Retired, SecretRecords

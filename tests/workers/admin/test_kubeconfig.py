@@ -7,11 +7,11 @@ import yaml
 from click.testing import CliRunner
 
 from broker.cli import main
+from tests.support.accounts import collection_of
 from tests.support.kubeconfigs import RBAC
 from tests.support.rbac import new_namespace, token_with, way_to, write_kubeconfig
 from tests.support.rights import listed, rest_of, rights
 from tests.support.waiting import eventually
-from workers.admin.accounts.manifests import collection_of
 from workers.cluster.permissions import ALWAYS, Permission
 from workers.kube.auth.contexts import load_contexts
 from workers.manifests.naming import is_brokers_secret

@@ -3,16 +3,17 @@ import logging
 import time
 import traceback
 
+import aiohttp
 import pytest
 from aiohttp import web
 
-from tests.support.clusters import PODS
 from tests.support.kubeconfigs import allow_viewing_pods, encoded, entry, new_account
 from tests.support.network import Relay, mock_server
 from tests.support.waiting import eventually_async
 from workers.backoff import Backoff
+from workers.kube.api import TYPES
 from workers.kube.errors import ApiError, NoAnswer
-from workers.kube.transport import THROTTLED_RETRIES
+from workers.kube.transport import MAX_THROTTLED_RETRIES
 
 SECRETS = "/api/v1/namespaces/default/secrets"
 FLOW = "/apis/flowcontrol.apiserver.k8s.io/v1"
@@ -23,29 +24,49 @@ def secret(name, **fields):
     return {"metadata": {"name": name}, "data": {"key": encoded(VALUE)}, **fields}
 
 
-async def test_every_verb(configs, cluster):
-    path = f"{SECRETS}/one"
+def secrets(api):
+    return api.secrets("default")
+
+
+def pods(api):
+    return api.pods("default")
+
+
+def first_page(objects, **options):
+    return anext(objects.pages(**options))
+
+
+@pytest.mark.parametrize("namespace", ["default", ""])
+async def test_every_kind_is_listed_through_the_library(configs, cluster, namespace):
+    cluster_wide = {"ClusterRole", "ClusterRoleBinding", "Namespace", "Node", "RuntimeClass"}
+    kinds = TYPES.keys() - {"SelfSubjectAccessReview"} - (cluster_wide if namespace else set())
     async with configs.admin(cluster) as api:
-        await api.create(SECRETS, secret("one"), dryRun="All")
-        created = await api.create(SECRETS, secret("one"))
+        for kind in kinds:
+            assert (await first_page(api.of_kind(kind, namespace)))["kind"] == f"{kind}List"
+
+
+async def test_every_verb(configs, cluster):
+    name = "one"
+    async with configs.admin(cluster) as api:
+        await secrets(api).create(secret("one"), dry_run="All")
+        created = await secrets(api).create(secret("one"))
         with pytest.raises(ApiError) as twice:
-            await api.create(SECRETS, secret("one"))
-        await api.patch(path, {"metadata": {"labels": {"a": "1"}}})
-        await api.patch(path, {"metadata": {"labels": {"b": "2"}}}, "strategic")
-        await api.patch(path, [{"op": "remove", "path": "/metadata/labels/a"}], "json")
-        assert (await api.get(path))["metadata"]["labels"] == {"b": "2"}
-        assert len((await api.get(SECRETS, labelSelector="b in (2, 3),!a"))["items"]) == 1
+            await secrets(api).create(secret("one"))
+        await secrets(api).patch(name, {"metadata": {"labels": {"a": "1"}}})
+        await secrets(api).patch(name, {"metadata": {"labels": {"b": "2"}}}, "strategic")
+        await secrets(api).patch(name, [{"op": "remove", "path": "/metadata/labels/a"}], "json")
+        assert (await secrets(api).get(name))["metadata"]["labels"] == {"b": "2"}
+        assert len((await first_page(secrets(api), label_selector="b in (2, 3),!a"))["items"]) == 1
         with pytest.raises(ApiError) as stale:
-            await api.replace(path, created)
+            await secrets(api).replace(name, created)
         with pytest.raises(ApiError, match="409"):
-            await api.delete(path, {"preconditions": {"uid": "another"}})
-        await api.delete(path)
+            await secrets(api).delete(name, {"preconditions": {"uid": "another"}})
+        await secrets(api).delete(name)
         with pytest.raises(ApiError, match='404 NotFound: secrets "one" not found'):
-            await api.get(path)
-        assert await api.text("/readyz") == b"ok"
+            await secrets(api).get(name)
     assert (twice.value.reason, stale.value.reason) == ("AlreadyExists", "Conflict")
     with pytest.raises(NoAnswer, match="closed"):
-        await api.get(path)
+        await secrets(api).get(name)
 
 
 async def test_pages_are_one_snapshot(configs, cluster):
@@ -53,7 +74,7 @@ async def test_pages_are_one_snapshot(configs, cluster):
         cluster.create(SECRETS, secret(name))
     names = []
     async with configs.admin(cluster) as api:
-        async for page in api.pages(SECRETS, limit=2):
+        async for page in secrets(api).pages(limit=2):
             names.append("".join(item["metadata"]["name"] for item in page["items"]))
             cluster.create(SECRETS, secret(f"late-{len(names)}"))
     assert names == ["ab", "cd", "e"]
@@ -65,8 +86,32 @@ async def test_a_guard_prevents_the_send(configs, cluster):
 
     async with configs.admin(cluster) as api:
         with pytest.raises(TimeoutError, match="lease"):
-            await api.create(SECRETS, secret("guarded"), guard=guard)
-    assert cluster.get(SECRETS)["items"] == []
+            await secrets(api).create(secret("guarded"), guard=guard)
+        assert cluster.get(SECRETS)["items"] == []
+        cluster.create(SECRETS, secret("kept"))
+        with pytest.raises(TimeoutError, match="lease"):
+            await secrets(api).delete("kept", guard=guard)
+    assert len(cluster.get(SECRETS)["items"]) == 1
+
+
+async def test_the_library_does_not_wait_between_the_guard_and_the_send(configs, monkeypatch):
+    steps, request = [], aiohttp.ClientSession.request
+
+    def guard():
+        steps.append("guard")
+        asyncio.get_running_loop().call_soon(steps.append, "other tasks")
+
+    def noting(*args, **kwargs):
+        steps.append("send")
+        return request(*args, **kwargs)
+
+    async def answer(_):
+        return web.json_response({})
+
+    monkeypatch.setattr(aiohttp.ClientSession, "request", noting)
+    async with mock_server(answer) as mock, configs.api(mock, {"token": "t"}) as api:
+        await pods(api).create({}, guard=guard)
+    assert steps == ["guard", "send", "other tasks"]
 
 
 async def test_a_lost_answer_is_reported_and_the_create_is_not_repeated(configs, cluster):
@@ -74,9 +119,9 @@ async def test_a_lost_answer_is_reported_and_the_create_is_not_repeated(configs,
         Relay(cluster.plane.port) as relay,
         configs.admin(cluster, {"server": f"https://{relay.address}"}) as api,
     ):
-        await api.get("/version")
+        await first_page(secrets(api))
         relay.mute()
-        call = asyncio.create_task(api.create(SECRETS, {"metadata": {"generateName": "s-"}}))
+        call = asyncio.create_task(secrets(api).create({"metadata": {"generateName": "s-"}}))
         await eventually_async(lambda: cluster.get(SECRETS)["items"])
         relay.cut()
         relay.blocked = False
@@ -87,26 +132,26 @@ async def test_a_lost_answer_is_reported_and_the_create_is_not_repeated(configs,
 
 async def test_secret_values_reach_no_log_or_error(configs, cluster, caplog, capfd):
     caplog.set_level(logging.DEBUG)
-    path = f"{SECRETS}/kept"
+    name = "kept"
     said = []
     async with configs.admin(cluster) as api:
-        await api.create(SECRETS, secret("kept"))
+        await secrets(api).create(secret("kept"))
         caplog.set_level(logging.DEBUG, "kubernetes_asyncio")
-        await api.get(path)
+        await secrets(api).get(name)
         for call in (
-            api.create(SECRETS, secret("kept")),
-            api.create(SECRETS, secret("Bad Name")),
-            api.create(SECRETS, secret("a", data={"a b": encoded(VALUE)})),
-            api.create(SECRETS, secret("a", data={"key": VALUE})),
-            api.create(SECRETS, secret("a", data=VALUE)),
-            api.create(SECRETS, secret("a", type="kubernetes.io/dockerconfigjson")),
-            api.create(SECRETS, secret("a", typo=1), fieldValidation="Strict"),
+            secrets(api).create(secret("kept")),
+            secrets(api).create(secret("Bad Name")),
+            secrets(api).create(secret("a", data={"a b": encoded(VALUE)})),
+            secrets(api).create(secret("a", data={"key": VALUE})),
+            secrets(api).create(secret("a", data=VALUE)),
+            secrets(api).create(secret("a", type="kubernetes.io/dockerconfigjson")),
+            secrets(api).create(secret("a", typo=1), field_validation="Strict"),
             # The server quotes the whole patched object, with values that this call never sent.
-            api.patch(path, {"typo": 1}, fieldValidation="Strict"),
-            api.patch(path, {"immutable": "maybe"}),
-            api.patch(path, {"stringData": {"k": VALUE}, "type": 1}, "strategic"),
-            api.patch(path, {"data": {"$patch": "x", "k": encoded(VALUE)}}, "strategic"),
-            api.patch(path, [{"op": "add", "path": "/data/k", "value": VALUE}], "json"),
+            secrets(api).patch(name, {"typo": 1}, field_validation="Strict"),
+            secrets(api).patch(name, {"immutable": "maybe"}),
+            secrets(api).patch(name, {"stringData": {"k": VALUE}, "type": 1}, "strategic"),
+            secrets(api).patch(name, {"data": {"$patch": "x", "k": encoded(VALUE)}}, "strategic"),
+            secrets(api).patch(name, [{"op": "add", "path": "/data/k", "value": VALUE}], "json"),
         ):
             with pytest.raises(ApiError) as caught:
                 await call
@@ -125,7 +170,7 @@ async def test_a_webhook_that_quotes_a_secret_is_censored(configs):
 
     async with mock_server(deny) as mock, configs.api(mock, {}) as api:
         with pytest.raises(ApiError) as caught:
-            await api.create(SECRETS, secret("a"))
+            await secrets(api).create(secret("a"))
     assert caught.value.message == "denied: [omitted] ([omitted]) is weak"
 
 
@@ -149,7 +194,7 @@ async def test_calls_outlast_the_real_servers_throttling(configs, own_cluster):
     async with configs.api(entry(own_cluster), {"token": token}) as api:
 
         async def throttled():
-            lists = await asyncio.gather(*(api.get(PODS) for _ in range(3)))
+            lists = await asyncio.gather(*(first_page(pods(api)) for _ in range(3)))
             assert {each["kind"] for each in lists} == {"PodList"}
             return any(
                 line.startswith("apiserver_flowcontrol_rejected_requests_total") and "tight" in line
@@ -168,14 +213,16 @@ async def test_a_429_pauses_every_call_and_the_guard_runs_again(configs):
         return web.json_response({}, status=status, headers={"Retry-After": "1"})
 
     async with mock_server(throttle_once) as mock, configs.api(mock, {}) as api:
-        first = asyncio.create_task(api.create(PODS, {}, guard=lambda: guards.append(1)))
+        first = asyncio.create_task(pods(api).create({}, guard=lambda: guards.append(1)))
         await eventually_async(lambda: api._paused_until)
-        await asyncio.gather(first, api.get(PODS))
+        await asyncio.gather(first, first_page(pods(api)))
     assert (len(arrivals), len(guards)) == (3, 2)
     assert arrivals[1] - arrivals[0] >= 1
 
 
-@pytest.mark.parametrize(("status", "sends"), [(429, THROTTLED_RETRIES + 1), (401, 2), (503, 1)])
+@pytest.mark.parametrize(
+    ("status", "sends"), [(429, MAX_THROTTLED_RETRIES + 1), (401, 2), (503, 1)]
+)
 async def test_retries_are_bounded(configs, status, sends):
     seen = []
 
@@ -185,7 +232,7 @@ async def test_retries_are_bounded(configs, status, sends):
 
     async with mock_server(refuse) as mock, configs.api(mock, {}) as api:
         with pytest.raises(ApiError) as caught:
-            await api.create(PODS, {})
+            await pods(api).create({})
     assert (caught.value.status, caught.value.reason, len(seen)) == (status, "", sends)
 
 
@@ -196,7 +243,7 @@ async def test_a_200_that_is_no_object_is_not_an_empty_list(configs, body):
 
     async with mock_server(answer) as mock, configs.api(mock, {}) as api:
         with pytest.raises(NoAnswer, match="no JSON object"):
-            await anext(api.pages(PODS))
+            await first_page(pods(api))
 
 
 async def test_a_redirected_create_is_not_taken_for_success(configs):
@@ -207,7 +254,7 @@ async def test_a_redirected_create_is_not_taken_for_success(configs):
 
     async with mock_server(redirect) as mock, configs.api(mock, {}) as api:
         with pytest.raises(NoAnswer, match="redirected"):
-            await api.create(PODS, {})
+            await pods(api).create({})
 
 
 async def test_a_stalled_answer_times_out(configs):
@@ -218,7 +265,7 @@ async def test_a_stalled_answer_times_out(configs):
 
     async with mock_server(stall) as mock, configs.api(mock, {}, timeout=0.1) as api:
         with pytest.raises(NoAnswer, match="timed out"):
-            await api.get(PODS)
+            await first_page(pods(api))
 
 
 async def test_backoff_doubles_to_its_limit_and_resets(monkeypatch):

@@ -54,11 +54,11 @@ async def test_certificates_without_key_identifiers_are_accepted_as_kubectl_does
         trust = {"certificate-authority-data": encoded(old.pem), "tls-server-name": "localhost"}
         default = Settings().kubernetes.strict_tls
         async with configs.api(mock | trust, {}, strict_tls=default) as api:
-            assert await api.get("/version") == {}
+            assert await api.nodes().get("n") == {}
         if sys.version_info >= (3, 13):
             async with configs.api(mock | trust, {}, strict_tls=True) as api:
                 with pytest.raises(NoAnswer, match=r"Key Identifier\. Remove `strict_tls"):
-                    await api.get("/version")
+                    await api.nodes().get("n")
 
 
 async def test_an_intermediate_authority_suffices_and_a_path_prefix_is_kept(configs):
@@ -76,7 +76,7 @@ async def test_an_intermediate_authority_suffices_and_a_path_prefix_is_kept(conf
             "tls-server-name": "localhost",
         }
         async with configs.api(settings, {}) as api:
-            assert await api.get("/version") == {"path": "/k8s/clusters/c-1/version"}
+            assert await api.nodes().get("n") == {"path": "/k8s/clusters/c-1/api/v1/nodes/n"}
 
 
 async def test_proxy_url_carries_calls_and_streams(configs, cluster):
@@ -87,7 +87,7 @@ async def test_proxy_url_carries_calls_and_streams(configs, cluster):
         }
         async with configs.admin(cluster, settings) as api:
             assert await whoami(api) == "admin"
-            async with api.stream("/api/v1/namespaces", watch=True, resourceVersion=0) as read:
+            async with api.namespaces().watch(resource_version=0) as read:
                 assert b"ADDED" in await read()
     assert len(proxy.connects) == 2
     for connect in proxy.connects:

@@ -8,8 +8,8 @@ import yaml
 from broker.errors import InvalidInput
 from tests.support.checkout import ROOT
 from tests.support.kubeconfigs import entry, new_account, whoami
+from workers.kube.api import Api
 from workers.kube.errors import ApiError, CredentialError
-from workers.kube.transport import Api
 
 TOKEN = "s3cr3t-t0ken"
 CLEAN = f"""\

@@ -4,12 +4,14 @@ from contextlib import asynccontextmanager
 import orjson
 import pytest
 from aiohttp import web
+from kubernetes_asyncio.client import CoreV1Api
 
 from tests.support.clusters import PODS
 from tests.support.kubeconfigs import allow_viewing_pods, entry, new_account
 from tests.support.network import Relay, mock_server
 from tests.support.waiting import eventually_async
 from workers.backoff import Backoff
+from workers.kube.api import TYPES, Resource, ResourceType
 from workers.kube.watch import Watch
 
 
@@ -40,7 +42,7 @@ class RecordingHandler:
 
 
 @asynccontextmanager
-async def watching(api, path=PODS, **options):
+async def watching(api, kind=TYPES["Pod"], **options):
     record = RecordingHandler()
 
     def note():
@@ -48,7 +50,7 @@ async def watching(api, path=PODS, **options):
         record.was_forbidden |= watch.forbidden
 
     options = {"backoff": Backoff(0.01, 0.05), "min_duration": 0.1, **options}
-    watch = Watch(api, path, record, on_state=note, **options)
+    watch = Watch(Resource(api, kind, "default"), record, on_state=note, **options)
     async with api, asyncio.TaskGroup() as group:
         task = group.create_task(watch.run())
         yield watch, record
@@ -69,8 +71,7 @@ def finish(cluster, name):
 async def test_it_lists_in_pages_then_follows_the_selection(configs, cluster):
     for name in "abc":
         add_pod(cluster, name, labels={"ours": "yes"})
-    params = {"labelSelector": "ours", "limit": 2}
-    async with watching(configs.admin(cluster), params=params) as (watch, record):
+    async with watching(configs.admin(cluster), label_selector="ours", limit=2) as (watch, record):
         await eventually_async(lambda: watch.current)
         add_pod(cluster, "theirs")
         finish(cluster, "a")
@@ -111,7 +112,8 @@ async def test_silence_is_a_fault_only_on_a_dead_connection(configs, cluster):
 async def test_a_600_kb_event_from_the_real_server(configs, cluster):
     text = "語" * 200_000
     path = "/api/v1/namespaces/default/configmaps"
-    async with watching(configs.admin(cluster), path) as (watch, record):
+    kind = ResourceType("ConfigMap", CoreV1Api)
+    async with watching(configs.admin(cluster), kind) as (watch, record):
         await eventually_async(lambda: watch.current)
         cluster.create(path, {"metadata": {"name": "large"}, "data": {"text": text}})
         cluster.delete(f"{path}/large")
@@ -261,4 +263,4 @@ async def test_the_sinks_error_ends_the_watch(configs, cluster):
 
     async with configs.admin(cluster) as api:
         with pytest.raises(OSError, match="ours"):
-            await Watch(api, PODS, BrokenHandler()).run()
+            await Watch(api.pods("default"), BrokenHandler()).run()

@@ -6,7 +6,7 @@ import yaml
 from tests.support.checkout import ROOT
 from tests.support.metrics import Port, scrape
 from tests.support.waiting import eventually
-from workers.kube.request_counts import RequestCounts
+from workers.kube.transport import RequestCounts
 
 RULES = ROOT / "deploy/prometheus/alerts.yaml"
 CASES = Path(__file__).with_name("alert-cases.yaml")

@@ -13,9 +13,9 @@ import pytest
 
 from tests.support.clusters import PODS
 from tests.support.waiting import eventually
+from workers.kube.api import Api
 from workers.kube.auth.contexts import load_contexts
-from workers.kube.pod_streams import RemoteFailure, execute, forward
-from workers.kube.transport import Api
+from workers.kube.pod_streams import PodStreams, RemoteFailure
 from workers.sandbox.agent.logs import FILE_BYTES
 from workers.sandbox.nodes import node_manifest
 from workers.sandbox.rest import RestError
@@ -64,9 +64,21 @@ def start_with_init(cluster, script="true"):
     return pod
 
 
+def streams(api):
+    return PodStreams(api, "default", "job")
+
+
+async def log(api, **params):
+    pieces = []
+    async with streams(api).log(**params) as read:
+        while data := await read():
+            pieces.append(data)
+    return b"".join(pieces)
+
+
 async def run(api, name, *command, stdin=None):
     said = {"stdout": b"", "stderr": b""}
-    async with execute(api, POD, name, command, stdin=stdin is not None) as running:
+    async with streams(api).execute(name, command, stdin=stdin is not None) as running:
         for place in range(0, len(stdin or b""), 2**16):
             await running.write(stdin[place : place + 2**16])
         await running.close_input()
@@ -78,12 +90,12 @@ async def run(api, name, *command, stdin=None):
 async def test_a_log_is_selected_by_count_and_by_time(cluster, api):
     start(cluster, "echo one; sleep 1; echo two >&2; echo; printf three")
     until(cluster, "terminated")
-    assert await api.text(f"{POD}/log") == b"one\ntwo\n\nthree"
-    assert await api.text(f"{POD}/log", tailLines=2) == b"\nthree"
-    assert await api.text(f"{POD}/log", tailLines=0) == b""
-    stamped = (await api.text(f"{POD}/log", timestamps=True)).decode().split("\n")
+    assert await log(api) == b"one\ntwo\n\nthree"
+    assert await log(api, tailLines=2) == b"\nthree"
+    assert await log(api, tailLines=0) == b""
+    stamped = (await log(api, timestamps=True)).decode().split("\n")
     assert [line.split(" ")[1] for line in stamped] == ["one", "two", "", "three"]
-    assert await api.text(f"{POD}/log", sinceTime=f"{stamped[1][:19]}Z") == b"two\n\nthree"
+    assert await log(api, sinceTime=f"{stamped[1][:19]}Z") == b"two\n\nthree"
 
 
 async def test_following_lasts_as_long_as_the_container(cluster, api, tmp_path):
@@ -91,7 +103,7 @@ async def test_following_lasts_as_long_as_the_container(cluster, api, tmp_path):
         cluster, f"printf be; until [ -e {tmp_path}/go ]; do sleep 0.02; done; echo gun; echo end"
     )
     until(cluster, "running")
-    async with api.stream(f"{POD}/log", follow=True) as receive:
+    async with streams(api).log(follow=True) as receive:
         assert await receive() == b"be"
         (tmp_path / "go").touch()
         rest = b""
@@ -105,7 +117,7 @@ async def test_a_noisy_pod_takes_bounded_room_and_leaves_none(cluster, api):
     until(cluster, "terminated")
     folder = cluster.plane.folder / "agent/logs" / pod["metadata"]["uid"]
     assert sum(each.stat().st_size for each in folder.glob("main/*")) < 2.5 * FILE_BYTES
-    kept = [int(line) for line in (await api.text(f"{POD}/log")).split()]
+    kept = [int(line) for line in (await log(api)).split()]
     assert kept == list(range(kept[0], 1000001))
     assert 1 < kept[0] < 900000
     cluster.delete(POD)
@@ -115,7 +127,7 @@ async def test_a_noisy_pod_takes_bounded_room_and_leaves_none(cluster, api):
 async def test_a_simulated_pod_has_an_empty_log_and_no_files(cluster, api):
     pod = start(cluster, "echo ran", {"env": [{"name": "BROKER_SANDBOX_SECONDS", "value": "0"}]})
     until(cluster, "terminated")
-    assert await api.text(f"{POD}/log") == await api.text(f"{POD}/log", follow=True) == b""
+    assert await log(api) == await log(api, follow=True) == b""
     assert not list(cluster.plane.folder.glob(f"agent/*/{pod['metadata']['uid']}"))
 
 
@@ -134,7 +146,7 @@ async def test_an_archive_reaches_the_working_folder_through_an_init_container(c
     assert await run(api, "first", "touch", "ready") == (0, b"", b"")
     until(cluster, "terminated")
     assert cluster.log(pod).split()[0] == hashlib.sha256(content * 2).hexdigest()
-    assert await api.text(f"{POD}/log", container="first") == b"fetched\n"
+    assert await log(api, container="first") == b"fetched\n"
     until(cluster, "terminated", "initContainerStatuses")
     with pytest.raises(RemoteFailure, match="container not found"):
         await run(api, "first", "true")
@@ -147,7 +159,7 @@ async def test_a_command_has_its_own_streams_and_exit_code(cluster, api):
     assert await run(api, "first", "true", stdin=bytes(1_000_000)) == (0, b"", b"")
     with pytest.raises(RemoteFailure, match="Cannot run no-such-program"):
         await run(api, "first", "no-such-program")
-    async with execute(api, POD, "first", ["sh", "-c", "echo up; exec sleep 60"]) as running:
+    async with streams(api).execute("first", ["sh", "-c", "echo up; exec sleep 60"]) as running:
         async for _ in running.output():
             await asyncio.to_thread(cluster.delete, POD)
     assert running.exit_code == 137
@@ -158,7 +170,7 @@ async def test_the_rest_says_that_the_sandbox_does_not_do_it(cluster, api):
     until(cluster, "running")
     with pytest.raises(RemoteFailure, match="The sandbox does not do exec, cp or ssh"):
         await run(api, "main", "true")
-    async with forward(api, POD, 8000) as connection:
+    async with streams(api).forward(8000) as connection:
         with pytest.raises(RemoteFailure, match="The sandbox does not do port-forward or ssh"):
             await anext(connection.output())
 

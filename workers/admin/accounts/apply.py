@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from broker.errors import NotFound
 from broker.types import Json
 from workers.admin.accounts import manifests
-from workers.admin.accounts.manifests import Account, collection_of, path_of
+from workers.admin.accounts.manifests import Account
+from workers.kube.api import Api, Resource
 from workers.kube.errors import ApiError
-from workers.kube.transport import Api
 
 _MAX_TOKEN_WAIT = 3
 _YEAR = 365 * 24 * 3600
@@ -64,8 +64,9 @@ class AccountApplier:
             if error.status == 403 and manifest["kind"] == "Namespace":
                 return None
             raise
+        objects = self._objects(manifest)
         if found is None:
-            await self._api.create(collection_of(manifest), manifest, dryRun=dry_run)
+            await objects.create(manifest, dry_run=dry_run)
             return "created"
         changed = {
             key: manifest[key]
@@ -73,14 +74,14 @@ class AccountApplier:
             if found.get(key) != manifest.get(key)
         }
         if changed:
-            await self._api.patch(path_of(manifest), changed, dryRun=dry_run)
+            await objects.patch(manifest["metadata"]["name"], changed, dry_run=dry_run)
         return "updated" if changed else None
 
     async def _delete_unwanted(self) -> None:
         forbidden = False
         for manifest in manifests.unwanted(self._account):
             try:
-                await self._api.delete(path_of(manifest))
+                await self._objects(manifest).delete(manifest["metadata"]["name"])
                 self._report(f"deleted {_describe(manifest)}")
             except ApiError as error:
                 if error.status not in (403, 404):
@@ -94,7 +95,7 @@ class AccountApplier:
         clock = asyncio.get_running_loop().time
         deadline = clock() + timeout
         while True:
-            found = await self._api.get(path_of(secret))
+            found = await self._objects(secret).get(secret["metadata"]["name"])
             if token := (found.get("data") or {}).get("token"):
                 return AccountToken(b64decode(token).decode())
             if clock() >= deadline:
@@ -105,19 +106,16 @@ class AccountApplier:
         """Bound to the Secret, so that deleting that revokes this kind too."""
         bound_to = {"kind": "Secret", "apiVersion": "v1"}
         bound_to |= {key: secret["metadata"][key] for key in ("name", "uid")}
-        answer = await self._api.create(
-            f"{path_of(manifests.service_account(self._account))}/token",
-            {"spec": {"expirationSeconds": _YEAR, "boundObjectRef": bound_to}},
-        )
+        request = {"spec": {"expirationSeconds": _YEAR, "boundObjectRef": bound_to}}
+        accounts = self._api.service_accounts(self._account.namespace)
+        answer = await accounts.create(request, name=self._account.name, subresource="token")
         return AccountToken(answer["status"]["token"], answer["status"]["expirationTimestamp"])
 
     async def _find(self, manifest: Json) -> Json | None:
-        try:
-            return await self._api.get(path_of(manifest))
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
+        return await self._objects(manifest).find(manifest["metadata"]["name"])
+
+    def _objects(self, manifest: Json) -> Resource:
+        return self._api.of_kind(manifest["kind"], manifest["metadata"].get("namespace", ""))
 
 
 def _describe(manifest: Json) -> str:

@@ -51,17 +51,6 @@ def token_secret(account: Account) -> Json:
     return secret | {"type": "kubernetes.io/service-account-token"}
 
 
-def collection_of(manifest: Json) -> str:
-    version, namespace = manifest["apiVersion"], manifest["metadata"].get("namespace")
-    root = "/api/v1" if version == "v1" else f"/apis/{version}"
-    scope = f"/namespaces/{namespace}" if namespace else ""
-    return f"{root}{scope}/{manifest['kind'].lower()}s"
-
-
-def path_of(manifest: Json) -> str:
-    return f"{collection_of(manifest)}/{manifest['metadata']['name']}"
-
-
 def _rbac(account: Account) -> list[tuple[tuple[Scope, ...], Json]]:
     # No account or namespace has a colon in its name, so no two accounts share a role.
     name = f"kube-broker:{account.namespace}:{account.name}"

@@ -16,10 +16,10 @@ from workers.cluster.permissions import permissions_for
 from workers.cluster.selection import Selection, config_of, select_contexts
 from workers.config.context import OWN_ACCOUNT
 from workers.config.settings import Settings
+from workers.kube.api import Api
 from workers.kube.auth.contexts import Contexts, KubeContext
 from workers.kube.auth.proxies import is_loopback
 from workers.kube.errors import ApiError, KubeError
-from workers.kube.transport import Api
 
 _T = TypeVar("_T")
 _TIMEOUT_SECONDS = 10

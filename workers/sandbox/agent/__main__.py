@@ -4,8 +4,8 @@ import asyncio
 import sys
 from pathlib import Path
 
+from workers.kube.api import Api
 from workers.kube.auth.contexts import load_contexts
-from workers.kube.transport import Api
 from workers.sandbox.agent.dispatch import serve
 
 

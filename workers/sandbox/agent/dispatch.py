@@ -7,7 +7,7 @@ from pathlib import Path
 
 from broker.types import Json
 from workers.backoff import Backoff
-from workers.kube.transport import Api
+from workers.kube.api import Api, Resource
 from workers.kube.watch import Watch
 from workers.sandbox.agent.lifecycle import PodLifecycle
 from workers.sandbox.agent.pod_client import MAX_PAUSE, PodClient
@@ -22,20 +22,22 @@ async def serve(api: Api, root: Path, port: int, keys: Path, on_ready: Callable[
         if all(each.current for each in watches):
             on_ready()
 
-    def watch(path: str, handler: _ObjectTracker, **params: str) -> Watch:
+    def watch(objects: Resource, handler: _ObjectTracker, fields: str | None = None) -> Watch:
         backoff = Backoff(most=MAX_PAUSE)
         return Watch(
-            api, path, handler, params=params, on_state=on_state, forbidden_retry=1, backoff=backoff
+            objects,
+            handler,
+            on_state=on_state,
+            forbidden_retry=1,
+            backoff=backoff,
+            field_selector=fields,
         )
 
     async with asyncio.TaskGroup() as tasks:
         dispatcher = _Dispatcher(api, root, tasks)
         nodes = _ObjectTracker(dispatcher.put_node, dispatcher.remove_node)
         pods = _ObjectTracker(dispatcher.put_pod, dispatcher.remove_pod)
-        watches = [
-            watch("/api/v1/nodes", nodes),
-            watch("/api/v1/pods", pods, fieldSelector="spec.nodeName!="),
-        ]
+        watches = [watch(api.nodes(), nodes), watch(api.pods(), pods, "spec.nodeName!=")]
         async with listening(port, keys, dispatcher.find):
             await asyncio.wait([tasks.create_task(each.run()) for each in watches])
 

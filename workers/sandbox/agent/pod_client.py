@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import partial
 
 from broker.types import Json
-from workers.backoff import Backoff
-from workers.kube.errors import ApiError, NoAnswer
-from workers.kube.transport import Api
+from workers.backoff import Backoff, retry
+from workers.kube.api import Api
+from workers.kube.errors import ApiError, KubeError
 from workers.sandbox.agent.environment import Secrets
 from workers.sandbox.agent.statuses import timestamp
 
@@ -22,21 +24,21 @@ class PodClient:
     def __init__(self, api: Api, pod: Json) -> None:
         self._api = api
         self._reference = {key: pod["metadata"][key] for key in ("namespace", "name", "uid")}
-        self._namespace = f"/api/v1/namespaces/{self._reference['namespace']}"
-        self._path = f"{self._namespace}/pods/{self._reference['name']}"
+        self._namespace, self._name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+        self._pods = api.pods(self._namespace)
 
     async def report(self, status: Json) -> None:
         # With the uid, so that a later pod of the same name never gets this one's status.
         body = {"metadata": {"uid": self._reference["uid"]}, "status": status}
-        await _persist(lambda: self._api.patch(f"{self._path}/status", body))
+        await _call(lambda: self._pods.patch(self._name, body, subresource="status"))
 
     async def delete(self) -> None:
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": self._reference["uid"]}}
-        await _persist(lambda: self._api.delete(self._path, options))
+        await _call(lambda: self._pods.delete(self._name, options))
 
     async def warn(self, reason: str, message: str) -> None:
         event = {
-            "metadata": {"generateName": f"{self._reference['name']}-"},
+            "metadata": {"generateName": f"{self._name}-"},
             "involvedObject": {"apiVersion": "v1", "kind": "Pod", **self._reference},
             "source": {"component": "kubelet"},
             "type": "Warning",
@@ -46,26 +48,23 @@ class PodClient:
             "firstTimestamp": timestamp(),
             "lastTimestamp": timestamp(),
         }
-        await _persist(lambda: self._api.create(f"{self._namespace}/events", event))
+        await _call(lambda: self._api.events(self._namespace).create(event))
 
     async def secrets(self, names: Iterable[str]) -> Secrets:
-        return {name: await self._secret(name) for name in names}
-
-    async def _secret(self, name: str) -> Json | None:
-        return await _persist(lambda: self._api.get(f"{self._namespace}/secrets/{name}"))
+        get = self._api.secrets(self._namespace).get
+        return {name: await _call(partial(get, name)) for name in names}
 
 
-async def _persist(call: Callable[[], Awaitable[Json]]) -> Json | None:
-    """The answer, or None if the call is refused for good."""
-    backoff = Backoff(most=MAX_PAUSE)
-    while True:
-        try:
-            return await call()
-        except NoAnswer:
-            pass
-        except ApiError as error:
+async def _call(call: Callable[[], Awaitable[Json]]) -> Json | None:
+    """Retries until there is an answer. None if the call is refused for good."""
+
+    async def on_error(error: KubeError) -> None:
+        if isinstance(error, ApiError):
             if error.status != 404:
                 print(error, file=sys.stderr)
             if error.status in _FINAL:
-                return None
-        await backoff.sleep()
+                raise error
+
+    with suppress(ApiError):
+        return await retry(call, on_error, errors=KubeError, backoff=Backoff(most=MAX_PAUSE))
+    return None
