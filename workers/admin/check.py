@@ -8,12 +8,14 @@ from broker.store.address import Address
 from workers.admin.check_context import check_context
 from workers.admin.check_redis import check_redis
 from workers.admin.report import Finding, Report
-from workers.cluster.selection import Selection, config_of
+from workers.cluster.selection import ContextSelection, config_of
 from workers.config.settings import Settings
 from workers.kube.auth.contexts import KubeContext
 
 
-async def check_all(address: Address, settings: Settings, selection: Selection) -> list[Report]:
+async def check_all(
+    address: Address, settings: Settings, selection: ContextSelection
+) -> list[Report]:
     redis, identities = await check_redis(address)
     served = await asyncio.gather(
         *(_check(each, settings, address.prefix, identities) for each in selection.served.values())

@@ -14,7 +14,7 @@ from workers.backoff import Backoff
 from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError, NoAnswer
-from workers.kube.pod_streams import Execution, execute
+from workers.kube.pod_streams import Execution, PodStreams
 from workers.ledger.uploads import UploadLedger
 from workers.manifests import naming, templating
 from workers.manifests.code import UploadMount, upload_mounts_of
@@ -102,11 +102,12 @@ class UploadCopier:
         self, pod: str, what: str, script: str, folder: str, parts: AsyncIterator[bytes] | None
     ) -> None:
         self._check_lease()
-        path, words = self._config.path("pods", pod), ["/bin/sh", "-c", script, "sh", folder]
+        streams = PodStreams(self._api, self._config.namespace, pod)
+        words = ["/bin/sh", "-c", script, "sh", folder]
         try:
             async with (
                 asyncio.timeout(_SILENT_SECONDS) as silence,
-                execute(self._api, path, naming.FILES, words, stdin=parts is not None) as command,
+                streams.execute(naming.FILES, words, stdin=parts is not None) as command,
             ):
                 # Read meanwhile, or a tar that has much to complain of would stop reading.
                 reading = asyncio.create_task(_error_output(command))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Set
 from broker.types import Json
 from workers.cluster.cache import ClusterCache
 from workers.config.context import ContextConfig
-from workers.kube.api import Api
+from workers.kube.api import Api, Resource
 from workers.kube.watch import Watch
 
 _LIVE = "status.phase!=Succeeded,status.phase!=Failed"
@@ -16,22 +16,22 @@ class Informers:
     """Lists and watches nodes and pods, and puts what it learns into the cache."""
 
     def __init__(self, api: Api, config: ContextConfig, cache: ClusterCache) -> None:
-        def watch(path: str, mirror: _Mirror, fields: str | None = None) -> Watch:
+        def watch(objects: Resource, mirror: _Mirror, fields: str | None = None) -> Watch:
             def on_state() -> None:
                 if made.forbidden:
                     mirror.keep_only(set())
                 cache.on_watch_state()
 
-            made = Watch(api, path, mirror, params={"fieldSelector": fields}, on_state=on_state)
+            made = Watch(objects, mirror, field_selector=fields, on_state=on_state)
             return made
 
         cache.watches = self._watches = {
-            "nodes": watch("/api/v1/nodes", _Mirror(cache.put_node, cache.remove_node)),
+            "nodes": watch(api.nodes(), _Mirror(cache.put_node, cache.remove_node)),
             "own_pods": watch(
-                config.path("pods"), _Mirror(cache.put_own_pod, cache.remove_own_pod)
+                api.pods(config.namespace), _Mirror(cache.put_own_pod, cache.remove_own_pod)
             ),
             "other_pods": watch(
-                "/api/v1/pods",
+                api.pods(),
                 _Mirror(cache.put_other_pod, cache.remove_other_pod),
                 f"metadata.namespace!={config.namespace},{_LIVE}",
             ),

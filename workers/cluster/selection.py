@@ -15,7 +15,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Selection:
+class ContextSelection:
     """The contexts that the worker config allows, and those of them that this worker serves."""
 
     allowed: Mapping[str, KubeContext]
@@ -24,7 +24,9 @@ class Selection:
     """Listed in `allowed_contexts`, but unknown to this process."""
 
 
-def select_contexts(settings: Settings, found: Contexts, only: Sequence[str] = ()) -> Selection:
+def select_contexts(
+    settings: Settings, found: Contexts, only: Sequence[str] = ()
+) -> ContextSelection:
     if not found.by_name:
         places = ", ".join(map(str, found.sources))
         raise InvalidInput(
@@ -55,7 +57,7 @@ def select_contexts(settings: Settings, found: Contexts, only: Sequence[str] = (
             hint = suggestion(name, found.by_name)
             _log.warning("kubernetes.context_configs: there is no context %r%s", name, hint)
     served = {name: allowed[name] for name in only or allowed}
-    return Selection(allowed, served, [name for name in names if name not in allowed])
+    return ContextSelection(allowed, served, [name for name in names if name not in allowed])
 
 
 def config_of(settings: Settings, context: KubeContext, prefix: str) -> ContextConfig:

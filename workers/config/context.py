@@ -192,8 +192,5 @@ class ContextConfig:
     metadata: Sequence[dict[str, Any]] = ()
     """Their custom_metadata alone, for all that is not a pod."""
 
-    def path(self, kind: str, name: str = "") -> str:
-        return f"/api/v1/namespaces/{self.namespace}/{kind}/{name}".rstrip("/")
-
     def key(self, pod: str) -> str:
         return f"{self.namespace}/{pod}"

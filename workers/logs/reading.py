@@ -8,6 +8,7 @@ from broker.model.logs import Cursor, Line, Resumption
 from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import NoAnswer
+from workers.kube.pod_streams import PodStreams
 from workers.logs.lines import LineSplitter, whole_second
 from workers.outcomes.pod_status import PodView
 from workers.secrets.value_cache import LogSource, SecretValueCache
@@ -46,8 +47,7 @@ class PodLogs:
         async with AsyncExitStack() as cleanup:
             self._secret_values.register(source)
             cleanup.callback(self._secret_values.unregister, source)
-            stream = self._api.stream(
-                f"{self._config.path('pods', pod.name)}/log",
+            stream = PodStreams(self._api, self._config.namespace, pod.name).log(
                 container=pod.logging,
                 timestamps=True,
                 follow=follow,

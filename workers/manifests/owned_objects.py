@@ -11,20 +11,6 @@ from workers.manifests.merging import merge
 
 Kind = Literal["Service", "Ingress", "Secret"]
 
-_COLLECTIONS: dict[Kind, str] = {
-    "Service": "/api/v1/namespaces/{}/services",
-    "Ingress": "/apis/networking.k8s.io/v1/namespaces/{}/ingresses",
-    "Secret": "/api/v1/namespaces/{}/secrets",
-}
-
-
-def collection_of(config: ContextConfig, kind: Kind) -> str:
-    return _COLLECTIONS[kind].format(config.namespace)
-
-
-def path_of(config: ContextConfig, kind: Kind, job_id: str, attempt: int) -> str:
-    return f"{collection_of(config, kind)}/{name_of(config, kind, job_id, attempt)}"
-
 
 def name_of(config: ContextConfig, kind: Kind, job_id: str, attempt: int) -> str:
     name = naming.ssh_key_name if kind == "Secret" else naming.service_name

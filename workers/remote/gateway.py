@@ -23,6 +23,7 @@ from workers.config.settings import Settings
 from workers.intake.dispatch import Handler, Reply, body_of
 from workers.kube.api import Api
 from workers.kube.errors import KubeError, NoAnswer
+from workers.kube.pod_streams import PodStreams
 from workers.logs.reading import PodLogs
 from workers.remote.log_relay import LogRelay
 from workers.remote.sessions import relay_command, relay_port
@@ -105,13 +106,13 @@ class Gateway:
         if isinstance(request, LogRequest):
             await LogRelay(tunnel, self._logs, attempt, request).run()
             return {}
-        path = self._config.path("pods", attempt.pods.names[request.rank])
+        streams = PodStreams(self._api, self._config.namespace, attempt.pods.names[request.rank])
         if isinstance(request, ExecRequest):
             has_shell = any(pod.scripted for pod in attempt.pods)
-            code = await relay_command(tunnel, self._api, path, request, has_shell=has_shell)
+            code = await relay_command(tunnel, streams, request, has_shell=has_shell)
             return {"exit_code": code}
         if isinstance(request, PortRequest):
-            await relay_port(tunnel, self._api, path, request.port)
+            await relay_port(tunnel, streams, request.port)
         return {}
 
 

@@ -5,8 +5,7 @@ import time
 
 from broker.model.access import ExecRequest, WindowSize
 from broker.tunnel.stream import Kind, Tunnel
-from workers.kube.api import Api
-from workers.kube.pod_streams import Execution, PortConnection, execute, forward
+from workers.kube.pod_streams import Execution, PodStreams, PortConnection
 from workers.manifests import naming
 
 # Kubernetes cannot half-close a port. So an answer gets this long to go on, and then all closes.
@@ -16,11 +15,11 @@ _PARENT = ("/bin/sh", "-c", '(exec "$@"); exit $?', "exec")
 
 
 async def relay_command(
-    tunnel: Tunnel, api: Api, pod_path: str, request: ExecRequest, *, has_shell: bool
+    tunnel: Tunnel, pod: PodStreams, request: ExecRequest, *, has_shell: bool
 ) -> int:
     size = request.terminal
     words = [*(_PARENT if has_shell and request.stdin and not size else ()), *request.command]
-    started = execute(api, pod_path, naming.MAIN, words, stdin=request.stdin, tty=size is not None)
+    started = pod.execute(naming.MAIN, words, stdin=request.stdin, tty=size is not None)
     async with started as command, asyncio.TaskGroup() as tasks:
         if size:
             await command.resize(size.columns, size.rows)
@@ -43,7 +42,7 @@ async def _feed_command(tunnel: Tunnel, command: Execution) -> None:
             await command.resize(size.columns, size.rows)
 
 
-async def relay_port(tunnel: Tunnel, api: Api, pod_path: str, port: int) -> None:
+async def relay_port(tunnel: Tunnel, pod: PodStreams, port: int) -> None:
     quiet_since: float | None = time.monotonic()
 
     async def answer(connection: PortConnection) -> None:
@@ -60,7 +59,7 @@ async def relay_port(tunnel: Tunnel, api: Api, pod_path: str, port: int) -> None
         while quiet_since is None or time.monotonic() - quiet_since < _AFTER_EOF_SECONDS:
             await asyncio.sleep(_AFTER_EOF_SECONDS / 4)
 
-    async with forward(api, pod_path, port) as connection, asyncio.TaskGroup() as tasks:
+    async with pod.forward(port) as connection, asyncio.TaskGroup() as tasks:
         halves = [tasks.create_task(half(connection)) for half in (answer, ask)]
         await asyncio.wait(halves, return_when=asyncio.FIRST_COMPLETED)
         for each in halves:

@@ -26,7 +26,7 @@ from workers.config.settings import Settings
 from workers.kube.api import Api
 from workers.kube.auth.contexts import Contexts, KubeContext
 from workers.kube.errors import KubeError
-from workers.kube.request_counts import RequestCounts
+from workers.kube.transport import RequestCounts
 from workers.ledger.lease import IdentityClash, Lease, register
 from workers.ledger.memory import watch_memory
 from workers.ledger.scripts import LeaseLost, Scripts

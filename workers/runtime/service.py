@@ -14,7 +14,7 @@ from broker.store.address import Address
 from broker.store.connection import explained
 from broker.store.keys import Keys
 from workers.admin.check_redis import durability_risks, require_supported
-from workers.cluster.selection import Selection, select_contexts
+from workers.cluster.selection import ContextSelection, select_contexts
 from workers.config.settings import Settings
 from workers.kube.auth.contexts import Contexts
 from workers.ledger.lease import register
@@ -46,7 +46,7 @@ def serve(
 async def _serve(
     address: Address,
     settings: Settings,
-    selection: Selection,
+    selection: ContextSelection,
     load: Callable[[], Contexts],
     monitor: socket.socket | None,
 ) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from base64 import b64encode
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NoReturn
 
@@ -14,7 +14,7 @@ from broker.model.sealing import SecretBinding, unseal
 from broker.model.secrets import content_of
 from broker.store.secret_refs import SecretRef
 from broker.types import Json
-from workers.backoff import Backoff
+from workers.backoff import retry
 from workers.config.context import ContextConfig
 from workers.intake.arq_queue import Postponed
 from workers.intake.dispatch import Handler, Reply, body_of
@@ -43,7 +43,7 @@ class SecretSync:
         private_key: str,
         secret_values: SecretValueCache,
     ) -> None:
-        self._api = api
+        self._secrets = api.secrets(config.namespace)
         self._config = config
         self._records = records
         self._private_key = private_key
@@ -117,7 +117,8 @@ class SecretSync:
     async def _store(
         self, owner: str, secret_ref: SecretRef, values: Mapping[str, bytes] | None
     ) -> None:
-        await _retry(lambda: self._write(owner, secret_ref, values))
+        """The command keeps its place meanwhile, so that no job starts without the secret."""
+        await retry(lambda: self._write(owner, secret_ref, values), _on_error, errors=KubeError)
         self._secret_values.changed()
 
     async def _write(
@@ -125,15 +126,9 @@ class SecretSync:
     ) -> None:
         """Conditional on what it read, so that a paused worker cannot undo its successor's work."""
         name = object_name(self._config.install, owner, secret_ref)
-        path = self._config.path("secrets", name)
-        try:
-            old = await self._api.get(path)
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        if (old := await self._secrets.find(name)) is None:
             if values is not None:
-                manifest = self._manifest(name, owner, secret_ref, values)
-                await self._api.create(self._config.path("secrets"), manifest)
+                await self._secrets.create(self._manifest(name, owner, secret_ref, values))
             return
         metadata = old["metadata"]
         version = {"resourceVersion": metadata["resourceVersion"]}
@@ -141,11 +136,11 @@ class SecretSync:
             return
         await self._secret_values.retire(owner, secret_ref.name, old.get("data") or {})
         if values is None:
-            await self._api.delete(path, {"preconditions": version})
+            await self._secrets.delete(name, {"preconditions": version})
         else:
             manifest = self._manifest(name, owner, secret_ref, values)
             manifest["metadata"] |= version
-            await self._api.replace(path, manifest)
+            await self._secrets.replace(name, manifest)
 
     def _manifest(
         self, name: str, owner: str, secret_ref: SecretRef, values: Mapping[str, bytes]
@@ -169,14 +164,7 @@ class SecretSync:
         }
 
 
-async def _retry(write: Callable[[], Awaitable[None]]) -> None:
-    """The command keeps its place meanwhile, so that no job starts without the secret."""
-    backoff = Backoff()
-    while True:
-        try:
-            return await write()
-        except KubeError as error:
-            if isinstance(error, ApiError) and error.status in (400, 403, 404, 413, 422):
-                raise Refused(f"Kubernetes refused the secret: {error}") from None
-            _log.warning("cannot write a secret yet", error=str(error))
-        await backoff.sleep()
+async def _on_error(error: KubeError) -> None:
+    if isinstance(error, ApiError) and error.status in (400, 403, 404, 413, 422):
+        raise Refused(f"Kubernetes refused the secret: {error}") from None
+    _log.warning("cannot write a secret yet", error=str(error))

@@ -128,7 +128,7 @@ class SecretValueCache:
 
     async def _values(self, name: str, source: LogSource, secret_ref: SecretRef) -> list[bytes]:
         try:
-            secret = await self._api.get(self._config.path("secrets", name))
+            secret = await self._api.secrets(self._config.namespace).get(name)
         except ApiError as error:
             if error.reason != "NotFound":
                 raise

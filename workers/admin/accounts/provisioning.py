@@ -13,7 +13,7 @@ from workers.admin.accounts.kubeconfig import KubeconfigEntry, kubeconfig_of
 from workers.admin.accounts.manifests import Account, Scope
 from workers.admin.check_context import remedy_for
 from workers.cluster.permissions import permissions_for
-from workers.cluster.selection import Selection, config_of, select_contexts
+from workers.cluster.selection import ContextSelection, config_of, select_contexts
 from workers.config.context import OWN_ACCOUNT
 from workers.config.settings import Settings
 from workers.kube.api import Api
@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 _TIMEOUT_SECONDS = 10
 
 
-def chosen_contexts(settings: Settings, found: Contexts, named: Sequence[str]) -> Selection:
+def chosen_contexts(settings: Settings, found: Contexts, named: Sequence[str]) -> ContextSelection:
     """The contexts that a worker would serve. If the worker config lists none, any may be named."""
     if named and settings.kubernetes.allowed_contexts is None:
         allow_all = settings.kubernetes.model_copy(update={"allowed_contexts": "all"})
