@@ -141,6 +141,17 @@ async def test_a_worker_stopped_in_a_handler_keeps_the_command(backend):
     assert await backend.states(job.id) == ["queued"]
 
 
+async def test_a_commands_lock_lasts_seconds_so_that_a_dead_worker_frees_it(backend):
+    lifetime = asyncio.Future()
+    arq_id = await backend.push(payload("launch", command(ONE_JOB)))
+
+    async def read_lock(_):
+        lifetime.set_result(await backend.redis.pttl(f"arq:in-progress:{arq_id}"))
+
+    async with backend.serving(read_lock):
+        assert 0 < await asyncio.wait_for(lifetime, 10) <= 3000
+
+
 async def test_owners_take_turns(backend):
     for client, count in ((backend.ada, 6), (backend.bob, 2)):
         for number in range(count):
