@@ -15,7 +15,7 @@ from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.config.context import ContextConfig, ContextSettings
 from workers.kube.api import Api
-from workers.kube.watch import Watch
+from workers.kube.watch import Watch, WatchHandler
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 from workers.sandbox.processes import Process
@@ -64,7 +64,7 @@ def plain_redis(servers: Rig) -> Any:
     )
 
 
-class Arrivals:
+class Arrivals(WatchHandler):
     """When a watch first shows each pod, and when it shows it on a node."""
 
     def __init__(self) -> None:
@@ -79,12 +79,6 @@ class Arrivals:
         if has_node and not self._stages.get(name):
             self.bound.put_nowait(pod)
         self._stages[name] = has_node
-
-    def begin_list(self) -> None: ...
-
-    def end_list(self) -> None: ...
-
-    def remove(self, pod: Json, /) -> None: ...
 
 
 @asynccontextmanager

@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -27,6 +26,7 @@ from broker.model.commands import (
 )
 from broker.model.job import JobSpec
 from broker.model.records import Event
+from broker.types import Json
 from workers.config.settings import Settings
 
 BODIES: dict[str, type[BaseModel]] = {
@@ -73,11 +73,11 @@ def schema_files() -> dict[str, str]:
     }
 
 
-def _of(model: type[BaseModel]) -> dict[str, Any]:
+def _of(model: type[BaseModel]) -> Json:
     return model.model_json_schema(schema_generator=_Generator)
 
 
-def _job_file() -> dict[str, Any]:
+def _job_file() -> Json:
     job = _with_blanks(_of(JobSpec), ("Resources",))
     definitions = job.pop("$defs")
     add_spellings({"JobSpec": job, **definitions})
@@ -90,7 +90,7 @@ def _job_file() -> dict[str, Any]:
     }
 
 
-def _with_blanks(schema: dict[str, Any], sections: Collection[str]) -> dict[str, Any]:
+def _with_blanks(schema: Json, sections: Collection[str]) -> Json:
     """In a file, a field with nothing after it is as good as left out."""
     blank = {"type": "null"}
     for model in (schema, *(schema["$defs"][name] for name in sections)):

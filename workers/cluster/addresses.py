@@ -7,14 +7,14 @@ from broker.model.records import Endpoint
 from broker.types import Json
 from workers.config.context import ContextConfig
 from workers.kube.api import Api
-from workers.kube.watch import Watch
+from workers.kube.watch import Watch, WatchHandler
 from workers.ledger.owned_objects import OwnedObjectLedger
 from workers.manifests import naming
 from workers.manifests.ports import ADDRESSED_BY, endpoints_of
 from workers.wakeups import Wakeup
 
 
-class Addresses:
+class Addresses(WatchHandler):
     """Publishes attempts' endpoints, in a context whose `ports` mode is not `podip`."""
 
     def __init__(self, api: Api, config: ContextConfig, ledger: OwnedObjectLedger) -> None:
@@ -38,12 +38,6 @@ class Addresses:
         """Its address may soon be someone else's."""
         ports = [each.port for each in endpoints_of(self._kind, manifest)]
         self._record(manifest, [Endpoint(port=port) for port in ports])
-
-    def begin_list(self) -> None:
-        pass
-
-    def end_list(self) -> None:
-        pass
 
     def _record(self, manifest: Json, endpoints: list[Endpoint]) -> None:
         labels = manifest["metadata"].get("labels") or {}

@@ -6,7 +6,7 @@ from datetime import datetime
 from broker.types import Json
 from workers.config.context import ContextConfig
 from workers.kube.api import Api
-from workers.kube.watch import Watch
+from workers.kube.watch import Watch, WatchHandler
 from workers.manifests.naming import MOUNTER
 from workers.outcomes.progress import PodEvent
 
@@ -14,7 +14,7 @@ from workers.outcomes.progress import PodEvent
 _ROUTINE = ("Scheduled", "FailedScheduling", "Created", "Started", "Killing")
 
 
-class PodEvents:
+class PodEvents(WatchHandler):
     """Watches pods' Events and delivers each. Jobs still run if the watch is down or forbidden."""
 
     def __init__(
@@ -34,12 +34,3 @@ class PodEvents:
             if timestamp := manifest.get("lastTimestamp") or manifest.get("eventTime"):
                 event = event._replace(time=datetime.fromisoformat(timestamp).timestamp())
             self._deliver(pod.get("name", ""), event)
-
-    def begin_list(self) -> None:
-        pass
-
-    def end_list(self) -> None:
-        pass
-
-    def remove(self, manifest: Json, /) -> None:
-        pass

@@ -48,10 +48,10 @@ class KubeClient(ApiClient):
         self.user_agent = "kube-broker"
         if cluster.disable_compression:
             self.set_default_header("Accept-Encoding", "identity")
-        self._session = cast(Any, self.rest_client.pool_manager)
         # As in kubectl, the authority may be an intermediate. Python allows that by default only
         # from 3.13, and the library has no setting for it.
-        self._session.connector._ssl.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        connector = cast(Any, self.rest_client.pool_manager.connector)
+        connector._ssl.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
 
     def sanitize_for_serialization(self, obj: Any) -> Any:
         """We send no models, so the library need not copy each manifest in search of them."""
@@ -60,18 +60,20 @@ class KubeClient(ApiClient):
     def request(self, method: str, url: str, query_params: Any, headers: Json, **rest: Any) -> Any:  # type: ignore[override]
         return super().request(method, url, _query(query_params), self._headers(headers), **rest)
 
-    async def open_socket(self, path: str, params: Json, protocols: Sequence[str]) -> Socket:
-        """The library's own WebSocket client ignores the proxy and the server name."""
-        socket: Socket = await self._session.ws_connect(
-            f"{self.configuration.host}{path}",
-            params=_query(params.items()),
-            headers=self._headers(self.default_headers),
-            protocols=protocols,
-            proxy=self.configuration.proxy,
-            server_hostname=self.configuration.tls_server_name,
-            timeout=aiohttp.ClientWSTimeout(ws_close=1),
-        )
-        return socket
+    async def open_socket(self, path: str, params: Json, protocols: Sequence[str]) -> Socket | int:
+        """Or a refusal's status. The library's WebSocket client ignores proxy and server name."""
+        try:
+            return await self.rest_client.pool_manager.ws_connect(
+                f"{self.configuration.host}{path}",
+                params=_query(params.items()),
+                headers=self._headers(self.default_headers),
+                protocols=protocols,
+                proxy=self.configuration.proxy,
+                server_hostname=self.configuration.tls_server_name,
+                timeout=aiohttp.ClientWSTimeout(ws_close=1),
+            )
+        except aiohttp.WSServerHandshakeError as error:
+            return error.status
 
     def _headers(self, others: Json) -> Any:
         # A multidict, because Impersonate-Group repeats.

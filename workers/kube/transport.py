@@ -133,14 +133,8 @@ class Transport:
     ) -> Socket | int:
         """The socket, or the status with which it was refused."""
         client = await cleanup.enter_async_context(self._streams.client(await self._ready()))
-        try:
-            async with asyncio.timeout(self._timeout):
-                return await client.open_socket(path, params, protocols)
-        except aiohttp.WSServerHandshakeError as error:
-            return error.status
-        except NETWORK_ERRORS as error:
-            self._counts.failed("no_answer")
-            raise no_answer(self.context.server, error) from None
+        deadline = asyncio.get_running_loop().time() + self._timeout
+        return await self._network(client.open_socket(path, params, protocols), deadline)
 
     async def _open(
         self,

@@ -34,15 +34,18 @@ class WatchHandler(Protocol):
 
     def begin_list(self) -> None:
         """A full list starts. After a failed one, this comes again with no `end_list`."""
+        return
 
     def put(self, obj: Json, /) -> None:
         """The object was listed, added or modified."""
 
     def end_list(self) -> None:
         """Whatever was not put since `begin_list` no longer exists."""
+        return
 
     def remove(self, obj: Json, /) -> None:
         """The object was deleted, or left the selection. This is its last state."""
+        return
 
 
 class Watch:
@@ -149,7 +152,7 @@ class Watch:
             if not self._last_stream_failed:
                 self._set_state("")
             self._last_stream_failed = True
-            lines = _LineBuffer()
+            buffer = bytearray()
             while True:
                 try:
                     async with asyncio.timeout(self._time_left()):
@@ -163,7 +166,7 @@ class Watch:
                     chunk = b""
                 if not chunk:
                     break
-                for line in lines.feed(chunk):
+                for line in _whole_lines(buffer, chunk):
                     if callback := self._callback_for(line):
                         yield callback
                 self.last_heard = time.monotonic()
@@ -174,7 +177,7 @@ class Watch:
         left = self.last_heard + self._timeout - time.monotonic()
         return min(left, self._min_duration) if self._last_stream_failed else left
 
-    def _callback_for(self, line: bytes) -> Callable[[], None] | None:
+    def _callback_for(self, line: bytearray) -> Callable[[], None] | None:
         try:
             event = orjson.loads(line)
             kind, obj = event["type"], event["object"]
@@ -212,19 +215,13 @@ class Watch:
                 self._on_state()
 
 
-class _LineBuffer:
-    """Whole lines from chunks that may end anywhere, in time linear in their length."""
-
-    def __init__(self) -> None:
-        self._unfinished: list[bytes] = []
-
-    def feed(self, chunk: bytes) -> list[bytes]:
-        *lines, rest = chunk.split(b"\n")
-        if lines:
-            lines[0] = b"".join([*self._unfinished, lines[0]])
-            self._unfinished.clear()
-        self._unfinished.append(rest)
-        return [line for line in lines if line and not line.isspace()]
+def _whole_lines(buffer: bytearray, chunk: bytes) -> list[bytearray]:
+    """Adds a chunk that may end anywhere, and takes out the lines that it completes."""
+    buffer += chunk
+    if b"\n" not in chunk:
+        return []
+    *lines, buffer[:] = buffer.split(b"\n")
+    return [line for line in lines if line and not line.isspace()]
 
 
 def _version_is_unusable(error: KubeError) -> bool:

@@ -7,8 +7,9 @@ import secrets
 import ssl
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+from broker.types import Json
 from workers.sandbox import programs
 from workers.sandbox.certificates import IssuedCertificate, issue_certificate, new_signing_key
 from workers.sandbox.folders import make_private, write_private
@@ -170,7 +171,7 @@ class ControlPlane:
 
 def merge_kubeconfigs(planes: Sequence[ControlPlane], path: Path) -> Path:
     """Writes one kubeconfig with a context for each plane. The first is the current one."""
-    config: dict[str, Any] = {
+    config: Json = {
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": planes[0].name,

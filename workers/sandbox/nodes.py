@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from broker.types import Json
 from workers.sandbox.ports import LOOPBACK
 from workers.sandbox.rest import Rest
 
@@ -26,7 +27,7 @@ def node_manifest(
     labels: Mapping[str, str] | None = None,
     taints: Sequence[Mapping[str, str]] | None = None,
     agent: bool = True,
-) -> dict[str, Any]:
+) -> Json:
     """A ready node. `gpu` is the product as NVIDIA's feature discovery labels it: `NVIDIA-L4`."""
     resources = {"cpu": str(cpus), "memory": memory, "ephemeral-storage": "1Ti", "pods": "110"}
     own_labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
@@ -53,7 +54,7 @@ def node_manifest(
     return with_agent(node) if agent else node
 
 
-def with_agent(node: Mapping[str, Any]) -> dict[str, Any]:
+def with_agent(node: Mapping[str, Any]) -> Json:
     """The same node, served by the agent."""
     metadata, status = dict(node["metadata"]), dict(node.get("status", {}))
     metadata["annotations"] = {**metadata.get("annotations", {}), AGENT_ANNOTATION: "true"}

@@ -1,10 +1,10 @@
 """Prints the Helm chart's copy of the permissions. A chart can read no file outside its folder."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import yaml
 
+from broker.types import Json
 from workers.cluster.permissions import ALWAYS, FOR_JOBS_ACCOUNT, FOR_PORTS, Permission
 
 
@@ -18,7 +18,7 @@ def chart_permissions() -> str:
     return heading + yaml.safe_dump(groups, default_flow_style=None, sort_keys=False)
 
 
-def _rules(permissions: Sequence[Permission]) -> dict[str, Any]:
+def _rules(permissions: Sequence[Permission]) -> Json:
     return {
         "Role": [each.rule for each in permissions if not each.cluster_wide],
         "ClusterRole": [each.rule for each in permissions if each.cluster_wide],

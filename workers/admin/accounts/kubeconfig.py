@@ -2,10 +2,11 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import yaml
 
+from broker.types import Json
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.auth.credentials import authority_of
 
@@ -20,7 +21,7 @@ class KubeconfigEntry(NamedTuple):
 
 def kubeconfig_of(entries: Sequence[KubeconfigEntry]) -> str:
     """The first is the current context."""
-    document: dict[str, Any] = {
+    document: Json = {
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": entries[0].context.name,
@@ -38,7 +39,7 @@ def kubeconfig_of(entries: Sequence[KubeconfigEntry]) -> str:
     return yaml.safe_dump(document, sort_keys=False)
 
 
-def _cluster(context: KubeContext) -> dict[str, Any]:
+def _cluster(context: KubeContext) -> Json:
     settings = {
         "server": context.server,
         "certificate-authority-data": b64encode(authority_of(context.cluster)).decode(),

@@ -192,9 +192,7 @@ def _in_cluster(directory: Path, environ: Mapping[str, str]) -> KubeContext:
         authentication="service account token",
         in_cluster=True,
         problem="" if server else "set KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT.",
-        cluster=KubeconfigCluster.model_validate(
-            {"certificate-authority": str(directory / "ca.crt")}
-        ),
+        cluster=KubeconfigCluster.model_validate({"certificate-authority": f"{directory}/ca.crt"}),
         user=KubeconfigUser.model_validate({"tokenFile": str(directory / "token")}),
         environ=environ,
     )

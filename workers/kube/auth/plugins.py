@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
+from broker.types import Json
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.auth.kubeconfig import ExecPlugin
 from workers.kube.errors import CredentialError
@@ -102,8 +102,8 @@ async def _run(
     return await process.wait(), output, stderr
 
 
-def _request(plugin: ExecPlugin, context: KubeContext, authority: bytes) -> dict[str, Any]:
-    spec: dict[str, Any] = {"interactive": False}
+def _request(plugin: ExecPlugin, context: KubeContext, authority: bytes) -> Json:
+    spec: Json = {"interactive": False}
     if plugin.provide_cluster_info:
         cluster = context.cluster
         extensions = {entry.name: entry.extension for entry in cluster.extensions}
