@@ -40,4 +40,6 @@ def test_any_other_blank_is_the_default(read, place):
 
 @pytest.mark.parametrize(("given", "seconds"), [("", 300), ("1m", 60), ("-1", None)])
 def test_reservations_can_be_turned_off(read, given, seconds):
-    assert read(f"scheduling:\n  reserve_after: {given}").scheduling.reserve_after_or_never == seconds
+    assert (
+        read(f"scheduling:\n  reserve_after: {given}").scheduling.reserve_after_or_never == seconds
+    )

@@ -14,7 +14,7 @@ from workers.config.policy import Policy
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused, validated_pod
-from workers.placement.fit import judge
+from workers.placement.fit import check_fit
 from workers.placement.requirements import requirements_of
 
 POD = yaml.safe_load("""
@@ -75,7 +75,7 @@ def test_any_value_anywhere_gives_a_pod_or_a_refusal(path, value, nodes):
         capacity = capacity_of(node("n", "NVIDIA-L4", labels={"a": "b"}))
         demand = requirements_of(draft["spec"], inputs.option.accelerator)
         slots = capacity.place(demand, nodes)
-        assert (judge(capacity, demand, nodes).fit == "now") == bool(slots)
+        assert (check_fit(capacity, demand, nodes).fit == "now") == bool(slots)
         # What passed the vetting is not refused after it was claimed.
         assert final_pod(inputs, None, "n")["spec"]["restartPolicy"] == "Never"
     assert reason in (None, "InvalidPod")
