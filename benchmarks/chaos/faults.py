@@ -245,7 +245,7 @@ def _hold(scene: Scene, switch: Switch, least: float, most: float) -> bool:
 
 @contextmanager
 def _struck(switch: Switch) -> Iterator[bool]:
-    """FairQueue it on, and waits a little for it to meet some traffic."""
+    """Turns it on, and waits a little for it to meet some traffic."""
     before, deadline = switch.hits, time.monotonic() + 2
     with switch:
         while switch.hits == before and time.monotonic() < deadline:

@@ -75,7 +75,7 @@ class JobRecord:
 
     # Requests to stop the present attempt. Each holds the message that explains it.
     cancel_request: str | None
-    requeue_request: str | None
+    drain_request: str | None
 
     _hash: Mapping[str, str]
 
@@ -110,7 +110,7 @@ class JobRecord:
             seq=int(get("seq", 0)),
             saved_logs=int(get("tails", 0)),
             cancel_request=get("cancel"),
-            requeue_request=get("evacuate"),
+            drain_request=get("evacuate"),
             _hash=stored,
         )
 

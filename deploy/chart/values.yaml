@@ -14,7 +14,7 @@ redis:
   key: url
   prefix: broker
 
-# The workers' file. Jobs run in kubernetes.namespace, which must exist, or else in the release's.
+# The worker config. Jobs run in kubernetes.namespace, which must exist, or else in the release's.
 # The roles follow its `namespace`, `ports` and `remote_identity`.
 config: {}
 

@@ -1,3 +1,3 @@
-# The workers' file for those who name none: it serves the kubeconfig's current context.
+# The worker config for those who name none: it serves the kubeconfig's current context.
 # docs/reference/worker-config.md has the settings.
 {}

@@ -23,21 +23,21 @@ class PodCleaner:
         self._deps = deps
         self._contexts = contexts
         self._tasks = tasks
-        self._taken: set[str] = set()
+        self._being_cleaned: set[str] = set()
         self._unknown: set[str] = set()
 
     def clean_up(self, source: LogSource, pods: Sequence[PodView], fence: float) -> None:
         """After an attempt. Its pods' names stay taken for `fence` seconds."""
-        self._taken.update(pod.uid for pod in pods if not pod.gone)
+        self._being_cleaned.update(pod.uid for pod in pods if not pod.gone)
         self._start(self._clean_up(source, pods, fence))
 
     def on_stray_pod(self, pod: PodView) -> None:
         """A pod with no attempt here: left by a worker that died, or by a stale create."""
         if pod.gone:
-            self._taken.discard(pod.uid)
+            self._being_cleaned.discard(pod.uid)
             self._unknown.discard(pod.uid)
-        elif pod.uid not in self._taken:
-            self._taken.add(pod.uid)
+        elif pod.uid not in self._being_cleaned:
+            self._being_cleaned.add(pod.uid)
             self._start(self._investigate(pod))
         elif pod.uid in self._unknown and pod.deleting:
             # Someone has deleted it, and there is no record to put its outcome in.
@@ -78,9 +78,9 @@ class PodCleaner:
         """Deleting stops it. Its name stays taken until the finalizer goes."""
         calls = self._deps.calls
         # No kubelet is there to say that it has stopped.
-        orphaned = pod.node is not None and self._deps.cache.node_state(pod.node) != "ready"
-        if orphaned or not pod.deleting:
-            await calls.delete(pod, grace=0 if orphaned else None)
-        if pod.finalized:
+        unreachable = pod.node is not None and self._deps.cache.node_state(pod.node) != "ready"
+        if unreachable or not pod.deleting:
+            await calls.delete(pod, grace=0 if unreachable else None)
+        if pod.has_finalizer:
             await asyncio.sleep(fence)
             await calls.remove_finalizer(pod)

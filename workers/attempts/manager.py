@@ -42,9 +42,9 @@ class AttemptManager:
         """Takes over the attempts and pods that earlier leaders left."""
         jobs = await self._deps.ledger.active()
         specs = {job.line: job.spec_id for job in jobs}
-        secrets = {line: (await records.secrets_for(spec))[0] for line, spec in specs.items()}
+        secrets = {line: await records.secrets_for(spec) for line, spec in specs.items()}
         for job in jobs:
-            self.start(job, secrets[job.line], inherited=True)
+            self.start(job, *secrets[job.line], inherited=True)
         for pod in list(self._deps.cache.pods.values()):
             self.on_pod(pod)
 
@@ -52,11 +52,16 @@ class AttemptManager:
         return self._attempts.get((job_id, number))
 
     def start(
-        self, job: JobRecord, secrets: Sequence[SecretRef], *, inherited: bool = False
+        self,
+        job: JobRecord,
+        secrets: Sequence[SecretRef],
+        lacking: Sequence[str] = (),
+        *,
+        inherited: bool = False,
     ) -> AttemptRunner:
         # A stop request can be read before the answer to the job's claim is.
         job = self._stopping.get((job.id, job.attempt), job)
-        attempt = AttemptRunner(self._deps, job, secrets, inherited=inherited)
+        attempt = AttemptRunner(self._deps, job, secrets, lacking, inherited=inherited)
         self._attempts[job.id, job.attempt] = attempt
         self._by_pod |= dict.fromkeys(attempt.pods.names, attempt)
         self.creating.add(attempt)

@@ -58,7 +58,7 @@ class AttemptPods:
     def on_pod(self, pod: PodView) -> None:
         pod = self._views[pod.name] = pod.after(self._views.get(pod.name))
         if pod.deleting and not pod.gone:
-            self._deps.log_saver.record(self._source, pod)
+            self._deps.log_saver.start_following(self._source, pod)
         self.notify_all()
 
     def notify_all(self) -> None:

@@ -17,7 +17,7 @@ class ProgressReporter:
         self._job = job
         self._pods = pods
         self._limiter = ProgressLimiter()
-        self._node_is_silent = job.reason == Reason.NODE_NOT_READY
+        self._node_was_not_ready = job.reason == Reason.NODE_NOT_READY
 
     def on_event(self, event: PodEvent) -> None:
         # A takeover lists old events again, and the watch on nodes tells when a node is back.
@@ -48,12 +48,12 @@ class ProgressReporter:
         states = {pod.node: self._pods.node_state(pod) for pod in self._pods if not pod.stopped}
         if not states or "gone" in states.values() or self._deps.cache.problem:
             return
-        silent = next((node for node, state in states.items() if state == "silent"), None)
-        if silent and not self._node_is_silent:
-            await self._publish(Reason.NODE_NOT_READY, f"node {silent} is not ready")
-        elif self._node_is_silent and not silent:
+        not_ready = next((node for node, state in states.items() if state == "not ready"), None)
+        if not_ready and not self._node_was_not_ready:
+            await self._publish(Reason.NODE_NOT_READY, f"node {not_ready} is not ready")
+        elif self._node_was_not_ready and not not_ready:
             await self._publish(None, "its node is ready again")
-        self._node_is_silent = bool(silent)
+        self._node_was_not_ready = bool(not_ready)
 
     async def _flush(self) -> None:
         for reason, message in self._limiter.take():

@@ -27,7 +27,7 @@ from workers.outcomes.attempt_outcome import final_outcome, of_rank, outcome_of,
 from workers.outcomes.avoidance import Avoidance
 from workers.outcomes.missing_programs import lacks_a_program, with_programs_named
 from workers.outcomes.node_time import bound_interval_of
-from workers.outcomes.outcome import REFUSALS, Outcome, StopRequest
+from workers.outcomes.outcome import PERMANENT_REFUSALS, Outcome, StopRequest
 from workers.outcomes.pod_status import LOST
 from workers.outcomes.progress import PodEvent
 from workers.secrets.value_cache import LogSource
@@ -49,14 +49,20 @@ class AttemptRunner:
     """Sees one attempt through. `inherited` says that it was claimed under another lease."""
 
     def __init__(
-        self, deps: AttemptDeps, job: JobRecord, secrets: Sequence[SecretRef], *, inherited: bool
+        self,
+        deps: AttemptDeps,
+        job: JobRecord,
+        secrets: Sequence[SecretRef],
+        lacking: Sequence[str],
+        *,
+        inherited: bool,
     ) -> None:
         self.job = job
         self.placement = PlacementRecord.of(job)
         self.over = False
         ranks = len(self.placement.devices)
         self.source = LogSource(
-            job.id, job.attempt, job.owner, ranks, job.placement.placed_at, secrets
+            job.id, job.attempt, job.owner, ranks, job.placement.placed_at, secrets, lacking
         )
         deps.log_saver.register(self.source)
         names = [
@@ -90,7 +96,7 @@ class AttemptRunner:
         request = stop_under_way(self.job) or failure or await self._follow(inputs)
         outcome = await self._stop(request)
         suspects = suspect_nodes(request.cause, list(self.pods))
-        outcome = await self._avoid_next_time(await self._explained(outcome), spec, suspects)
+        outcome = await self._send_elsewhere(await self._explained(outcome), spec, suspects)
         return AttemptEnd(outcome, suspects, await self._record(outcome, spec))
 
     def _inputs(self, spec: JobSpec) -> list[PodInputs]:
@@ -142,7 +148,7 @@ class AttemptRunner:
         return self.job.expires - await self._deps.ledger.now() + self._deps.clock.monotonic()
 
     def _deadlines(self, spec: JobSpec, queue_deadline: float) -> list[tuple[float, Outcome]]:
-        """None runs out while the cache is not current: the pod may long have moved on."""
+        """No deadline applies while the cache is out of date: the pod may long have moved on."""
         deadlines = self.pods.deadlines()
         if spec.timeout and (since := self._progress.running_since) is not None:
             message = f"it ran for longer than its timeout of {format_duration(spec.timeout)}"
@@ -202,18 +208,20 @@ class AttemptRunner:
             programs = await self._deps.log_saver.missing_programs(self.source, pod)
         return with_programs_named(outcome, pod.image, programs)
 
-    async def _avoid_next_time(
+    async def _send_elsewhere(
         self, outcome: Outcome, spec: JobSpec, suspects: dict[str, str]
     ) -> Outcome:
-        """Records where the job should not go again. A refusal is final only if nowhere is left."""
+        """Records what the job should avoid. A refusal becomes `withdrawn` if a context is left."""
         ledger, context = self._deps.ledger, self._deps.config.context
         avoidances, own = avoidances_of(self.job), self._avoidance
-        if outcome.reason in REFUSALS:
+        if outcome.reason in PERMANENT_REFUSALS:
             refusing = {context, *(name for name, each in avoidances.items() if each.refusal)}
             if not set(contexts_of(spec.resources) or await ledger.contexts()) - refusing:
                 return outcome
             # Without the pod's name, so that like jobs get the same line.
-            message = (outcome.message or "").replace(f' "{self.pods.names[0]}"', "")
+            message = outcome.message or ""
+            for name in self.pods.names:
+                message = message.replace(f' "{name}"', "")
             own = Avoidance(refusal=(outcome.reason, message))
             outcome = replace(outcome, kind="withdrawn")
         elif suspects:
@@ -225,7 +233,7 @@ class AttemptRunner:
 
     async def _record(self, outcome: Outcome, spec: JobSpec) -> float:
         pods, job = list(self.pods), self.job
-        logged = [pod.rank for pod in pods if pod.logging]
+        logged = [pod.rank for pod in pods if pod.log_container]
         bound = bound_interval_of(pods, ran=self._progress.running_since is not None)
         fence = await self._deps.ledger.finish(job, spec, outcome, logged, bound)
         self.over = True

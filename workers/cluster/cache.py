@@ -88,7 +88,7 @@ class ClusterCache:
         """`ready` unless the cache shows otherwise."""
         if not self.watches["nodes"].current or self.capacity.node_ready(name):
             return "ready"
-        return "silent" if self.capacity.has_node(name) else "gone"
+        return "not ready" if self.capacity.has_node(name) else "gone"
 
     def is_reachable(self, pod: PodView) -> bool:
         """Whether the pod has a kubelet that can be asked."""

@@ -44,7 +44,7 @@ class Informers:
 
 
 class _Mirror:
-    """FairQueue a watch's lists and events into puts and drops, by `namespace/name` or name."""
+    """Turns a watch's lists and events into puts and drops, by `namespace/name` or name."""
 
     def __init__(self, put: Callable[[str, Json], None], drop: Callable[[str], None]) -> None:
         self._put = put

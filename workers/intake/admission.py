@@ -26,8 +26,8 @@ class Admission:
 
     async def _admit(self, command: Command) -> Reply:
         entries = list(Batch(command.owner, command.id).unpack(body_of(command, Launch)))
-        changed = Batch(command.owner)
-        arrivals = [self._arrival(entry, changed) for entry in entries]
+        hook_output = Batch(command.owner)
+        arrivals = [self._arrival(entry, hook_output) for entry in entries]
         max_queued = self._settings.owner(command.owner).max_queued
         conflicts = set(await self._ledger.admit(command, arrivals, max_queued))
         _log.debug("admitted", owner=command.owner, jobs=len(entries) - len(conflicts))
@@ -39,13 +39,13 @@ class Admission:
             )
         return None
 
-    def _arrival(self, entry: BatchJob, changed: Batch) -> Arrival:
-        """The id and the digest stay those of what was sent, so that a resend is recognised."""
+    def _arrival(self, entry: BatchJob, hook_output: Batch) -> Arrival:
+        """Applies the policy hook. The id and digest stay, so that a resend is recognised."""
         if self._hook is None:
             return Arrival(entry, entry.digest())
         spec = JobSpec.model_validate(entry.as_dict())
         try:
-            allowed = changed.add(self._hook.apply(spec, changed.owner))
+            allowed = hook_output.add(self._hook.apply(spec, hook_output.owner))
         except BrokerError as refusal:
             return Arrival(entry, entry.digest(), (Reason.POLICY_REFUSED, str(refusal)))
         allowed.id, allowed.after_ids = entry.id, entry.after_ids

@@ -62,7 +62,7 @@ def stop_requests(job: JobRecord) -> list[StopRequest]:
     """What users and operators have asked of the job's attempt, the strongest first."""
     causes = (
         Outcome("cancelled", Reason.CANCELLED, job.cancel_request),
-        Outcome("withdrawn", Reason.DRAINED, job.requeue_request),
+        Outcome("withdrawn", Reason.DRAINED, job.drain_request),
     )
     return [StopRequest(cause) for cause in causes if cause.message]
 
@@ -107,7 +107,7 @@ def ending_of(
         "record": as_json(record),
         "bound": bound,
         "cancel_request": job.cancel_request,
-        "requeue_request": job.requeue_request,
+        "drain_request": job.drain_request,
     }
     return {name: value for name, value in ending.items() if value is not None}
 

@@ -120,7 +120,8 @@ class JobLedger:
         if foreign:
             raise Refused(f"Job {foreign[0]} does not belong to {request.owner}.")
         if missing:
-            raise NotFound(f"Job {', '.join(missing[:5])} not found.")
+            others = " The other jobs were handled." if len(missing) < len(ids) else ""
+            raise NotFound(f"Job {', '.join(missing[:5])} not found.{others}")
         return list(rest)
 
     async def launches_of(self, ids: Sequence[str]) -> list[bytes]:

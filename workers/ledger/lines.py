@@ -71,7 +71,7 @@ class LineLedger:
         secrets_version: str,
         max_gpus: Mapping[str, int] | None = None,
     ) -> Claimed | None:
-        """None if an urgent command has to go first, or the caller's secrets are out of date."""
+        """None if a cancel or a secret has to go first, or the caller's secrets are out of date."""
         answer = await self._scripts.run(
             "lines_claim",
             claims=[{"line": line, "placement": each.as_json()} for line, each in claims],

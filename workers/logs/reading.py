@@ -48,7 +48,7 @@ class PodLogs:
             self._secret_values.register(source)
             cleanup.callback(self._secret_values.unregister, source)
             stream = PodStreams(self._api, self._config.namespace, pod.name).log(
-                container=pod.logging,
+                container=pod.log_container,
                 timestamps=True,
                 follow=follow,
                 tailLines=None if resuming else tail,

@@ -1,4 +1,8 @@
-"""Saving the tail of each pod's log, after its attempt has ended and before the pod is removed."""
+"""Saving each pod's log before the pod is removed.
+
+The log of a pod that ends by itself is read afterwards. That of a pod which is being deleted is
+followed while the pod stops.
+"""
 
 import asyncio
 from collections.abc import Iterable
@@ -79,15 +83,15 @@ class LogSaver:
     def unregister(self, source: LogSource) -> None:
         self._secret_values.unregister(source)
 
-    def record(self, source: LogSource, pod: PodView) -> None:
-        """A kubelet drops a deleted pod's log as soon as it stops, whatever its finalizers."""
-        if pod.logging and pod.uid not in self._recordings and self._reachable(pod):
+    def start_following(self, source: LogSource, pod: PodView) -> None:
+        """Begins to read the log now, because a kubelet drops it once a deleted pod has stopped."""
+        if pod.log_container and pod.uid not in self._recordings and self._reachable(pod):
             self._recordings[pod.uid] = _Recording(self._logs, source, pod, follow=True)
 
     async def before_deleting(self, source: LogSource, pods: Iterable[PodView]) -> None:
         opening = []
         for pod in pods:
-            self.record(source, pod)
+            self.start_following(source, pod)
             opening += [self._recordings[pod.uid].opened] if pod.uid in self._recordings else []
         with suppress(TimeoutError):
             async with asyncio.timeout(_OPENING_SECONDS):
@@ -96,7 +100,7 @@ class LogSaver:
 
     async def missing_programs(self, source: LogSource, pod: PodView) -> list[str]:
         """Those that its log says were not found. A shell may have taken a secret for one."""
-        if pod.logging and self._reachable(pod):
+        if pod.log_container and self._reachable(pod):
             with suppress(KubeError):
                 async with self._slots:
                     tail = await _Recording(self._logs, source, pod, follow=False).finish()
@@ -106,7 +110,7 @@ class LogSaver:
         return []
 
     async def save(self, source: LogSource, pod: PodView) -> None:
-        if not pod.logging:
+        if not pod.log_container:
             return
         tail = Tail(problem="The log was not saved: its pod or its node was gone.")
         if recording := self._recordings.pop(pod.uid, None):

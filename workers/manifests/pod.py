@@ -110,7 +110,7 @@ def _require_one_of(spec: Json, choices: list[Labels], kind: str = "matchExpress
 
 
 def _join_terms(spec: Json, rules: list[list[Json]], kind: str) -> None:
-    """OwnerQuota are alternatives, so a new requirement has to join each of those already there."""
+    """Terms are alternatives, so a new requirement has to join each of those already there."""
     affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
     required = affinity.setdefault(_REQUIRED, {})
     required["nodeSelectorTerms"] = [

@@ -1,4 +1,7 @@
-"""Deciding a job's next state when an attempt ends. Every retry is decided here."""
+"""Deciding a job's next state when an attempt ends. Every retry is decided here.
+
+A pod that one context refuses arrives as `withdrawn` while another context may still take the job.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,14 +9,14 @@ from typing import Literal
 
 from broker.model.job import JobSpec
 from broker.model.reasons import Reason
-from workers.outcomes.outcome import REFUSALS, Outcome, StopRequest
+from workers.outcomes.outcome import PERMANENT_REFUSALS, Outcome, StopRequest
 
 RetryCounter = Literal["failures", "interruptions", "recoveries"]
 
 _FIRST_BACKOFF_SECONDS = 1.0
 _MAX_BACKOFF_SECONDS = 300.0
 _MAX_RECOVERIES = 1000
-_NEVER_RETRIED = REFUSALS | {Reason.INVALID_IMAGE_NAME, Reason.QUEUE_TIMEOUT}
+_NEVER_RETRIED = PERMANENT_REFUSALS | {Reason.INVALID_IMAGE_NAME, Reason.QUEUE_TIMEOUT}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,18 +45,18 @@ def next_state(
         # A success stands even if a request to stop was on its way.
         return NextState("succeeded", outcome, outcome)
     if not requests:
-        return _without_request(outcome, spec, retries_used)
+        return _retry_or_end(outcome, spec, retries_used)
     cause = requests[0].cause
     # A pod that was deleted on request looks lost to a worker that took over meanwhile.
     if outcome.reason == Reason.POD_LOST or outcome in [each.cause for each in requests]:
         outcome = cause
-    usual = _without_request(outcome, spec, retries_used)
+    usual = _retry_or_end(outcome, spec, retries_used)
     if cause.kind == "cancelled":
         return replace(usual, state="cancelled", cause=cause, delay=0.0)
     return usual
 
 
-def _without_request(outcome: Outcome, spec: JobSpec, used: Mapping[str, int]) -> NextState:
+def _retry_or_end(outcome: Outcome, spec: JobSpec, used: Mapping[str, int]) -> NextState:
     if outcome.kind == "cancelled":
         return NextState("cancelled", outcome, outcome)
     if outcome.kind in ("withdrawn", "abandoned"):

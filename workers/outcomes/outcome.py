@@ -7,7 +7,7 @@ from broker.model.reasons import Reason
 
 OutcomeKind = Literal["succeeded", "failed", "interrupted", "withdrawn", "cancelled", "abandoned"]
 
-REFUSALS = {
+PERMANENT_REFUSALS = {
     Reason.POD_REFUSED,
     Reason.SERVICE_REFUSED,
     Reason.INGRESS_REFUSED,
@@ -58,7 +58,7 @@ _CONTEXTS_OWN = (
 )
 NEVER_STARTED = (Reason.UNSCHEDULABLE, Reason.PROVISION_TIMEOUT)
 """The reasons for which a pod is withdrawn in the belief that it has not started."""
-BLOCKING = (Reason.QUOTA_EXCEEDED, Reason.FORBIDDEN)
+TEMPORARY_REFUSALS = (Reason.QUOTA_EXCEEDED, Reason.FORBIDDEN)
 """The reasons for which like pods would be refused too, for now."""
 
 

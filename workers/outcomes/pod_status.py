@@ -45,7 +45,7 @@ class PodView:
     attempt: int
     node: str | None
     deleting: bool
-    finalized: bool
+    has_finalizer: bool
     stage: Stage
     reason: str = ""
     message: str = ""
@@ -68,7 +68,7 @@ class PodView:
     """When the last of its containers ended, sidecars included."""
     serial: int = 0
     """The resource version at which its outcome was first seen, to tell which end came first."""
-    logging: str = ""
+    log_container: str = ""
     """The container whose log is the job's: `main` once it has run, or an init one that failed."""
     image: str = ""
     """Of that container, or else of `main`."""
@@ -98,8 +98,13 @@ class PodView:
         if outcome and told_first and self.disruption and not self.done:
             outcome = _disturbed(outcome, self.disruption, scripted=self.scripted)
         serial = earlier.serial if earlier.outcome else self.serial
-        started, logging = self.started or earlier.started, self.logging or earlier.logging
-        return replace(self, outcome=outcome, started=started, serial=serial, logging=logging)
+        started, log_container = (
+            self.started or earlier.started,
+            self.log_container or earlier.log_container,
+        )
+        return replace(
+            self, outcome=outcome, started=started, serial=serial, log_container=log_container
+        )
 
 
 def view_of(pod: Json, install: str) -> PodView | None:
@@ -128,7 +133,7 @@ def view_of(pod: Json, install: str) -> PodView | None:
         or _ran(main.get("terminated"))
         or status.get("phase") == "Succeeded"
     )
-    logging = naming.MAIN if started else _failed_init(status)[0]
+    log_container = naming.MAIN if started else _failed_init(status)[0]
     return PodView(
         name=metadata["name"],
         uid=metadata.get("uid", ""),
@@ -136,7 +141,7 @@ def view_of(pod: Json, install: str) -> PodView | None:
         attempt=int(attempt),
         node=node,
         deleting="deletionTimestamp" in metadata,
-        finalized=naming.FINALIZER in (metadata.get("finalizers") or ()),
+        has_finalizer=naming.FINALIZER in (metadata.get("finalizers") or ()),
         stage="ended" if outcome else stage,
         reason="" if outcome else reason,
         message=message[:_MAX_MESSAGE],
@@ -152,8 +157,8 @@ def view_of(pod: Json, install: str) -> PodView | None:
         vacated_at=_vacated_at(status) if outcome else "",
         serial=int(version) if version.isdecimal() else 0,
         started=started,
-        logging=logging,
-        image=_image(pod, logging or naming.MAIN),
+        log_container=log_container,
+        image=_image(pod, log_container or naming.MAIN),
         awaiting_files="running" in _state(status, naming.FILES, "initContainerStatuses"),
         has_mount=bucket_status.has_mount(status),
     )

@@ -11,7 +11,7 @@ from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import PodView
 from workers.outcomes.progress import PodEvent
 
-NodeState = Literal["ready", "silent", "gone"]
+NodeState = Literal["ready", "not ready", "gone"]
 
 # The scheduler's cache can lag ours, and it tries a refused pod again within a second or two.
 _PINNED_SECONDS = 5.0

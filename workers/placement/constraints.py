@@ -10,7 +10,7 @@ from broker.types import Json
 NODE_NAME = "node name"
 
 # Taints that Kubernetes, autoscalers and start-up agents put on and take off by themselves.
-_PASSING = re.compile(
+_TEMPORARY = re.compile(
     r"node\.(cloudprovider\.)?kubernetes\.io/.*|.*\.cluster-autoscaler\.kubernetes\.io/.*"
     r"|ToBeDeletedByClusterAutoscaler|DeletionCandidateOfClusterAutoscaler"
     r"|karpenter\.sh/(disrupted|disruption|unregistered)|.*/agent-not-ready"
@@ -19,18 +19,18 @@ _PASSING = re.compile(
 
 
 class Taint(NamedTuple):
-    """A node's taint. A `passing` one is known to be taken off again by itself."""
+    """A node's taint. A `temporary` one is known to be taken off again by itself."""
 
     key: str
     value: str
     effect: str
-    passing: bool
+    temporary: bool
 
     @classmethod
     def of(cls, taint: Json) -> "Taint":
         key = taint.get("key") or ""
-        passing = _PASSING.fullmatch(key) is not None
-        return cls(key, taint.get("value") or "", taint.get("effect") or "", passing)
+        temporary = _TEMPORARY.fullmatch(key) is not None
+        return cls(key, taint.get("value") or "", taint.get("effect") or "", temporary)
 
     @property
     def blocks(self) -> bool:

@@ -71,7 +71,7 @@ def wait(
 
 
 def _out(info: NodeInfo, requirements: PodRequirements) -> bool:
-    return any(t.passing and t.blocks for t in requirements.untolerated(info.taints, None))
+    return any(t.temporary and t.blocks for t in requirements.untolerated(info.taints, None))
 
 
 def _unavailable(capacity: Capacity, able: Able) -> tuple[str, str]:

@@ -45,7 +45,7 @@ class NodeGroups:
         for manifest in manifests:
             known = last.get(id(manifest))
             info = known[1] if known else NodeInfo.of(manifest)
-            # SecretRef the manifest keeps its id from being used again.
+            # Holding the manifest keeps its id from being used again.
             self._absent[id(manifest)] = (manifest, info)
             infos.append(info)
         return infos

@@ -55,12 +55,12 @@ class NodeIndex:
 
     def add(self, node: Node) -> None:
         entry = _entry(node)
-        for group, free in _places(node):
+        for group, free in _index_keys(node):
             insort(self._index.setdefault(group, {}).setdefault(free, []), entry)
 
     def remove(self, node: Node) -> None:
         position = _entry(node)[:3]
-        for group, free in _places(node):
+        for group, free in _index_keys(node):
             buckets = self._index[group]
             del buckets[free][bisect_left(buckets[free], position)]
             if not buckets[free]:
@@ -108,21 +108,21 @@ class NodeIndex:
         for (offer, taints), buckets in self._index.items():
             if max(buckets) < least_free:
                 continue
-            rank: int | None = None
+            order: int | None = None
             if accelerator is None:
-                rank, offer = int(offer is not None), None
+                order, offer = int(offer is not None), None
             elif offer and right_size(accelerator, offer):
-                rank = preference(accelerator, offer)
-            if rank is None:
+                order = preference(accelerator, offer)
+            if order is None:
                 continue
             unwelcome = requirements.untolerated(taints, offer) if taints else ()
             if any(taint.blocks for taint in unwelcome):
                 continue
             # A job may tolerate a cordon or a dead node, but is better off elsewhere.
-            last_resort = bool(unwelcome) or any(taint.passing for taint in taints)
+            last_resort = bool(unwelcome) or any(taint.temporary for taint in taints)
             for free, entries in buckets.items():
                 if free >= least_free:
-                    yield _Bucket((last_resort, rank), free, offer, entries)
+                    yield _Bucket((last_resort, order), free, offer, entries)
 
 
 def _entry(node: Node) -> _Entry:
@@ -131,7 +131,7 @@ def _entry(node: Node) -> _Entry:
     return cpu, free.get(MEMORY, 0), node.info.name, node
 
 
-def _places(node: Node) -> list[tuple[_Group, int]]:
+def _index_keys(node: Node) -> list[tuple[_Group, int]]:
     taints = node.info.taints
     return [
         ((offer, taints), max(0, node.free.get(offer.resource, 0))) for offer in node.info.offers

@@ -63,7 +63,7 @@ class NodeInfo:
             return "not ready"
         if _CORDONED in self.taints:
             return "cordoned"
-        return "unavailable" if any(t.passing and t.blocks for t in self.taints) else ""
+        return "unavailable" if any(t.temporary and t.blocks for t in self.taints) else ""
 
     def manifest(self) -> dict[str, Any]:
         """The hardware and lasting settings, in a form that `NodeInfo.of` reads back."""
@@ -71,7 +71,7 @@ class NodeInfo:
         taints = [
             {"key": taint.key, "value": taint.value, "effect": taint.effect}
             for taint in self.taints
-            if not taint.passing
+            if not taint.temporary
         ]
         size = {name: f"{n}m" if name == CPU else str(n) for name, n in self.size.items()}
         return {
@@ -95,7 +95,7 @@ class NodeInfo:
     ) -> list[Taint]:
         """The lasting taints that keep the pod off."""
         return [
-            t for t in requirements.untolerated(self.taints, offer) if t.blocks and not t.passing
+            t for t in requirements.untolerated(self.taints, offer) if t.blocks and not t.temporary
         ]
 
     def holds_when_empty(

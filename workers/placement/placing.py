@@ -18,7 +18,7 @@ Visibility = Literal["all", "nodes", "nothing"]
 
 
 class Candidate(NamedTuple):
-    """One of a job's options, by its place among them. With `kueue`, Kueue admits its pods."""
+    """One of a job's options, by its index among them. With `kueue`, Kueue admits its pods."""
 
     option: int
     requirements: PodRequirements
@@ -42,7 +42,8 @@ class ClusterState:
     seen_lately: Sequence[Json] = ()
 
     @property
-    def absent(self) -> list[Json]:
+    def possible_nodes(self) -> list[Json]:
+        """Those that are not there now, but may come."""
         return [*self.node_shapes, *self.seen_lately]
 
     def could_run(self, requirements: PodRequirements, count: int) -> bool:
@@ -76,9 +77,9 @@ def place_job(
     *,
     may_pin: bool = True,
     may_leave_unpinned: bool = True,
-    may_grow: bool = True,
+    may_ask_autoscaler: bool = True,
 ) -> Placement | None:
-    """Room that is there now beats a more wanted option that may have to be waited for."""
+    """The first option that has room now, or else the first whose unpinned pods may wait for it."""
     for candidate in candidates:
         sees_all = cluster.visibility == "all" and candidate.requirements.predictable
         pinned = may_pin and sees_all and not candidate.kueue
@@ -89,10 +90,10 @@ def place_job(
     for candidate in candidates if may_leave_unpinned else ():
         requirements = candidate.requirements
         others_decide = cluster.visibility == "nothing" or candidate.kueue
-        if (may_grow and cluster.can_grow_for(requirements)) or (
+        if (may_ask_autoscaler and cluster.can_grow_for(requirements)) or (
             others_decide and cluster.could_run(requirements, count)
         ):
-            device = device_for(cluster.capacity, requirements, cluster.absent)
+            device = device_for(cluster.capacity, requirements, cluster.possible_nodes)
             return Placement(candidate, [device] * count)
     return None
 
@@ -110,12 +111,12 @@ def fit_of(cluster: ClusterState, candidates: Sequence[Candidate], count: int) -
 def _fit_of(cluster: ClusterState, requirements: PodRequirements, count: int) -> FitResult:
     if cluster.visibility == "nothing":
         return FitResult("unknown", Reason.CAPACITY_UNKNOWN, "the worker may not list nodes")
-    result = check_fit(cluster.capacity, requirements, count, also=cluster.absent)
+    result = check_fit(cluster.capacity, requirements, count, also=cluster.possible_nodes)
     if result.fit == "now" and cluster.visibility == "nodes":
         message = "a node is large enough, but the worker may not list the pods on it"
         return FitResult("unknown", Reason.CAPACITY_UNKNOWN, message)
     if result.fit == "now" and not requirements.predictable:
-        message = "there is room, but the scheduler also weighs volumes, ports or other pods"
+        message = "there is room, but kube-scheduler also weighs volumes, ports or other pods"
         return FitResult("unknown", Reason.CAPACITY_UNKNOWN, message)
     if result.fit != "now" and cluster.can_grow_for(requirements):
         return FitResult(

@@ -34,7 +34,7 @@ class PodRequirements:
     rules: tuple[Rule, ...]
     tolerations: frozenset[ParsedToleration]
     spot: bool
-    predictable: bool  # False if the scheduler weighs something that the cache does not hold
+    predictable: bool  # False if kube-scheduler weighs something that the cache does not hold
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

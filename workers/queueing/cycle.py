@@ -37,9 +37,9 @@ class SchedulerConfig:
 class LinePermissions(NamedTuple):
     """What a line's jobs may do in this cycle."""
 
-    pin: bool = True
-    grow: bool = True
-    several: bool = True
+    may_pin: bool = True
+    may_ask_autoscaler: bool = True
+    may_start_several: bool = True
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class _Cycle(Generic[LineT]):
             given.reserved_elsewhere,
         )
         self._decision: Decision[LineT] = Decision()
-        self._unpinned_room = given.max_unpinned
+        self._max_unpinned = given.max_unpinned
         self._granted: dict[str, int] = {}
         self._kept: dict[str, int] = {}  # of an owner's limit, for their first overdue job
 
@@ -144,7 +144,7 @@ class _Cycle(Generic[LineT]):
             permissions = self._given.permissions(line.id)
             if (
                 permissions
-                and (permissions.several or not place)
+                and (permissions.may_start_several or not place)
                 and (placement := self._try(line, place, permissions))
             ):
                 self._start(line, place, placement)
@@ -162,10 +162,10 @@ class _Cycle(Generic[LineT]):
     def _try(self, line: LineT, place: int, permissions: LinePermissions) -> Placement | None:
         owner, sort_key, candidates = line.owner, line.head.sort_keys[place], line.candidates
         if (limit := self._config.quota_of(owner).max_gpus) is not None:
-            held = self._given.usage.gpus_of(owner) + self._granted.get(owner, 0)
+            in_use = self._given.usage.gpus_of(owner) + self._granted.get(owner, 0)
             kept = self._kept.get(owner, 0)
-            if not (candidates := within(candidates, line.count, limit - held - kept)):
-                self._decision.limited[line.id] = at_limit(held, kept, limit)
+            if not (candidates := within(candidates, line.count, limit - in_use - kept)):
+                self._decision.limited[line.id] = at_limit(in_use, kept, limit)
                 self._scheduler.reservation_table.forget(line.id)
                 if not place and self._overdue(line):
                     self._keep_limit(line, limit)
@@ -176,9 +176,9 @@ class _Cycle(Generic[LineT]):
             self._given.cluster,
             candidates,
             line.count,
-            may_pin=permissions.pin,
-            may_leave_unpinned=self._unpinned_room > 0,
-            may_grow=permissions.grow,
+            may_pin=permissions.may_pin,
+            may_leave_unpinned=self._max_unpinned > 0,
+            may_ask_autoscaler=permissions.may_ask_autoscaler,
         )
         if placement is None:
             self._decision.no_room.add(line.id)
@@ -191,7 +191,7 @@ class _Cycle(Generic[LineT]):
     def _start(self, line: LineT, place: int, placement: Placement) -> None:
         hold = self._scheduler.holds.add(placement.slots, placement.candidate.requirements)
         self._decision.starts.append(Start(line, placement, hold))
-        self._unpinned_room -= not placement.pinned
+        self._max_unpinned -= not placement.pinned
         self._granted[line.owner] = self._granted.get(line.owner, 0) + placement.gpus
         if (own := self._reservations.get(line.id)) and own.sort_key == line.head.sort_keys[place]:
             self._scheduler.reservation_table.forget(line.id)

@@ -169,7 +169,7 @@ class LogRelay:
 
     def _writer(self, rank: int) -> PodView | None:
         pod = self._attempt.pods.of_rank(rank)
-        return pod if pod and pod.logging else None
+        return pod if pod and pod.log_container else None
 
     async def _say(self, rank: int, **said: object) -> None:
         await self._tunnel.send_json(Kind.LINES, {"rank": rank, **said})

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from broker.model.reasons import Reason
-from workers.outcomes.outcome import BLOCKING, Outcome
+from workers.outcomes.outcome import TEMPORARY_REFUSALS, Outcome
 from workers.placement.fit import FitResult
 from workers.queueing.cycle import LinePermissions
 
@@ -11,9 +11,9 @@ _DRY_RUN_SECONDS = 2.0
 _MAX_PAUSE = 300.0
 # Long enough for another context to take the job.
 _BACK_OFF_SECONDS = 15.0
-_MAX_REFUSED_PINS = 2
+_MAX_UNSCHEDULABLE_PINS = 2
 _REMEMBERED_SECONDS = 3600.0
-_USUAL = {grow: LinePermissions(grow=grow) for grow in (False, True)}
+_USUAL = {ask: LinePermissions(may_ask_autoscaler=ask) for ask in (False, True)}
 
 
 @dataclass
@@ -21,13 +21,13 @@ class _Entry:
     result: FitResult
     until: float
     """Until then no job of the line starts here."""
-    dry_run: bool = False
+    needs_dry_run: bool = False
     """After that, each needs a successful dry run first."""
-    cleared: bool = False
-    tried: bool = False
-    refused_pins: int = 0
-    false_passes: int = 0
-    """Claims in a row that a dry run cleared in vain, as when only part of a gang fits a quota."""
+    dry_run_passed: bool = False
+    claimed_after_dry_run: bool = False
+    refusals_after_dry_run: int = 0
+    """How many in a row, as when only part of a gang fits a quota."""
+    unschedulable_pins: int = 0
 
 
 class LineBackoff:
@@ -42,60 +42,57 @@ class LineBackoff:
     def on_attempt_ended(self, line: str, outcome: Outcome, now: float) -> None:
         earlier = self._by_line.get(line)
         result = FitResult("later", outcome.reason or "", outcome.message or "")
-        if outcome.kind != "withdrawn":
-            # An ended pod gives its quota back.
-            if earlier:
-                earlier.false_passes = 0
-            for each in self._by_line.values():
-                if each.dry_run and not each.false_passes:
-                    each.until = min(each.until, now)
-            return
-        if outcome.reason in BLOCKING:
-            false_passes = earlier.false_passes + earlier.tried if earlier else 0
-            pause = min(_DRY_RUN_SECONDS * 2 ** min(false_passes, 10), _MAX_PAUSE)
+        pins = earlier.unschedulable_pins if earlier else 0
+        if outcome.kind != "withdrawn" or outcome.reason == Reason.DRAINED:
+            self._on_pods_accepted(earlier, now)
+        elif outcome.reason in TEMPORARY_REFUSALS:
+            refusals = earlier.refusals_after_dry_run if earlier else 0
+            if earlier and earlier.claimed_after_dry_run:
+                refusals += 1
+            pause = min(_DRY_RUN_SECONDS * 2 ** min(refusals, 10), _MAX_PAUSE)
             self._by_line[line] = _Entry(
-                result, now + pause, dry_run=True, false_passes=false_passes
+                result, now + pause, needs_dry_run=True, refusals_after_dry_run=refusals
             )
         elif outcome.reason == Reason.UNSCHEDULABLE:
-            refused = (earlier.refused_pins if earlier else 0) + 1
-            self._by_line[line] = _Entry(result, now, refused_pins=refused)
+            self._by_line[line] = _Entry(result, now, unschedulable_pins=pins + 1)
         else:
-            refused = earlier.refused_pins if earlier else 0
-            self._by_line[line] = _Entry(result, now + _BACK_OFF_SECONDS, refused_pins=refused)
+            self._by_line[line] = _Entry(result, now + _BACK_OFF_SECONDS, unschedulable_pins=pins)
 
     def blocking(self, line: str, now: float) -> FitResult | None:
         entry = self._by_line.get(line)
-        held = entry and (now < entry.until or (entry.dry_run and not entry.cleared))
-        return entry.result if entry and held else None
+        if entry and (now < entry.until or (entry.needs_dry_run and not entry.dry_run_passed)):
+            return entry.result
+        return None
 
-    def permissions(self, line: str, now: float, *, grow: bool) -> LinePermissions | None:
+    def permissions(
+        self, line: str, now: float, *, may_ask_autoscaler: bool
+    ) -> LinePermissions | None:
         if (entry := self._by_line.get(line)) is None:
-            return _USUAL[grow]
+            return _USUAL[may_ask_autoscaler]
         if self.blocking(line, now):
             return None
-        # A scheduler that keeps refusing our choice knows something that the cache does not.
-        return LinePermissions(
-            entry.refused_pins < _MAX_REFUSED_PINS, grow, several=not entry.dry_run
-        )
+        # If kube-scheduler keeps turning down our choice, it knows something that we do not.
+        may_pin = entry.unschedulable_pins < _MAX_UNSCHEDULABLE_PINS
+        return LinePermissions(may_pin, may_ask_autoscaler, not entry.needs_dry_run)
 
     def due_for_dry_run(self, now: float) -> list[str]:
         return [
             line
             for line, each in self._by_line.items()
-            if each.dry_run and not each.cleared and each.until <= now
+            if each.needs_dry_run and not each.dry_run_passed and each.until <= now
         ]
 
     def on_dry_run(self, line: str, refusal: Outcome | None, now: float) -> None:
-        if refusal and refusal.reason in BLOCKING:
+        if refusal and refusal.reason in TEMPORARY_REFUSALS:
             # The last claim was not in vain: it is what fills the quota now.
             self._by_line.pop(line, None)
             self.on_attempt_ended(line, refusal, now)
         elif entry := self._by_line.get(line):
-            entry.cleared = True
+            entry.dry_run_passed = True
 
     def on_claim(self, line: str) -> None:
         if entry := self._by_line.get(line):
-            entry.cleared, entry.tried = False, entry.cleared
+            entry.claimed_after_dry_run, entry.dry_run_passed = entry.dry_run_passed, False
 
     def next_change(self, now: float) -> float | None:
         """Also forgets what is long past."""
@@ -104,3 +101,13 @@ class LineBackoff:
         return min(
             (each.until for each in self._by_line.values() if each.until > now), default=None
         )
+
+    def _on_pods_accepted(self, own: _Entry | None, now: float) -> None:
+        if own:
+            own.refusals_after_dry_run = 0
+            if own.unschedulable_pins < _MAX_UNSCHEDULABLE_PINS:
+                own.unschedulable_pins = 0
+        # An ended pod gives its quota back.
+        for each in self._by_line.values():
+            if each.needs_dry_run and not each.refusals_after_dry_run:
+                each.until = min(each.until, now)

@@ -62,7 +62,7 @@ def shape_of(
 ) -> Shape:
     candidates = []
     refusal = FitResult("never", Reason.NEVER_FITS, "the job is kept to other contexts")
-    for place, option in enumerate(options_of(spec.resources)):
+    for index, option in enumerate(options_of(spec.resources)):
         if not option.allows(config.context):
             continue
         if option.image and not option.image_in(config.context):
@@ -77,7 +77,7 @@ def shape_of(
             continue
         requirements = requirements_of(pod["spec"], option.accelerator, spot=option.spot)
         candidates.append(
-            Candidate(place, requirements, KUEUE_LABEL in pod["metadata"].get("labels", ()))
+            Candidate(index, requirements, KUEUE_LABEL in pod["metadata"].get("labels", ()))
         )
     return Shape(spec, candidates, None if candidates else refusal)
 

@@ -1,6 +1,7 @@
 """The scheduling loop: read the lines, run a cycle, claim what it chose, and start those jobs."""
 
 import asyncio
+from contextlib import suppress
 from typing import NoReturn
 
 from broker.model.options import options_of
@@ -17,6 +18,7 @@ from workers.ledger.lines import LineLedger
 from workers.ledger.scripts import HEAD_LENGTH
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
+from workers.manifests.policy import PodRefused
 from workers.placement.explain import BUSY_REASONS
 from workers.placement.fit import check_fit
 from workers.placement.holds import Hold, Holds
@@ -78,7 +80,7 @@ class SchedulingLoop:
         self._long_search = False
 
     @property
-    def unpinned_room(self) -> int:
+    def max_unpinned(self) -> int:
         """How many more jobs may get unpinned pods."""
         return max(0, self._config.settings.max_pending - len(self._attempts.awaiting_nodes))
 
@@ -143,23 +145,23 @@ class SchedulingLoop:
             if line.missing_secrets or self._lines.drained:
                 return None
             line.may_return = line.may_return or self._may_return(line, now)
-            grow = now >= line.since + _HEAD_START_SECONDS
-            return self.backoff.permissions(line_id, now, grow=grow)
+            waited = now >= line.since + _HEAD_START_SECONDS
+            return self.backoff.permissions(line_id, now, may_ask_autoscaler=waited)
 
         # Jobs that the API server could not take soon are better left to other contexts.
-        room = 4 * self._config.settings.api_concurrency - len(self._attempts.creating)
+        starts_left = 4 * self._config.settings.api_concurrency - len(self._attempts.creating)
         return CycleInput(
             self._lines.redis_time(now),
             self._cache.state,
             self._lines.usage,
-            max_starts=min(room, HEAD_LENGTH),
-            max_unpinned=self.unpinned_room,
+            max_starts=min(starts_left, HEAD_LENGTH),
+            max_unpinned=self.max_unpinned,
             reserved_elsewhere=self._lines.reserved_elsewhere,
             permissions=permissions,
         )
 
     def _may_return(self, line: Line, now: float) -> bool:
-        """A job waits for another node only if one of those that it avoids could not start it."""
+        """Whether it may use the nodes that it avoids. It waits only if no pod could start."""
         waited, avoidance = now - line.since, line.avoidance
         if not avoidance.unable or waited >= self._config.settings.bad_nodes.avoid_for:
             return True
@@ -169,7 +171,7 @@ class SchedulingLoop:
         return waited >= _HEAD_START_SECONDS and not any(each.reason in hopeful for each in fits)
 
     async def _claim(self, starts: list[Start[Line]]) -> bool:
-        """False if an urgent command has to go first."""
+        """False if a cancel or a secret has to be handled first, or our secrets are out of date."""
         limits = {}
         for start in starts:
             self.backoff.on_claim(start.line.id)
@@ -210,7 +212,10 @@ class SchedulingLoop:
                 spec = line.shape.spec
                 option = options_of(spec.resources)[placement.candidate.option]
                 inputs = PodInputs(self._config, line.owner, spec, option, line.secrets)
-                refusal = await self._calls.dry_run(final_pod(inputs, placement.devices[0], None))
+                refusal = None
+                with suppress(PodRefused):  # The attempt will meet this too, and record it.
+                    pod = final_pod(inputs, placement.devices[0], None)
+                    refusal = await self._calls.dry_run(pod)
                 self.backoff.on_dry_run(line_id, refusal, self._now())
 
 

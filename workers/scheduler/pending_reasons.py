@@ -86,7 +86,7 @@ class PendingReasons:
         if refusal := loop.backoff.blocking(line.id, self._clock.monotonic()):
             return refusal
         unpinned = result.reason in (Reason.CAPACITY_UNKNOWN, Reason.PROVISIONING)
-        if unpinned and not loop.unpinned_room:
+        if unpinned and not loop.max_unpinned:
             message = "max_pending jobs already await a node"
             return FitResult("later", Reason.TOO_MANY_PENDING, message)
         if result.fit == "now" and line.avoidance.nodes and not line.may_return:

@@ -68,7 +68,7 @@ class Previews:
             shape.candidates, key=lambda c: not cluster.could_run(c.requirements, spec.num_nodes)
         )
         requirements, option = candidate.requirements, options_of(spec.resources)[candidate.option]
-        device = device_for(cluster.capacity, requirements, cluster.absent)
+        device = device_for(cluster.capacity, requirements, cluster.possible_nodes)
         rank_inputs = [
             PodInputs(config, owner, spec, option, present, rank=n) for n in range(spec.num_nodes)
         ]

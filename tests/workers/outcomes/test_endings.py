@@ -59,13 +59,13 @@ def test_a_webhook_that_is_down_leaves_the_job_to_other_contexts():
 
 
 def test_claims_that_a_dry_run_clears_in_vain_come_ever_more_seldom():
-    setbacks, refusal, now, pauses = LineBackoff(), Outcome("withdrawn", "QuotaExceeded"), 0, []
+    backoff, refusal, now, pauses = LineBackoff(), Outcome("withdrawn", "QuotaExceeded"), 0, []
     for _ in range(10):
-        setbacks.on_attempt_ended("gang", refusal, now)
-        pauses.append(setbacks.next_change(now) - now)
+        backoff.on_attempt_ended("gang", refusal, now)
+        pauses.append(backoff.next_change(now) - now)
         now += pauses[-1]
-        setbacks.on_dry_run("gang", None, now)
-        setbacks.on_claim("gang")
+        backoff.on_dry_run("gang", None, now)
+        backoff.on_claim("gang")
     assert pauses == [2, 4, 8, 16, 32, 64, 128, 256, 300, 300]
 
 

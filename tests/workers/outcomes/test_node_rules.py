@@ -46,5 +46,5 @@ def test_how_long_a_silent_node_keeps_its_pod(timeout, deleting, lost_at):
     pod = SimpleNamespace(
         name="pod", node="a", forced=False, stopped=False, deleting=deleting, grace=30
     )
-    assert [patience.lost_at(pod, "silent", now) for now in (0, 5)] == [lost_at, lost_at]
+    assert [patience.lost_at(pod, "not ready", now) for now in (0, 5)] == [lost_at, lost_at]
     assert patience.lost_at(pod, "gone", 6) <= 6

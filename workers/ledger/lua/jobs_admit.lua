@@ -1,13 +1,18 @@
 -- Creates the jobs that do not exist yet. Needs no lease: any worker may admit.
--- A job is: id, about, its own part of the plan, an index into `shared`, digest, and, if it has
--- any, {after, named, reason, message}. `named` says that the job did not itself spell those ids, so
--- a retry needs them kept. Returns the ids whose key is taken by another spec.
+-- Returns the ids whose key is taken by another spec. Each of `input.jobs` is a list of:
+--   1. its id
+--   2. its `about` field, as JSON
+--   3. the params, envs and `after` that it does not share with other jobs, as JSON
+--   4. the index of its spec in `input.shared`
+--   5. its digest
+--   6. optionally {after, named, reason, message}. `after` holds the ids of its dependencies, and
+--      `named` is true if the job gave them by name or key. With a `reason` the job is rejected.
 -- uses: jobs uploads
 if redis.call('ZSCORE', key('handled'), input.command) then return {} end
 redis.call('SADD', key('owners'), input.owner)
 redis.call('HSETNX', meta, 'format', input.format)
 
-local room = input.max_queued and input.max_queued - redis.call('ZCARD', key('index', 'queued', input.owner))
+local places_left = input.max_queued and input.max_queued - redis.call('ZCARD', key('index', 'queued', input.owner))
 
 -- Returns why the job can never run, if one of its dependencies has already failed.
 local function await(id, dependencies, fields)
@@ -28,13 +33,13 @@ end
 
 local function first_state(id, more, fields)
   if more.reason then return 'rejected', more.reason, more.message end
-  if room and room <= 0 then
+  if places_left and places_left <= 0 then
     return 'rejected', 'TooManyQueued',
       input.owner .. ' already has max_queued (' .. input.max_queued .. ') jobs waiting'
   end
   local failure = more.after and await(id, more.after, fields)
   if failure then return 'cancelled', 'DependencyFailed', failure end
-  room = room and room - 1
+  places_left = places_left and places_left - 1
   return 'queued'
 end
 

@@ -3,7 +3,7 @@
 
 -- Whether that decision knew of every request to stop the attempt.
 local function is_current(job, ending)
-  return job.cancel == ending.cancel_request and job.evacuate == ending.requeue_request
+  return job.cancel == ending.cancel_request and job.evacuate == ending.drain_request
 end
 
 -- `ending.record` is JSON: the attempt's outcome, reason, message and exit code.

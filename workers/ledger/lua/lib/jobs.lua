@@ -2,7 +2,7 @@
 -- uses: uploads tallies
 local ABSENT_SECONDS = 120
 -- A scheduler may claim a few heads of a line before it reads the line again.
-local MAX_VISIBLE_RANK = 3 * HEAD_LENGTH
+local MAX_VISIBLE_POSITION = 3 * HEAD_LENGTH
 
 local function load(id)
   local job = as_table(redis.call('HGETALL', key('job', id)))
@@ -55,7 +55,7 @@ local behind = {}
 local function out_of_sight(job)
   local priority = tonumber(job.priority or 0)
   if priority <= (behind[job.line] or -math.huge) then return true end
-  if redis.call('ZRANK', key('line', job.line), sort_key(job)) < MAX_VISIBLE_RANK then return false end
+  if redis.call('ZRANK', key('line', job.line), sort_key(job)) < MAX_VISIBLE_POSITION then return false end
   behind[job.line] = priority
   return true
 end
