@@ -4,22 +4,20 @@ import math
 from dataclasses import replace
 
 from broker.types import Json
-from workers.accelerators.offers import AcceleratorRequest, Device
-from workers.accelerators.spellings import Labels, rules_against_slices, spellings_of
+from workers.accelerators.offers import Device
 from workers.manifests import naming
 from workers.manifests.base_pod import main_container
 from workers.manifests.code import bring_code
+from workers.manifests.devices import request_device
 from workers.manifests.gang import join_gang
 from workers.manifests.inputs import PodInputs
+from workers.manifests.node_selection import select_nodes
 from workers.manifests.paths import with_paths_expanded
 from workers.manifests.policy import as_invalid_pod, validated_pod
 from workers.manifests.ports import declare_ports
 from workers.manifests.secret_mounts import let_the_job_read_its_key
 from workers.manifests.ssh import equip_for_ssh
 from workers.manifests.stopping import make_stoppable
-from workers.placement.requirements import SPOT_LABELS, tolerations_for
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def final_pod(
@@ -49,29 +47,13 @@ def _completed(
         # For when no worker is up. Kubernetes counts the time to start as well.
         allowed = timeout + inputs.config.settings.start_timeout
         spec.setdefault("activeDeadlineSeconds", math.ceil(allowed))
-    spec["tolerations"] = [
-        *(spec.get("tolerations") or ()),
-        *tolerations_for(device, inputs.option.spot),
-    ]
     if device:
-        resources = main_container(pod).setdefault("resources", {})
-        for bound in ("requests", "limits"):
-            resources.setdefault(bound, {})[device.resource] = str(device.count)
-        spec["nodeSelector"] = {**device.selector, **(spec.get("nodeSelector") or {})}
+        request_device(pod, device)
         if nvidia_runtime and device.vendor == "nvidia":
             spec.setdefault("runtimeClassName", "nvidia")
     if spec.get("runtimeClassName") == "":
         del spec["runtimeClassName"]
-    if node:
-        _require_one_of(spec, [{"metadata.name": [node]}], "matchFields")
-        return pod
-    if inputs.option.accelerator and not (device and device.selector):
-        accelerator = AcceleratorRequest.of(inputs.option.accelerator)
-        _require_one_of(spec, spellings_of(accelerator, inputs.config.settings.autoscaler))
-    if inputs.option.spot:
-        _require_one_of(spec, [{key: [value]} for key, value in SPOT_LABELS])
-    if device and (rules := rules_against_slices(device)):
-        _join_terms(spec, [rules], "matchExpressions")
+    select_nodes(spec, inputs, device, node)
     return pod
 
 
@@ -97,24 +79,3 @@ def _identify(pod: Json, inputs: PodInputs) -> None:
     }
     # A restarted container would be a second run of the same attempt.
     pod["spec"]["restartPolicy"] = "Never"
-
-
-def _require_one_of(spec: Json, choices: list[Labels], kind: str = "matchExpressions") -> None:
-    if not choices:
-        return
-    rules = [
-        [{"key": key, "operator": "In", "values": values} for key, values in choice.items()]
-        for choice in choices
-    ]
-    _join_terms(spec, rules, kind)
-
-
-def _join_terms(spec: Json, rules: list[list[Json]], kind: str) -> None:
-    """Terms are alternatives, so a new requirement has to join each of those already there."""
-    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
-    required = affinity.setdefault(_REQUIRED, {})
-    required["nodeSelectorTerms"] = [
-        term | {kind: [*(term.get(kind) or ()), *rule]}
-        for term in required.get("nodeSelectorTerms") or [{}]
-        for rule in rules
-    ]
