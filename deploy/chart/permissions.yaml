@@ -19,6 +19,9 @@ always:
   - apiGroups: ['']
     resources: [events]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [create, patch, delete]
   ClusterRole:
   - apiGroups: ['']
     resources: [nodes]
@@ -29,6 +32,12 @@ always:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [list, watch]
 jobsAccount:
   Role:
   - apiGroups: ['']

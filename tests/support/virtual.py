@@ -123,8 +123,10 @@ class VirtualBroker:
         clock = Clock(asyncio.get_running_loop().time, time.time)
         config = ContextConfig("broker", "east", "default", "image", settings.kubernetes)
         self.cache = ClusterCache(config, clock)
-        current = SimpleNamespace(current=True, forbidden=False, problem="")
-        self.cache.watches = dict.fromkeys(("nodes", "own_pods", "other_pods"), current)
+        current = SimpleNamespace(current=True, forbidden=False, unknown=False, problem="")
+        self.cache.watches = dict.fromkeys(
+            ("nodes", "own_pods", "other_pods", "slices", "claims"), current
+        )
         self.cluster = StandInCluster(self.cache)
         logs = Mock(before_deleting=AsyncMock(), save=AsyncMock(), save_left_over=AsyncMock())
         objects = Mock(create=AsyncMock(return_value=None))

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 
 from broker.errors import BrokerError
 from broker.model.job import JobSpec
@@ -80,7 +81,7 @@ async def _check_permissions(api: Api, config: ContextConfig, report: Report) ->
         verbs = [verb for verb, yes in zip(permission.verbs, answers, strict=True) if not yes]
         wide = (
             " in all namespaces"
-            if permission.cluster_wide and permission.resource == "pods"
+            if permission.cluster_wide and permission.resource in ("pods", "resourceclaims")
             else ""
         )
         missing += [f"{verb} {permission.resource}{wide}" for verb in verbs]
@@ -107,6 +108,10 @@ async def _check_gpus(api: Api, config: ContextConfig, report: Report) -> None:
     async for page in api.nodes().pages():
         for node in page["items"]:
             capacity.put_node(node)
+    with suppress(ApiError):  # The right is checked apart, and old clusters have no slices.
+        async for page in api.resource_slices().pages():
+            for each in page["items"]:
+                capacity.put_slice(each["metadata"]["name"], each)
     report.facts["gpus"] = found = {each.model: each.total for each in inventory(capacity)}
     if not found and not config.settings.autoscaler:
         remedy = "install the vendor's device plugin, or set `autoscaler` if nodes come on demand"

@@ -1,4 +1,4 @@
-"""Removing the pods of attempts that are over."""
+"""Removing the pods of attempts that are over, and their ResourceClaims."""
 
 import asyncio
 from collections.abc import Coroutine, Sequence
@@ -7,6 +7,7 @@ import structlog
 
 from broker.model.reasons import Reason
 from workers.attempts.deps import AttemptDeps
+from workers.cluster.cache import OwnClaim
 from workers.ledger.contexts import ContextLedger
 from workers.outcomes.pod_status import PodView
 from workers.secrets.value_cache import LogSource
@@ -43,6 +44,14 @@ class PodCleaner:
             # Someone has deleted it, and there is no record to put its outcome in.
             self._unknown.discard(pod.uid)
             self._start(self._remove(pod, 0))
+
+    def on_stray_claim(self, claim: OwnClaim) -> None:
+        """A claim with no attempt here. Its name is its only record, so a crash loses none."""
+        self._start(self._remove_claim(claim))
+
+    async def _remove_claim(self, claim: OwnClaim) -> None:
+        if await self._deps.ledger.liveness(claim.job_id, claim.attempt) != "live":
+            await self._deps.calls.delete_claim(claim.name)
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
         try:

@@ -11,6 +11,7 @@ from workers.attempts.reporting import ProgressReporter
 from workers.backoff import retry
 from workers.kube.errors import KubeError
 from workers.ledger.attempts import PlacementRecord
+from workers.manifests.devices import claim_for
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod, placeholder_pod
 from workers.manifests.policy import PodRefused
@@ -85,8 +86,12 @@ class PodCreation:
             return None
         if unwanted and not self._in_doubt:
             return unwanted
+        claim = (
+            None if unwanted else claim_for(inputs, self._attempt.placement.devices[inputs.rank])
+        )
         try:
-            answer = await calls.create(placeholder_pod(inputs) if unwanted else self._pod(inputs))
+            manifest = placeholder_pod(inputs) if unwanted else self._pod(inputs)
+            answer = (claim and await calls.create_claim(claim)) or await calls.create(manifest)
         except PodRefused as refusal:
             answer = Outcome("failed", refusal.reason, str(refusal))
         if isinstance(answer, Outcome):
@@ -95,6 +100,8 @@ class PodCreation:
                 return unwanted or StopRequest(answer)
             answer = found
         pods.add(answer)
+        if claim:
+            await calls.tie_claim(answer)
         return None
 
     async def _doubt(self, inputs: PodInputs, message: str = "") -> None:

@@ -9,6 +9,7 @@ from broker.store.secret_refs import SecretRef
 from workers.attempts.cleanup import PodCleaner
 from workers.attempts.deps import AttemptDeps
 from workers.attempts.runner import AttemptEnd, AttemptRunner
+from workers.cluster.cache import OwnClaim
 from workers.ledger.attempts import AttemptId
 from workers.ledger.contexts import ContextLedger
 from workers.outcomes.pod_status import PodView
@@ -47,6 +48,8 @@ class AttemptManager:
             self.start(job, *secrets[job.line], inherited=True)
         for pod in list(self._deps.cache.pods.values()):
             self.on_pod(pod)
+        for claim in list(self._deps.cache.claims.values()):
+            self.on_claim(claim)
 
     def find(self, job_id: str, number: int) -> AttemptRunner | None:
         return self._attempts.get((job_id, number))
@@ -78,6 +81,10 @@ class AttemptManager:
                 self.progressed()
         else:
             self._cleaner.on_stray_pod(pod)
+
+    def on_claim(self, claim: OwnClaim) -> None:
+        if claim.name not in self._by_pod:
+            self._cleaner.on_stray_claim(claim)
 
     def on_event(self, pod: str, event: PodEvent) -> None:
         if attempt := self._by_pod.get(pod):
@@ -112,6 +119,8 @@ class AttemptManager:
         del self._attempts[job.id, job.attempt]
         for name in attempt.pods.names:
             del self._by_pod[name]
+            if claim := self._deps.cache.claims.get(name):
+                self._cleaner.on_stray_claim(claim)
         self.awaiting_nodes.discard(attempt)
         self.ended(attempt, end)
         self._deps.owned_objects.clean_up(job.id, job.attempt, end.fence)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from broker.types import Json
 from workers.clock import Clock
 from workers.config.context import ContextConfig
+from workers.manifests import naming
 from workers.outcomes.pod_status import PodView, view_of
 from workers.outcomes.timeouts import NodeState
 from workers.placement.capacity import Capacity
@@ -21,8 +22,17 @@ class WatchState(Protocol):
 
     current: bool
     forbidden: bool
+    unknown: bool
     problem: str
     last_heard: float
+
+
+class OwnClaim(NamedTuple):
+    """A ResourceClaim of this installation's. It has the name of its pod."""
+
+    name: str
+    job_id: str
+    attempt: int
 
 
 class ClusterCache:
@@ -30,15 +40,18 @@ class ClusterCache:
 
     def __init__(self, config: ContextConfig, clock: Clock) -> None:
         self.watches: Mapping[str, WatchState] = {}
-        """`nodes`, `own_pods` for our namespace, and `other_pods` for all other live pods."""
+        """`nodes`, `own_pods` for our namespace, `other_pods`, and DRA's `slices` and `claims`."""
         self.capacity = Capacity()
         self.history = NodeHistory()
         self.pods: dict[str, PodView] = {}
         """This installation's pods, by name."""
+        self.claims: dict[str, OwnClaim] = {}
+        """Likewise its ResourceClaims, but for those that are being deleted."""
         self.gpu_faults: dict[str, str] = {}
         """What nodes report to be wrong with their GPUs."""
 
         self.pod_changed = Signal[[PodView]]()
+        self.claim_added = Signal[[OwnClaim]]()
         self.nodes_changed = Signal[[]]()
         """Also when a watch stops or starts being current."""
         self.room_freed = Signal[[]]()
@@ -63,7 +76,8 @@ class ClusterCache:
     def visibility(self) -> Visibility:
         if self.watches["nodes"].forbidden:
             return "nothing"
-        return "nodes" if self.watches["other_pods"].forbidden else "all"
+        claims_hidden = self.capacity.has_slices and self.watches["claims"].forbidden
+        return "nodes" if self.watches["other_pods"].forbidden or claims_hidden else "all"
 
     @property
     def state(self) -> ClusterState:
@@ -74,6 +88,7 @@ class ClusterCache:
             autoscaler=self._config.settings.autoscaler is not None,
             node_shapes=self._node_shapes,
             seen_lately=self.history.earlier(),
+            slices_hidden=self.watches["slices"].forbidden and not self.watches["slices"].unknown,
         )
 
     def watch_ages(self) -> dict[str, float]:
@@ -114,6 +129,25 @@ class ClusterCache:
         self.gpu_faults.pop(name, None)
         self._notify(nodes=True)
 
+    def put_slice(self, name: str, resource_slice: Json | None = None) -> None:
+        """Without a manifest, it removes the slice."""
+        changed = self.capacity.put_slice(name, resource_slice)
+        for node in changed:
+            if info := self.capacity.info(node):
+                self.history.put(info, 0, self._clock.unix())
+        self._notify(room=True, nodes=bool(changed))
+
+    def put_claim(self, key: str, claim: Json | None = None) -> None:
+        """Without a manifest, it removes the claim."""
+        namespace, _, name = key.partition("/")
+        if namespace == self._config.namespace:
+            known = self.claims.pop(name, None)
+            if own := claim and _own_claim(claim["metadata"], self._config.install):
+                self.claims[name] = own
+                if not known:
+                    self.claim_added(own)
+        self._notify(room=self.capacity.put_claim(key, claim))
+
     def put_other_pod(self, _: str, pod: Json) -> None:
         self._notify(room=self.capacity.put_pod(pod))
 
@@ -147,3 +181,12 @@ class ClusterCache:
             self.nodes_changed()
         if room or nodes:
             self.room_freed()
+
+
+def _own_claim(metadata: Json, install: str) -> OwnClaim | None:
+    labels = metadata.get("labels") or {}
+    attempt = labels.get(naming.ATTEMPT, "")
+    if labels.get(naming.INSTALL) == install and attempt.isdecimal():
+        own = OwnClaim(metadata["name"], labels.get(naming.JOB, ""), int(attempt))
+        return None if metadata.get("deletionTimestamp") else own
+    return None

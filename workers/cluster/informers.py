@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Set
+from typing import Any
 
 from broker.types import Json
 from workers.cluster.cache import ClusterCache
@@ -13,16 +14,16 @@ _LIVE = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class Informers:
-    """Lists and watches nodes and pods, and puts what it learns into the cache."""
+    """Lists and watches nodes, pods and devices, and puts what it learns into the cache."""
 
     def __init__(self, api: Api, config: ContextConfig, cache: ClusterCache) -> None:
-        def watch(objects: Resource, mirror: _Mirror, fields: str | None = None) -> Watch:
+        def watch(objects: Resource, mirror: _Mirror, **options: Any) -> Watch:
             def on_state() -> None:
                 if made.forbidden:
                     mirror.keep_only(set())
                 cache.on_watch_state()
 
-            made = Watch(objects, mirror, field_selector=fields, on_state=on_state)
+            made = Watch(objects, mirror, on_state=on_state, **options)
             return made
 
         cache.watches = self._watches = {
@@ -33,7 +34,13 @@ class Informers:
             "other_pods": watch(
                 api.pods(),
                 _Mirror(cache.put_other_pod, cache.remove_other_pod),
-                f"metadata.namespace!={config.namespace},{_LIVE}",
+                field_selector=f"metadata.namespace!={config.namespace},{_LIVE}",
+            ),
+            "slices": watch(
+                api.resource_slices(), _Mirror(cache.put_slice, cache.put_slice), optional=True
+            ),
+            "claims": watch(
+                api.resource_claims(), _Mirror(cache.put_claim, cache.put_claim), optional=True
             ),
         }
 

@@ -57,6 +57,26 @@ ALWAYS = (
         cluster_wide=True,
         without="pods do not get the nvidia runtime class",
     ),
+    Permission(
+        "resourceslices",
+        ("list", "watch"),
+        "resource.k8s.io",
+        cluster_wide=True,
+        without="GPUs that only Dynamic Resource Allocation offers are not seen",
+    ),
+    Permission(
+        "resourceclaims",
+        ("list", "watch"),
+        "resource.k8s.io",
+        cluster_wide=True,
+        without="what is free of such GPUs is unknown, and kube-scheduler alone picks nodes",
+    ),
+    Permission(
+        "resourceclaims",
+        ("create", "patch", "delete"),
+        "resource.k8s.io",
+        without="jobs cannot use such GPUs",
+    ),
 )
 FOR_JOBS_ACCOUNT = (Permission("serviceaccounts", ("create", "get")),)
 _MANAGE = ("create", "get", "update", "delete")

@@ -1,4 +1,4 @@
-"""The calls to Kubernetes that create, change and delete the pods of attempts."""
+"""The calls to Kubernetes that create, change and delete attempts' pods and their claims."""
 
 import math
 from collections.abc import Awaitable, Callable
@@ -26,6 +26,7 @@ class PodCalls:
 
     def __init__(self, api: Api, config: ContextConfig, guard: Callable[[], None]) -> None:
         self._pods = api.pods(config.namespace)
+        self._claims = api.resource_claims(config.namespace)
         self._install = config.install
         self._guard = guard
 
@@ -81,6 +82,27 @@ class PodCalls:
 
     async def remove_finalizer(self, pod: PodView) -> None:
         await _retry_unless_gone(lambda: self._pods.patch(pod.name, REMOVE_FINALIZER, "strategic"))
+
+    async def create_claim(self, manifest: Json) -> Outcome | None:
+        """One try. None if the claim exists now, else a refusal."""
+        try:
+            await self._claims.create(manifest, guard=self._guard, field_validation="Strict")
+        except ApiError as error:
+            if refusal := outcome_of_refusal(error.status, f"its ResourceClaim: {error.message}"):
+                return refusal
+            if error.reason != "AlreadyExists":
+                raise
+        return None
+
+    async def tie_claim(self, pod: PodView) -> None:
+        """Sets its owner reference, so that it goes with the pod even if no worker comes back."""
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid}
+        with suppress(KubeError):
+            await self._claims.patch(pod.name, {"metadata": {"ownerReferences": [owner]}})
+
+    async def delete_claim(self, name: str) -> None:
+        """Kubernetes keeps it for as long as a pod uses its devices."""
+        await _retry_unless_gone(lambda: self._claims.delete(name))
 
     async def _post(self, pod: Json, **options: Any) -> Json:
         return await self._pods.create(pod, guard=self._guard, field_validation="Strict", **options)

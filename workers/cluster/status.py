@@ -16,7 +16,7 @@ from workers.wakeups import Wakeup
 _MIN_PAUSE = 0.1
 _VISIBILITY = {
     "all": "",
-    "nodes": "may not list pods in other namespaces, so free capacity is unknown",
+    "nodes": "may not list the pods or the claims of other namespaces, so free capacity is unknown",
     "nothing": "may not list nodes, so capacity is unknown",
 }
 

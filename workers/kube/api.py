@@ -124,6 +124,8 @@ class Api(Transport):
     namespaces = ResourceType("Namespace", client.CoreV1Api)
     nodes = ResourceType("Node", client.CoreV1Api)
     pods = ResourceType("Pod", client.CoreV1Api)
+    resource_claims = ResourceType("ResourceClaim", client.ResourceV1Api)
+    resource_slices = ResourceType("ResourceSlice", client.ResourceV1Api)
     role_bindings = ResourceType("RoleBinding", client.RbacAuthorizationV1Api)
     roles = ResourceType("Role", client.RbacAuthorizationV1Api)
     runtime_classes = ResourceType("RuntimeClass", client.NodeV1Api)

@@ -54,7 +54,8 @@ class Watch:
     `current` says that the handler is up to date; while it is not, `problem` says why. A stream
     that ends within `min_duration` seconds, having brought nothing, counts as a failure.
     `last_heard` is monotonic time, and 0 before any answer.
-    While `forbidden`, it asks again at pauses that grow to `forbidden_retry` seconds.
+    While `forbidden`, it asks again at pauses that grow to `forbidden_retry` seconds. An
+    `optional` kind that the server does not have is `forbidden` too, and also `unknown`.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class Watch:
         handler: WatchHandler,
         *,
         on_state: Callable[[], None] | None = None,
+        optional: bool = False,
         read_timeout: float = 45.0,
         min_duration: float = 1.0,
         forbidden_retry: float = 60.0,
@@ -71,12 +73,14 @@ class Watch:
     ) -> None:
         self.current = False
         self.forbidden = False
+        self.unknown = False
         self.problem = "not listed yet"
         self.last_heard = 0.0
         self._resource = resource
         self._handler = handler
         self._options = options
         self._on_state = on_state
+        self._optional = optional
         self._timeout = read_timeout
         self._min_duration = min_duration
         self._refusal_backoff = Backoff(0.5, forbidden_retry)
@@ -111,7 +115,9 @@ class Watch:
                 await self._recover(error)
 
     async def _recover(self, error: KubeError) -> None:
-        refused = isinstance(error, ApiError) and error.status == 403
+        status = error.status if isinstance(error, ApiError) else None
+        self.unknown = self._optional and status == 404
+        refused = status == 403 or self.unknown
         self._refusals = self._refusals + 1 if refused else 0
         # A server that is starting refuses everyone until it has loaded its roles.
         tolerated = _MAX_STARTUP_REFUSALS if self._has_listed else 0

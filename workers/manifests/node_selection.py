@@ -1,6 +1,7 @@
 """Steering a pod to its nodes, with tolerations, a node selector and node affinity."""
 
 from broker.types import Json
+from workers.accelerators.dra import needs_claim
 from workers.accelerators.offers import AcceleratorRequest, Device
 from workers.accelerators.spellings import Labels, rules_against_slices, spellings_of
 from workers.manifests.inputs import PodInputs
@@ -20,12 +21,13 @@ def select_nodes(spec: Json, inputs: PodInputs, device: Device | None, node: str
     if node:
         _require_one_of(spec, [{"metadata.name": [node]}], "matchFields")
         return
-    if inputs.option.accelerator and not (device and device.selector):
+    claimed = device and needs_claim(device.resource)  # The claim names the model.
+    if inputs.option.accelerator and not (claimed or (device and device.selector)):
         accelerator = AcceleratorRequest.of(inputs.option.accelerator)
         _require_one_of(spec, spellings_of(accelerator, inputs.config.settings.autoscaler))
     if inputs.option.spot:
         _require_one_of(spec, [{key: [value]} for key, value in SPOT_LABELS])
-    if device and (rules := rules_against_slices(device)):
+    if device and not claimed and (rules := rules_against_slices(device)):
         _join_terms(spec, [rules], "matchExpressions")
 
 

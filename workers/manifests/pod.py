@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from broker.types import Json
+from workers.accelerators.dra import needs_claim
 from workers.accelerators.offers import Device
 from workers.manifests import naming
 from workers.manifests.base_pod import main_container
@@ -49,7 +50,7 @@ def _completed(
         spec.setdefault("activeDeadlineSeconds", math.ceil(allowed))
     if device:
         request_device(pod, device)
-        if nvidia_runtime and device.vendor == "nvidia":
+        if nvidia_runtime and device.vendor == "nvidia" and not needs_claim(device.resource):
             spec.setdefault("runtimeClassName", "nvidia")
     if spec.get("runtimeClassName") == "":
         del spec["runtimeClassName"]

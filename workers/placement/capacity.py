@@ -8,6 +8,7 @@ from typing import NamedTuple
 from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.placement.constraints import pinned_node
+from workers.placement.devices import CLAIMED_DEVICES, DeviceTracker
 from workers.placement.gang import by_rank, choose_gang
 from workers.placement.node_groups import NodeGroups
 from workers.placement.node_index import NodeIndex, NodeMatch
@@ -39,7 +40,7 @@ class _Charge(NamedTuple):
 
 
 class Capacity:
-    """What is free on each node. Nodes and pods may arrive in any order.
+    """What is free on each node. Nodes, pods, slices and claims may arrive in any order.
 
     An update returns True if room may have grown. Room that a pod did not find can appear only on
     a node that gains some. So gains are numbered, each miss remembers the latest number, and the
@@ -48,6 +49,9 @@ class Capacity:
 
     def __init__(self) -> None:
         self._nodes: dict[str, Node] = {}
+        self._without_devices: dict[str, NodeInfo] = {}
+        self._devices = DeviceTracker()
+        self._claimed: dict[str, _Charge] = {}  # by node
         self._pods: dict[str, _Charge] = {}
         self._holds: dict[str, _Charge] = {}
         self._used: dict[str, dict[str, int]] = {}  # by node, present or not
@@ -60,21 +64,28 @@ class Capacity:
 
     def put_node(self, obj: Json) -> bool:
         info = NodeInfo.of(obj)
-        known = self._nodes.get(info.name)
-        if known and known.info == info:
+        if self._without_devices.get(info.name) == info:
             return False
-        self.remove_node(info.name)
-        node = self._nodes[info.name] = Node(info, self._used.get(info.name, {}))
-        self.node_groups.forget()
-        if info.name not in self._avoided:
-            self._open(node)
-        return True
+        self._without_devices[info.name] = info
+        return self._update_node(info.name)
 
     def remove_node(self, name: str) -> None:
-        if node := self._open_node(name):
-            self._close(node)
-        if self._nodes.pop(name, None):
-            self.node_groups.forget()
+        self._without_devices.pop(name, None)
+        self._drop_node(name)
+
+    def put_slice(self, name: str, resource_slice: Json | None) -> list[str]:
+        """None removes it. Returns the nodes that have changed."""
+        nodes = self._devices.put_slice(name, resource_slice)
+        self._count_claims(nodes)
+        return [node for node in nodes if node in self._nodes and self._update_node(node)]
+
+    def put_claim(self, key: str, claim: Json | None) -> bool:
+        """None removes it."""
+        return self._count_claims(self._devices.put_claim(key, claim))
+
+    @property
+    def has_slices(self) -> bool:
+        return bool(self._devices)
 
     def avoid(self, node: str) -> None:
         """Takes a node out of placement until `allow`."""
@@ -95,10 +106,13 @@ class Capacity:
         old = self._holds.pop(key, None) or self._pods.pop(key, None)
         if new := _charge_of(obj):
             self._pods[key] = new
-        return self._replace(old, new)
+        claimed = (metadata.get("annotations") or {}).get(CLAIMED_DEVICES)
+        nodes = self._devices.put_pod(key, new.node if new else None, claimed)
+        return self._count_claims(nodes) | self._replace(old, new)
 
     def remove_pod(self, key: str) -> bool:
-        return self._replace(self._pods.pop(key, None), None)
+        nodes = self._devices.put_pod(key, None, None)
+        return self._count_claims(nodes) | self._replace(self._pods.pop(key, None), None)
 
     def hold(self, key: str, slot: Slot, requirements: PodRequirements) -> None:
         """Counts a pod that is claimed, unless the watch has shown it already."""
@@ -132,6 +146,10 @@ class Capacity:
 
     def info(self, name: str) -> NodeInfo | None:
         return self._nodes[name].info if name in self._nodes else None
+
+    def is_countable(self, slots: Iterable[Slot]) -> bool:
+        """Whether what is free on these slots' nodes is known for certain."""
+        return all(not slot.device or self._nodes[slot.node].info.countable for slot in slots)
 
     def nodes(self) -> list[Node]:
         return [self._nodes[name] for name in sorted(self._nodes)]
@@ -189,6 +207,32 @@ class Capacity:
             if node.may_fit(requirements):
                 hopeful.append(node)
         return hopeful
+
+    def _update_node(self, name: str) -> bool:
+        info = self._without_devices[name].with_devices(self._devices.on_node(name))
+        if self.info(name) == info:
+            return False
+        self._drop_node(name)
+        node = self._nodes[name] = Node(info, self._used.get(name, {}))
+        self.node_groups.forget()
+        if name not in self._avoided:
+            self._open(node)
+        return True
+
+    def _drop_node(self, name: str) -> None:
+        if node := self._open_node(name):
+            self._close(node)
+        if self._nodes.pop(name, None):
+            self.node_groups.forget()
+
+    def _count_claims(self, nodes: Iterable[str]) -> bool:
+        gained = False
+        for node in nodes:
+            old = self._claimed.pop(node, None)
+            if taken := self._devices.taken_on(node):
+                self._claimed[node] = _Charge(node, taken)
+            gained |= self._replace(old, self._claimed.get(node))
+        return gained
 
     def _replace(self, old: _Charge | None, new: _Charge | None) -> bool:
         if old == new:

@@ -23,6 +23,7 @@ BUSY_REASONS = {*_BUSY.values(), Reason.GPUS_BUSY, Reason.RESOURCES_BUSY}
 """With these, a job waits only for other pods to end."""
 _NOUNS = {CPU: "CPUs", MEMORY: "of memory", PODS: "pod slot", _STORAGE: "of ephemeral storage"}
 _MAX_LISTED = 8
+NO_ACCELERATORS = "no accelerators"
 
 # Groups of like nodes, and how many of the job's pods each group could run.
 Able = Sequence[tuple[Sequence[NodeInfo], int]]
@@ -121,7 +122,7 @@ def never(
     subject = f"node with {requirements.accelerator.label}" if requirements.accelerator else "node"
     if not left:
         models = (offer.model for info in infos for offer in info.offers)
-        return f"there is no {subject}; the cluster has {_listed(models) or 'no accelerators'}"
+        return f"there is no {subject}; the cluster has {_listed(models) or NO_ACCELERATORS}"
 
     for rule in requirements.rules:
         matching = [(info, offer) for info, offer in left if rule.holds(info.labels)]

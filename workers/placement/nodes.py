@@ -3,12 +3,14 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from broker.types import Json
+from workers.accelerators.dra import claimable_offers
 from workers.accelerators.offers import AcceleratorOffer, offers_of, preference, right_size
 from workers.placement.constraints import NODE_NAME, Taint
+from workers.placement.devices import NodeDevices
 from workers.placement.requests import CPU, PODS, Requests, amounts_of
 from workers.placement.requirements import PodRequirements
 
@@ -27,6 +29,7 @@ class NodeInfo:
     offers: tuple[AcceleratorOffer, ...]
     allocatable: Mapping[str, int]
     size: Mapping[str, int]  # allocatable, with withdrawn accelerators back
+    countable: bool = True  # False if only kube-scheduler can tell which accelerators are free
 
     @classmethod
     def of(cls, node: Json) -> "NodeInfo":
@@ -38,7 +41,7 @@ class NodeInfo:
         }
         capacity = amounts_of(status.get("capacity"))
         allocatable = amounts_of(status.get("allocatable")) or capacity
-        offers = offers_of(labels, allocatable | capacity)
+        offers = claimable_offers(allocatable) or offers_of(labels, allocatable | capacity)
         # A hand-written node shape seldom gives a pod limit.
         size = {PODS: _USUAL_POD_LIMIT} | allocatable | {o.resource: o.installed for o in offers}
 
@@ -51,6 +54,20 @@ class NodeInfo:
                 taints.add(_NOT_READY)
         labels[NODE_NAME] = name
         return cls(name, labels, tuple(sorted(taints)), offers, allocatable, size)
+
+    def with_devices(self, devices: NodeDevices) -> "NodeInfo":
+        """With the GPUs of its ResourceSlices, unless a device plugin offers the same cards."""
+        if not devices.installed or any(self.allocatable.get(o.resource) for o in self.offers):
+            return self
+        plugins = {offer.resource for offer in self.offers}
+        size = {name: amount for name, amount in self.size.items() if name not in plugins}
+        return replace(
+            self,
+            offers=claimable_offers(devices.installed),
+            allocatable={**self.allocatable, **devices.usable},
+            size={**size, **devices.installed},
+            countable=devices.countable,
+        )
 
     @property
     def ready(self) -> bool:

@@ -9,12 +9,15 @@ from broker.types import Json
 from workers.accelerators.offers import Device
 from workers.placement.capacity import Capacity, Slot
 from workers.placement.constraints import NODE_NAME, LabelRequirement, Rule
+from workers.placement.explain import NO_ACCELERATORS
 from workers.placement.fit import FitResult, check_fit, device_for
 from workers.placement.nodes import NodeInfo
 from workers.placement.requirements import PodRequirements
 
 Visibility = Literal["all", "nodes", "nothing"]
 """What the worker may list beyond its own namespace."""
+
+_SLICES_HIDDEN = "The worker may not list resourceslices, so it sees no GPU that DRA offers"
 
 
 class Candidate(NamedTuple):
@@ -40,6 +43,8 @@ class ClusterState:
     autoscaler: bool = False
     node_shapes: Sequence[Json] = ()
     seen_lately: Sequence[Json] = ()
+    slices_hidden: bool = False
+    """The worker may not list ResourceSlices."""
 
     @property
     def possible_nodes(self) -> list[Json]:
@@ -86,7 +91,9 @@ def place_job(
         if (pinned or may_leave_unpinned) and (
             slots := cluster.capacity.place(candidate.requirements, count)
         ):
-            return Placement(candidate, [slot.device for slot in slots], slots, pinned)
+            pinned = pinned and cluster.capacity.is_countable(slots)
+            if pinned or may_leave_unpinned:
+                return Placement(candidate, [slot.device for slot in slots], slots, pinned)
     for candidate in candidates if may_leave_unpinned else ():
         requirements = candidate.requirements
         others_decide = cluster.visibility == "nothing" or candidate.kueue
@@ -118,8 +125,18 @@ def _fit_of(cluster: ClusterState, requirements: PodRequirements, count: int) ->
     if result.fit == "now" and not requirements.predictable:
         message = "there is room, but kube-scheduler also weighs volumes, ports or other pods"
         return FitResult("unknown", Reason.CAPACITY_UNKNOWN, message)
+    capacity = cluster.capacity
+    if result.fit == "now" and not capacity.is_countable(capacity.place(requirements, count) or ()):
+        message = "there may be room, but the node's devices overlap or are shared"
+        return FitResult("unknown", Reason.CAPACITY_UNKNOWN, message)
+    if cluster.slices_hidden and requirements.accelerator and _finds_no_gpus(result):
+        result = result._replace(message=f"{result.message}. {_SLICES_HIDDEN}")
     if result.fit != "now" and cluster.can_grow_for(requirements):
         return FitResult(
             "later", Reason.PROVISIONING, f"{result.message}; the autoscaler may add a node"
         )
     return result
+
+
+def _finds_no_gpus(result: FitResult) -> bool:
+    return result.reason == Reason.GPUS_WITHDRAWN or result.message.endswith(NO_ACCELERATORS)

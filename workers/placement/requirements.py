@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from broker.model.accelerator import Accelerator
 from broker.types import Json
+from workers.accelerators.dra import needs_claim
 from workers.accelerators.offers import RESOURCES, AcceleratorOffer, AcceleratorRequest, Device
 from workers.placement.constraints import ParsedToleration, Rule, Taint, rules_of
 from workers.placement.requests import Requests, plus, requests_of
@@ -95,6 +96,7 @@ def tolerations_for(device: Device | None, spot: bool = False) -> list[dict[str,
 def _granted_keys(device: AcceleratorOffer | Device | None, spot: bool) -> tuple[str, ...]:
     # A node of slices carries the taint of the whole card.
     keys = tuple(dict.fromkeys((device.resource, RESOURCES[device.vendor]))) if device else ()
+    keys = tuple(key for key in keys if not needs_claim(key))
     return keys + _SPOT_TAINTS if spot else keys
 
 

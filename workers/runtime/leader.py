@@ -160,6 +160,7 @@ class LeaderSession:
         for connection in (
             cache.changed.connected(self._status.wakeup.notify),
             cache.pod_changed.connected(attempts.on_pod),
+            cache.claim_added.connected(attempts.on_claim),
             cache.nodes_changed.connected(quarantine.on_nodes_changed),
             cache.nodes_changed.connected(attempts.on_nodes_changed),
             cache.room_freed.connected(self._loop.wakeup.notify),

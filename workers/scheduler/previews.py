@@ -10,6 +10,7 @@ from workers.cluster.cache import ClusterCache
 from workers.config.context import ContextConfig
 from workers.config.settings import Settings
 from workers.intake.dispatch import Handler, Reply, body_of
+from workers.manifests.devices import claim_for
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused, as_invalid_pod
@@ -76,6 +77,7 @@ class Previews:
         try:
             pods = [final_pod(each, device, None, nvidia_runtime=runtime) for each in rank_inputs]
             with as_invalid_pod():
-                return {"manifests": [*pods, *exposing(rank_inputs[0])]}
+                claims = [claim for each in rank_inputs if (claim := claim_for(each, device))]
+                return {"manifests": [*pods, *claims, *exposing(rank_inputs[0])]}
         except PodRefused as refusal:
             return {"reason": refusal.reason, "message": str(refusal)}

@@ -67,6 +67,9 @@ def test_every_fault_is_named_with_its_remedy(installation, cluster, tmp_path):
             "watch pods in all namespaces",
         ),
         "get runtimeclasses",
+        *("list resourceslices", "watch resourceslices"),
+        *("list resourceclaims in all namespaces", "watch resourceclaims in all namespaces"),
+        *("create resourceclaims", "patch resourceclaims", "delete resourceclaims"),
     ]
     remedies = {
         "twin": "allow only one",

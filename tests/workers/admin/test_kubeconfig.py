@@ -63,9 +63,15 @@ def test_it_grants_the_list_and_nothing_more(command, cluster, space):
     assert {(resource, verb) for _, resource, verb in everywhere} == {
         *(("nodes", "list"), ("nodes", "watch"), ("pods", "list"), ("pods", "watch")),
         ("runtimeclasses", "get"),
+        *(
+            (each, verb)
+            for each in ("resourceslices", "resourceclaims")
+            for verb in ("list", "watch")
+        ),
     }
     assert {resource for _, resource, _ in here - everywhere} == {
-        *("pods", "pods/log", "pods/exec", "pods/portforward", "secrets", "events")
+        *("pods", "pods/log", "pods/exec", "pods/portforward", "secrets", "events"),
+        "resourceclaims",
     }
     with pytest.raises(RestError, match="403"):
         account.get(f"/api/v1/namespaces/{space}/secrets")
