@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import os
 import secrets
 import ssl
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from workers.sandbox.certificates import IssuedCertificate, issue_certificate, n
 from workers.sandbox.folders import make_private, write_private
 from workers.sandbox.nodes import AGENT_ADDRESS
 from workers.sandbox.ports import LOOPBACK, ReservedPort
-from workers.sandbox.processes import Process
+from workers.sandbox.processes import Process, plain_environment
 from workers.sandbox.rest import Rest, RestError
 
 # etcd has no credentials, so it listens on sockets in the private folder. It wants them spelt
@@ -145,8 +146,13 @@ class ControlPlane:
 
     def _run(self, program: str, *args: str) -> Process:
         if program not in self.processes or not self.processes[program].running:
+            # With GOGC=400, these Go programs start on a third less CPU, and use more memory.
+            tuning = {name: value for name, value in os.environ.items() if name == "GOGC"}
             self.processes[program] = Process(
-                [programs.find(program), *args], cwd=self.folder, log=self.folder / f"{program}.log"
+                [programs.find(program), *args],
+                env=plain_environment() | tuning,
+                cwd=self.folder,
+                log=self.folder / f"{program}.log",
             )
         return self.processes[program]
 

@@ -2,7 +2,9 @@
 
 import http.client
 import json
+import select
 import ssl
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -24,6 +26,8 @@ class Rest:
         self._address = urlsplit(server).netloc
         self._tls = tls
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        # A TLS handshake costs several times as much as a call.
+        self._idle: list[http.client.HTTPSConnection] = []
 
     def get(self, path: str, **params: object) -> Any:
         return self._call("GET", path, params)
@@ -46,7 +50,7 @@ class Rest:
         content_type: str = "application/json",
     ) -> Any:
         query = urlencode({name: value for name, value in params.items() if value is not None})
-        connection = http.client.HTTPSConnection(self._address, context=self._tls, timeout=60)
+        connection = self._connection()
         try:
             connection.request(
                 method,
@@ -56,9 +60,27 @@ class Rest:
             )
             response = connection.getresponse()
             text = response.read().decode(errors="replace")
-        finally:
+        except BaseException:
             connection.close()
+            raise
+        self._idle.append(connection)
         if response.status >= 400:
             raise RestError(response.status, f"{method} {path}: {response.status} {text}")
         is_json = response.getheader("Content-Type", "").startswith("application/json")
         return json.loads(text) if is_json else text
+
+    def _connection(self) -> http.client.HTTPSConnection:
+        with suppress(IndexError):
+            while not _is_open(connection := self._idle.pop()):
+                connection.close()
+            return connection
+        return http.client.HTTPSConnection(self._address, context=self._tls, timeout=60)
+
+
+def _is_open(idle: http.client.HTTPSConnection) -> bool:
+    """An idle connection has nothing to read until the server closes it."""
+    if idle.sock is None:
+        return False
+    poll = select.poll()
+    poll.register(idle.sock, select.POLLIN)
+    return not poll.poll(0)
