@@ -1,5 +1,6 @@
 """Jobs that must behave as in a terminal: as processes, in the sandbox and under a kubelet."""
 
+import re
 import time
 from typing import NamedTuple
 
@@ -79,7 +80,9 @@ USE = 'conda activate e; echo "$(tool) $ACTIVE $ODD $# $(basename "$PWD")"'
 
 def said(lines):
     """Without a shell's remark that a command was stopped."""
-    return tuple(line for line in lines if "Terminated" not in line)
+    # The remark and a program's line can both come before either's line feed.
+    text = re.sub(r"(?m)^(\w*)Terminated(\w*)\n\n", r"\1\2\n", "".join(f"{n}\n" for n in lines))
+    return tuple(line for line in text.splitlines() if "Terminated" not in line)
 
 
 def send_endings(client, job, image, folder):

@@ -2,8 +2,8 @@
 
 import sys
 
-from tests.support.jobs import Gate, job
-from tests.support.logs import Following
+from tests.support.jobs import Gate, job, path_of, pod_of
+from tests.support.logs import Following, cut
 from tests.support.waiting import eventually
 from workers.sandbox.agent.logs import FILE_BYTES
 
@@ -30,6 +30,10 @@ def test_no_part_of_a_long_line_comes_twice(installation, client, cluster, worke
     followers = [Following(client, each) for each in sent]
     for each in followers:
         each.until("up")
+    # Repeating text cannot be matched up with the saved tail, so its pod must outlast its reader.
+    pod = pod_of(cluster, sent[1])
+    held = [*pod["metadata"]["finalizers"], "example.com/hold"]
+    cluster.patch(path_of(pod), {"metadata": {"finalizers": held}})
     begin.open()
     for each in followers[2:]:
         eventually(lambda each=each: sum(map(len, each.texts)) > SIZE - 2**16)
@@ -42,5 +46,7 @@ def test_no_part_of_a_long_line_comes_twice(installation, client, cluster, worke
 
     numbers = "".join(f"{n:09} " for n in range(SIZE // 10))
     for n, (text, _, _) in enumerate(stories):
-        shown, written = "".join(logs[n][1:]), numbers if text == "numbers" else "x" * SIZE
+        # A saved tail that starts just where its reader had got to looks like one after a gap.
+        pieces = [each for each in logs[n][1:] if each != cut(3)]
+        shown, written = "".join(pieces), numbers if text == "numbers" else "x" * SIZE
         assert (n, len(shown), shown == written) == (n, SIZE, True)
