@@ -2,17 +2,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench chaos schemas permissions constraints
+.PHONY: demo test-fast test test-slow test-all lint bench chaos schemas permissions constraints
 
 demo: .venv/.sandbox
 	$(BIN)/broker sandbox -- $(BIN)/broker submit --wait examples/sweep.yaml
 
-test: .venv/.dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+# tests/support/tiers.py gives the markers. Tests that use servers mostly wait, so they run in more
+# processes than there are cores. Without cached bytecode, each process would compile its imports.
+PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
+PROCESSES ?= 4
 
-# Other versions of Python, libraries, Redis and Kubernetes, and release 1.
+test-fast: .venv/.dev
+	$(PYTEST) -n 3 -m "not (control_plane or heavy or slow)"
+
+test: .venv/.dev
+	$(PYTEST) -n $(PROCESSES) -m "not slow"
+
+# The real kubelet, the browser, chaos, other versions of everything, and release 1.
 test-slow: .venv/.dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m slow tests/compat
+	$(PYTEST) -n $(PROCESSES) -m slow
+
+test-all: test test-slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -1,8 +1,17 @@
 """What all tests share."""
 
-pytest_plugins = ["tests.support.fixtures", "tests.support.git_server"]
+import gc
+
+# A test process has a large heap of modules and tests, which Python would walk far too often.
+gc.set_threshold(50_000)
+
+pytest_plugins = [
+    "tests.support.fixtures",
+    "tests.support.git_server",
+    "tests.support.real_node",
+    "tests.support.tiers",
+]
 
 
-def pytest_collection_modifyitems(items):
-    """The longest test goes first, or one process would be left to run it alone at the end."""
-    items.sort(key=lambda item: item.path.name != "test_enter.py")
+def pytest_collection_finish():
+    gc.freeze()

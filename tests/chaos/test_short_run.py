@@ -5,13 +5,11 @@ import pytest
 from benchmarks.chaos.checker import check
 from benchmarks.chaos.faults import KINDS
 from benchmarks.chaos.run import Plan, run
-from tests.support.requirements import require_programs
-from workers.sandbox.programs import SERVERS
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_the_promise_holds_under_every_kind_of_fault(tmp_path):
-    require_programs(*SERVERS)
+def test_the_promise_holds_under_every_kind_of_fault(server_programs, tmp_path):
     result = run(Plan(seed=1, jobs=200, faults=len(KINDS)), logs=tmp_path)
 
     assert check(result.evidence) == [], f"the logs are in {tmp_path}"

@@ -12,10 +12,11 @@ import pytest
 
 from tests.compat.installs import run
 from tests.support import versions
+from tests.support.forking import BROKER
 from tests.support.jobs import Gate, job, no_pod_is_left, types_of
 from tests.support.shipped_redis import ShippedRedis
 from tests.support.waiting import eventually
-from tests.support.workers import BROKER, Installation
+from tests.support.workers import Installation
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 

@@ -15,11 +15,12 @@ from tests.compat.installs import clone, run
 from tests.support import versions
 from tests.support.clusters import Cluster
 from tests.support.dashboard import dashboard
+from tests.support.forking import BROKER
 from tests.support.jobs import Gate, no_pod_is_left
 from tests.support.shipped_redis import ShippedRedis
 from tests.support.versions import fetch
 from tests.support.waiting import eventually
-from tests.support.workers import BROKER, Installation
+from tests.support.workers import Installation
 from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.folders import private_folder
 from workers.sandbox.node_agent import NodeAgent

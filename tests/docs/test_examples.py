@@ -22,6 +22,8 @@ from tests.support.requirements import require_programs, unavailable
 from tests.support.waiting import eventually
 from tests.support.workers import Installation
 
+pytestmark = pytest.mark.xdist_group("examples")  # so that one worker serves them all
+
 EXAMPLES = ROOT / "examples"
 PROTOCOL = (ROOT / "docs/protocol.md").read_text()
 VECTORS = re.findall(r"^\| `(\w+)` \| `(\{.*\})` \| `([0-9a-f]{24})` \|$", PROTOCOL, re.MULTILINE)

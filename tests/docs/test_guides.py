@@ -4,6 +4,7 @@ import re
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 
+import pytest
 from dotenv import dotenv_values
 
 from tests.support.checkout import blocks
@@ -11,6 +12,8 @@ from tests.support.kubeconfigs import RBAC
 from tests.support.rbac import way_to, write_kubeconfig
 from tests.support.rights import listed, rest_as, rights
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def scripts(page):

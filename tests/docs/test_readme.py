@@ -3,25 +3,21 @@
 import os
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 from broker.jobfiles import read_jobs
 from broker.submit.submission import check_submission
 from tests.support.checkout import ROOT, blocks
-from tests.support.requirements import require_programs
+from tests.support.shell import path_with_broker
 from workers.admin.config_file import read_settings
 from workers.config.settings import Settings
-from workers.sandbox.programs import SERVERS
 
 
-def test_the_examples_run(tmp_path):
-    require_programs(*SERVERS)
+def test_the_examples_run(server_programs, tmp_path):
     (tmp_path / "example.py").write_text("".join(blocks("README.md", "python")))
     # The make targets install things, and CI runs them.
     script = "".join(each for each in blocks("README.md", "sh") if not each.startswith("make "))
     environment = {k: v for k, v in os.environ.items() if not k.startswith("BROKER_")}
-    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment["PATH"] = path_with_broker()
     ran = subprocess.run(
         ["broker", "sandbox", "--", "sh", "-ec", f"{script}\npython example.py"],
         cwd=tmp_path,

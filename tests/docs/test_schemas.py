@@ -1,6 +1,7 @@
 """The published schemas match the models, and what really travels."""
 
 import json
+from functools import cache
 from typing import get_args
 
 import pytest
@@ -14,6 +15,7 @@ from tests.support.checkout import ROOT
 from workers.admin.schemas import BODIES, schema_files
 
 
+@cache
 def schema(name):
     content = json.loads((ROOT / "schemas" / f"{name}.schema.json").read_text())
     Draft202012Validator.check_schema(content)

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 
+import pytest
 import yaml
 
 from broker import InvalidInput, JobSpec
@@ -24,13 +25,15 @@ from workers.placement.placing import ClusterState, place_job
 from workers.sandbox.nodes import node_manifest
 from workers.scheduler.lines import shape_of
 
+pytestmark = pytest.mark.heavy
+
 SITE = ContextConfig("ours", "east", "default", "busybox", ContextSettings())
 CAPACITY = Capacity()
 CAPACITY.put_node(node_manifest("a", "NVIDIA-L4", 8, labels={"zone": "a"}))
 
 
 def try_to_place(spec):
-    """All that a launcher would do with it. An exception here would take a worker down."""
+    """All that the scheduling loop would do with it. An exception here would take a worker down."""
     shape, ground = shape_of(SITE, "ada", spec), ClusterState(CAPACITY, autoscaler=True)
     assert shape.fit(ClusterState(CAPACITY), [], None).message
     if plan := place_job(ground, shape.candidates, spec.num_nodes):

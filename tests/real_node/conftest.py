@@ -1,4 +1,4 @@
-"""These tests run inside `real-node.sh`, which `test_enter.py` starts once for all of them."""
+"""These tests run inside `real-node.sh`, which tests/support/real_node.py starts for them."""
 
 import os
 import ssl
@@ -11,16 +11,15 @@ import yaml
 
 from tests.support.clusters import RealNode
 from tests.support.real_data import ODD
+from tests.support.real_node import INSIDE
 from tests.support.s3 import Store
 from tests.support.waiting import eventually
 from workers.sandbox.rest import Rest
 
-_INSIDE = "REAL_NODE_NAME" in os.environ
-
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:
     is_entrance = collection_path.name == "test_enter.py"
-    return True if is_entrance == _INSIDE else None
+    return True if is_entrance == INSIDE else None
 
 
 @pytest.fixture(scope="session")
@@ -30,8 +29,8 @@ def real_node(tmp_path_factory) -> RealNode:
     Its calls are the administrator's, but its `kubeconfig` is the one that `broker kubeconfig`
     prints. So every worker here has only the permissions that are listed.
     """
-    if not _INSIDE:
-        pytest.skip("runs inside real-node.sh: use `pytest tests/real_node`")
+    if not INSIDE:
+        pytest.skip("runs inside real-node.sh: name only tests of tests/real_node")
     path = Path(os.environ["KUBECONFIG"])
     config = yaml.safe_load(path.read_text())
     cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
@@ -51,14 +50,14 @@ def real_node(tmp_path_factory) -> RealNode:
 @pytest.fixture(scope="module", autouse=True)
 def _no_pods_of_earlier_files(request):
     """A test's worker is killed as it ends, perhaps before it has lifted its last finalizer."""
-    if _INSIDE:
+    if INSIDE:
         eventually(request.getfixturevalue("real_node").remove_pods)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def starting_store(request):
     """SeaweedFS takes no writes for its first 15 s, so it starts before the first test."""
-    if not any("store" in test.fixturenames for test in request.session.items) or not _INSIDE:
+    if not any("store" in test.fixturenames for test in request.session.items) or not INSIDE:
         yield None
         return
     store = Store(Path("/var/lib/seaweedfs"))  # /var/lib is this cluster's own

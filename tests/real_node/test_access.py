@@ -16,8 +16,8 @@ from contextlib import contextmanager
 import pytest
 
 from broker import Refused
+from tests.support.forking import BROKER
 from tests.support.jobs import no_pod_is_left
-from tests.support.terminal import BROKER
 from tests.support.waiting import eventually
 from tests.support.workers import Installation
 

@@ -2,15 +2,15 @@
 
 import json
 import re
-import subprocess
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
+from tests.support import forking
+from tests.support.forking import BROKER
 from tests.support.waiting import eventually
-from tests.support.workers import BROKER
 
 
 class Dashboard:
@@ -35,11 +35,10 @@ class Dashboard:
 def dashboard(environment, folder: Path, program=BROKER) -> Iterator[Dashboard]:
     """It must stop cleanly, and have logged no crash."""
     log = folder / f"dashboard-{uuid.uuid4().hex}.log"
-    command = [*program, "dashboard", "--listen", "0"]
     # Away from any signing key that the developer has.
     environment = {**environment, "XDG_CONFIG_HOME": str(folder)}
-    with log.open("wb") as output:
-        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+    arguments = ["dashboard", "--listen", "0"]
+    process = forking.start(arguments, environment, stdout=log, stderr=log, program=program)
 
     def listening():
         assert process.poll() is None, log.read_text()

@@ -18,6 +18,7 @@ from tests.support.workers import Installation
 from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.folders import private_folder
 from workers.sandbox.node_agent import NodeAgent
+from workers.sandbox.programs import SERVERS
 from workers.sandbox.redis_server import RedisServer
 
 # The servers are Go programs, which start and run faster with more memory.
@@ -60,21 +61,32 @@ def second_cluster(_west: Cluster) -> Cluster:
 
 
 @pytest.fixture(scope="session")
-def _east() -> Iterator[Cluster]:
+def server_programs() -> None:
+    """Whatever starts a control plane asks for this, which gives its tests their marker."""
+    require_programs(*SERVERS)
+
+
+@pytest.fixture(scope="session")
+def _east(server_programs) -> Iterator[Cluster]:
     with _running("east") as started:
         yield started
 
 
 @pytest.fixture(scope="session")
-def _west() -> Iterator[Cluster]:
+def _west(server_programs) -> Iterator[Cluster]:
     with _running("west") as started:
         yield started
 
 
 @contextmanager
 def _running(name: str) -> Iterator[Cluster]:
-    require_programs("etcd", "kube-apiserver", "kube-scheduler")
-    with private_folder() as folder, ControlPlane(name, folder) as plane, NodeAgent(plane) as agent:
+    # Tests of throttling have a cluster of their own.
+    flags = ["--enable-priority-and-fairness=false"]
+    with (
+        private_folder() as folder,
+        ControlPlane(name, folder, flags) as plane,
+        NodeAgent(plane) as agent,
+    ):
         yield Cluster(plane, agent)
 
 

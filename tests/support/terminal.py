@@ -3,12 +3,13 @@
 import json
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-BROKER = [sys.executable, "-m", "broker"]
+from tests.support import forking
+from tests.support.forking import BROKER
+from tests.support.shell import path_with_broker
 
 
 @dataclass
@@ -17,17 +18,20 @@ class Terminal:
     env: dict
 
     def run(self, *args, stdin="", code=0, **env):
+        done = forking.run(args, self.env | env, stdin=stdin, cwd=self.folder)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stderr
+        return done
+
+    def shell(self, script, **env):
         done = subprocess.run(
-            [*BROKER, *args],
-            input=stdin,
+            ["sh", "-ec", script],
             capture_output=True,
             text=True,
             cwd=self.folder,
-            env=self.env | env,
-            timeout=90,
+            env=self.env | {"PATH": path_with_broker()} | env,
         )
-        assert "Traceback" not in done.stderr, done.stderr
-        assert done.returncode == code, done.stderr
+        assert done.returncode == 0, done.stderr
         return done
 
     def json(self, *args, **options):

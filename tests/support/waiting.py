@@ -8,27 +8,33 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_INTERVAL = 0.03
+# Only a test that fails waits this long, so it allows for a very busy machine.
+TIMEOUT = 60
 
 
-def eventually(fn: Callable[[], T | None], timeout: float = 30) -> T:
+def eventually(fn: Callable[[], T | None], timeout: float = TIMEOUT) -> T:
     """The first truthy result of `fn`."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (result := fn()):
-        assert time.monotonic() < deadline, f"still {result!r} after {timeout:g} s"
-        time.sleep(_INTERVAL)
+        time.sleep(_pause(began, timeout, result))
     return result
 
 
 async def eventually_async(
-    fn: Callable[[], Awaitable[T | None] | T | None], timeout: float = 30
+    fn: Callable[[], Awaitable[T | None] | T | None], timeout: float = TIMEOUT
 ) -> T:
     """The same, without blocking the loop. `fn` may be plain or asynchronous."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while True:
         answer = fn()
         result = await answer if inspect.isawaitable(answer) else answer
         if result:
             return result
-        assert time.monotonic() < deadline, f"still {result!r} after {timeout:g} s"
-        await asyncio.sleep(_INTERVAL)
+        await asyncio.sleep(_pause(began, timeout, result))
+
+
+def _pause(began: float, timeout: float, result: object) -> float:
+    """It grows with the wait, since asking takes processor time from the other tests."""
+    waited = time.monotonic() - began
+    assert waited < timeout, f"still {result!r} after {timeout:g} s"
+    return min(0.02 + waited / 5, 0.15)

@@ -3,16 +3,14 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 from broker import Client
+from tests.support import forking
 from tests.support.accounts import workers_kubeconfig
 from tests.support.clusters import Cluster
+from tests.support.forking import BROKER
 from tests.support.waiting import eventually
-
-BROKER = (sys.executable, "-m", "broker")
 
 
 def _kubeconfig_of(cluster):
@@ -22,14 +20,9 @@ def _kubeconfig_of(cluster):
 class WorkerProcess:
     def __init__(self, arguments, environment, log: Path, program=BROKER):
         self.log_path = log
-        with log.open("wb") as output:
-            self.process = subprocess.Popen(
-                [*program, "worker", *arguments],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
+        self.process = forking.start(
+            ["worker", *arguments], environment, stdout=log, stderr=log, program=program
+        )
 
     @property
     def alive(self):
@@ -126,14 +119,8 @@ class Installation:
         self, *arguments, clusters=(), settings=None, stdin=None, program=BROKER, **environment
     ):
         """One `broker` command."""
-        return subprocess.run(
-            [*program, *map(str, arguments)],
-            env=self.environment(*clusters, settings=settings, **environment),
-            input=stdin or "",
-            capture_output=True,
-            text=True,
-            timeout=90,
-        )
+        variables = self.environment(*clusters, settings=settings, **environment)
+        return forking.run(arguments, variables, stdin=stdin or "", program=program)
 
     def until(self, job, **wanted):
         """The job's details, once its fields have these values."""

@@ -1,11 +1,10 @@
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from broker.cli import main
+from tests.support.shell import path_with_broker
 
 
 def offered(cli, line, **env):
@@ -16,7 +15,7 @@ def offered(cli, line, **env):
         _broker_completion broker
         echo "${COMPREPLY[@]}"
     """
-    path = f"{Path(sys.executable).parent}:{cli.env['PATH']}"
+    path = path_with_broker()
     done = subprocess.run(
         ["bash", "-c", script, "bash", *line.split(" ")],
         env=cli.env | {"PATH": path} | env,

@@ -1,8 +1,6 @@
 import os
 import pty
 import re
-import subprocess
-import sys
 from contextlib import suppress
 
 import pytest
@@ -112,14 +110,7 @@ def test_a_terminal_shows_a_bar(cli):
 def test_the_manuals_examples_run(cli):
     manual = (ROOT / "docs/jobs/submitting.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
-    done = subprocess.run(
-        ["sh", "-ec", f'broker() {{ "$0" -m broker "$@"; }}\n{script}', sys.executable],
-        capture_output=True,
-        text=True,
-        cwd=cli.folder,
-        env=cli.env,
-    )
-    assert done.returncode == 0, done.stderr
+    done = cli.shell(script)
     assert "Submitted 6 jobs: 2 new, 4 already known by key." in done.stderr
     assert f"{MAX_COMBINATIONS:,} combinations" in manual
     assert f"{MAX_JOBS:,} jobs" in manual

@@ -1,26 +1,24 @@
-"""Against a whole sandbox."""
+"""Against a worker and two clusters, with the nodes that the sandbox has."""
 
 import json
-import os
 import re
 import signal
-import subprocess
-import sys
 
 import pytest
 
 from tests.support.checkout import ROOT
-from tests.support.requirements import require_programs
 from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
-from workers.sandbox.installation import installation
 
 
-@pytest.fixture(scope="module")
-def cli(tmp_path_factory):
-    require_programs("redis-server", "etcd", "kube-apiserver", "kube-scheduler")
-    with installation() as started:
-        yield Terminal(tmp_path_factory.mktemp("cli"), os.environ | started.settings)
+@pytest.fixture
+def cli(installation, cluster, second_cluster, tmp_path):
+    for name in ("east-1", "east-2"):
+        cluster.add_node(name, gpus=2)
+    second_cluster.add_node("west-1", "NVIDIA-H100-80GB-HBM3", cpus=64, memory="512Gi")
+    second_cluster.add_node("west-cpu", gpu=None)
+    installation.start_worker(cluster, second_cluster)
+    return Terminal(tmp_path, installation.environment(cluster, second_cluster))
 
 
 def test_wait_prints_the_jobs_as_they_ended_in_the_order_given(cli):
@@ -78,13 +76,6 @@ def test_a_secret_reaches_the_owners_job(cli):
 def test_the_manuals_examples_run(cli):
     manual = (ROOT / "docs/reference/cli.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
-    done = subprocess.run(
-        ["sh", "-ec", f'broker() {{ "$0" -m broker "$@"; }}\n{script}', sys.executable],
-        capture_output=True,
-        text=True,
-        cwd=cli.folder,
-        env=cli.env | {"BROKER_USER": "reader"},
-    )
-    assert done.returncode == 0, done.stderr
+    done = cli.shell(script, BROKER_USER="reader")
     assert "1 succeeded" in done.stderr
     assert "stored" in done.stdout

@@ -3,7 +3,6 @@ import pytest
 from tests.support.authority import Authority
 from tests.support.clusters import ClusterView
 from tests.support.kubeconfigs import Kubeconfigs
-from tests.support.requirements import require_programs
 from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.folders import private_folder
 
@@ -19,9 +18,8 @@ def authority():
 
 
 @pytest.fixture(scope="session")
-def own_cluster(authority):
+def own_cluster(server_programs, authority):
     """A cluster that trusts `authority`'s client certificates, and that tests may restart."""
-    require_programs("etcd", "kube-apiserver", "kube-scheduler")
     with private_folder() as folder:
         (folder / "clients.crt").write_text(authority.pem)
         with ControlPlane("own", folder, ["--client-ca-file=clients.crt"]) as plane:

@@ -4,8 +4,6 @@ import json
 import os
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +11,7 @@ from broker import InvalidInput, NotFound
 from tests.support.checkout import ROOT
 from tests.support.jobs import Gate, job, no_pod_is_left
 from tests.support.logs import Following, cut, numbers, once_it_says, texts
+from tests.support.shell import path_with_broker
 from tests.support.waiting import eventually
 
 
@@ -147,7 +146,7 @@ def test_a_node_that_cannot_be_asked_keeps_no_other_rank_s_log_back(installation
 def test_the_manual_s_examples_run(installation, worker):
     manual = (ROOT / "docs/jobs/logs.md").read_text()
     examples = dict(re.findall(r"```(sh|python)\n(.*?)```", manual, re.DOTALL))
-    env = installation.environment(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}")
+    env = installation.environment(PATH=path_with_broker(os.defpath))
     said = [
         subprocess.check_output([program, "-c", examples[program]], env=env, text=True, timeout=60)
         for program in ("sh", "python")

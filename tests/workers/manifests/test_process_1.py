@@ -1,8 +1,10 @@
 """The scripts that are a container's first process, run here under each kind of shell."""
 
+import os
 import signal
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from shutil import which
 
@@ -29,8 +31,31 @@ from workers.manifests.pod import final_pod
 from workers.sandbox.agent.environment import command_line
 from workers.sandbox.processes import Process
 
+pytestmark = pytest.mark.heavy
+
 SITE = ContextConfig("broker", "east", "default", "image", ContextSettings())
 TOOLS = "cat sed sleep env tee grep head yes timeout mkdir chmod basename"
+
+
+@cache
+def own_processes():
+    """The words that make a command process 1, if this machine allows that.
+
+    The scripts read all of /proc many times over, which is slow where they see all of ours.
+    """
+    words = ["unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child", "setsid"]
+    words = [which(word) or word for word in words]
+    with suppress(OSError, subprocess.CalledProcessError):
+        subprocess.run([*words, "true"], check=True, capture_output=True)
+        return words
+    return []
+
+
+def terminate(process):
+    pid = process.pid
+    if own_processes():
+        [pid] = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    os.kill(int(pid), signal.SIGTERM)
 
 
 class Image:
@@ -58,7 +83,7 @@ class Image:
         env = {each["name"]: each.get("value", "") for each in main["env"]}
         env |= {"PATH": str(self._bin), "HOME": str(home), "SAVER": SAVER}
         env["BROKER_RESULT"] = str(home / "result")
-        process = Process(argv, env=env, cwd=home, log=home / "output")
+        process = Process([*own_processes(), *argv], env=env, cwd=home, log=home / "output")
         self._running.callback(process.kill)
         return process
 
@@ -70,7 +95,7 @@ class Image:
         processes = {name: self.start(name, job) for name, job in jobs.items()}
         for name, process in processes.items():
             eventually(lambda name=name: "ready" in self.log(name))
-            process.send_signal(signal.SIGTERM)
+            terminate(process)
         return {name: (_end_of(each), self.log(name)) for name, each in processes.items()}
 
 

@@ -7,6 +7,8 @@ import pytest
 from tests.support.placement import GPU, ask, capacity_of, node, pod, taint
 from workers.placement.fit import check_fit
 
+pytestmark = pytest.mark.heavy
+
 NAMES = [f"n{index}" for index in range(12)]
 
 

@@ -9,6 +9,8 @@ from benchmarks.simulator import Context, Job, OwnerQuota, Simulation, demand_fo
 from tests.support.placement import ask, node
 from workers.queueing.cycle import SchedulerConfig
 
+pytestmark = pytest.mark.heavy
+
 ONE, FOUR, EIGHT, PLAIN = (demand_for(gpus) for gpus in (1, 4, 8, 0))
 
 

@@ -13,20 +13,17 @@ from click.testing import CliRunner
 
 import broker
 from tests.support.checkout import ROOT
-from tests.support.requirements import require_programs
 from tests.support.waiting import eventually
 from workers.cli import sandbox as module
 from workers.sandbox.errors import SandboxError
-from workers.sandbox.programs import SERVERS
 
 BROKER = [sys.executable, "-m", "broker"]
 SWEEP = ROOT / "examples" / "sweep.yaml"
 
 
 @pytest.fixture
-def sandbox(tmp_path):
+def sandbox(server_programs, tmp_path):
     """Starts the command, and afterwards checks that it has left no process and no file."""
-    require_programs(*SERVERS)
     env = {name: value for name, value in os.environ.items() if not name.startswith("BROKER_")}
 
     @contextmanager
@@ -66,22 +63,20 @@ def exported_url(process):
     return line.strip().partition("=")[2]
 
 
-def test_the_demo_runs_on_both_contexts(sandbox):
-    with sandbox("--", *BROKER, "submit", "--wait", "--json", SWEEP) as process:
-        output, errors = process.communicate()
-    assert process.returncode == 0, errors
+def test_the_demo_runs_and_then_a_signal_goes_to_the_command_whose_exit_code_is_passed_on(sandbox):
+    script = """trap 'exit 42' TERM; "$@"; code=$?; setsid sleep 600 & echo "ended $code"; wait"""
+    demo = [*BROKER, "submit", "--wait", "--json", SWEEP]
+    with sandbox("--", "sh", "-c", script, "sh", *demo) as process:
+        jobs = []
+        while (line := process.stdout.readline()).startswith("{"):
+            jobs.append(json.loads(line))
+        process.terminate()
+        code, errors = process.wait(30), process.stderr.read()
+    assert line == "ended 0\n", errors
     assert "ignores images" in errors
-    jobs = [json.loads(line) for line in output.splitlines()]
     assert [job["state"] for job in jobs] == ["succeeded"] * 12
     assert {job["context"] for job in jobs} == {"east", "west"}
-
-
-def test_a_signal_goes_to_the_command_whose_exit_code_is_passed_on(sandbox):
-    script = "trap 'exit 42' TERM; setsid sleep 600 & echo started; wait"
-    with sandbox("--", "sh", "-c", script) as process:
-        assert process.stdout.readline() == "started\n", process.stderr.read()
-        process.terminate()
-        assert process.wait(30) == 42
+    assert code == 42
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)])
@@ -134,8 +129,7 @@ def test_loading_the_command_imports_nothing_of_the_extra():
     assert not {*loaded} & {"arq", "cryptography", "kubernetes_asyncio", "rattler"}
 
 
-def test_the_script_in_the_manual_runs():
-    require_programs(*SERVERS)
+def test_the_script_in_the_manual_runs(server_programs):
     manual = (SWEEP.parents[1] / "docs/internals/contributing.md").read_text()
     script = manual.partition("```python\n")[2].partition("```")[0]
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
