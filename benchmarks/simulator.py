@@ -15,8 +15,8 @@ from workers.placement.holds import Hold, Holds
 from workers.placement.placing import Candidate, ClusterState, Placement
 from workers.placement.requirements import PodRequirements, requirements_of
 from workers.queueing.cycle import CycleInput, Scheduler, SchedulerConfig
-from workers.queueing.fair_queue import LineHead, SortKey
-from workers.queueing.shares import CurrentUsage, Meter
+from workers.queueing.owner_queue import LineHead, SortKey
+from workers.queueing.shares import Meter, UsageUpdate
 
 _RUNS_AVERAGED = 20  # as in lib/usage.lua
 
@@ -74,7 +74,7 @@ class Line:
 class Context:
     def __init__(self, nodes: Iterable[Any], rules: SchedulerConfig) -> None:
         self.cluster = ClusterState(Capacity())
-        self.scheduler = Scheduler(rules, Holds(self.cluster.capacity))
+        self.scheduler = Scheduler[Line](rules, Holds(self.cluster.capacity))
         for node in nodes:
             self.cluster.capacity.put_node(node)
 
@@ -113,6 +113,7 @@ class Simulation:
                 self._end(*heapq.heappop(self._ends)[2:])
             self._look_again = float("inf")
             for context in self.contexts:
+                context.scheduler.backlog.rescan()
                 while self._pass(context):
                     pass
             check()
@@ -128,10 +129,28 @@ class Simulation:
         if name not in self.lines:
             self.lines[name] = Line(name, job.owner, [Candidate(0, job.demand)], job.count)
         insort(self.lines[name].jobs, (SortKey(-job.priority, next(self._numbers)), job))
-        self.lines[name].refresh()
+        self._on_change(self.lines[name])
+
+    def _on_change(self, line: Line) -> None:
+        if line.jobs:
+            line.refresh()
+        else:
+            del self.lines[line.id]
+        for context in self.contexts:
+            backlog = context.scheduler.backlog
+            if self._strict:
+                for line_id in list(backlog.lines):
+                    backlog.remove(line_id)
+                for oldest in sorted(self.lines.values(), key=lambda x: x.head.sort_keys[0])[:1]:
+                    backlog.put(oldest)
+            elif line.jobs:
+                backlog.put(line)
+            else:
+                backlog.remove(line.id)
 
     def _end(self, job: Job, context: Context, hold: Hold) -> None:
         context.scheduler.holds.release(hold)
+        context.scheduler.backlog.rescan()
         if self._lag:
             self._pass(context)
         self._held[job.gpus > 0][job.owner] -= job.gpus or 1
@@ -139,31 +158,26 @@ class Simulation:
         self._typical_run = typical + (job.seconds - typical) / _RUNS_AVERAGED
 
     def _pass(self, context: Context) -> bool:
-        lines = self.lines
-        if self._strict and lines:
-            oldest = min(lines.values(), key=lambda line: line.head.sort_keys[0])
-            lines = {oldest.id: oldest}
         gpus, plain = (
             {owner: Meter(n, self._seconds[kind][owner]) for owner, n in held.items()}
             for kind, held in self._held.items()
         )
+        scheduler = context.scheduler
+        scheduler.read_usage(UsageUpdate(gpus, plain, self._typical_run, self.now))
         others = [each.scheduler for each in self.contexts if each is not context]
         moment = CycleInput(
             self.now,
             context.cluster,
-            CurrentUsage(gpus, plain, self._typical_run),
             max_starts=1 if self._strict else HEAD_LENGTH,
             reserved_elsewhere={line for each in others for line in each.reservations},
         )
-        decision = context.scheduler.decide(lines, moment)
-        self._look_again = min(self._look_again, decision.look_again or float("inf"))
-        for start in decision.starts:
+        starts = scheduler.decide(moment)
+        if scheduler.look_again > self.now:
+            self._look_again = min(self._look_again, scheduler.look_again)
+        for start in starts:
             _, job = start.line.jobs.pop(0)
             job.started, job.plan, number = self.now, start.placement, next(self._numbers)
             self._held[job.gpus > 0][job.owner] += job.gpus or 1
             heapq.heappush(self._ends, (self.now + job.seconds, number, job, context, start.hold))
-            if start.line.jobs:
-                start.line.refresh()
-            else:
-                del self.lines[start.line.id]
-        return bool(decision.starts)
+            self._on_change(start.line)
+        return bool(starts) or scheduler.backlog.has_work()

@@ -22,6 +22,7 @@ from tests.support.uploads import make
 from workers.accelerators.offers import Device
 from workers.ledger.attempts import PlacementRecord
 from workers.ledger.jobs import JobsRequest
+from workers.ledger.lines import Claim
 from workers.ledger.logs import LogLedger
 from workers.placement.fit import FitResult
 from workers.sandbox.folders import private_folder
@@ -53,7 +54,8 @@ async def fill(backend, folder):
     async def placed(name, model="L4"):
         [job_id] = await backend.queued(job(name, resources={"accelerators": f"{model}:1"}))
         placement = PlacementRecord(0, ["node-1"], [Device("nvidia.com/gpu", model, "nvidia", 1)])
-        await east.lines.claim([(await east.line(), placement)], "1")
+        await east.lines.changes()
+        await east.lines.claim([Claim(await east.line(), placement)])
         return job_id
 
     # On a model of its own, whose usage no unended job adds to.

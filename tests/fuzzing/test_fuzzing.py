@@ -1,5 +1,6 @@
 """Damaged commands and files are refused in so many words, or else make jobs that can be placed."""
 
+import asyncio
 import json
 from contextlib import suppress
 
@@ -34,7 +35,8 @@ CAPACITY.put_node(node_manifest("a", "NVIDIA-L4", 8, labels={"zone": "a"}))
 
 def try_to_place(spec):
     """All that the scheduling loop would do with it. An exception here would take a worker down."""
-    shape, ground = shape_of(SITE, "ada", spec), ClusterState(CAPACITY, autoscaler=True)
+    shape = asyncio.run(shape_of(SITE, "ada", spec))
+    ground = ClusterState(CAPACITY, autoscaler=True)
     assert shape.fit(ClusterState(CAPACITY), [], None).message
     if plan := place_job(ground, shape.candidates, spec.num_nodes):
         order = PodInputs(SITE, "ada", spec, options_of(spec.resources)[plan.candidate.option])

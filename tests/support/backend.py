@@ -17,7 +17,7 @@ from workers.ledger.attempts import AttemptLedger, PlacementRecord
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.jobs import JobLedger
 from workers.ledger.lease import Lease
-from workers.ledger.lines import LineLedger
+from workers.ledger.lines import Claim, LineLedger
 from workers.ledger.scripts import Scripts
 from workers.outcomes.outcome import Outcome
 from workers.wakeups import Wakeup
@@ -42,11 +42,12 @@ class Context:
         self.record = ContextLedger(lease.scripts)
 
     async def line(self):
-        return (await self.lines.changes(0)).changed[0][0]
+        return (await LineLedger(self.lease.scripts).changes()).changed[0][0]
 
-    async def claim(self, count=1):
-        claimed = await self.lines.claim([(await self.line(), ANYWHERE)] * count, "0")
-        return claimed and [job and job.id for job in claimed.jobs]
+    async def claim(self, count=1, **options):
+        """For each claim the job's id, or why there is none."""
+        claimed = await self.lines.claim([Claim(await self.line(), ANYWHERE)] * count, **options)
+        return claimed and [getattr(job, "id", job) for job in claimed.jobs]
 
     async def end(self, job_id, kind="succeeded", attempt=1, logged=(), bound=None, **details):
         [job] = await self.attempts.jobs([job_id])

@@ -32,9 +32,7 @@ from workers.ledger.jobs import JobLedger, JobsRequest
 from workers.ledger.lease import Lease
 from workers.ledger.lines import LineLedger
 from workers.outcomes.pod_status import view_of
-from workers.scheduler.line_cache import LineCache
-from workers.scheduler.loop import SchedulingLoop
-from workers.secrets.records import SecretRecords
+from workers.scheduler.service import SchedulerService
 from workers.wakeups import Wakeup
 
 EPOCH = 1_800_000_000
@@ -135,18 +133,16 @@ class VirtualBroker:
             config, clock, self.cache, self.cluster, ledger, logs, objects, None, False
         )
         self.attempts = AttemptManager(deps, ContextLedger(scripts), tasks)
-        line_cache = LineCache(config, lines, SecretRecords(scripts), clock)
-        self.loop = SchedulingLoop(
-            settings, config, clock, self.cache, line_cache, lines, self.cluster, self.attempts
+        self._scheduler = SchedulerService(
+            settings, config, clock, self.cache, lines, self.cluster, self.attempts, tasks, {}
         )
-        self._lines, self._timers, self._stops = line_cache, Wakeup(), Wakeup()
+        self.loop = self._scheduler.loop
+        self._lines, self._timers, self._stops = Wakeup(), Wakeup(), Wakeup()
 
     def start(self, stack):
         stack.enter_context(self.cache.pod_changed.connected(self.attempts.on_pod))
         stack.enter_context(self.cache.nodes_changed.connected(self.attempts.on_nodes_changed))
-        stack.enter_context(self.cache.room_freed.connected(self.loop.wakeup.notify))
-        stack.enter_context(self.attempts.ended.connected(self.loop.on_attempt_ended))
-        self._tasks.create_task(self.loop.run())
+        self._scheduler.start(stack, self._lines)
         stack.enter_context(self.attempts.ended.connected(lambda *_: self._timers.notify()))
         self._tasks.create_task(self.attempts.follow_stop_requests(self._stops))
         self._tasks.create_task(self._run_timers())
@@ -181,9 +177,8 @@ class VirtualBroker:
             await self._timers.wait(seconds and float(seconds) + 0.001)
 
     def _lines_changed(self):
-        """In place of pub/sub, and of the polling that guards against a lost message."""
-        self._lines.outdated = True
-        self.loop.wakeup.notify()
+        """In place of pub/sub."""
+        self._lines.notify()
 
 
 class _TestIsOver(Exception):

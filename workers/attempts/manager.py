@@ -1,6 +1,7 @@
 """Running a context's attempts, each in a task of its own."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -29,13 +30,16 @@ class AttemptManager:
         self.creating: set[AttemptRunner] = set()
         self.awaiting_nodes: set[AttemptRunner] = set()
         """Those whose unpinned pods do not all have a node yet."""
+        self.gated_by_owner = Counter[str]()
+        """How many more are held back by a scheduling gate, and so are not awaiting nodes yet."""
         self.progressed = Signal[[]]()
-        """An attempt has left `creating` or `awaiting_nodes`."""
+        """An attempt has left `creating` or `awaiting_nodes`, or its gate."""
         self.ended = Signal[[AttemptRunner, AttemptEnd]]()
         self._deps = deps
         self._tasks = tasks
         self._attempts: dict[AttemptId, AttemptRunner] = {}
         self._by_pod: dict[str, AttemptRunner] = {}
+        self._gated: set[AttemptRunner] = set()
         self._cleaner = PodCleaner(deps, contexts, tasks)
         self._stopping: dict[AttemptId, JobRecord] = {}
 
@@ -69,16 +73,19 @@ class AttemptManager:
         self._by_pod |= dict.fromkeys(attempt.pods.names, attempt)
         self.creating.add(attempt)
         if not attempt.placement.nodes and attempt.pods.pending:
-            self.awaiting_nodes.add(attempt)
+            self._set_waiting(attempt, gated=attempt.pods.gated)
         self._tasks.create_task(self._run(attempt))
         return attempt
 
     def on_pod(self, pod: PodView) -> None:
         if attempt := self._by_pod.get(pod.name):
             attempt.pods.on_pod(pod)
-            if attempt in self.awaiting_nodes and not attempt.pods.pending:
-                self.awaiting_nodes.remove(attempt)
-                self.progressed()
+            was_gated = attempt in self._gated
+            if was_gated or attempt in self.awaiting_nodes:
+                gated = attempt.pods.gated if attempt.pods.pending else None
+                if gated != was_gated:
+                    self._set_waiting(attempt, gated=gated)
+                    self.progressed()
         else:
             self._cleaner.on_stray_pod(pod)
 
@@ -109,6 +116,15 @@ class AttemptManager:
                 await ledger.forget_stop(*over)
             await wakeup.wait(_STOP_POLL_SECONDS)
 
+    def _set_waiting(self, attempt: AttemptRunner, *, gated: bool | None) -> None:
+        """None if it waits neither at a gate nor for nodes."""
+        owner = attempt.job.owner
+        self.gated_by_owner[owner] += bool(gated) - (attempt in self._gated)
+        if not self.gated_by_owner[owner]:
+            del self.gated_by_owner[owner]
+        (self._gated.add if gated else self._gated.discard)(attempt)
+        (self.awaiting_nodes.add if gated is False else self.awaiting_nodes.discard)(attempt)
+
     async def _run(self, attempt: AttemptRunner) -> None:
         def created() -> None:
             self.creating.remove(attempt)
@@ -121,7 +137,7 @@ class AttemptManager:
             del self._by_pod[name]
             if claim := self._deps.cache.claims.get(name):
                 self._cleaner.on_stray_claim(claim)
-        self.awaiting_nodes.discard(attempt)
+        self._set_waiting(attempt, gated=None)
         self.ended(attempt, end)
         self._deps.owned_objects.clean_up(job.id, job.attempt, end.fence)
         self._cleaner.clean_up(attempt.source, list(attempt.pods), end.fence)

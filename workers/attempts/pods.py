@@ -51,6 +51,10 @@ class AttemptPods:
         """Whether a pod still needs a node."""
         return not (self.complete and all(pod.node for pod in self._views.values()))
 
+    @property
+    def gated(self) -> bool:
+        return any(pod.stage == "gated" for pod in self._views.values())
+
     def add(self, pod: PodView) -> None:
         """Takes a call's answer, unless the watch has already shown something newer."""
         self._views.setdefault(pod.name, pod)

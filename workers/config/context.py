@@ -119,6 +119,9 @@ class ContextSettings(PodOverrides):
         (), description="What the autoscaler can supply. Default: anything."
     )
     max_pending: int = Field(16, ge=1, description="Unpinned jobs that may await a node at once.")
+    max_gated: int = Field(
+        500, ge=1, description="Each owner's jobs that scheduling gates may hold back at once."
+    )
     api_concurrency: int = Field(32, ge=1, le=1024, description="Requests in flight at once.")
     strict_tls: bool = Field(
         False, description="On Python 3.13+, refuse certificates that lack optional extensions."

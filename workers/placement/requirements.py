@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import TypeVar
 
 from broker.model.accelerator import Accelerator
 from broker.types import Json
@@ -10,6 +11,8 @@ from workers.accelerators.dra import needs_claim
 from workers.accelerators.offers import RESOURCES, AcceleratorOffer, AcceleratorRequest, Device
 from workers.placement.constraints import ParsedToleration, Rule, Taint, rules_of
 from workers.placement.requests import Requests, plus, requests_of
+
+_T = TypeVar("_T")
 
 SPOT_LABELS = (
     ("cloud.google.com/gke-spot", "true"),
@@ -71,6 +74,12 @@ class PodRequirements:
 _needs = lru_cache(maxsize=8192)(plus)
 
 
+@lru_cache(maxsize=1024)
+def _shared(value: _T) -> _T:
+    """The options of many lines repeat these, so equal ones share one object."""
+    return value
+
+
 def requirements_of(
     pod_spec: Json, accelerator: Accelerator | None, *, spot: bool = False
 ) -> PodRequirements:
@@ -78,8 +87,8 @@ def requirements_of(
     return PodRequirements(
         requests=requests_of(pod_spec),
         accelerator=AcceleratorRequest.of(accelerator) if accelerator else None,
-        rules=rules_of(pod_spec) + ((SPOT_RULE,) if spot else ()),
-        tolerations=frozenset(map(ParsedToleration.of, pod_spec.get("tolerations") or ())),
+        rules=_shared(rules_of(pod_spec) + ((SPOT_RULE,) if spot else ())),
+        tolerations=_shared(frozenset(map(ParsedToleration.of, pod_spec.get("tolerations") or ()))),
         spot=spot,
         predictable=_predictable(pod_spec),
     )

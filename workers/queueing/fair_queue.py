@@ -1,59 +1,82 @@
 """Whose job goes next."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Generic
 
-from workers.placement.placing import Candidate
+from workers.queueing.owner_queue import HasRoom, LineT, Scan, SortKey
 from workers.queueing.shares import Shares
 
 
-class SortKey(NamedTuple):
-    """A job's place among its owner's jobs. The lesser goes first."""
+class OwnerTurn(Generic[LineT]):
+    """One owner's jobs with GPUs, or those without, in the order in which a cycle tries them.
 
-    negative_priority: int
-    order: int
+    The owner may spend `budget` seconds of the `timer` on lines that do not start.
+    """
 
-
-class LineHead(NamedTuple):
-    """The first jobs of a line, and when the very first was queued."""
-
-    sort_keys: Sequence[SortKey] = ()
-    queued_at: float = 0.0
-
-
-class WaitingLine(Protocol):
-    """A line of one owner's jobs of one shape. Each job is `count` pods."""
-
-    id: str
-    owner: str
-    head: LineHead
+    def __init__(
+        self,
+        owner: str,
+        scan: Scan[LineT],
+        has_room: HasRoom,
+        budget: float,
+        timer: Callable[[], float],
+    ) -> None:
+        self.owner = owner
+        self._budget = budget
+        self._timer = timer
+        self._spent = 0.0
+        self._since = 0.0
+        self._lines = scan.lines(has_room, self._time_is_up)
+        self._jobs: list[tuple[SortKey, int, str, LineT]] = []
+        self._add_next_line()
 
     @property
-    def candidates(self) -> Sequence[Candidate]: ...
-    @property
-    def count(self) -> int: ...
+    def next_key(self) -> SortKey | None:
+        return self._jobs[0][0] if self._jobs else None
 
+    def begin(self) -> tuple[LineT, int]:
+        """The next job's line, and its place in the line."""
+        self._since = self._timer()
+        return self._jobs[0][3], self._jobs[0][1]
 
-LineT = TypeVar("LineT", bound=WaitingLine)
+    def finish(self, *, started: bool) -> None:
+        _, place, _, line = heapq.heappop(self._jobs)
+        if started:
+            self._spent, self._since = 0.0, self._timer()
+            if place + 1 < len(sort_keys := line.head.sort_keys):
+                heapq.heappush(self._jobs, (sort_keys[place + 1], place + 1, line.id, line))
+        if not place:
+            self._add_next_line()
+        self._spent += self._timer() - self._since
+
+    def _add_next_line(self) -> None:
+        if line := next(self._lines, None):
+            heapq.heappush(self._jobs, (line.head.sort_keys[0], 0, line.id, line))
+
+    def _time_is_up(self) -> bool:
+        now = self._timer()
+        if not self._since:
+            self._since = now
+        if self._spent + now - self._since <= self._budget:
+            return False
+        self._spent, self._since = 0.0, now
+        return True
 
 
 class _OwnerHeap(Generic[LineT]):
-    """The owners who wait for one resource, and each one's lines."""
+    """The owners who wait for one resource."""
 
-    def __init__(self, lines: Iterable[LineT], shares: Shares) -> None:
+    def __init__(self, turns: Iterable[OwnerTurn[LineT]], shares: Shares) -> None:
         self.shares = shares
-        self.heads: dict[str, list[tuple[SortKey, int, str, LineT]]] = {}
-        for line in lines:
-            self.heads.setdefault(line.owner, []).append((line.head.sort_keys[0], 0, line.id, line))
-        self.owners: list[tuple[float, int, str]] = []
-        for owner, heads in self.heads.items():
-            heapq.heapify(heads)
-            self.enter(owner)
+        self.entries: list[tuple[float, int, str, OwnerTurn[LineT]]] = []
+        for turn in turns:
+            self.enter(turn)
 
-    def enter(self, owner: str) -> None:
-        if heads := self.heads[owner]:
-            heapq.heappush(self.owners, (self.shares.lead(owner), heads[0][0].order, owner))
+    def enter(self, turn: OwnerTurn[LineT]) -> None:
+        if key := turn.next_key:
+            entry = (self.shares.lead(turn.owner), key.order, turn.owner, turn)
+            heapq.heappush(self.entries, entry)
 
 
 class FairQueue(Generic[LineT]):
@@ -62,12 +85,13 @@ class FairQueue(Generic[LineT]):
     Jobs with and without GPUs are shared out apart, so that neither costs an owner the other.
     """
 
-    def __init__(self, lines: Iterable[LineT], gpus: Shares, plain: Shares) -> None:
-        with_gpus: list[LineT] = []
-        without: list[LineT] = []
-        for line in lines:
-            if line.head.sort_keys and (candidates := line.candidates):
-                (with_gpus if candidates[0].requirements.accelerator else without).append(line)
+    def __init__(
+        self,
+        with_gpus: Iterable[OwnerTurn[LineT]],
+        without: Iterable[OwnerTurn[LineT]],
+        gpus: Shares,
+        plain: Shares,
+    ) -> None:
         self._gpus, self._plain = _OwnerHeap(with_gpus, gpus), _OwnerHeap(without, plain)
         self._taken: int | None = None
 
@@ -76,21 +100,20 @@ class FairQueue(Generic[LineT]):
 
     def __iter__(self) -> Iterator[tuple[LineT, int]]:
         while heap := self._next_heap():
-            _, _, owner = heapq.heappop(heap.owners)
-            _, place, _, line = heapq.heappop(heap.heads[owner])
+            turn = heapq.heappop(heap.entries)[-1]
             self._taken = None
-            yield line, place
+            yield turn.begin()
             if self._taken is not None:
-                (self._gpus if self._taken else self._plain).shares.grant(owner, self._taken or 1)
-                if (place := place + 1) < len(sort_keys := line.head.sort_keys):
-                    heapq.heappush(heap.heads[owner], (sort_keys[place], place, line.id, line))
-            heap.enter(owner)
+                shares = (self._gpus if self._taken else self._plain).shares
+                shares.grant(turn.owner, self._taken or 1)
+            turn.finish(started=self._taken is not None)
+            heap.enter(turn)
 
     def _next_heap(self) -> _OwnerHeap[LineT] | None:
         gpus, plain = self._gpus, self._plain
-        if not (gpus.owners and plain.owners):
-            return gpus if gpus.owners else plain if plain.owners else None
-        owner = gpus.owners[0][2]
-        if owner == plain.owners[0][2]:
-            return gpus if gpus.heads[owner][0] < plain.heads[owner][0] else plain
-        return gpus if gpus.owners[0] < plain.owners[0] else plain
+        if not (gpus.entries and plain.entries):
+            return gpus if gpus.entries else plain if plain.entries else None
+        first, second = gpus.entries[0], plain.entries[0]
+        if first[2] == second[2]:
+            return gpus if (first[3].next_key or ()) < (second[3].next_key or ()) else plain
+        return gpus if first[:3] < second[:3] else plain

@@ -11,7 +11,7 @@ from workers.placement.holds import Hold, Holds
 from workers.placement.node_index import NodeMatch
 from workers.placement.placing import Candidate, ClusterState
 from workers.placement.requirements import PodRequirements
-from workers.queueing.fair_queue import SortKey, WaitingLine
+from workers.queueing.owner_queue import SortKey, WaitingLine
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +114,8 @@ class ReservationTable:
     def __init__(self) -> None:
         self.by_line: dict[str, Reservation] = {}
         self.next_search: dict[str, float] = {}
+        self.owed: dict[str | None, str] = {}
+        """Whose turn it is for each model, where their reservation is in another context."""
 
     def forget(self, line: str) -> None:
         if self.by_line.pop(line, None):
@@ -147,8 +149,6 @@ class Reserver:
         self._elsewhere = elsewhere
         self._searches = _MAX_SEARCHES
         self._models: dict[Hashable, list[str | None]] = {}
-        # Whose turn it is for each model, where their reservation is in another context.
-        self._owed: dict[str | None, str] = {}
 
     def reserve(self, line: WaitingLine, candidates: Sequence[Candidate]) -> None:
         """Makes the line's reservation, or moves it to nodes that have come nearer to free."""
@@ -157,7 +157,7 @@ class Reserver:
             for _, requirements, _ in candidates:
                 if cluster.could_run(requirements, line.count):
                     for model in self._models_for(requirements):
-                        self._owed.setdefault(model, line.owner)
+                        self._table.owed.setdefault(model, line.owner)
             return
         if line.id in self._table.next_search:
             return
@@ -193,7 +193,8 @@ class Reserver:
         """One job at a time for each model: more leave GPUs idle, and all wait the longer."""
         closed = {each.model for each in ahead}
         if line.id not in self._table.by_line:
-            closed.update(model for model, owner in self._owed.items() if owner != line.owner)
+            owed = self._table.owed.items()
+            closed.update(model for model, owner in owed if owner != line.owner)
         return [model for model in self._models_for(requirements) if model not in closed]
 
     def _models_for(self, requirements: PodRequirements) -> list[str | None]:

@@ -17,15 +17,23 @@ class Meter(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CurrentUsage:
-    """By owner, across all contexts. `plain` counts the jobs that have no GPU."""
+class UsageUpdate:
+    """The meters that have changed, by owner. `plain` counts the jobs that have no GPU.
+
+    They are of all contexts together. A `complete` update names everyone who holds anything.
+    """
 
     gpus: Mapping[str, Meter] = field(default_factory=dict)
     plain: Mapping[str, Meter] = field(default_factory=dict)
     typical_run: float = 0.0
+    time: float = 0.0
+    complete: bool = False
 
-    def gpus_of(self, owner: str) -> int:
-        return self.gpus[owner].held if owner in self.gpus else 0
+
+class _Account(NamedTuple):
+    meter: Meter
+    time: float
+    served: float
 
 
 class Shares:
@@ -37,35 +45,59 @@ class Shares:
 
     def __init__(self, weight_of: Callable[[str], float]) -> None:
         self._weight_of = weight_of
-        self._read: Mapping[str, Meter] | None = None
-        self._served: dict[str, float] = {}
+        self._accounts: dict[str, _Account] = {}
+        self._granted: dict[str, int] = {}
+        self._holders: set[str] = set()
         self._floor = 0.0
-        self._held: dict[str, int] = {}
         self._total = 0
         self._run = _MIN_RUN
+        self._now = 0.0
 
-    def read(self, meters: Mapping[str, Meter], typical_run: float) -> None:
-        """Owners start even: time from before the first reading does not count."""
-        earlier = meters if self._read is None else self._read
-        for owner, meter in meters.items():
-            if (used := meter.seconds - earlier.get(owner, Meter()).seconds) > 0:
-                self._served[owner] = self._level(owner) + used / self._weight_of(owner)
-        self._read = meters
-        self._held = {owner: meter.held for owner, meter in meters.items()}
-        self._total = sum(self._held.values())
-        self._run = max(typical_run, _MIN_RUN)
+    def read(self, meters: Mapping[str, Meter], update: UsageUpdate) -> list[str]:
+        """Returns the owners who now hold less. Time before an owner's first reading is free."""
+        self._now, self._run = update.time, max(update.typical_run, _MIN_RUN)
+        left_out = self._holders - meters.keys() if update.complete else ()
+        return [
+            owner
+            for owner, meter in (*meters.items(), *((o, self._idle(o)) for o in left_out))
+            if self._record(owner, meter)
+        ]
+
+    def begin_cycle(self, now: float) -> None:
+        """What the last cycle granted has been read back by now, if it was claimed."""
+        self._total -= sum(self._granted.values())
+        self._now, self._granted = now, {}
+
+    def held(self, owner: str) -> int:
+        account = self._accounts.get(owner)
+        return (account.meter.held if account else 0) + self._granted.get(owner, 0)
 
     def lead(self, owner: str) -> float:
         """The owner with the least goes next."""
-        ahead = self._held.get(owner, 0) * self._run / self._weight_of(owner)
+        ahead = self.held(owner) * self._run / self._weight_of(owner)
         return self._level(owner) - self._floor + ahead
 
     def grant(self, owner: str, amount: int) -> None:
-        self._held[owner] = self._held.get(owner, 0) + amount
+        self._granted[owner] = self._granted.get(owner, 0) + amount
         self._total += amount
         # Nobody saves up a claim to the whole cluster by staying away.
         credit = _CREDIT_RUNS * self._run * self._total / self._weight_of(owner)
         self._floor = max(self._floor, self._level(owner) - credit)
 
+    def _record(self, owner: str, meter: Meter) -> bool:
+        earlier = self._accounts.get(owner) or _Account(Meter(0, meter.seconds), 0.0, 0.0)
+        used = max(0.0, meter.seconds - earlier.meter.seconds) / self._weight_of(owner)
+        self._accounts[owner] = _Account(meter, self._now, max(earlier.served + used, self._floor))
+        self._total += meter.held - earlier.meter.held
+        (self._holders.add if meter.held else self._holders.discard)(owner)
+        return meter.held < earlier.meter.held
+
+    def _idle(self, owner: str) -> Meter:
+        (held, seconds), time, _ = self._accounts[owner]
+        return Meter(0, seconds + held * (self._now - time))
+
     def _level(self, owner: str) -> float:
-        return max(self._served.get(owner, 0.0), self._floor)
+        if not (account := self._accounts.get(owner)):
+            return self._floor
+        since = account.meter.held * max(0.0, self._now - account.time) / self._weight_of(owner)
+        return max(account.served + since, self._floor)

@@ -33,6 +33,7 @@ from workers.ledger.scripts import LeaseLost, Scripts
 from workers.monitoring.health import Health, Role
 from workers.runtime.leader import LeaderSession
 from workers.runtime.shared_tasks import SharedTasks
+from workers.scheduler.lines import Line
 from workers.wakeups import Topic, WakeupListener
 
 _STANDBY_POLL_SECONDS = 0.5
@@ -75,6 +76,7 @@ class ContextWorker:
         self._shared_tasks = SharedTasks(address, self._redis, settings, self._wakeups)
         self._role: Role = "connecting"
         self._cache: ClusterCache | None = None
+        self._compiled: dict[str, Line] = {}
         self._counts = RequestCounts()
         self._identity_problem = ""
 
@@ -110,6 +112,7 @@ class ContextWorker:
             counts=self._counts,
         )
         cache = self._cache = ClusterCache(self._config, Clock())
+        self._compiled = {}
         informers = Informers(api, self._config, cache)
         async with api, asyncio.TaskGroup() as tasks:
             tasks.create_task(
@@ -138,7 +141,7 @@ class ContextWorker:
             self._role = "active"
             _log.info("serving", server=self._context.server, namespace=config.namespace)
             session = LeaderSession(
-                self._address, self._settings, config, api, cache, bootstrap, lease
+                self._address, self._settings, config, api, cache, bootstrap, lease, self._compiled
             )
             await session.run(self._wakeups)
         except IdentityClash:

@@ -36,10 +36,9 @@ from workers.logs.reading import PodLogs
 from workers.logs.saver import LogSaver
 from workers.manifests.ports import ADDRESSED_BY
 from workers.remote.gateway import Gateway
-from workers.scheduler.line_cache import LineCache
-from workers.scheduler.loop import SchedulingLoop
-from workers.scheduler.pending_reasons import PendingReasons
+from workers.scheduler.lines import Line
 from workers.scheduler.previews import Previews
+from workers.scheduler.service import SchedulerService
 from workers.secrets.records import SecretRecords
 from workers.secrets.sync import SecretSync
 from workers.secrets.value_cache import SecretValueCache
@@ -58,6 +57,7 @@ class LeaderSession:
         cache: ClusterCache,
         bootstrap: Bootstrap,
         lease: Lease,
+        compiled: dict[str, Line],
     ) -> None:
         clock, scripts, key = Clock(), lease.scripts, bootstrap.private_key
         self._address, self._context, self._cache, self._lease = (
@@ -110,12 +110,17 @@ class LeaderSession:
         self._addresses = Addresses(api, config, objects) if addressed else None
 
         # Scheduling.
-        ledger = LineLedger(scripts)
-        lines = LineCache(config, ledger, self._secrets, clock)
-        self._loop = SchedulingLoop(
-            settings, config, clock, cache, lines, ledger, calls, self._attempts
+        self._scheduler = SchedulerService(
+            settings,
+            config,
+            clock,
+            cache,
+            LineLedger(scripts),
+            calls,
+            self._attempts,
+            self._tasks,
+            compiled,
         )
-        self._pending_reasons = PendingReasons(settings, clock, cache, lines, ledger, self._loop)
 
         # The context's own queue.
         self._gateway = Gateway(address, settings, api, config, logs, key, self._attempts.find)
@@ -148,9 +153,7 @@ class LeaderSession:
             start(self._secret_values.sweep())
             start(self._secret_sync.sweep())
             start(self._attempts.follow_stop_requests(wakeups.of(Topic.STOPPING, self._context)))
-            start(self._loop.follow_lines(wakeups.of(Topic.LINES)))
-            start(self._loop.run())
-            start(self._pending_reasons.run())
+            self._scheduler.start(stack, wakeups.of(Topic.LINES))
             dispatch = self._dispatcher.dispatch
             await QueueWorker(self._address, queue, wakeups.of_queue(queue), dispatch).run()
 
@@ -163,9 +166,6 @@ class LeaderSession:
             cache.claim_added.connected(attempts.on_claim),
             cache.nodes_changed.connected(quarantine.on_nodes_changed),
             cache.nodes_changed.connected(attempts.on_nodes_changed),
-            cache.room_freed.connected(self._loop.wakeup.notify),
-            attempts.progressed.connected(self._loop.on_attempt_progressed),
             attempts.ended.connected(lambda a, end: quarantine.strike(a.job.id, end.suspect_nodes)),
-            attempts.ended.connected(self._loop.on_attempt_ended),
         ):
             stack.enter_context(connection)

@@ -1,86 +1,202 @@
-"""The scheduler's copy of the waiting lines, usage and reservations."""
+"""The scheduler's copy of the waiting lines, which follows only what changes in Redis."""
 
+import asyncio
+import heapq
 from collections.abc import Mapping
+from contextlib import suppress
+
+import orjson
 
 from workers.clock import Clock
 from workers.config.context import ContextConfig
-from workers.ledger.lines import LineLedger
-from workers.queueing.fair_queue import LineHead
-from workers.queueing.shares import CurrentUsage
-from workers.scheduler.lines import Line
-from workers.secrets.records import SecretRecords
+from workers.ledger.lines import LineChanges, LineLedger
+from workers.queueing.owner_queue import LineHead, SortKey
+from workers.scheduler.lines import Line, compile_line
 from workers.secrets.selection import SecretSelector
+from workers.time_slices import take_turn
+from workers.wakeups import Signal
+
+_LINES_AT_ONCE = 32
+# How long a cycle waits for new lines, so that those which came together are judged together.
+_PATIENCE_SECONDS = 0.2
+_FIRST_PATIENCE_SECONDS = 1.0
+
+
+class _Owner:
+    """One owner's lines. Those that are not compiled yet are compiled in the owner's own order."""
+
+    def __init__(self, secrets: SecretSelector) -> None:
+        self.lines: dict[str, Line] = {}
+        self.uncompiled: dict[str, LineHead] = {}
+        self.secrets = secrets
+        self.needs_review = True
+        self.compiling = False
+        self._order: list[tuple[SortKey, str]] = []
+
+    def add_uncompiled(self, line_id: str, head: LineHead) -> None:
+        self.uncompiled[line_id] = head
+        heapq.heappush(self._order, (head.sort_keys[0], line_id))
+
+    def next_batch(self) -> dict[str, LineHead]:
+        batch: dict[str, LineHead] = {}
+        while self._order and len(batch) < _LINES_AT_ONCE:
+            if (line_id := heapq.heappop(self._order)[1]) in self.uncompiled:
+                batch[line_id] = self.uncompiled[line_id]
+        return batch
 
 
 class LineCache:
-    """Keeps that copy in step with Redis, by reading only the lines that have changed."""
+    """Reads the lines that have changed, and compiles each owner's new lines in a task of its own.
+
+    `compiled` is handed from one lease to the next, so that the work is not done again.
+    """
 
     def __init__(
-        self, config: ContextConfig, ledger: LineLedger, secrets: SecretRecords, clock: Clock
+        self,
+        config: ContextConfig,
+        ledger: LineLedger,
+        clock: Clock,
+        tasks: asyncio.TaskGroup,
+        compiled: dict[str, Line],
     ) -> None:
         self.by_id: dict[str, Line] = {}
-        self.usage = CurrentUsage()
-        self.reserved_here: set[str] = set()
-        self.reserved_elsewhere: set[str] = set()
-        self.secrets_version = ""
-        self.newest = 0.0
-        """When the latest line was first seen."""
+        self.reviewing: set[str] = set()
+        """The owners whose lines may not yet reflect their secrets."""
         self.outdated = True
-        self.drained = False
+        self.changes_read = Signal[[LineChanges]]()
+        self.line_changed = Signal[[Line]]()
+        self.line_removed = Signal[[Line]]()
+        self.reviewed = Signal[[]]()
         self._config = config
         self._ledger = ledger
-        self._secret_records = secrets
         self._now = clock.monotonic
-        self._reached = 0
-        self._secrets: dict[str, SecretSelector] = {}
-        self._clock_offset = 0.0
+        self._tasks = tasks
+        self._compiled = compiled
+        self._owners: dict[str, _Owner] = {}
+        self._owner_of: dict[str, str] = {}
+        self._is_first_read = True
 
     @property
-    def owners(self) -> list[str]:
-        """Those who had a line at the last refresh."""
-        return list(self._secrets)
-
-    def redis_time(self, monotonic: float) -> float:
-        return monotonic + self._clock_offset
+    def has_several_owners(self) -> bool:
+        return len(self._owners) > 1
 
     async def refresh(self) -> None:
-        self.outdated = False
+        self.outdated, touched = False, set[str]()
         while True:
-            changes = await self._ledger.changes(self._reached)
-            self._clock_offset = changes.now - self._now()
-            # First, so that no line is ever judged without its secrets.
-            arriving = {about["owner"] for _, about, _ in changes.changed}
-            await self._read_secrets(arriving, changes.secrets_version)
-            now = self._now()
-            for line_id, about, head in changes.changed:
-                if line := self.by_id.get(line_id) or Line.of(
-                    line_id, about, self._config, self._secrets[about["owner"]], now
-                ):
-                    line.head, line.verdict = head, None
-                    self.by_id[line_id] = line
-                    self.newest = max(self.newest, line.since)
-            self._reached, self.drained = changes.reached, changes.drained
-            self.update(changes.reserved_here, changes.usage)
-            self.reserved_here = set(changes.reserved_here)
-            self.reserved_elsewhere = changes.reserved_elsewhere
+            changes = await self._ledger.changes()
+            touched |= self._apply(changes)
             if changes.complete:
                 break
+        first_batches = [self._start_compiling(name) for name in touched & self._owners.keys()]
+        patience = _FIRST_PATIENCE_SECONDS if self._is_first_read else _PATIENCE_SECONDS
+        if self._is_first_read:
+            self._is_first_read = False
+            for line_id in self._compiled.keys() - self._owner_of.keys():
+                del self._compiled[line_id]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                for first_batch in filter(None, first_batches):
+                    await first_batch.wait()
 
-    def update(self, heads: Mapping[str, LineHead], usage: CurrentUsage) -> None:
-        self.usage = usage
+    def update(self, heads: Mapping[str, LineHead]) -> None:
         for line_id, head in heads.items():
             if not head.sort_keys:
-                self.by_id.pop(line_id, None)
-            elif line_id in self.by_id:
-                self.by_id[line_id].head = head
+                self.remove(line_id)
+            elif (line := self.by_id.get(line_id)) and line.head != head:
+                line.head = head
+                self.line_changed(line)
 
-    async def _read_secrets(self, arriving: set[str], version: str) -> None:
-        known = self._secrets if version == self.secrets_version else {}
-        self._secrets = {
-            owner: known[owner] if owner in known else await self._secret_records.secrets_of(owner)
-            for owner in arriving | {line.owner for line in self.by_id.values()}
-        }
-        if version != self.secrets_version:
-            for line in self.by_id.values():
-                line.review_secrets(self._config, self._secrets[line.owner])
-        self.secrets_version = version
+    def remove(self, line_id: str) -> None:
+        """For a line that has run out."""
+        if name := self._owner_of.pop(line_id, None):
+            self._compiled.pop(line_id, None)
+            self._withdraw(line_id)
+            self._owners[name].uncompiled.pop(line_id, None)
+            self._forget_if_idle(name)
+
+    def _apply(self, changes: LineChanges) -> set[str]:
+        """Returns the owners for whom there is something to compile or review."""
+        touched = set(self._owners if changes.new_secrets is None else changes.new_secrets)
+        for name in touched & self._owners.keys():
+            self._owners[name].needs_review = True
+            self.reviewing.add(name)
+        for line_id in changes.emptied:
+            self.remove(line_id)
+        for line_id, name, head in changes.changed:
+            if line := self.by_id.get(line_id):
+                line.head = head
+                self.line_changed(line)
+                continue
+            if name not in self._owners:
+                self._owners[name] = _Owner(SecretSelector([], self._config.context))
+            self._owners[name].add_uncompiled(line_id, head)
+            self._owner_of[line_id] = name
+            touched.add(name)
+        self.update(changes.reserved_here)
+        self.changes_read(changes)
+        return touched
+
+    def _start_compiling(self, name: str) -> asyncio.Event | None:
+        """Returns an event that is set after the first batch, unless the work is under way."""
+        if (owner := self._owners[name]).compiling:
+            return None
+        owner.compiling, first_batch = True, asyncio.Event()
+        self._tasks.create_task(self._compile_all(name, first_batch))
+        return first_batch
+
+    async def _compile_all(self, name: str, first_batch: asyncio.Event) -> None:
+        owner = self._owners[name]
+        while owner.needs_review or owner.uncompiled:
+            batch, review, owner.needs_review = owner.next_batch(), owner.needs_review, False
+            texts, secrets = await self._ledger.describe(list(batch), name if review else None)
+            if review:
+                owner.secrets = SecretSelector(secrets, self._config.context)
+                await self._review(name)
+            for line_id, text in zip(batch, texts, strict=False):
+                # A line that was found empty may have gained a job since.
+                if text or owner.uncompiled.get(line_id) is batch[line_id]:
+                    await self._compile(name, line_id, text)
+            for line_id in batch.keys() & owner.uncompiled.keys():
+                owner.add_uncompiled(line_id, owner.uncompiled[line_id])
+            first_batch.set()
+        owner.compiling = False
+        first_batch.set()
+        self._forget_if_idle(name)
+
+    async def _compile(self, name: str, line_id: str, text: str) -> None:
+        owner, line = self._owners[name], self._compiled.get(line_id) if text else None
+        if text and not (line and line.follow(owner.secrets)):
+            await take_turn(name)
+            line = await compile_line(line_id, orjson.loads(text), self._config, owner.secrets)
+        if line and (head := owner.uncompiled.pop(line_id, None)):
+            line.head, line.since, line.may_return = head, self._now(), False
+            self.by_id[line_id] = owner.lines[line_id] = self._compiled[line_id] = line
+            self.line_changed(line)
+        else:
+            self.remove(line_id)
+
+    async def _review(self, name: str) -> None:
+        owner = self._owners[name]
+        for line in list(owner.lines.values()):
+            await take_turn(name)
+            if line.id in owner.lines:
+                missing = line.missing_secrets
+                if not line.follow(owner.secrets):
+                    self._withdraw(line.id)
+                    owner.add_uncompiled(line.id, line.head)
+                elif line.missing_secrets != missing:
+                    self.line_changed(line)
+        if name in self.reviewing and not owner.needs_review:
+            self.reviewing.remove(name)
+            self.reviewed()
+
+    def _withdraw(self, line_id: str) -> None:
+        if line := self.by_id.pop(line_id, None):
+            del self._owners[line.owner].lines[line_id]
+            self.line_removed(line)
+
+    def _forget_if_idle(self, name: str) -> None:
+        owner = self._owners[name]
+        if not (owner.lines or owner.uncompiled or owner.compiling):
+            del self._owners[name]
+            self.reviewing.discard(name)

@@ -1,7 +1,7 @@
 """A waiting line, and what its shape comes to in one context."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
@@ -19,10 +19,12 @@ from workers.outcomes.avoidance import AVOIDANCES, Avoidance
 from workers.placement.fit import FitResult
 from workers.placement.placing import Candidate, ClusterState, fit_of, keeping_off
 from workers.placement.requirements import requirements_of
-from workers.queueing.fair_queue import LineHead
 from workers.queueing.limits import fewest_gpus, over_limit, within
+from workers.queueing.owner_queue import LineHead
 from workers.secrets.selection import SecretSelector
+from workers.time_slices import take_turn
 
+_NO_AVOIDANCE, _NO_HEAD = Avoidance(), LineHead()
 _NO_KEY = FitResult(
     "never",
     Reason.UPLOAD_MISSING,
@@ -30,22 +32,21 @@ _NO_KEY = FitResult(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Shape:
     """What a spec comes to in one context. With no candidates, `refusal` says why."""
 
-    spec: JobSpec
+    count: int
     candidates: Sequence[Candidate]
     refusal: FitResult | None = None
 
     def fit(
         self, cluster: ClusterState, missing_secrets: Sequence[str], max_gpus: int | None
     ) -> FitResult:
-        count = self.spec.num_nodes
-        allowed = within(self.candidates, count, max_gpus)
+        allowed = within(self.candidates, self.count, max_gpus)
         if max_gpus is not None and self.candidates and not allowed:
-            return over_limit(fewest_gpus(self.candidates, count), max_gpus)
-        result = self.refusal or fit_of(cluster, allowed, count)
+            return over_limit(fewest_gpus(self.candidates, self.count), max_gpus)
+        result = self.refusal or fit_of(cluster, allowed, self.count)
         if missing_secrets and result.fit != "never":
             names = ", ".join(name for name in missing_secrets if not is_launch_secret(name))
             message = (
@@ -57,9 +58,10 @@ class Shape:
         return result
 
 
-def shape_of(
+async def shape_of(
     config: ContextConfig, owner: str, spec: JobSpec, secrets: Sequence[SecretRef] = ()
 ) -> Shape:
+    """It builds a pod for each of the job's options, in the owner's time slices."""
     candidates = []
     refusal = FitResult("never", Reason.NEVER_FITS, "the job is kept to other contexts")
     for index, option in enumerate(options_of(spec.resources)):
@@ -70,6 +72,7 @@ def shape_of(
                 "never", Reason.NEVER_FITS, "image_id has no entry for this context"
             )
             continue
+        await take_turn(owner)
         try:
             pod = validated_pod(PodInputs(config, owner, spec, option, secrets))
         except PodRefused as error:
@@ -79,30 +82,39 @@ def shape_of(
         candidates.append(
             Candidate(index, requirements, KUEUE_LABEL in pod["metadata"].get("labels", ()))
         )
-    return Shape(spec, candidates, None if candidates else refusal)
+    return Shape(spec.num_nodes, candidates, None if candidates else refusal)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Line:
-    """One owner's waiting jobs of one shape, as this context's scheduler knows them."""
+    """One owner's waiting jobs of one shape, as this context's scheduler knows them.
+
+    It does not keep their spec, since there may be very many lines.
+    """
 
     id: str
     owner: str
     shape: Shape
-    since: float
+    contexts: Sequence[str] | None = None
+    """The only ones that its jobs may use."""
+    ordered: bool = True
+    """Whether its options are in order of preference."""
+    secret_names: Sequence[str] | None = None
     launch_secret: str | None = None
     secrets: Sequence[SecretRef] = ()
+    """Those that `shape` was worked out with, since what policy allows a pod depends on them."""
     missing_secrets: Sequence[str] = ()
-    head: LineHead = field(default_factory=LineHead)
-    verdict: FitResult | None = None
-    """What Redis holds as this context's verdict."""
-    avoidance: Avoidance = field(default_factory=Avoidance)
+    avoidance: Avoidance = _NO_AVOIDANCE
+    since: float = 0.0
+    """When it was first seen, in monotonic time."""
+    head: LineHead = _NO_HEAD
     may_return: bool = False
     """Whether its jobs may now go back to the nodes that they avoid, if no other has room."""
 
     @property
     def candidates(self) -> Sequence[Candidate]:
-        usual = self.shape.candidates
+        """The ways in which its jobs may start now."""
+        usual = () if self.missing_secrets else self.shape.candidates
         if not self.avoidance.nodes:
             return usual
         elsewhere = [keeping_off(each, self.avoidance.nodes) for each in usual]
@@ -110,41 +122,47 @@ class Line:
 
     @property
     def count(self) -> int:
-        return self.shape.spec.num_nodes
+        return self.shape.count
 
-    @classmethod
-    def of(
-        cls,
-        line_id: str,
-        about: Mapping[str, Any],
-        config: ContextConfig,
-        secrets: SecretSelector,
-        now: float,
-    ) -> "Line | None":
-        """None if its jobs are for other contexts, or for a later release."""
-        if config.context not in about.get("contexts", [config.context]):
-            return None
-        try:
-            owner, spec = about["owner"], JobSpec.model_validate(about["spec"])
-        except ValidationError:
-            return None  # A newer worker admitted it, and will run it.
-        own = about.get("launch_secret")
-        present, missing = secrets.for_job(spec.secrets, own)
-        avoidance = AVOIDANCES.validate_python(about.get("avoid", {})).get(
-            config.context, Avoidance()
-        )
-        if avoidance.refusal:
-            shape = Shape(spec, (), FitResult("never", *avoidance.refusal))
-        elif config.context in about.get("files_for", [config.context]):
-            shape = shape_of(config, owner, spec, present)
-        else:
-            shape = Shape(spec, (), _NO_KEY)
-        return cls(line_id, owner, shape, now, own, present, missing, avoidance=avoidance)
+    def follow(self, secrets: SecretSelector) -> bool:
+        """Takes note of the owner's secrets. False if the line must be compiled again."""
+        present, self.missing_secrets = secrets.for_job(self.secret_names, self.launch_secret)
+        return present == self.secrets
 
-    def review_secrets(self, config: ContextConfig, secrets: SecretSelector) -> None:
-        """What policy allows a pod depends on the secrets that it gets."""
-        spec = self.shape.spec
-        present, self.missing_secrets = secrets.for_job(spec.secrets, self.launch_secret)
-        refused = self.shape.refusal is _NO_KEY or self.avoidance.refusal
-        if present != self.secrets and not refused:
-            self.secrets, self.shape = present, shape_of(config, self.owner, spec, present)
+
+def spec_in(description: Mapping[str, Any]) -> JobSpec | None:
+    """None if a newer worker admitted the line's jobs. That worker will run them."""
+    try:
+        return JobSpec.model_validate(description["spec"])
+    except ValidationError:
+        return None
+
+
+async def compile_line(
+    line_id: str, description: Mapping[str, Any], config: ContextConfig, secrets: SecretSelector
+) -> Line | None:
+    """None if its jobs are for other contexts, or for a later release."""
+    context, owner = config.context, description["owner"]
+    if context not in description.get("contexts", [context]) or not (spec := spec_in(description)):
+        return None
+    launch_secret = description.get("launch_secret")
+    present, missing = secrets.for_job(spec.secrets, launch_secret)
+    avoidance = AVOIDANCES.validate_python(description.get("avoid", {})).get(context, _NO_AVOIDANCE)
+    if avoidance.refusal:
+        shape = Shape(spec.num_nodes, (), FitResult("never", *avoidance.refusal))
+    elif context in description.get("files_for", [context]):
+        shape = await shape_of(config, owner, spec, present)
+    else:
+        shape = Shape(spec.num_nodes, (), _NO_KEY)
+    return Line(
+        line_id,
+        owner,
+        shape,
+        contexts=description.get("contexts"),
+        ordered=not spec.resources.any_of,
+        secret_names=spec.secrets,
+        launch_secret=launch_secret,
+        secrets=present,
+        missing_secrets=missing,
+        avoidance=avoidance,
+    )

@@ -1,44 +1,38 @@
 """The scheduling loop: read the lines, run a cycle, claim what it chose, and start those jobs."""
 
 import asyncio
-from contextlib import suppress
+import math
+import time
+from collections import Counter
 from typing import NoReturn
 
-from broker.model.options import options_of
 from broker.model.reasons import Reason
+from broker.store.job_record import JobRecord
 from workers.attempts.manager import AttemptManager
 from workers.attempts.runner import AttemptEnd, AttemptRunner
 from workers.clock import Clock
 from workers.cluster.cache import ClusterCache
-from workers.cluster.pod_calls import PodCalls
 from workers.config.context import ContextConfig
 from workers.config.settings import Settings
 from workers.ledger.attempts import PlacementRecord
-from workers.ledger.lines import LineLedger
+from workers.ledger.lines import Claim, Declined, LineChanges, LineLedger
 from workers.ledger.scripts import HEAD_LENGTH
-from workers.manifests.inputs import PodInputs
-from workers.manifests.pod import final_pod
-from workers.manifests.policy import PodRefused
 from workers.placement.explain import BUSY_REASONS
 from workers.placement.fit import check_fit
 from workers.placement.holds import Hold, Holds
-from workers.placement.placing import Placement, keeping_off, place_job
-from workers.queueing.cycle import (
-    CycleInput,
-    Decision,
-    LinePermissions,
-    Scheduler,
-    SchedulerConfig,
-    Start,
-)
+from workers.placement.placing import keeping_off
+from workers.queueing.cycle import CycleInput, LinePermissions, Scheduler, SchedulerConfig, Start
+from workers.queueing.limits import PendingLimit
 from workers.scheduler.backoff import LineBackoff
+from workers.scheduler.deferrals import RETRY_SECONDS, Deferrals
 from workers.scheduler.line_cache import LineCache
 from workers.scheduler.lines import Line
+from workers.time_slices import take_turn
 from workers.wakeups import Wakeup
 
 # An autoscaler is asked, or a bad node tried again, only once other contexts have had their chance.
 _HEAD_START_SECONDS = 1.0
-_BEHIND_URGENT_SECONDS = 0.02
+_BEHIND_COMMAND_SECONDS = 0.02
 _IDLE_SECONDS = 5.0
 _LONG_SEARCH_SECONDS = 0.002
 _GIVE_WAY_SECONDS = 0.03
@@ -55,34 +49,47 @@ class SchedulingLoop:
         cache: ClusterCache,
         lines: LineCache,
         ledger: LineLedger,
-        calls: PodCalls,
         attempts: AttemptManager,
     ) -> None:
         self.wakeup = Wakeup()
         self.idle = Wakeup()
-        """Notified after each cycle that has started nothing. `decision` is that cycle's."""
-        self.decision: Decision[Line] = Decision()
+        """Notified after each cycle that has started nothing."""
+        self.dry_runs_due = Wakeup()
         self.backoff = LineBackoff()
-        self.scheduler = Scheduler(
+        self.scheduler = Scheduler[Line](
             SchedulerConfig(settings.owner, settings.scheduling.reserve_after_or_never),
             Holds(cache.capacity),
         )
         self._settings = settings
+        self._admins = [name for name, each in settings.owners.items() if each.admin]
         self._config = config
         self._now = clock.monotonic
         self._cache = cache
         self._lines = lines
         self._ledger = ledger
-        self._calls = calls
         self._attempts = attempts
+        self._backlog = self.scheduler.backlog
+        self._deferrals = Deferrals()
         self._holds: dict[AttemptRunner, Hold] = {}
+        self._paused: dict[str, float] = {}
+        self._reserved_here: set[str] = set()
+        self._reserved_elsewhere: set[str] = set()
+        self._drained = False
+        self._clock_offset = 0.0
+        self._rescan_at = math.inf
+        self._head_start_ends = 0.0
         self._throttled = False
         self._long_search = False
 
     @property
-    def max_unpinned(self) -> int:
-        """How many more jobs may get unpinned pods."""
-        return max(0, self._config.settings.max_pending - len(self._attempts.awaiting_nodes))
+    def redis_time(self) -> float:
+        return self._now() + self._clock_offset
+
+    @property
+    def pending_limit(self) -> PendingLimit:
+        own, attempts = self._config.settings, self._attempts
+        pending = Counter(each.job.owner for each in attempts.awaiting_nodes)
+        return PendingLimit(own.max_pending, own.max_gated, pending, attempts.gated_by_owner)
 
     async def run(self) -> NoReturn:
         try:
@@ -99,65 +106,109 @@ class SchedulingLoop:
             self._lines.outdated = True
             self.wakeup.notify()
 
+    def rescan(self, owner: str | None = None) -> None:
+        """Something has changed that may let this owner's jobs start, or anyone's."""
+        self._backlog.rescan(owner)
+        self.wakeup.notify()
+
+    def on_changes(self, changes: LineChanges) -> None:
+        self._clock_offset = changes.usage.time - self._now()
+        self.scheduler.read_usage(changes.usage)
+        self._reserved_here = set(changes.reserved_here)
+        if (self._reserved_elsewhere, self._drained) != (
+            changes.reserved_elsewhere,
+            changes.drained,
+        ):
+            self._reserved_elsewhere, self._drained = changes.reserved_elsewhere, changes.drained
+            self._backlog.rescan()
+
+    def on_line_changed(self, line: Line) -> None:
+        self._backlog.put(line)
+        if self._config.settings.autoscaler or line.avoidance.nodes:
+            self._head_start_ends = max(self._head_start_ends, line.since + _HEAD_START_SECONDS)
+        self.wakeup.notify()
+
+    def on_line_removed(self, line: Line) -> None:
+        self._backlog.remove(line.id)
+        self._deferrals.forget(line)
+        self.wakeup.notify()
+
     def on_attempt_progressed(self) -> None:
         if self._lines.by_id and (self._throttled or self.backoff):
-            self.wakeup.notify()
+            self.rescan()
 
     def on_attempt_ended(self, attempt: AttemptRunner, end: AttemptEnd) -> None:
-        self.backoff.on_attempt_ended(attempt.job.line, end.outcome, self._now())
+        job = attempt.job
+        self.backoff.on_attempt_ended(job.line, end.outcome, self._now(), _backoff_group(attempt))
         if attempt in self._holds:
             self.scheduler.holds.release(self._holds.pop(attempt))
         # Usage matters only between owners, or against a limit.
-        self._lines.outdated |= len(self._lines.owners) > 1 or bool(self.decision.limited)
+        limited = self._settings.owner(job.owner).max_gpus is not None
+        self._lines.outdated |= self._lines.has_several_owners or limited
         if self._lines.by_id:
-            self.wakeup.notify()
+            self.rescan()
 
     async def _run_cycle(self) -> float:
         """Returns how long to wait for news before the next."""
         if self._lines.outdated:
             await self._lines.refresh()
-        await self._dry_run()
         if self._cache.problem:
             return _IDLE_SECONDS
         now = self._now()
+        if now >= self._rescan_at:
+            self._rescan_at = math.inf
+            self._backlog.rescan()
         given = self._cycle_input(now)
-        decision = self.scheduler.decide(self._lines.by_id, given)
-        self._throttled = min(given.max_starts, given.max_unpinned) <= 0
-        if not decision.starts:
+        starts = self.scheduler.decide(given)
+        pending = given.pending
+        self._throttled = given.max_starts <= len(starts) or bool(pending.pending or pending.gated)
+        if not starts:
             self._long_search = self._now() - now > _LONG_SEARCH_SECONDS
-        if decision.starts and not await self._claim(decision.starts):
-            return _BEHIND_URGENT_SECONDS
-        if self._long_search and 0 < len(decision.starts) < given.max_starts:
-            # The next cycle will probably look at every line in vain. The new pods go out first.
+        if starts and not await self._claim(starts):
+            return _BEHIND_COMMAND_SECONDS
+        if self._long_search and 0 < len(starts) < given.max_starts:
+            # The next cycle will probably be a long one in vain. The new pods go out first.
             await asyncio.sleep(_GIVE_WAY_SECONDS)
-        if await self._publish_reservations(idle=not decision.starts) or decision.starts:
+        self._plan_rescan(now)
+        if await self._publish_reservations(idle=not starts) or starts:
             return 0
-        self.decision = decision
         self.idle.notify()
-        due = [self.backoff.next_change(now), self._lines.newest + _HEAD_START_SECONDS]
-        if decision.look_again:
-            due.append(decision.look_again - self._lines.redis_time(0))
-        return min([_IDLE_SECONDS, *(each - now for each in due if each and each > now)])
+        if self.backoff:
+            self.dry_runs_due.notify()
+        if given.max_starts > 0 and self._backlog.has_work(given.paused):
+            await take_turn("")
+            await asyncio.sleep((self._now() - now) / 2)
+            return 0
+        look_again = self.scheduler.look_again - self._clock_offset
+        return max(min(self._rescan_at, look_again, *self._paused.values()) - now, 0.001)
+
+    def _plan_rescan(self, now: float) -> None:
+        """Time alone ends a backoff or a head start, and makes a reservation worth reviewing."""
+        head_start = min(self._head_start_ends, now + _HEAD_START_SECONDS)
+        due = (now + _IDLE_SECONDS, self.backoff.next_change(now), head_start)
+        self._rescan_at = min(self._rescan_at, *(each for each in due if each > now))
 
     def _cycle_input(self, now: float) -> CycleInput:
         def permissions(line_id: str) -> LinePermissions | None:
             line = self._lines.by_id[line_id]
-            if line.missing_secrets or self._lines.drained:
+            if self._drained or self._deferrals.waits(line_id, now):
                 return None
             line.may_return = line.may_return or self._may_return(line, now)
             waited = now >= line.since + _HEAD_START_SECONDS
-            return self.backoff.permissions(line_id, now, may_ask_autoscaler=waited)
+            return self.backoff.permissions(line_id, now, group_of(line), may_ask_autoscaler=waited)
 
+        self._paused = {owner: until for owner, until in self._paused.items() if until > now}
         # Jobs that the API server could not take soon are better left to other contexts.
         starts_left = 4 * self._config.settings.api_concurrency - len(self._attempts.creating)
         return CycleInput(
-            self._lines.redis_time(now),
+            self.redis_time,
             self._cache.state,
-            self._lines.usage,
-            max_starts=min(starts_left, HEAD_LENGTH),
-            max_unpinned=self.max_unpinned,
-            reserved_elsewhere=self._lines.reserved_elsewhere,
+            max_starts=0 if self._drained else min(starts_left, HEAD_LENGTH),
+            pending=self.pending_limit,
+            reserved_elsewhere=self._reserved_elsewhere,
             permissions=permissions,
+            paused=self._paused.keys() | self._lines.reviewing,
+            timer=time.thread_time,
         )
 
     def _may_return(self, line: Line, now: float) -> bool:
@@ -171,54 +222,64 @@ class SchedulingLoop:
         return waited >= _HEAD_START_SECONDS and not any(each.reason in hopeful for each in fits)
 
     async def _claim(self, starts: list[Start[Line]]) -> bool:
-        """False if a cancel or a secret has to be handled first, or our secrets are out of date."""
+        """False if no job at all may start yet, as when a context is about to be drained."""
         limits = {}
         for start in starts:
             self.backoff.on_claim(start.line.id)
             if (limit := self._settings.owner(start.line.owner).max_gpus) is not None:
                 limits[start.line.owner] = limit
-        claims = [(start.line.id, _record_of(start.placement)) for start in starts]
-        claimed = await self._ledger.claim(claims, self._lines.secrets_version, limits)
-        holds = self.scheduler.holds
-        for place, start in enumerate(starts):
-            if claimed and (job := claimed.jobs[place]):
-                attempt = self._attempts.start(job, start.line.secrets)
-                holds.assign(start.hold, [self._config.key(name) for name in attempt.pods.names])
-                self._holds[attempt] = start.hold
+        claims = [self._claim_for(start) for start in starts]
+        claimed = await self._ledger.claim(claims, limits, self._admins)
+        for index, start in enumerate(starts):
+            answer = claimed.jobs[index] if claimed else "empty"
+            if isinstance(answer, JobRecord):
+                self._start(start, answer)
             else:
-                holds.release(start.hold)
-        if claimed is None:
-            self._lines.outdated = True
-            return False
-        self._lines.update(claimed.heads, claimed.usage)
-        return True
+                self._on_declined(start, answer)
+        if claimed:
+            self._lines.update(claimed.heads)
+            self.scheduler.read_usage(claimed.usage)
+        return claimed is not None
+
+    def _claim_for(self, start: Start[Line]) -> Claim:
+        line, placement = start.line, start.placement
+        option = placement.candidate.option
+        nodes = [slot.node for slot in placement.slots] if placement.pinned else []
+        record = PlacementRecord(option, nodes, placement.devices)
+        if option and line.ordered and not self._deferrals.has_waited_enough(line, self._now()):
+            return Claim(line.id, record, option, line.contexts)
+        return Claim(line.id, record)
+
+    def _start(self, start: Start[Line], job: JobRecord) -> None:
+        attempt = self._attempts.start(job, start.line.secrets)
+        pods = [self._config.key(name) for name in attempt.pods.names]
+        self.scheduler.holds.assign(start.hold, pods)
+        self._holds[attempt] = start.hold
+
+    def _on_declined(self, start: Start[Line], why: Declined) -> None:
+        self.scheduler.holds.release(start.hold)
+        self._backlog.rescan()
+        self._lines.outdated, now = True, self._now()
+        if why == "command":
+            self._paused[start.line.owner] = now + _BEHIND_COMMAND_SECONDS
+        elif why == "elsewhere":
+            self._deferrals.add(start.line, now)
+            self._rescan_at = min(self._rescan_at, now + RETRY_SECONDS)
 
     async def _publish_reservations(self, *, idle: bool) -> bool:
         """One that has just been used is not withdrawn at once: the line's next job may want it."""
-        wanted, known = self.scheduler.reservations.keys(), self._lines.reserved_here
+        wanted, known = self.scheduler.reservations.keys(), self._reserved_here
         if wanted == known or (wanted < known and not idle):
             return False
         await self._ledger.reserve(wanted)
         self._lines.outdated = True
         return True
 
-    async def _dry_run(self) -> None:
-        """Finds out whether a quota has room, without spending an attempt on it."""
-        for line_id in self.backoff.due_for_dry_run(self._now()):
-            line = self._lines.by_id.get(line_id)
-            if line is None or any(each.job.line == line_id for each in self._attempts.creating):
-                continue
-            if placement := place_job(self._cache.state, line.shape.candidates, line.count):
-                spec = line.shape.spec
-                option = options_of(spec.resources)[placement.candidate.option]
-                inputs = PodInputs(self._config, line.owner, spec, option, line.secrets)
-                refusal = None
-                with suppress(PodRefused):  # The attempt will meet this too, and record it.
-                    pod = final_pod(inputs, placement.devices[0], None)
-                    refusal = await self._calls.dry_run(pod)
-                self.backoff.on_dry_run(line_id, refusal, self._now())
+
+def group_of(line: Line) -> tuple[str, bool]:
+    """Lines that are likely to meet the same quota: an owner's with GPUs, or those without."""
+    return line.owner, any(each.requirements.accelerator for each in line.shape.candidates[:1])
 
 
-def _record_of(placement: Placement) -> PlacementRecord:
-    nodes = [slot.node for slot in placement.slots] if placement.pinned else []
-    return PlacementRecord(placement.candidate.option, nodes, placement.devices)
+def _backoff_group(attempt: AttemptRunner) -> tuple[str, bool]:
+    return attempt.job.owner, attempt.placement.devices[0] is not None

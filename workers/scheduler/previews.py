@@ -43,26 +43,29 @@ class Previews:
     async def _fit(self, command: Command) -> Reply:
         specs = body_of(command, Preview).specs
         secrets = await self._secrets.secrets_of(command.owner)
-        answers = [self._answer(command.owner, spec, secrets) for spec in specs]
+        answers = [await self._answer(command.owner, spec, secrets) for spec in specs]
         return {"answers": [answer._asdict() for answer in answers]}
 
     async def _render(self, command: Command) -> Reply:
         specs = body_of(command, Preview).specs
         secrets = await self._secrets.secrets_of(command.owner)
-        return {"answers": [self._manifests(command.owner, spec, secrets) for spec in specs]}
+        return {"answers": [await self._manifests(command.owner, spec, secrets) for spec in specs]}
 
-    def _answer(self, owner: str, spec: JobSpec, secrets: SecretSelector) -> FitResult:
+    async def _answer(self, owner: str, spec: JobSpec, secrets: SecretSelector) -> FitResult:
         if problem := self._cache.problem:
             return FitResult("unknown", Reason.CONTEXT_NOT_READY, problem)
         present, missing = secrets.for_job(spec.secrets)
         limit = self._settings.owner(owner).max_gpus
-        return shape_of(self._config, owner, spec, present).fit(self._cache.state, missing, limit)
+        shape = await shape_of(self._config, owner, spec, present)
+        return shape.fit(self._cache.state, missing, limit)
 
-    def _manifests(self, owner: str, spec: JobSpec, secrets: SecretSelector) -> dict[str, Any]:
+    async def _manifests(
+        self, owner: str, spec: JobSpec, secrets: SecretSelector
+    ) -> dict[str, Any]:
         """Of the most wanted option that the hardware allows, and not pinned to any node."""
         config, cluster = self._config, self._cache.state
         present, _ = secrets.for_job(spec.secrets)
-        shape = shape_of(config, owner, spec, present)
+        shape = await shape_of(config, owner, spec, present)
         if shape.refusal:
             return {"reason": shape.refusal.reason, "message": shape.refusal.message}
         candidate = min(

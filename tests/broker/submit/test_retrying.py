@@ -55,7 +55,7 @@ async def test_the_stages_of_a_pipeline_are_retried_in_their_order(backend):
 
     first, second = await backend.ada.retry_many([prepare, train])
     await backend.drain()
-    assert await east.claim(2) == [first.id, None]
+    assert await east.claim(2) == [first.id, "empty"]
     assert (await backend.ada.status(second.id)).spec["after"] == [first.id]
     again = await backend.ada.retry(train)
     assert (again.id, again.new) == (second.id, False)

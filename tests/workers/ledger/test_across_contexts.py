@@ -8,6 +8,8 @@ from broker.query.obstacles import place_in_line
 from broker.store.connection import Connection
 from workers.accelerators.offers import Device
 from workers.ledger.attempts import PlacementRecord
+from workers.ledger.lines import Claim
+from workers.placement.fit import FitResult
 
 TWO_GPUS = PlacementRecord(0, ["node-1"], [Device("nvidia.com/gpu", "L4", "nvidia", 2)])
 
@@ -15,23 +17,24 @@ TWO_GPUS = PlacementRecord(0, ["node-1"], [Device("nvidia.com/gpu", "L4", "nvidi
 async def test_a_limit_holds_when_contexts_claim_at_once_and_an_end_wakes_them(backend):
     await backend.queued(*[{"run": "true"}] * 8)
     contexts = [await backend.context(name) for name in ("east", "west")]
-    claims = [(await contexts[0].line(), TWO_GPUS)] * 4
-    both = await asyncio.gather(*(each.lines.claim(claims, "0", {"ada": 5}) for each in contexts))
-    started = [(c, job) for c, got in zip(contexts, both, strict=True) for job in got.jobs if job]
+    claims = [Claim(await contexts[0].line(), TWO_GPUS)] * 4
+    both = await asyncio.gather(*(each.lines.claim(claims, {"ada": 5}) for each in contexts))
+    answers = [(c, job) for c, got in zip(contexts, both, strict=True) for job in got.jobs]
+    started = [(context, job) for context, job in answers if job != "limit"]
     assert len(started) == 2
 
-    before = await contexts[0].lines.changes(0)
-    after = await contexts[0].lines.changes(0)
-    used = after.usage.gpus["ada"].seconds - before.usage.gpus["ada"].seconds
-    assert used == pytest.approx(4 * (after.now - before.now), abs=0.002)
+    before, after = [(await each.lines.changes()).usage for each in contexts]
+    used = after.gpus["ada"].seconds - before.gpus["ada"].seconds
+    assert used == pytest.approx(4 * (after.time - before.time), abs=0.002)
+    assert not (await contexts[0].lines.changes()).usage.gpus
 
     async with backend.redis.pubsub() as channel:
         await channel.subscribe(backend.keys.wake)
         await channel.get_message(timeout=5)
         await started[0][0].end(started[0][1].id)
         assert (await channel.get_message(timeout=5))["data"] == "lines"
-    usage = (await contexts[1].lines.changes(0)).usage
-    assert usage.gpus_of("ada") == 2
+    usage = (await contexts[1].lines.changes()).usage
+    assert usage.gpus["ada"].held == 2
     assert usage.typical_run > 0
 
 
@@ -42,7 +45,7 @@ async def test_a_reservation_is_one_contexts_for_as_long_as_its_lease(backend):
 
     async def asks(context):
         await context.lines.reserve([line])
-        survey = await context.lines.changes(0)
+        survey = await context.lines.changes()
         return set(survey.reserved_here), survey.reserved_elsewhere
 
     assert await asks(east) == ({line}, set())
@@ -69,3 +72,32 @@ async def test_place_in_line_follows_priority(backend):
         assert await places() == [1, 2, None]
     finally:
         await connection.close()
+
+
+async def test_a_claim_yields_to_a_context_that_has_room_for_a_more_wanted_option(backend):
+    await backend.queued(*[{}] * 4)
+    east, west = await backend.context("east"), await backend.context("west")
+    line = await east.line()
+
+    async def gets_a_job(**options):
+        [answer] = (await east.lines.claim([Claim(line, TWO_GPUS, 1, **options)])).jobs
+        return answer != "elsewhere"
+
+    assert not await gets_a_job()
+    assert await gets_a_job(contexts=["east"])
+    await west.lines.set_verdict(line, FitResult("now", "InLine", ""))
+    assert not await gets_a_job()
+    await west.lines.set_verdict(line, FitResult("now", "InLine", ""), option=2)
+    assert await gets_a_job()
+    await west.lines.set_verdict(line, FitResult("later", "GpusBusy", ""))
+    assert await gets_a_job()
+
+
+async def test_a_context_hears_of_the_lines_that_others_have_emptied(backend):
+    await backend.queued()
+    east, west = await backend.context("east"), await backend.context("west")
+    [(line, owner, _)] = (await east.lines.changes()).changed
+    await west.claim()
+    changes = await east.lines.changes()
+    assert (owner, changes.changed, changes.emptied) == ("ada", [], [line])
+    assert (await east.lines.changes()).emptied == []

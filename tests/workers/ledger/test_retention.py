@@ -27,7 +27,7 @@ async def test_ended_jobs_go_in_small_steps_and_leave_nothing_behind(backend):
     with pytest.raises(NotFound):
         await backend.ada.status(ids[-1])
     lasting = {"meta", "owners", "contexts", "context", "lease", "usage", "events", "handled"}
-    assert await kinds_of_keys(backend) == lasting | {"tallies"}
+    assert await kinds_of_keys(backend) == lasting | {"tallies", "emptied"}
     assert (await backend.ada.submit({"key": "k", "run": "other"})).new
 
 

@@ -6,12 +6,13 @@ import orjson
 import pytest
 
 from broker.errors import Refused
-from tests.support.backend import ANYWHERE
+from tests.support.backend import command, payload
 from tests.support.waiting import eventually_async
 from workers.ledger.jobs import JobsRequest
 from workers.ledger.lease import IdentityClash, register
 from workers.ledger.scripts import LeaseLost
 from workers.placement.fit import FitResult
+from workers.secrets.records import SecretRecords
 
 NEVER = FitResult("never", "NeverFits", "no such GPU")
 
@@ -22,7 +23,7 @@ async def test_a_life_is_told_once_on_the_stream_and_the_channel(backend):
         await channel.subscribe(backend.keys.results)
         await channel.get_message(timeout=5)
         [job] = await backend.queued({"name": 'é "x" \\ /'})
-        assert await east.claim(2) == [job, None]
+        assert await east.claim(2) == [job, "empty"]
         for _ in range(2):
             await east.attempts.progress(job, 1, "Pulling", "an image")
         for _ in range(2):
@@ -38,7 +39,7 @@ async def test_a_life_is_told_once_on_the_stream_and_the_channel(backend):
     assert (status.name, status.timeline) == ('é "x" \\ /', events)
     assert status.result == events[-1].result == {"a": [], "n": 9007199254740993}
     assert await east.attempts.active() == []
-    assert (await east.lines.changes(0)).usage.plain["ada"].held == 0
+    assert "ada" not in (await east.lines.changes()).usage.plain
 
 
 async def test_claims_go_by_priority_then_arrival_and_never_share_a_job(backend):
@@ -47,19 +48,34 @@ async def test_claims_go_by_priority_then_arrival_and_never_share_a_job(backend)
     assert await east.claim(2) == [high, first]
     both = await asyncio.gather(east.claim(), west.claim())
     assert sorted(both) == sorted([[second], [low]])
-    assert (await east.lines.changes(0)).changed == []
+    assert (await east.lines.changes()).changed == []
 
 
-async def test_a_claim_declines_behind_an_urgent_command_or_a_new_secret(backend):
-    doomed, kept = await backend.queued({}, {})
+async def test_a_claim_declines_behind_its_owners_urgent_command_or_new_secret(backend):
+    doomed, *kept = await backend.queued({}, {}, {}, {})
     await backend.ada.cancel(doomed)
     east = await backend.context()
-    assert await east.claim() is None
+    assert await east.claim() == ["command"]
     await backend.drain()
-    assert await east.lines.claim([(await east.line(), ANYWHERE)], "another version") is None
-    await backend.redis.zadd(backend.keys.context_commands("east"), {"a secret": 1})
+
+    await backend.push(payload("cancel", command({"ids": [kept[0]]}, owner="bob")))
+    assert await east.claim(admins=["bob"]) == ["command"]
+    assert await east.claim() == [kept[0]]
+    await backend.drain()
+
+    for owner in ("bob", "ada"):
+        await SecretRecords(east.lease.scripts).forget_secret(owner, "token")
+        assert await east.claim() == [kept[1] if owner == "bob" else "command"]
+    await east.lines.changes()
+    # Release 1 does not say whose secret it has changed.
+    await backend.redis.hincrby(backend.keys.meta, "secrets")
     assert await east.claim() is None
-    assert await (await backend.context("west")).claim() == [kept]
+    assert (await east.lines.changes()).new_secrets is None
+    await backend.redis.zadd(backend.keys.context_commands("east"), {"unreadable": 1})
+    assert await east.claim() is None
+    west = await backend.context("west")
+    await west.lines.changes()
+    assert await west.claim() == [kept[2]]
 
 
 async def test_an_interrupted_job_keeps_its_place_and_old_reports_do_nothing(backend):

@@ -18,6 +18,7 @@ from tests.support.waiting import eventually, eventually_async
 from workers.accelerators.offers import Device
 from workers.ledger import scripts
 from workers.ledger.attempts import PlacementRecord
+from workers.ledger.lines import Claim
 from workers.outcomes.node_time import bound_interval_of
 from workers.outcomes.pod_status import PodView
 from workers.sandbox.folders import private_folder
@@ -45,7 +46,7 @@ async def gpu_seconds(backend):
 
 
 async def claim(east, placement=GANG):
-    return (await east.lines.claim([(await east.line(), placement)], "0")).jobs[0].id
+    return (await east.lines.claim([Claim(await east.line(), placement)])).jobs[0].id
 
 
 async def backdate(backend, job, seconds):

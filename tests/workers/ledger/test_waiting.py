@@ -23,12 +23,12 @@ async def test_a_job_waits_for_success_and_a_failure_cancels_all_that_follows(ba
     waiting = await backend.ada.status(report)
     assert (waiting.state, waiting.reason) == ("queued", "DependencyPending")
     assert waiting.spec["after"] == ["train", "other"]
-    assert await east.claim(3) == [prepare, other, None]
+    assert await east.claim(3) == [prepare, other, "empty"]
 
     await east.end(prepare)
     await east.end(other)
     await tick(backend)
-    assert await east.claim(2) == [train, None]
+    assert await east.claim(2) == [train, "empty"]
     [later] = await backend.queued({"after": [report]})
 
     await east.end(train, "failed")
@@ -48,10 +48,10 @@ async def test_a_sweep_of_pipelines_pairs_up_across_commands(backend):
         {"name": "train", "matrix": matrix},
     )
     scores, trains = ids[:300], ids[300:]
-    assert await east.claim(301) == [*trains, None]
+    assert await east.claim(301) == [*trains, "empty"]
     await east.end(trains[299])
     await tick(backend)
-    assert await east.claim(2) == [scores[299], None]
+    assert await east.claim(2) == [scores[299], "empty"]
     assert "300 jobs have yet to succeed" in (await backend.ada.status(summary)).message
 
 
@@ -110,15 +110,15 @@ async def test_jobs_past_max_queued_are_rejected(backend):
     assert await backend.states(*await backend.queued({}, {})) == ["queued", "rejected"]
 
 
-async def test_launchers_hear_only_of_new_jobs_that_are_near_the_front(backend):
+async def test_schedulers_hear_only_of_new_jobs_that_are_near_the_front(backend):
     east = await backend.context()
     await backend.queued(*[{}] * 200)
-    seen = (await east.lines.changes(0)).reached
+    await east.lines.changes()
 
     await backend.queued({}, {"priority": -1})
-    assert (await east.lines.changes(seen)).changed == []
+    assert (await east.lines.changes()).changed == []
 
     *_, urgent = await backend.queued({}, {"priority": 1})
-    [(_, _, front)] = (await east.lines.changes(seen)).changed
+    [(_, _, front)] = (await east.lines.changes()).changed
     assert front.sort_keys[0].negative_priority == -1
     assert await east.claim() == [urgent]

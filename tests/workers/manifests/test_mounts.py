@@ -1,5 +1,6 @@
 """Volumes and buckets in a pod, and under policy."""
 
+import asyncio
 import os
 import subprocess
 
@@ -73,9 +74,8 @@ def test_a_key_cannot_be_replaced_once_the_sidecar_has_checked_it(inputs):
 def test_the_fit_check_counts_rclone(inputs):
     def cpus(job):
         made = inputs(f"resources: {{cpus: 1}}\n{job}", FUSE + "\nkubernetes: {data: {cpus: 2}}")
-        [candidate] = shape_of(
-            made.config, "ada", type(made.spec)(**shape_fields(made.spec))
-        ).candidates
+        spec = type(made.spec)(**shape_fields(made.spec))
+        [candidate] = asyncio.run(shape_of(made.config, "ada", spec)).candidates
         return dict(candidate.requirements.requests)["cpu"]
 
     assert [cpus(job) for job in ("", "file_mounts: {/b: 's3://b'}", MOUNT)] == [1000, 2000, 3000]

@@ -1,5 +1,7 @@
 """What job files and the workers' file make of a pod."""
 
+import asyncio
+
 import pytest
 
 from broker.errors import InvalidInput
@@ -66,7 +68,7 @@ def variables(pod):
 
 
 def shape(inputs):
-    return shape_of(inputs.config, inputs.owner, inputs.spec)
+    return asyncio.run(shape_of(inputs.config, inputs.owner, inputs.spec))
 
 
 def test_each_merge_rule_across_file_context_and_job(inputs):

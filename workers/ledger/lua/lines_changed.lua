@@ -1,12 +1,21 @@
--- The lines that have gained jobs since change number `input.since`. Writes nothing.
--- uses: jobs usage line_head reservations
+-- What has changed for a scheduler since it last asked. Writes nothing.
+-- uses: jobs usage line_head reservations secret_changes
 local changed = redis.call('ZRANGEBYSCORE', key('changes'), '(' .. input.since, '+inf',
   'WITHSCORES', 'LIMIT', 0, input.most)
 local lines = {}
 for i = 1, #changed, 2 do
   local line = changed[i]
-  lines[#lines + 1] = {line, changed[i + 1], redis.call('HGET', key('lines'), line), line_head(line)}
+  lines[#lines + 1] = {line, changed[i + 1], line_head(line)}
 end
+
+local last_emptied, gone = input.emptied_since or redis.call('HGET', meta, 'emptied') or '0', {}
+local emptied = redis.call('ZRANGEBYSCORE', key('emptied'), '(' .. last_emptied, '+inf',
+  'WITHSCORES', 'LIMIT', 0, input.most)
+for i = 1, #emptied, 2 do
+  last_emptied = emptied[i + 1]
+  if redis.call('HEXISTS', key('lines'), emptied[i]) == 0 then gone[#gone + 1] = emptied[i] end
+end
+local complete = math.max(#changed, #emptied) < 2 * input.most and 1 or 0
 
 -- A job that has room reserved may have been cancelled, or started elsewhere.
 local here, elsewhere = {}, {}
@@ -19,4 +28,6 @@ for line, entry in pairs(as_table(redis.call('HGETALL', key('reservations')))) d
   end
 end
 local drained = redis.call('HEXISTS', key('context', context), 'drained')
-return {lines, usage(), redis.call('HGET', meta, 'secrets') or '0', here, elsewhere, now, drained}
+local owners = input.secrets
+  and redis.call('ZRANGEBYSCORE', key('secret-changes'), '(' .. input.secrets[1], '+inf') or {}
+return {lines, gone, last_emptied, complete, usage(), {secrets_version()}, owners, here, elsewhere, drained}

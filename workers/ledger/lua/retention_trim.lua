@@ -4,6 +4,8 @@
 local MAX_JOBS, MAX_ENTRIES, RETRY_SECONDS = 100, 1000, 60
 local more = 0
 
+local MAX_EMPTIED = 20000
+
 local function attempts_of(job) return cjson.decode('[' .. (job.attempts or '') .. ']') end
 
 local function still_needed(job)
@@ -71,6 +73,9 @@ end
 for _, name in ipairs(redis.call('SMEMBERS', key('contexts'))) do
   redis.call('ZREMRANGEBYSCORE', key('fences', name), '-inf', now)
 end
+
+-- A scheduler that has fallen further behind finds out by itself that a line is empty.
+redis.call('ZREMRANGEBYRANK', key('emptied'), 0, -MAX_EMPTIED - 1)
 
 -- What is left of commands. While any waits, its `time` must not come to look like a replay's.
 if redis.call('EXISTS', key('commands')) == 1 then return more end

@@ -17,5 +17,6 @@ for _, change in ipairs(input.changes) do
   end
 end
 redis.call('SADD', key('owners'), input.owner)
-redis.call('HINCRBY', meta, 'secrets', 1)
+redis.call('ZADD', key('secret-changes'), redis.call('HINCRBY', meta, 'secrets', 1), input.owner)
+redis.call('HINCRBY', meta, 'secrets_named', 1)
 wake(TOPIC_LINES)

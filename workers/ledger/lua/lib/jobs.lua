@@ -80,6 +80,7 @@ local function leave_line(job)
     redis.call('HDEL', key('lines'), job.line)
     redis.call('ZREM', key('changes'), job.line)
     redis.call('DEL', key('verdicts', job.line))
+    redis.call('ZADD', key('emptied'), redis.call('HINCRBY', meta, 'emptied', 1), job.line)
     announced[job.line] = nil
     if redis.call('HEXISTS', key('reservations'), job.line) == 1 then wake(TOPIC_LINES) end
   end

@@ -18,6 +18,7 @@ local function count_usage(job, sign)
   if redis.call('HINCRBY', key('usage', kind), owner, sign * amount) == 0 then
     redis.call('HDEL', key('usage', kind), owner)
   end
+  redis.call('ZADD', key('usage', 'changes'), now, owner)
   if sign > 0 then return end
 
   local ran = math.max(0, now - placement.placed_at)
@@ -29,15 +30,18 @@ local function count_usage(job, sign)
   end
 end
 
+-- The meters that have changed since `input.usage_since`. Without that, all that hold something.
 local function usage()
+  local changed = input.usage_since
+    and redis.call('ZRANGEBYSCORE', key('usage', 'changes'), input.usage_since, '+inf')
   local kinds = {}
   for i, kind in ipairs({'gpus', 'plain'}) do
-    local amounts = as_table(redis.call('HGETALL', key('usage', kind)))
     kinds[i] = {}
-    for owner, meter in pairs(as_table(redis.call('HGETALL', key('usage', kind, 'seconds')))) do
-      local amount = tonumber(amounts[owner] or 0)
-      table.insert(kinds[i], {owner, amount, seconds_used(meter, amount)})
+    for _, owner in ipairs(changed or redis.call('HKEYS', key('usage', kind))) do
+      local meter = redis.call('HGET', key('usage', kind, 'seconds'), owner)
+      local amount = meter and held(kind, owner)
+      if meter then table.insert(kinds[i], {owner, amount, seconds_used(meter, amount)}) end
     end
   end
-  return {kinds[1], kinds[2], redis.call('HGET', meta, 'typical_run') or '0'}
+  return {kinds[1], kinds[2], redis.call('HGET', meta, 'typical_run') or '0', now}
 end

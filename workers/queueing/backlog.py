@@ -1,0 +1,69 @@
+"""All the lines that wait for one context, and whose lines are worth trying."""
+
+from collections.abc import Mapping, Set
+from typing import Generic
+
+from workers.queueing.owner_queue import LineT, OwnerQueue, Scan
+
+_Key = tuple[str, bool]  # an owner, and whether the jobs want GPUs
+
+
+class Backlog(Generic[LineT]):
+    """Keeps each owner's queues. A cycle costs nothing for an owner whose scan is done."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str, LineT] = {}
+        self._keys: dict[str, _Key] = {}
+        self._queues: dict[_Key, tuple[OwnerQueue[LineT], Scan[LineT]]] = {}
+        self._unfinished: set[_Key] = set()
+        self._rescan_all = False
+        self._rescan: set[str] = set()
+
+    def put(self, line: LineT) -> None:
+        """Adds a line, or takes note of its new head or candidates."""
+        candidates = line.candidates if line.head.sort_keys else ()
+        key = (line.owner, bool(candidates and candidates[0].requirements.accelerator))
+        if not candidates or self._keys.get(line.id, key) != key:
+            self.remove(line.id)
+        if candidates:
+            if key not in self._queues:
+                queue = OwnerQueue[LineT]()
+                self._queues[key] = (queue, Scan(queue))
+            queue, scan = self._queues[key]
+            scan.include(queue.put(line))
+            self.lines[line.id], self._keys[line.id] = line, key
+            self._unfinished.add(key)
+
+    def remove(self, line_id: str) -> None:
+        if key := self._keys.pop(line_id, None):
+            del self.lines[line_id]
+            (queue := self._queues[key][0]).remove(line_id)
+            if not queue:
+                del self._queues[key]
+                self._unfinished.discard(key)
+
+    def rescan(self, owner: str | None = None) -> None:
+        """Something has changed that may let this owner's jobs start, or anyone's."""
+        if owner is None:
+            self._rescan_all = True
+        else:
+            self._rescan.add(owner)
+
+    def is_to_be_rescanned(self, owner: str | None = None) -> bool:
+        return self._rescan_all or owner in self._rescan
+
+    def has_work(self, paused: Set[str] = frozenset()) -> bool:
+        """Whether any line is yet to be tried, apart from those of the paused owners."""
+        if self._queues and (self._rescan_all or self._rescan):
+            return True
+        return any(k[0] not in paused and not self._queues[k][1].done for k in self._unfinished)
+
+    def scans(self, *, with_gpus: bool) -> Mapping[str, Scan[LineT]]:
+        """By owner, those that are not done."""
+        named = {(owner, kind) for owner in self._rescan for kind in (True, False)}
+        for key in self._queues if self._rescan_all else named & self._queues.keys():
+            self._queues[key][1].restart()
+            self._unfinished.add(key)
+        self._rescan_all, self._rescan = False, set()
+        self._unfinished = {key for key in self._unfinished if not self._queues[key][1].done}
+        return {key[0]: self._queues[key][1] for key in self._unfinished if key[1] == with_gpus}

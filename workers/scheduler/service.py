@@ -1,0 +1,63 @@
+"""The parts of one context's scheduler, and how they are connected."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from workers.attempts.manager import AttemptManager
+from workers.clock import Clock
+from workers.cluster.cache import ClusterCache
+from workers.cluster.pod_calls import PodCalls
+from workers.config.context import ContextConfig
+from workers.config.settings import Settings
+from workers.ledger.lines import LineLedger
+from workers.scheduler.dry_runs import DryRuns
+from workers.scheduler.line_cache import LineCache
+from workers.scheduler.lines import Line
+from workers.scheduler.loop import SchedulingLoop
+from workers.scheduler.pending_reasons import PendingReasons
+from workers.wakeups import Wakeup
+
+
+class SchedulerService:
+    """The line cache, the scheduling loop, and the verdicts and dry runs that go with it."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        config: ContextConfig,
+        clock: Clock,
+        cache: ClusterCache,
+        ledger: LineLedger,
+        calls: PodCalls,
+        attempts: AttemptManager,
+        tasks: asyncio.TaskGroup,
+        compiled: dict[str, Line],
+    ) -> None:
+        self._cache, self._attempts, self._tasks = cache, attempts, tasks
+        lines = self._lines = LineCache(config, ledger, clock, tasks, compiled)
+        loop = self.loop = SchedulingLoop(settings, config, clock, cache, lines, ledger, attempts)
+        self._reasons = PendingReasons(settings, clock, cache, lines, ledger, loop)
+        self._dry_runs = DryRuns(config, clock, cache, lines, ledger, calls, attempts, loop)
+
+    def start(self, stack: AsyncExitStack, lines_changed: Wakeup) -> None:
+        """The cluster cache outlives the service, so each connection ends with `stack`."""
+        lines, loop, reasons = self._lines, self.loop, self._reasons
+        for connection in (
+            self._cache.room_freed.connected(loop.rescan),
+            self._attempts.progressed.connected(loop.on_attempt_progressed),
+            self._attempts.ended.connected(loop.on_attempt_ended),
+            lines.changes_read.connected(loop.on_changes),
+            lines.line_changed.connected(loop.on_line_changed),
+            lines.line_removed.connected(loop.on_line_removed),
+            lines.reviewed.connected(loop.wakeup.notify),
+            lines.line_changed.connected(reasons.on_line_changed),
+            lines.line_removed.connected(reasons.on_line_removed),
+        ):
+            stack.enter_context(connection)
+        for work in (
+            loop.follow_lines(lines_changed),
+            loop.run(),
+            reasons.run(),
+            self._dry_runs.run(),
+        ):
+            self._tasks.create_task(work)
