@@ -23,7 +23,7 @@ class Option:
     memory_is_limit: bool
     context: str | None
     image: str | dict[str, str] | None
-    spot: bool
+    spot: bool | None
     disk: int | None
     labels: dict[str, str]
     ports: tuple[int, ...]
@@ -75,7 +75,7 @@ def _options(fields: dict[str, Any]) -> Iterator[Option]:
             memory_is_limit=not size.endswith(("+", "x")),
             context=(fields["infra"] or "").partition("/")[2] or None,
             image=fields["image_id"],
-            spot=bool(fields["use_spot"]),
+            spot=fields["use_spot"],
             disk=math.ceil(parse_quantity(fields["disk_size"])) if fields["disk_size"] else None,
             labels=fields["labels"],
             ports=fields["ports"],

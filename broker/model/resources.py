@@ -121,7 +121,9 @@ class Choice(Input):
     infra: Annotated[Name, AfterValidator(_infra)] | None = Field(
         None, description="k8s/CONTEXT keeps the job to that context."
     )
-    use_spot: bool | None = Field(None, description="Run on spot nodes only.")
+    use_spot: bool | None = Field(
+        None, description="true: only on spot nodes. false: never on them. Default: on any node."
+    )
     disk_size: Size | None = Field(None, description="Ephemeral storage to reserve.")
     labels: dict[LabelKey, LabelValue] = Field(default_factory=dict, description="For the pods.")
     ports: Ports = Field((), description="To expose: 8080, 8000-8010, or a list.")

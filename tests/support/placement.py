@@ -50,7 +50,7 @@ def pin(name):
     return affinity({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]})
 
 
-def ask(accelerator=None, *, cpus=1, memory="1G", spot=False, **spec):
+def ask(accelerator=None, *, cpus=1, memory="1G", spot=None, **spec):
     wanted = parse_accelerator(accelerator) if accelerator else None
     return requirements_of({"containers": [container(cpus, memory)], **spec}, wanted, spot=spot)
 

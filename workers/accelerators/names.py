@@ -22,12 +22,13 @@ _AMD = {
 _MEMORY_GB = _NVIDIA | _AMD
 KNOWN_CARDS = (*_MEMORY_GB, "V100-32GB", "A100-80GB")
 
-# Makers, brands and form factors, which do not tell one model from another.
+# Makers, brands, form factors and cooling, which do not tell one model from another.
 _NOISE = re.compile(
     r"NVIDIA|TESLA|GEFORCE|AMD|INSTINCT|PCIE|SXM\d*|NVL|NVLINK|OAM|HBM\d*E?"
-    r"|BLACKWELL|SERVER|EDITION|GENERATION"
+    r"|BLACKWELL|SERVER|WORKSTATION|EDITION|GENERATION|AC|PC|VF"
 )
 _SIZED = re.compile(r"(.+)-(\d+)GB")
+_VIRTUAL = re.compile(r"(.+)-(\d+)[QC]")
 _SLICE = re.compile(r"(.+?)[-_ ](?:MIG[-_ ](.+?)|(SHARED))", re.IGNORECASE)
 _NEURON = re.compile(r"(trainium|inferentia)\d*|neuron", re.IGNORECASE)
 
@@ -63,9 +64,13 @@ def _card(name: str) -> str:
     card = re.sub(r"^([RG]TX)(?=\d|PRO|A\d)", r"\1-", card)
     card = re.sub(r"^RTX-PRO(?=\d)", "RTX-PRO-", card)
     card = re.sub(r"^RTX-(?=A\d)", "", card)
+    card = re.sub(r"(-MAX-Q)+(?=-|$)", "", card) if card.startswith("RTX-PRO-") else card
     card = re.sub(r"(-\d+)G$", r"\1GB", card)
     if card == "H100-MEGA":
         return "H100-MEGA-80GB"
+    # A virtual GPU is named for its memory. With all of that, it is the whole card.
+    if (virtual := _VIRTUAL.fullmatch(card)) and _MEMORY_GB.get(virtual[1]) == int(virtual[2]):
+        return virtual[1]
     sized = _SIZED.fullmatch(card)
     # A GH200's label gives the memory of its CPU.
     if sized and (sized[1] == "GH200" or _MEMORY_GB.get(sized[1]) == int(sized[2])):

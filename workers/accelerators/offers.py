@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from broker.model.accelerator import Accelerator
 from workers.accelerators import conventions, names
+from workers.accelerators.conventions import CONVENTIONS
 
 RESOURCES = {
     "nvidia": "nvidia.com/gpu",
@@ -21,29 +22,9 @@ _VENDORS = {resource: vendor for vendor, resource in RESOURCES.items()}
 DECLARED_MODEL = "broker/model"
 """Names the model of a node shape. No real node has it, so no pod asks for it."""
 
-
-# The labels that name a vendor's model, most trusted first.
-_MODEL_LABELS = {
-    "nvidia": (
-        conventions.SKYPILOT,
-        conventions.GKE,
-        conventions.NVIDIA_PRODUCT,
-        conventions.COREWEAVE,
-        conventions.KARPENTER,
-        conventions.NEBIUS,
-    ),
-    "amd": (conventions.SKYPILOT, conventions.AMD_PRODUCT, conventions.KARPENTER),
-    "google": (conventions.GKE_TPU, conventions.SKYPILOT),
-    "aws": (conventions.KARPENTER_NEURON, conventions.SKYPILOT),
-}
 _UNLABELLED = {"google": "tpu", "aws": names.ANY_NEURON}
-_MEMORY_LABELS = ("nvidia.com/gpu.memory", "karpenter.k8s.aws/instance-gpu-memory")  # MiB
-_COUNT_LABELS = (
-    "nvidia.com/gpu.count",
-    "cloud.google.com/gke-accelerator-count",
-    "karpenter.k8s.aws/instance-gpu-count",
-    "karpenter.k8s.aws/instance-accelerator-count",
-)
+_MEMORY_LABELS = tuple(each.memory_label for each in CONVENTIONS if each.memory_label)
+_COUNT_LABELS = tuple(each.count_label for each in CONVENTIONS if each.count_label)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +111,10 @@ def _offer(
 def _model(labels: Mapping[str, str], vendor: str) -> tuple[str, list[str]]:
     """The model and its label. One that names a known model beats one that does not."""
     readings = [
-        (names.canonical(labels[key]), key) for key in _MODEL_LABELS[vendor] if labels.get(key)
+        (each.only[value] if each.only else names.canonical(value), each.label)
+        for each in CONVENTIONS
+        if (value := labels.get(each.label)) and vendor in each.vendors
+        if not each.only or value in each.only
     ]
     for wanted in (vendor, None):
         for model, key in readings:
@@ -158,11 +142,7 @@ def _sliced(
         return f"{card.partition('-MIG-')[0]}-MIG-{profile}", keys
     if partition := labels.get(conventions.GKE_PARTITION):
         card, keys = names.canonical(f"{card}-MIG-{partition}"), [*keys, conventions.GKE_PARTITION]
-    sharing = [
-        key
-        for key in (conventions.GKE_SHARING, conventions.NVIDIA_SHARING)
-        if labels.get(key, "") not in ("", "none")
-    ]
+    sharing = [key for key, ways in conventions.SHARING.items() if labels.get(key) in ways]
     if sharing or not whole or model.endswith("-SHARED"):
         return f"{card}-SHARED", keys + sharing
     return card, keys

@@ -1,83 +1,118 @@
-"""How a node that nobody has seen might be labelled, so that a pod can still ask for its model."""
+"""The labels by which an unpinned pod asks for its model, even of a node that nobody has seen."""
 
+from collections.abc import Mapping
+
+from broker.types import Json
 from workers.accelerators import conventions, names
+from workers.accelerators.conventions import CONVENTIONS, Convention
 from workers.accelerators.offers import AcceleratorRequest, Device
 
-Labels = dict[str, list[str]]
-"""A node must have all of these keys, each with one of its values."""
+Term = list[Json]
+"""Expressions of node affinity, all of which must hold. A list of terms gives alternatives."""
 
-_OWN_LABEL = {
-    "gke": conventions.GKE,
-    "karpenter": conventions.KARPENTER,
-    "coreweave": conventions.COREWEAVE,
-    "nebius": conventions.NEBIUS,
-}
+_Labels = dict[str, list[str]]
 
-# Values that do not follow from the model's name.
-_IRREGULAR = {
-    conventions.GKE: (
-        "nvidia-tesla-k80", "nvidia-tesla-p4", "nvidia-tesla-p100", "nvidia-tesla-v100",
-        "nvidia-tesla-t4", "nvidia-tesla-a100", "nvidia-h100-80gb", "nvidia-h200-141gb",
-    ),
-    conventions.COREWEAVE: (
-        "H100_NVLINK_80GB", "H100_PCIE", "A100_NVLINK", "A100_NVLINK_80GB", "A100_PCIE_40GB",
-        "A100_PCIE_80GB", "RTX_A4000", "RTX_A5000", "RTX_A6000", "Tesla_V100_NVLINK",
-    ),
-    conventions.NVIDIA_PRODUCT: (
-        "Tesla-P100-PCIE-16GB", "Tesla-V100-SXM2-16GB", "Tesla-V100-PCIE-16GB",
-        "Tesla-V100-SXM2-32GB", "Tesla-V100-PCIE-32GB", "NVIDIA-A100-SXM4-40GB",
-        "NVIDIA-A100-PCIE-40GB", "NVIDIA-A100-SXM4-80GB", "NVIDIA-A100-80GB-PCIe",
-        "NVIDIA-H100-80GB-HBM3", "NVIDIA-H100-PCIe", "NVIDIA-H100-NVL", "NVIDIA-H200-NVL",
-        "NVIDIA-GH200-480GB", "NVIDIA-RTX-A4000", "NVIDIA-RTX-A5000", "NVIDIA-RTX-A6000",
-        "NVIDIA-RTX-6000-Ada-Generation", "NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition",
-    ),
-}  # fmt: skip
-_SLICING = {
-    conventions.GKE_SHARING: ["time-sharing", "mps"],
-    conventions.NVIDIA_SHARING: ["time-slicing", "mps"],
-}
 _TPU_TOPOLOGIES = {1: "1x1", 4: "2x2", 8: "2x4"}
 
 
-def spellings_of(accelerator: AcceleratorRequest, autoscaler: str | None = None) -> list[Labels]:
-    """Alternatives, the autoscaler's own convention first. None at all if any card will do."""
-    models = _models(accelerator)
-    if not models:
-        return []
-    values: Labels = {}
-    for model in models:
-        if names.known_vendor(model) == "google":
-            return [_tpu(model, accelerator.units)]
-        for key, spelt in _values(model).items():
-            values.setdefault(key, []).extend(value for value in spelt if _is_label(value))
-    keys = sorted(
-        values, key=lambda key: key != _OWN_LABEL.get(autoscaler or "", conventions.SKYPILOT)
-    )
-    return [{key: list(dict.fromkeys(values[key]))} for key in keys if values[key]]
+def expression(key: str, operator: str, *values: str) -> Json:
+    return {"key": key, "operator": operator} | ({"values": list(values)} if values else {})
 
 
-def rules_against_slices(device: Device) -> list[dict[str, object]]:
+def model_terms(wanted: AcceleratorRequest, device: Device, autoscaler: str | None) -> list[Term]:
+    """No terms at all if any card will do.
+
+    An autoscaler knows only its own labels. It adds no node for another, or refuses the pod.
+    """
+    own = [each for each in CONVENTIONS if autoscaler and each.autoscaler == autoscaler]
+    seen = _term({key: [value] for key, value in device.selector.items()})
+    if seen and (not own or names.is_slice(device.model) or device.vendor == "google"):
+        return [seen]
+    if device.model != wanted.label and (seen or autoscaler == "gke"):
+        wanted = AcceleratorRequest(device.model, device.count)
+    # With no spelling of its own, the pod would be taken for one that accepts any card.
+    spellings = _spellings(wanted, own) or _spellings(wanted, list(CONVENTIONS))
+    if autoscaler == "gke":
+        # It cannot make a node pool for a choice of values.
+        spellings = [{key: values[:1] for key, values in each.items()} for each in spellings]
+    if not seen:
+        return list(map(_term, spellings))
+    if same := [each for each in spellings if _accepts(each, device.selector)]:
+        return [_term(same[0])]
+    # A new node gets labels such as NVIDIA's only once it runs.
+    new = [expression(key, "DoesNotExist") for key in device.selector if not _has(own, key)]
+    return [*([*_term(each), *new] for each in spellings), seen]
+
+
+def whole_card_terms(device: Device, autoscaler: str | None) -> list[Term]:
     """A node that offers slices may still carry the whole card's name in another label."""
     if device.vendor != "nvidia" or names.is_slice(device.model):
         return []
-    shared = [
-        f"{product}-SHARED" for product in _values(device.model).get(conventions.NVIDIA_PRODUCT, ())
-    ]
-    banned = _SLICING | {conventions.NVIDIA_PRODUCT: list(filter(_is_label, shared))}
-    rules: list[dict[str, object]] = [
-        {"key": key, "operator": "NotIn", "values": values}
-        for key, values in banned.items()
-        if values
-    ]
-    return [*rules, {"key": conventions.GKE_PARTITION, "operator": "DoesNotExist"}]
+    unpartitioned = expression(conventions.GKE_PARTITION, "DoesNotExist")
+    if autoscaler == "gke":
+        return [[expression(conventions.GKE_SHARING, "DoesNotExist"), unpartitioned]]
+    if autoscaler == "karpenter":
+        # For a NotIn, it would give the new node that label.
+        key = conventions.NVIDIA_SHARING
+        return [[expression(key, "DoesNotExist")], [expression(key, "In", "none")]]
+    [products] = [each for each in CONVENTIONS if each.label == conventions.NVIDIA_PRODUCT]
+    shared = [f"{value}-SHARED" for value in _values(products, device.model)]
+    banned = conventions.SHARING | {products.label: tuple(filter(_is_label, shared))}
+    return [[*(expression(k, "NotIn", *v) for k, v in banned.items() if v), unpartitioned]]
+
+
+def spot_terms(spot: bool | None, autoscaler: str | None) -> list[Term]:
+    if spot is None:
+        return []
+    own = [each for each in conventions.SPOT_LABELS if autoscaler and each.autoscaler == autoscaler]
+    labels = own or conventions.SPOT_LABELS
+    if spot:
+        return [[expression(each.key, "In", each.value)] for each in labels]
+    return [[expression(each.key, "NotIn", each.value) for each in labels]]
+
+
+def _term(labels: _Labels) -> Term:
+    return [expression(key, "In", *values) for key, values in labels.items()]
+
+
+def _accepts(spelling: _Labels, labels: Mapping[str, str]) -> bool:
+    return all(labels.get(key) in values for key, values in spelling.items())
+
+
+def _has(among: list[Convention], key: str) -> bool:
+    return any(key in (each.label, each.memory_label) for each in among)
+
+
+def _spellings(wanted: AcceleratorRequest, among: list[Convention]) -> list[_Labels]:
+    models = _models(wanted)
+    if models and names.known_vendor(models[0]) == "google":
+        return [_tpu(models[0], wanted.units)]
+    return [labels for convention in among for labels in _spelt_in(convention, models)]
+
+
+def _spelt_in(convention: Convention, models: list[str]) -> list[_Labels]:
+    # Values that are known to exist go first, for an autoscaler that takes only one.
+    models = sorted(models, key=lambda model: not _listed(convention, model))
+    values: list[str] = []
+    by_memory: list[_Labels] = []
+    for model in models:
+        plain, size = names.plain(model), names.memory_gb(model) or 0
+        if convention.sizes_apart or model != f"{plain}-{size}GB":
+            values += _values(convention, model)
+        elif (key := convention.memory_label) and plain not in models:
+            named = _values(convention, plain)
+            by_memory += [{convention.label: named, key: [str(size * 1024)]}] if named else []
+    by_name = [{convention.label: list(dict.fromkeys(values))}] if values else []
+    return by_name + by_memory
 
 
 def _models(accelerator: AcceleratorRequest) -> list[str]:
+    """The best first."""
     if accelerator.memory_gb is not None:
         sizes = {model: names.memory_gb(model) or 0 for model in names.KNOWN_CARDS}
         return [
             model
-            for model, size in sizes.items()
+            for model, size in sorted(sizes.items(), key=lambda each: each[1])
             if (
                 size == accelerator.memory_gb
                 or (accelerator.at_least and size > accelerator.memory_gb)
@@ -90,38 +125,23 @@ def _models(accelerator: AcceleratorRequest) -> list[str]:
     return list(dict.fromkeys([accelerator.model, *larger]))
 
 
-def _values(model: str) -> Labels:
-    lower, vendor = model.lower(), names.known_vendor(model)
-    if vendor == "aws":
-        return {conventions.SKYPILOT: [lower], conventions.KARPENTER_NEURON: [lower]}
-    if vendor == "amd":
-        products = [f"AMD_Instinct_{model}_OAM", f"AMD_Instinct_{model}"]
-        return {
-            conventions.SKYPILOT: [lower],
-            conventions.KARPENTER: [lower],
-            conventions.AMD_PRODUCT: products,
-        }
-    regular = {
-        conventions.SKYPILOT: [lower],
-        conventions.GKE: [f"nvidia-{lower}"],
-        conventions.KARPENTER: [lower],
-        conventions.COREWEAVE: [model.replace("-", "_")],
-        conventions.NEBIUS: [model],
-        conventions.NVIDIA_PRODUCT: [
-            f"NVIDIA-{model}",
-            f"Tesla-{model}",
-            f"NVIDIA-GeForce-{model}",
-            model,
-        ],
-    }
-    for key, known in _IRREGULAR.items():
-        found = [value for value in known if names.canonical(value) == model]
-        # GKE refuses a pod that names an accelerator which it does not know.
-        regular[key] = (found or regular[key]) if key == conventions.GKE else found + regular[key]
-    return regular
+def _values(convention: Convention, model: str) -> list[str]:
+    if (names.known_vendor(model) or "nvidia") not in convention.vendors:
+        return []
+    words = {"name": model, "lower": model.lower(), "underscored": model.replace("-", "_")}
+    regular = [form.format(**words) for form in convention.forms]
+    listed = _listed(convention, model)
+    # GKE refuses a pod that names an accelerator which it does not know.
+    values = listed if listed and convention.label == conventions.GKE else listed + regular
+    return list(filter(_is_label, values))
 
 
-def _tpu(model: str, chips: int) -> Labels:
+def _listed(convention: Convention, model: str) -> list[str]:
+    named = [value for value in convention.values if names.canonical(value) == model]
+    return named + [value for value, meant in convention.only.items() if meant == model]
+
+
+def _tpu(model: str, chips: int) -> _Labels:
     labels = {conventions.GKE_TPU: [model]}
     topology = "2x2x1" if model.startswith(("tpu-v4", "tpu-v5p")) else _TPU_TOPOLOGIES.get(chips)
     return labels | ({conventions.GKE_TOPOLOGY: [topology]} if topology else {})

@@ -36,7 +36,7 @@ class DataSettings(Input):
     """How a context supplies volumes and buckets."""
 
     rclone_image: Image = Field(
-        "rclone/rclone:1.73.3", description="With rclone, a shell, awk and fusermount3."
+        "docker.io/rclone/rclone:1.73.3", description="With rclone, a shell, awk and fusermount3."
     )
     cpus: Cpus = Field("0.5", description="For each rclone container.")
     memory: Size = Field("512Mi", description="For each rclone container.")
@@ -76,6 +76,14 @@ class IngressSettings(Input):
         return self
 
 
+_Registry = Annotated[
+    str,
+    matching(
+        r"^[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]+)?(/[a-z0-9._-]+)*$",
+        "write a host and perhaps a path, such as docker.io",
+        200,
+    ),
+]
 OWN_ACCOUNT = "broker-job"
 _Namespace = Annotated[
     str,
@@ -117,6 +125,9 @@ class ContextSettings(PodOverrides):
     autoscaler: Literal["gke", "karpenter", "coreweave", "nebius", "generic"] | None = None
     node_shapes: tuple[NodeShape, ...] = Field(
         (), description="What the autoscaler can supply. Default: anything."
+    )
+    default_registry: _Registry | None = Field(
+        None, description="For images whose names have none. Default: the node decides."
     )
     max_pending: int = Field(16, ge=1, description="Unpinned jobs that may await a node at once.")
     max_gated: int = Field(

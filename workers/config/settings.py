@@ -74,7 +74,9 @@ class Settings(Input):
     """The worker config."""
 
     kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
-    default_image: Image = Field("python:3.12-slim", description="For jobs that name none.")
+    default_image: Image = Field(
+        "docker.io/library/python:3.12-slim", description="For jobs that name none."
+    )
     owners: dict[Name, Owner] = Field(default_factory=dict)
     scheduling: Scheduling = Field(default_factory=Scheduling)
     policy: Policy = Field(default_factory=Policy)

@@ -79,7 +79,7 @@ def resources_of(inputs: PodInputs) -> Json:
 
 def _command(inputs: PodInputs) -> list[str]:
     spec = inputs.spec
-    entry = templating.script("process-1.sh", "entry.sh")
+    entry = templating.script("process-1.sh", "gpu-driver.sh", "entry.sh")
     words = spec.command or ("/bin/sh", "-c", entry, naming.ENTRY, spec.setup or "", spec.run or "")
     return [variables.literal(word) for word in words]
 

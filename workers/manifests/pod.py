@@ -16,6 +16,7 @@ from workers.manifests.node_selection import select_nodes
 from workers.manifests.paths import with_paths_expanded
 from workers.manifests.policy import as_invalid_pod, validated_pod
 from workers.manifests.ports import declare_ports
+from workers.manifests.providers import adapt_to_provider
 from workers.manifests.secret_mounts import let_the_job_read_its_key
 from workers.manifests.ssh import equip_for_ssh
 from workers.manifests.stopping import make_stoppable
@@ -55,6 +56,7 @@ def _completed(
     if spec.get("runtimeClassName") == "":
         del spec["runtimeClassName"]
     select_nodes(spec, inputs, device, node)
+    adapt_to_provider(pod, inputs, device)
     return pod
 
 

@@ -33,6 +33,14 @@ def make_stoppable(pod: Json, inputs: PodInputs) -> None:
         main.setdefault("lifecycle", {}).setdefault("preStop", {"exec": {"command": hook}})
 
 
+def known_shell(main: Json, inputs: PodInputs) -> str | None:
+    """A shell that the image is sure to have, for a container that has a command."""
+    program: str = main["command"][0]
+    if posixpath.basename(program) in _SHELLS:
+        return program
+    return "/bin/sh" if _has_shell(main, inputs) else None
+
+
 def _supervised(command: list[str], shell: str) -> list[str]:
     script = templating.script("process-1.sh", "command.sh")
     return [shell, "-c", variables.literal(script), "sh", *command]
@@ -49,4 +57,6 @@ def _is_alone(spec: Json, main: Json) -> bool:
 def _has_shell(main: Json, inputs: PodInputs) -> bool:
     """`run` needs one in the default image, and a workdir or an upload needs one in any."""
     job = inputs.spec
-    return main["image"] == inputs.config.default_image or bool(job.workdir or uploads_of(job))
+    default = inputs.config.default_image
+    is_default = main["image"] in (default, default.removeprefix("docker.io/library/"))
+    return is_default or bool(job.workdir or uploads_of(job))

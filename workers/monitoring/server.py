@@ -20,7 +20,12 @@ _TIMEOUT = 3.0
 
 
 def bind(host: str, port: int) -> socket.socket:
+    """`::` is every address, of whichever families the machine has."""
     try:
+        if host == "::" and socket.has_dualstack_ipv6():
+            return socket.create_server((host, port), family=socket.AF_INET6, dualstack_ipv6=True)
+        if host == "::":
+            return socket.create_server(("", port))
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family)
     except (OSError, UnicodeError) as error:

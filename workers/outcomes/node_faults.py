@@ -29,11 +29,15 @@ _UNSTARTABLE = re.compile(
     r"|unknown capability",
     re.IGNORECASE,
 )
+_SHORT_NAME = "short name mode is enforcing"  # CRI-O
 _MISSING_OBJECT = re.compile(r'"[^"]+" not found|references non-existent')
 
 
 def start_failure(reason: str, message: str) -> Outcome:
     """The outcome of a container that could not be pulled, created or started."""
+    if _SHORT_NAME in message:
+        remedy = "Write the image's registry before its name, or set kubernetes.default_registry"
+        return Outcome("failed", reason, f"{message}. {remedy}")
     unexplained = reason == Reason.START_ERROR and not message
     jobs_own = reason in _ABOUT_THE_JOB or unexplained or _UNSTARTABLE.search(message)
     blamed = jobs_own and not _ABOUT_THE_NODE.search(message)

@@ -10,7 +10,7 @@ from workers.placement.capacity import Capacity, Slot
 from workers.placement.node_index import NodeMatch
 from workers.placement.nodes import NodeInfo
 from workers.placement.requests import CPU, MEMORY, PODS
-from workers.placement.requirements import SPOT_RULE, PodRequirements
+from workers.placement.requirements import NO_SPOT_RULE, SPOT_RULE, PodRequirements
 
 _STORAGE = "ephemeral-storage"
 _BUSY = {
@@ -128,6 +128,8 @@ def never(
         matching = [(info, offer) for info, offer in left if rule.holds(info.labels)]
         if not matching and rule == SPOT_RULE:
             return f"no {subject} is labelled as a spot node"
+        if not matching and rule == NO_SPOT_RULE:
+            return f"every {subject} is a spot node, and the job says use_spot: false"
         if not matching:
             keys = {requirement.key for term in rule.terms for requirement in term}
             seen = _listed(f"{k}={m.labels[k]}" for m, _ in left for k in keys if k in m.labels)

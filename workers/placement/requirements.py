@@ -1,5 +1,6 @@
 """All that decides where a pod may run, as one hashable value."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -7,26 +8,17 @@ from typing import TypeVar
 
 from broker.model.accelerator import Accelerator
 from broker.types import Json
+from workers.accelerators.conventions import GPU_TAINTS, SPOT_LABELS
 from workers.accelerators.dra import needs_claim
 from workers.accelerators.offers import RESOURCES, AcceleratorOffer, AcceleratorRequest, Device
-from workers.placement.constraints import ParsedToleration, Rule, Taint, rules_of
+from workers.placement.constraints import LabelRequirement, ParsedToleration, Rule, Taint, rules_of
 from workers.placement.requests import Requests, plus, requests_of
 
 _T = TypeVar("_T")
 
-SPOT_LABELS = (
-    ("cloud.google.com/gke-spot", "true"),
-    ("cloud.google.com/gke-preemptible", "true"),
-    ("karpenter.sh/capacity-type", "spot"),
-    ("eks.amazonaws.com/capacityType", "SPOT"),
-    ("kubernetes.azure.com/scalesetpriority", "spot"),
-)
-SPOT_RULE = Rule.any_label(SPOT_LABELS)
-_SPOT_TAINTS = (
-    "cloud.google.com/gke-spot",
-    "cloud.google.com/gke-preemptible",
-    "kubernetes.azure.com/scalesetpriority",
-)
+SPOT_RULE = Rule.any_label((each.key, each.value) for each in SPOT_LABELS)
+NO_SPOT_RULE = Rule((tuple(LabelRequirement(e.key, "NotIn", (e.value,)) for e in SPOT_LABELS),))
+_SPOT_RULES = {True: (SPOT_RULE,), False: (NO_SPOT_RULE,), None: ()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +54,10 @@ class PodRequirements:
         return not self.rules or all(rule.holds(labels) for rule in self.rules)
 
     def untolerated(self, taints: Iterable[Taint], offer: AcceleratorOffer | None) -> list[Taint]:
-        granted = _granted_keys(offer, self.spot)
         return [
             taint
             for taint in taints
-            if not (taint.effect == "NoSchedule" and taint.key in granted)
+            if not any(each.covers(taint) for each in _granted(offer, self.units, self.spot))
             and not any(toleration.covers(taint) for toleration in self.tolerations)
         ]
 
@@ -81,32 +72,44 @@ def _shared(value: _T) -> _T:
 
 
 def requirements_of(
-    pod_spec: Json, accelerator: Accelerator | None, *, spot: bool = False
+    pod_spec: Json, accelerator: Accelerator | None, *, spot: bool | None = None
 ) -> PodRequirements:
     """`pod_spec` lacks the accelerator's request, toleration and labels."""
     return PodRequirements(
         requests=requests_of(pod_spec),
         accelerator=AcceleratorRequest.of(accelerator) if accelerator else None,
-        rules=_shared(rules_of(pod_spec) + ((SPOT_RULE,) if spot else ())),
+        rules=_shared(rules_of(pod_spec) + _SPOT_RULES[spot]),
         tolerations=_shared(frozenset(map(ParsedToleration.of, pod_spec.get("tolerations") or ()))),
-        spot=spot,
+        spot=bool(spot),
         predictable=_predictable(pod_spec),
     )
 
 
-def tolerations_for(device: Device | None, spot: bool = False) -> list[dict[str, str]]:
+def tolerations_for(device: Device | None, spot: bool | None = None) -> list[dict[str, str]]:
     """The tolerations that placement takes for granted, so the final pod must have them."""
     return [
-        {"key": key, "operator": "Exists", "effect": "NoSchedule"}
-        for key in _granted_keys(device, spot)
+        {field: value for field, value in each._asdict().items() if value}
+        for each in _granted(device, device.count if device else 0, bool(spot))
     ]
 
 
-def _granted_keys(device: AcceleratorOffer | Device | None, spot: bool) -> tuple[str, ...]:
-    # A node of slices carries the taint of the whole card.
-    keys = tuple(dict.fromkeys((device.resource, RESOURCES[device.vendor]))) if device else ()
-    keys = tuple(key for key in keys if not needs_claim(key))
-    return keys + _SPOT_TAINTS if spot else keys
+@lru_cache(maxsize=8192)
+def _granted(
+    device: AcceleratorOffer | Device | None, count: int, spot: bool
+) -> tuple[ParsedToleration, ...]:
+    """For the taints that only keep out pods which have no use for such a node."""
+    taints = {each.key: "" for each in SPOT_LABELS if spot and each.tainted}
+    if device:
+        # A node of slices carries the taint of the whole card.
+        keys = (device.resource, RESOURCES[device.vendor])
+        taints |= {key: "" for key in keys if not needs_claim(key)}
+    if device and device.vendor in ("nvidia", "amd"):
+        model = re.sub(r"[^a-z0-9]+", "-", device.model.lower())[:48].strip("-") or "gpu"
+        taints |= {key: form.format(lower=model, count=count) for key, form in GPU_TAINTS.items()}
+    return tuple(
+        ParsedToleration(key, "Equal" if value else "Exists", value, "NoSchedule")
+        for key, value in taints.items()
+    )
 
 
 def _predictable(spec: Json) -> bool:

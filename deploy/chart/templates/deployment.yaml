@@ -30,7 +30,8 @@ spec:
         - name: worker
           image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          command: [broker, worker, --listen, "0.0.0.0:9464"]
+          # Every address, since a probe goes to the pod's first one, which may be IPv4 or IPv6.
+          command: [broker, worker, --listen, "[::]:9464"]
           env:
             - name: BROKER_REDIS_URL
               valueFrom:

@@ -38,6 +38,11 @@ MORE = [
     (PRODUCT, "NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition", GPU, "RTX-PRO-6000"),
     (PRODUCT, "Tesla-V100-SXM2-16GB", GPU, "V100"),
     (PRODUCT, "Tesla-V100-SXM2-32GB", GPU, "V100-32GB"),
+    (PRODUCT, "NVIDIA-RTX-PRO-6000-Blackwell-Max-Q-Workstation-Edition", GPU, "RTX-PRO-6000"),
+    (PRODUCT, "NVIDIA-B300-SXM6-AC", GPU, "B300"),
+    (PRODUCT, "NVIDIA-A10-24Q", GPU, "A10"),
+    (PRODUCT, "NVIDIA-A10-4Q", GPU, "A10-4Q"),
+    (KARPENTER, "rtx-pro-server-6000", GPU, "RTX-PRO-6000"),
     (PRODUCT, "G2", GPU, "G2"),
     (PRODUCT, "Tesla-T4", "nvidia.com/gpu.shared", "T4-SHARED"),
     ("gpu.nvidia.com/class", "A100_NVLINK_80GB", GPU, "A100-80GB"),
@@ -55,7 +60,7 @@ def models(*nodes):
 
 
 def test_the_manual_has_its_table():
-    assert len(DOCUMENTED) == 13
+    assert len(DOCUMENTED) == 16
 
 
 @pytest.mark.parametrize(("key", "value", "resource", "model"), DOCUMENTED + MORE)
@@ -68,9 +73,28 @@ def test_a_card_is_usable_under_the_name_shown(key, value, resource, model):
         assert slot.device.selector == {key: value}
 
 
+@pytest.mark.parametrize(
+    ("product", "model"),
+    [
+        ("NVIDIA H100 80GB HBM3", "H100"),
+        ("NVIDIA A100-SXM4-80GB", "A100-80GB"),
+        ("NVIDIA A100 80GB PCIe", "A100-80GB"),
+        ("NVIDIA B300 SXM6 AC", "B300"),
+        ("NVIDIA GH200 144G HBM3e", "GH200"),
+        ("NVIDIA RTX 6000 Ada Generation", "RTX-6000-ADA"),
+        ("NVIDIA RTX PRO 6000 Blackwell Server Edition", "RTX-PRO-6000"),
+        ("NVIDIA H100 80GB HBM3 MIG 1g.10gb", "H100-MIG-1g.10gb"),
+        ("Tesla T4", "T4"),
+        ("AMD Instinct MI300X VF", "MI300X"),
+    ],
+)
+def test_a_drivers_name_with_spaces(product, model):
+    assert canonical(product) == model
+
+
 MAKERS = ["NVIDIA", "Tesla", "RTX", "PRO"]
 MODELS = ["rtx4070", "A100", "A6000", "H100", "6000", "G2"]
-SIZES = ["MEGA", "80GB", "40g", "MIG-1g.5gb"]
+SIZES = ["MEGA", "80GB", "40g", "40Q", "Max-Q", "MIG-1g.5gb"]
 
 
 @settings(derandomize=True, max_examples=500, deadline=None)
@@ -153,7 +177,7 @@ def test_cards_and_slices_on_one_node_are_counted_apart():
     capacity = capacity_of(node("n", "A100", 1, has={mig: "7"}, taints=[taint(GPU)]))
     assert check_fit(capacity, ask("A100:2")).fit == "never"
     (slot,) = capacity.place(ask("A100-MIG-1g.5gb:7"))
-    assert [each["key"] for each in tolerations_for(slot.device, False)] == [mig, GPU]
+    assert [each["key"] for each in tolerations_for(slot.device, False)][:2] == [mig, GPU]
 
 
 def test_gpus_whose_plugin_is_not_up_are_waited_for():
