@@ -96,8 +96,9 @@ groups:
           summary: The cluster of {{ $labels.context }} keeps interrupting jobs.
           description: The label `reason` says how. `broker gpus --nodes` shows avoided nodes.
 
+      # A line makes one attempt and then only dry runs, so its attempts would not show this.
       - alert: BrokerPodsForbidden
-        expr: max by (context) (increase(broker_attempts_ended_total{reason="Forbidden"}[15m])) > 0
+        expr: sum by (context) (increase(broker_worker_pods_forbidden_total[10m])) > 0
         for: 20m
         labels: {severity: warning}
         annotations:

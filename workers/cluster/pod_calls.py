@@ -27,6 +27,7 @@ class PodCalls:
     def __init__(self, api: Api, config: ContextConfig, guard: Callable[[], None]) -> None:
         self._pods = api.pods(config.namespace)
         self._claims = api.resource_claims(config.namespace)
+        self._counts = api.counts
         self._install = config.install
         self._guard = guard
 
@@ -37,7 +38,7 @@ class PodCalls:
         except ApiError as error:
             if error.reason == "AlreadyExists":
                 pod = await self._pods.get(manifest["metadata"]["name"])
-            elif refusal := outcome_of_refusal(error.status, error.message):
+            elif refusal := self._refusal(error):
                 return refusal
             else:
                 raise
@@ -51,7 +52,7 @@ class PodCalls:
         try:
             await self._post(manifest, dry_run="All")
         except ApiError as error:
-            return outcome_of_refusal(error.status, error.message)
+            return self._refusal(error)
         except KubeError:
             pass
         return None
@@ -103,6 +104,12 @@ class PodCalls:
     async def delete_claim(self, name: str) -> None:
         """Kubernetes keeps it for as long as a pod uses its devices."""
         await _retry_unless_gone(lambda: self._claims.delete(name))
+
+    def _refusal(self, error: ApiError) -> Outcome | None:
+        refusal = outcome_of_refusal(error.status, error.message)
+        if refusal and refusal.reason == Reason.FORBIDDEN:
+            self._counts.pods_forbidden += 1
+        return refusal
 
     async def _post(self, pod: Json, **options: Any) -> Json:
         return await self._pods.create(pod, guard=self._guard, field_validation="Strict", **options)

@@ -43,6 +43,7 @@ class RequestCounts:
 
     requests: int = 0
     errors: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_FAILURES, 0))
+    pods_forbidden: int = 0
 
     def failed(self, how: str) -> None:
         self.errors[how] += 1
@@ -71,7 +72,7 @@ class Transport:
         counts: RequestCounts | None = None,
     ) -> None:
         self.context = context
-        self._counts = counts or RequestCounts()
+        self.counts = counts or RequestCounts()
         self._timeout = timeout
         self._slots = asyncio.Semaphore(concurrency)
         self._credentials = CredentialCache(context, plugin_timeout=plugin_timeout, reread=reread)
@@ -155,7 +156,7 @@ class Transport:
             deadline = asyncio.get_running_loop().time() + self._timeout
             response = await self._network(send(client), deadline)
             cleanup.callback(response.release)
-            self._counts.answered(response.status)
+            self.counts.answered(response.status)
             if response.history and response.history[0].method != response.method:
                 # A redirect turned it into a GET, whose success says nothing of ours.
                 raise NoAnswer(f"{self.context.server} redirected the call. Correct `server`.")
@@ -178,7 +179,7 @@ class Transport:
 
     async def _ready(self) -> Credentials:
         """Waits until the server no longer throttles us, and the credentials are fresh."""
-        self._counts.requests += 1
+        self.counts.requests += 1
         while True:
             while (pause := self._paused_until - time.monotonic()) > 0:
                 # Jittered, or all who waited would arrive together and be throttled again.
@@ -188,7 +189,7 @@ class Transport:
             try:
                 credentials = await self._credentials.current()
             except CredentialError as error:
-                self._counts.failed("credentials")
+                self.counts.failed("credentials")
                 raise CredentialError(f"context {self.context.name}: {error}") from None
             if time.monotonic() >= self._paused_until and not self._closed:
                 return credentials
@@ -203,7 +204,7 @@ class Transport:
             async with asyncio.timeout_at(deadline):
                 return await step
         except NETWORK_ERRORS as error:
-            self._counts.failed("no_answer")
+            self.counts.failed("no_answer")
             raise no_answer(self.context.server, error) from None
 
     def _api_error(self, code: int, content: bytes, body: object) -> ApiError:

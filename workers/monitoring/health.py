@@ -28,6 +28,7 @@ class Health:
     watch_ages: dict[str, float] = field(default_factory=dict)
     api_requests: int = 0
     api_errors: dict[str, int] = field(default_factory=dict)
+    pods_forbidden: int = 0
 
     @property
     def ready(self) -> bool:

@@ -66,6 +66,12 @@ def _of_worker(health: Sequence[Health]) -> Iterator[Metric]:
         "context kind",
         {(each.context, kind): count for each in health for kind, count in each.api_errors.items()},
     )
+    yield _counter(
+        "worker_pods_forbidden",
+        "Pods that the worker was not allowed to create, dry runs included.",
+        "context",
+        {(each.context,): each.pods_forbidden for each in health},
+    )
 
 
 def _of_queue(snapshot: RedisSnapshot) -> Iterator[Metric]:

@@ -101,6 +101,7 @@ class ContextWorker:
             watch_ages=cache.watch_ages() if cache else {},
             api_requests=self._counts.requests,
             api_errors=self._counts.errors,
+            pods_forbidden=self._counts.pods_forbidden,
         )
 
     async def _work(self) -> None:

@@ -192,8 +192,8 @@ tests:
   - name: one refusal is not enough
     interval: 1m
     input_series:
-      - series: broker_attempts_ended_total{context="east",outcome="withdrawn",reason="Forbidden",instance="a"}
-        values: 0 1x29 2+1x30
+      - series: broker_worker_pods_forbidden_total{context="east",instance="a"}
+        values: 0 1x29 2+30x30
     alert_rule_test:
       - {alertname: BrokerPodsForbidden, eval_time: 25m}
       - alertname: BrokerPodsForbidden

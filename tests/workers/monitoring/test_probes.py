@@ -7,6 +7,7 @@ from tests.support.metrics import Port
 from tests.support.proxies import RedisProxy
 from tests.support.waiting import eventually
 from workers.monitoring.health import HealthClient
+from workers.monitoring.server import bind
 
 
 def test_processes_share_one_port_and_only_a_stuck_one_fails_liveness(
@@ -63,6 +64,19 @@ async def test_a_process_that_has_ended_is_not_taken_for_stuck():
     client = HealthClient(ours, ["east"])
     for _ in range(2):
         assert [(each.role, each.ready) for each in await client.ask(30)] == [("refused", False)]
+
+
+def test_every_address_means_ipv4_too():
+    hosts = ["127.0.0.1", "::1"] if socket.has_dualstack_ipv6() else ["127.0.0.1"]
+    with bind("::", 0) as listener:
+        for host in hosts:
+            socket.create_connection((host, listener.getsockname()[1]), timeout=5).close()
+
+
+def test_every_address_on_a_machine_without_ipv6(monkeypatch):
+    monkeypatch.setattr(socket, "has_dualstack_ipv6", lambda: False)
+    with bind("::", 0) as listener:
+        assert listener.getsockname()[0] == "0.0.0.0"
 
 
 def test_a_busy_port_is_refused_before_any_work(installation):

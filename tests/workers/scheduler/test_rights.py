@@ -3,6 +3,7 @@
 import yaml
 
 from tests.support.jobs import job, pod_of
+from tests.support.metrics import Port
 from tests.support.waiting import eventually
 
 NAMESPACE = "/api/v1/namespaces/tenant"
@@ -36,7 +37,8 @@ def tenants_kubeconfig(cluster, path):
 def test_launching_with_rights_in_one_namespace(installation, cluster, tmp_path):
     cluster.add_node("a-l40", gpu="NVIDIA-L40")
     cluster.add_node("l4")
-    installation.start_worker(
+    port = Port.of_new_worker(
+        installation,
         tenants_kubeconfig(cluster, tmp_path / "tenant"),
         settings={"kubernetes": {"allowed_contexts": ["east"]}},
         ready=["east"],
@@ -62,9 +64,13 @@ def test_launching_with_rights_in_one_namespace(installation, cluster, tmp_path)
     ended = client.wait_many([each.id for each in (first, *behind)], 30)
     assert {each.state for each in ended} == {"succeeded"}
 
+    assert port.value("broker_worker_pods_forbidden_total") == 0
     cluster.patch(f"{RBAC}/roles/worker", rules())
     denied = client.submit(job("true", cpus=2))
     assert "quota" not in installation.until(denied, state="queued", reason="Forbidden").message
+    # The alert needs a number that keeps rising, although there is no second attempt.
+    eventually(lambda: port.value("broker_worker_pods_forbidden_total") >= 2)
+    assert client.status(denied.id).attempt == 1
     cluster.patch(f"{RBAC}/roles/worker", rules("create"))
     assert client.wait(denied.id, 30).state == "succeeded"
 
