@@ -111,9 +111,7 @@ def _parameters() -> list[click.Parameter]:
             click.Option([f"--{option}"], metavar=metavar, help=meaning)
             for option, (metavar, meaning) in _FIELDS.items()
         ),
-        click.Option(
-            ["--strict"], is_flag=True, help="Refuse fields that only matter for cloud VMs."
-        ),
+        click.Option(["--strict"], is_flag=True, help="Refuse fields that would be ignored."),
     ]
 
 

@@ -34,7 +34,7 @@ def read_jobs(
 ) -> Iterator[JobSpec]:
     """Each job in order. A path is a file, a folder or `-`; with none, the overrides are the job.
 
-    `strict` refuses fields that only matter for cloud VMs, and `to_run` local paths that are
+    `strict` refuses the fields that would be ignored, and `to_run` local paths that are
     missing. `InvalidInput` comes last, with the problems of all files, so act on no job before.
     """
     table = None if rows is None else Rows(rows)
@@ -44,9 +44,15 @@ def read_jobs(
     finally:
         if table:
             table.close()
-    if reader.ignored and warn:
-        fields = ", ".join(reader.ignored)
-        warn(f"these fields are ignored, since they only matter for cloud VMs: {fields}")
+    if warn:
+        for why in dict.fromkeys(reader.ignored.values()):
+            fields = [name for name, its in reader.ignored.items() if its == why]
+            warn(_ignoring(", ".join(fields), why))
+
+
+def _ignoring(fields: str, why: str) -> str:
+    cause, _, remedy = why.partition(". ")
+    return f"these fields are ignored, since {cause}: {fields}" + (remedy and f". {remedy}")
 
 
 class _JobFileReader:
@@ -57,7 +63,7 @@ class _JobFileReader:
         self._to_run = to_run
         # Jobs that share an anchor share its mistakes, which are reported once.
         self._problems = dict.fromkeys(overrides.problems)
-        self.ignored: dict[str, None] = {}
+        self.ignored: dict[str, str] = {}
 
     def jobs(self, paths: Sequence[str]) -> Iterator[JobSpec]:
         if rows := self._rows:
@@ -127,10 +133,11 @@ class _JobFileReader:
         """The spec to expand and the raw job that it was made from, unless it has errors."""
         translated = translate(written)
         self._report(source, translated.errors)
-        self.ignored |= dict.fromkeys(translated.ignored)
+        self.ignored |= translated.ignored
         if self._strict:
-            cause = "only matters for cloud VMs, which --strict refuses"
-            self._report(source, (_at(written, f"{name}: {cause}") for name in translated.ignored))
+            for name, why in translated.ignored.items():
+                cause = f"--strict refuses fields that are ignored since {why}"
+                self._report(source, [_at(written, f"{name}: {cause}")])
         columns = self._rows.columns if self._rows else ()
         raw_job = self._overrides.apply(translated.raw_job, columns)
         for found in validate_job(raw_job, self._rows.longest.values if self._rows else None):

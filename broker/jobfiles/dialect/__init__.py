@@ -15,20 +15,20 @@ __all__ = ["Translation", "translate"]
 class Translation:
     """A raw job in our own fields, and what could not be translated.
 
-    `ignored` names the fields that were left out, such as `resources.ordered[].infra`.
+    `ignored` says why each field was left out, by names such as `resources.ordered[].infra`.
     """
 
     raw_job: RawJob
-    ignored: list[str]
+    ignored: dict[str, str]
     errors: list[ParseError]
 
 
 def translate(raw_job: RawJob) -> Translation:
     """A field that is not understood stays in the job, for `validate_job` to report."""
     if not isinstance(raw_job.fields, dict):
-        return Translation(raw_job, [], [])
+        return Translation(raw_job, {}, [])
     rewrite = Rewrite(raw_job)
     job = Section(rewrite, dict(raw_job.fields))
     translate_task(job)
     translate_resources(job)
-    return Translation(rewrite.raw_job_of(job.fields), list(rewrite.ignored), rewrite.errors)
+    return Translation(rewrite.raw_job_of(job.fields), rewrite.ignored, rewrite.errors)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from broker.jobfiles.dialect import unsupported
-from broker.jobfiles.dialect.sections import Section
+from broker.jobfiles.dialect.sections import Ignored, Section
 
 _KUBERNETES = ("k8s", "kubernetes")
 # SkyPilot's own, then those of AWS, GCP, OCI, Nebius, IBM and Azure.
@@ -28,6 +28,7 @@ def translate_resources(job: Section) -> None:
             autostop.refuse("hook", unsupported.NO_HOOKS)
         choice.drop_unsupported(unsupported.RESOURCES)
         choice.move("gpus", choice, "accelerators")
+        choice.move("spot_recovery", choice, "job_recovery")
         choice.move("priority", job, "priority")
         _image(choice, in_cloud=_cloud(choice.fields, shared) in unsupported.CLOUDS)
         _infra(choice, shared)
@@ -56,14 +57,21 @@ def _infra(choice: Section, shared: Mapping[str, Any]) -> None:
             choice.move("cloud", choice, "infra", infra)
         fields.pop("cloud", None)
     elif cloud in unsupported.CLOUDS:
-        choice.ignore("cloud")
+        choice.ignore("cloud", _why_not(cloud))
     else:
         choice.refuse("cloud", "must be kubernetes, or the name of a cloud")
-    choice.ignore("region")
+    choice.ignore("region", _why_not(cloud))
     if isinstance(infra := fields.get("infra", ""), str):
         cloud, _, region = infra.strip().lower().partition("/")
         if cloud in unsupported.CLOUDS or (cloud == "*" and region.strip("*/")):
-            choice.ignore("infra")
+            choice.ignore("infra", _why_not(cloud))
+
+
+def _why_not(cloud: str) -> Ignored:
+    """With no cloud beside it, SkyPilot takes a region for a context if there is such a one."""
+    if cloud in ("ssh", "slurm"):
+        return unsupported.NOT_KUBERNETES
+    return unsupported.CLOUD_ONLY if cloud in unsupported.CLOUDS else unsupported.BARE_REGION
 
 
 def _image(choice: Section, *, in_cloud: bool) -> None:
@@ -93,10 +101,10 @@ def _job_recovery(choice: Section, job: Section) -> None:
 
 
 def _strategy(section: Section, name: str, job: Section) -> None:
-    """All but `none` say in which cloud region to try next."""
+    """All but `none` say in which region or context to try next."""
     if str(section.fields.get(name, "")).lower() == "none":
         section.move(name, job, "infra_retries", 0)
-    section.ignore(name)
+    section.ignore(name, unsupported.NO_STRATEGIES)
 
 
 def _job_config(choice: Section, job: Section) -> None:

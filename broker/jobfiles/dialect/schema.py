@@ -3,6 +3,7 @@
 from typing import Any
 
 from broker.jobfiles.dialect import unsupported
+from broker.jobfiles.dialect.sections import Ignored
 
 Schema = dict[str, Any]
 
@@ -22,7 +23,7 @@ def add_spellings(models: dict[str, Schema]) -> None:
         "Kueue": unsupported.KUEUE,
         "Bucket": unsupported.BUCKET,
     }.items():
-        ignored = [field for field, why in table.items() if why is None]
+        ignored = [field for field, why in table.items() if isinstance(why, Ignored)]
         fields[name] |= {field: {"description": "Ignored, with a warning."} for field in ignored}
     _add_to_job(fields["JobSpec"])
     for name in ("Resources", "Choice"):
@@ -53,6 +54,7 @@ def _add_to_resources(resources: Schema) -> None:
         "region": _TEXT,
         "priority": _COUNT,
         "job_recovery": {"anyOf": [_TEXT, recovery]},
+        "spot_recovery": {"description": "The same as job_recovery."},
         "job_config": _map(max_restarts=_COUNT, completions=_COUNT),
     }
 

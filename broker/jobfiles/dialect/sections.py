@@ -2,13 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from broker.jobfiles.raw_jobs import RawJob
 from broker.model.problems import ParseError, Path, format_path
 
-UnsupportedFields = Mapping[str, str | None]
-"""For each field, why it is refused, or None if it is ignored."""
+
+class Ignored(NamedTuple):
+    """Why a field is left out with a warning. `why` can follow the word "since"."""
+
+    why: str
+
+
+UnsupportedFields = Mapping[str, str | Ignored]
+"""For each field, why it is refused, or why it is ignored."""
 
 
 @dataclass(slots=True)
@@ -17,7 +24,7 @@ class Rewrite:
 
     original: RawJob
     origins: dict[Path, Path] = field(default_factory=dict)
-    ignored: dict[str, None] = field(default_factory=dict)
+    ignored: dict[str, str] = field(default_factory=dict)
     errors: list[ParseError] = field(default_factory=list)
 
     def written_as(self, path: Path) -> Path:
@@ -78,10 +85,10 @@ class Section:
             other = format_path(target._written(new_name))
             self.report(name, f"sets the same thing as {other}. Give one of them")
 
-    def ignore(self, name: str) -> None:
+    def ignore(self, name: str, ignored: Ignored) -> None:
         if self.fields.pop(name, None) is not None:
             parts = ("[]" if isinstance(p, int) else f".{p}" for p in self._written(name))
-            self.rewrite.ignored["".join(parts).removeprefix(".")] = None
+            self.rewrite.ignored["".join(parts).removeprefix(".")] = ignored.why
 
     def refuse(self, name: str, why: str) -> None:
         if self.fields.pop(name, None) is not None:
@@ -89,10 +96,10 @@ class Section:
 
     def drop_unsupported(self, unsupported: UnsupportedFields) -> None:
         for name in [name for name in self.fields if name in unsupported]:
-            if why := unsupported[name]:
-                self.refuse(name, why)
+            if isinstance(why := unsupported[name], Ignored):
+                self.ignore(name, why)
             else:
-                self.ignore(name)
+                self.refuse(name, why)
 
     def refuse_the_rest(self, known: str) -> None:
         for name in self.fields:

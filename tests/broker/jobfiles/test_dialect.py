@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 
 from benchmarks.task_files import outcome_of
 from broker import JobSpec
-from broker.jobfiles import as_yaml_item
+from broker.jobfiles import as_yaml_item, read_jobs
 from broker.jobfiles.dialect import unsupported
 from broker.model.options import contexts_of
 from tests.support.checkout import ROOT
@@ -36,6 +36,7 @@ TRANSLATED = {
     "resources: {job_recovery: {max_restarts_on_errors: 2, recover_on_exit_codes: 33}}": (
         "{retries: 2, recover_on_exit_codes: [33]}"
     ),
+    "resources: {spot_recovery: {max_restarts_on_errors: 2}}": "retries: 2",
     "resources: {job_recovery: none}": "infra_retries: 0",
     "{num_nodes: 2, resources: {job_config: {max_restarts: 1, completions: 2}}}": (
         "{num_nodes: 2, retries: 1}"
@@ -82,6 +83,33 @@ def test_what_is_ignored_is_named(outcome, text, ignored):
     assert (found.errors, found.ignored) == ([], ignored)
     assert contexts_of(found.jobs[0].resources) is None
     SCHEMA.validate(yaml.safe_load(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("resources: {network_tier: best}", "no RDMA"),
+        ("resources: {priority_class: high}", "kueue.x-k8s.io/priority-class"),
+        ("resources: {autostop: 5}", "as soon as the job ends"),
+        ("resources: {max_hourly_cost: 5}", "no prices"),
+        ("resources: {job_recovery: FAILOVER}", "whichever context"),
+        ("resources: {region: east}", "infra: k8s/NAME"),
+        ("resources: {infra: '*/east'}", "infra: k8s/NAME"),
+        ("resources: {infra: ssh/lab}", "only on Kubernetes"),
+        ("api_server_access: true", "no SkyPilot server"),
+        ("config: {active_workspace: a}", "workspace"),
+        ("config: {kubernetes: {kueue: {admission_timeout: 5}}}", "queue_timeout"),
+        ("file_mounts: {/a: {name: a, type: DATASET_RW}}", "cache"),
+    ],
+)
+def test_what_skypilot_acts_on_in_kubernetes_is_not_put_down_to_cloud_vms(tmp_path, text, words):
+    (path := tmp_path / "task.yaml").write_text(f"- {{run: a, {text}}}\n- resources: {{zone: z}}")
+    warnings = []
+    list(read_jobs([str(path)], warn=warnings.append))
+    own, cloud = warnings
+    assert words in own
+    assert "cloud VMs" not in own
+    assert cloud == "these fields are ignored, since they only matter for cloud VMs: resources.zone"
 
 
 @pytest.mark.parametrize(
