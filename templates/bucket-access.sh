@@ -28,7 +28,12 @@ setting() {
     }'
 }
 use_s3() {
-  remote=:s3:${BROKER_BUCKET#*://}
+  remote=:s3:${BROKER_BUCKET#*://} store=${BROKER_BUCKET%%:*}
+  # SkyPilot keeps each other store's keys in a profile of the scheme's name.
+  if [ $store != s3 ] && [ -n "$(export AWS_PROFILE=$store; setting aws_access_key_id)" ]; then
+    unset AWS_ACCESS_KEY_ID AWS_ENDPOINT_URL AWS_ENDPOINT_URL_S3 AWS_REGION AWS_DEFAULT_REGION AWS_S3_ADDRESSING_STYLE
+    export AWS_PROFILE=$store
+  fi
   if [ -z "$AWS_ACCESS_KEY_ID" ]; then
     [ -z "$(setting 'role_arn|credential_process|sso_session|sso_start_url')" ] ||
       fail "the profile gets its keys from a role, SSO or a program. Put the keys in the s3 secret"
@@ -38,21 +43,56 @@ use_s3() {
     [ -n "$AWS_ACCESS_KEY_ID" ] || [ ! -e "$BROKER_KEYS/credentials" ] ||
       fail "the s3 secret has no keys for this profile. Set AWS_PROFILE to one that it has"
   fi
-  [ -n "$AWS_ACCESS_KEY_ID" ] || hint='. The job has no secret of kind s3'
-  endpoint=${AWS_ENDPOINT_URL_S3:-${AWS_ENDPOINT_URL:-$(setting endpoint_url)}}
-  export RCLONE_S3_ENDPOINT="${endpoint:-$BROKER_S3_ENDPOINT}" RCLONE_S3_PROVIDER=AWS
-  [ -z "$RCLONE_S3_ENDPOINT" ] || RCLONE_S3_PROVIDER=Other
-  export RCLONE_S3_REGION="${AWS_REGION:-${AWS_DEFAULT_REGION:-$(setting region)}}"
+  find_endpoint
   export RCLONE_S3_ACCESS_KEY_ID="$AWS_ACCESS_KEY_ID" RCLONE_S3_SESSION_TOKEN="$AWS_SESSION_TOKEN"
   export RCLONE_S3_SECRET_ACCESS_KEY="$AWS_SECRET_ACCESS_KEY" RCLONE_S3_NO_CHECK_BUCKET=true
-  unset AWS_PROFILE
+  [ -n "$AWS_ACCESS_KEY_ID" ] || without_s3_keys
+  # The endpoint is the store's alone. The pod's token must not be exchanged there.
+  unset AWS_PROFILE AWS_ENDPOINT_URL AWS_ENDPOINT_URL_S3
+}
+find_endpoint() {
+  endpoint=${AWS_ENDPOINT_URL_S3:-${AWS_ENDPOINT_URL:-$(setting endpoint_url)}}
+  region=${AWS_REGION:-${AWS_DEFAULT_REGION:-$(setting region)}}
+  style=${AWS_S3_ADDRESSING_STYLE:-$(setting addressing_style)} provider=Other
+  case $store in
+    s3) [ -n "$endpoint" ] || endpoint=$BROKER_S3_ENDPOINT style=${style:-$BROKER_S3_ADDRESSING} ;;
+    r2) provider=Cloudflare region=auto ;;
+    cw) endpoint=${endpoint:-https://cwobject.com} style=virtual ;;
+    nebius) region=${region:-eu-north1}; endpoint=${endpoint:-https://storage.$region.nebius.cloud} ;;
+  esac
+  case $store:$endpoint in
+    s3:) provider=AWS ;;
+    r2:) fail "R2 has an endpoint for each account. Put endpoint_url or AWS_ENDPOINT_URL in the s3 secret" ;;
+    *://cwobject.com* | *://cwlota.com*) style=virtual ;;
+  esac
+  export RCLONE_S3_ENDPOINT="$endpoint" RCLONE_S3_PROVIDER=$provider RCLONE_S3_REGION="$region"
+  [ "$style" != virtual ] || export RCLONE_S3_FORCE_PATH_STYLE=false
+}
+# The cluster's webhook sets these variables. A job cannot, since rclone gets few of its variables.
+without_s3_keys() {
+  hint='. The job has no secret of kind s3'
+  [ -n "$BROKER_POD_IDENTITY" ] || return 0
+  if [ -z "$AWS_WEB_IDENTITY_TOKEN_FILE$AWS_CONTAINER_CREDENTIALS_FULL_URI" ]; then
+    hint="$hint, and its service account has no role"
+    return
+  fi
+  # The region becomes part of the host that gets the token.
+  case $region$AWS_REGION$AWS_DEFAULT_REGION in *[!A-Za-z0-9-]*) fail "the region is not valid" ;; esac
+  hint="$hint, so it used its service account's role"
+  # The node's own role is not the pod's.
+  export RCLONE_S3_ENV_AUTH=true AWS_EC2_METADATA_DISABLED=true
 }
 use_gs() {
   remote=:gcs:${BROKER_BUCKET#*://} key=$BROKER_KEYS/credentials.json
   export RCLONE_GCS_NO_CHECK_BUCKET=true RCLONE_GCS_BUCKET_POLICY_ONLY=true
   if [ ! -e "$key" ]; then
     hint='. The job has no secret of kind gcs'
-    export RCLONE_GCS_ANONYMOUS=true
+    if [ -n "$BROKER_POD_IDENTITY" ]; then
+      hint="$hint, so it used its pod's identity"
+      export RCLONE_GCS_ENV_AUTH=true
+    else
+      export RCLONE_GCS_ANONYMOUS=true
+    fi
   # A credential_source names a file to read and send away. Escapes and non-ASCII could hide one.
   elif LC_ALL=C grep -qiE 'credential_source|\\u|[^[:print:][:space:]]' "$key"; then
     fail "the gcs secret must be a service account's key or a user's login, in plain ASCII"
@@ -62,7 +102,7 @@ use_gs() {
 }
 reach() {
   hint=
-  "use_${BROKER_BUCKET%%:*}"
+  case $BROKER_BUCKET in gs:*) use_gs ;; *) use_s3 ;; esac
   run lsf --low-level-retries 3 --retries 1 "$remote"
   case $? in
     0) ;;

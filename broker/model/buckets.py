@@ -9,14 +9,17 @@ BUCKET_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,254}"
 MAX_BUCKETS = 32
 """In one job. Each is a container."""
 
-_STORES = {"s3": "s3", "gs": "gs", "gcs": "gs"}
-_LIKE_S3 = {"r2", "cloudflare", "nebius", "cw", "coreweave", "cos", "ibm", "oci", "vastdata"}
+STORES = ("s3", "gs", "r2", "cw", "nebius")
+"""The schemes of buckets' URLs. All but `gs` speak S3's protocol."""
+
+_OTHER_NAMES = {"gcs": "gs", "cloudflare": "r2", "coreweave": "cw"}
+_LIKE_S3 = {"cos", "ibm", "oci", "vastdata"}
 
 
 class BucketMount(NamedTuple):
     """A path in a bucket, and how a job gets it.
 
-    `store` is `s3` or `gs`, or None for a bare name, which each context has to look for.
+    `store` is one of `STORES`, or None for a bare name, which each context has to look for.
     """
 
     store: str | None
@@ -42,12 +45,14 @@ def bucket_at(url: str, mode: Mode) -> BucketMount:
 
 def store_called(word: str, written: str) -> str:
     word = word.lower()
-    if word in _STORES:
-        return _STORES[word]
+    if (store := _OTHER_NAMES.get(word, word)) in STORES:
+        return store
     if word in _LIKE_S3:
         remedy = "Write s3://BUCKET, and put the store's AWS_ENDPOINT_URL in your s3 secret"
     else:
-        remedy = "Buckets are in s3:// or gs://. Fetch anything else in setup"
+        remedy = (
+            "Write s3://, gs://, r2://, cw:// or nebius://, or fetch the files in setup"
+        )
     raise ValueError(f"{written[:40]} is not supported. {remedy}")
 
 

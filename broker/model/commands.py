@@ -12,7 +12,9 @@ from broker.model.job import JobSpec, Priority
 from broker.model.secrets import LaunchSecretName, SecretKind, SecretName, is_launch_secret
 from broker.model.uploads import MAX_PARTS, PART_BYTES, UploadId
 
-VERSION = 1
+VERSION = 2
+"""The newest that a worker handles. `versions.py` says which one a client sends."""
+
 MAX_COMMAND_BYTES = 4 * 1024 * 1024
 MAX_JOBS_PER_COMMAND = 1000
 MAX_SPECS_PER_QUERY = 25
@@ -46,7 +48,7 @@ class Command(Input):
 
     model_config = ConfigDict(strict=True)
 
-    version: Literal[1]
+    version: Literal[1, 2]
     id: CommandId = Field(description="Unique for the owner. A repeat does nothing.")
     owner: Name
     time: float = Field(ge=0, lt=1e15, description="Unix seconds.")

@@ -12,8 +12,9 @@ import orjson
 from nacl.signing import SigningKey
 
 from broker.errors import Refused
-from broker.model.commands import VERSION, Command, Function, new_command_id
+from broker.model.commands import Command, Function, new_command_id
 from broker.model.signing import Route
+from broker.model.versions import FIRST_VERSION
 from broker.store.connection import Connection
 from broker.store.signing_key import KeyFile
 
@@ -32,10 +33,15 @@ class Outbox:
         self._key_file = KeyFile(signing_key)
 
     async def launch(
-        self, command_id: str, body: str, ids: Sequence[str], digests: Sequence[str]
+        self,
+        command_id: str,
+        body: str,
+        ids: Sequence[str],
+        digests: Sequence[str],
+        version: int = FIRST_VERSION,
     ) -> str:
         """Returns a letter for each job: new, known or conflict. A conflict sends nothing."""
-        _, arguments = self._prepare("launch", command_id, body, None, "fair")
+        _, arguments = self._prepare("launch", command_id, body, None, "fair", version)
         return await self._run(arguments, ids, digests)
 
     async def check(self, command_id: str, ids: Sequence[str], digests: Sequence[str]) -> str:
@@ -90,11 +96,12 @@ class Outbox:
         body: str,
         context: str | None,
         mode: Literal["urgent", "fair", "check"],
+        version: int = FIRST_VERSION,
     ) -> tuple[str, list[Any]]:
         """The command's reply id, and the arguments of the script."""
         now = time.time()
         route = Route(self._keys.prefix, context or "", function)
-        envelope: dict[str, Any] = {"version": VERSION, "id": command_id, "owner": self._owner}
+        envelope: dict[str, Any] = {"version": version, "id": command_id, "owner": self._owner}
         command = Command.model_construct(**envelope, time=int(now), body=body)
         if self._key is not None:
             command = route.sign(command, self._key)

@@ -17,6 +17,7 @@ from broker.model.problems import MAX_PROBLEMS
 from broker.model.records import SubmittedJob
 from broker.model.secrets import content_of
 from broker.model.uploads import Upload
+from broker.model.versions import FIRST_VERSION, version_needed
 from broker.query.jobs import JobReader
 from broker.submit.dependencies import Dependencies
 from broker.submit.duplicate_keys import DuplicateKeys
@@ -44,6 +45,8 @@ class Submission:
         self._owner = owner
         self._to_run = to_run
         self._spool = Spool()
+        # One for all its commands, so that no job is admitted before those that it runs after.
+        self._version = FIRST_VERSION
         self._dependencies = dependencies or Dependencies()
         # By command. Never in the spool, which may move to disk.
         self._secrets: dict[str, _LaunchSecret] = {}
@@ -76,6 +79,8 @@ class Submission:
                     keys.add(batch, digests)
                     self._dependencies.record(batch)
                     self._record_uploads(batch)
+                    needed = (version_needed(each.spec) for each in batch.shared())
+                    self._version = max(self._version, *needed)
                     self._spool.add(LaunchCommand(batch.command_id, batch.body(), ids, digests))
                     yield
                 self._repeated = keys.repeated()
@@ -111,7 +116,7 @@ class Submission:
                     )
                 for upload in self._uploads.get(command.command_id, ()):
                     await uploader.send(upload, self._builder, public_keys)
-                statuses = await outbox.launch(*command)
+                statuses = await outbox.launch(*command, self._version)
                 _refuse_conflicts(command, statuses)
                 jobs = self._as_submitted(command)
                 if "k" in statuses or self._repeated:

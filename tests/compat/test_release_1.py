@@ -217,3 +217,23 @@ def test_both_workers_serve_side_by_side(site, cluster, second_cluster):
     assert old_standby.alive and new_standby.alive
     for each in (cluster, second_cluster):
         no_pod_is_left(each)
+
+
+def test_a_job_with_a_new_kind_of_bucket_waits_for_a_new_worker(site, cluster):
+    cluster.add_node("gpu-1", gpus=1, agent=False)
+    client, new_kind = site.client, job("true", "L4:1", file_mounts={"/data": "r2://data"})
+    old = site.old_worker(cluster)
+    waiting = client.submit(new_kind)
+    site.until(client.submit(job("true")), state="starting")
+    assert client.status(waiting.id).state == "submitted"
+
+    # This one stands by, and so admits the job without scheduling it.
+    new = site.new_worker(cluster)
+    eventually(lambda: client.status(waiting.id).state == "queued", 60)
+    site.until(client.submit(job("true")), state="starting")
+    assert client.status(waiting.id).state == "queued"
+    assert "r2://data" in site.old("status", waiting.id)
+
+    assert old.stop() == 0
+    site.until(waiting, state="starting")
+    assert new.stop() == 0

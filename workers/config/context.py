@@ -10,7 +10,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from broker.errors import InvalidInput
 from broker.model.base import Input, Name, Seconds, matching
-from broker.model.buckets import BUCKET_NAME
+from broker.model.buckets import BUCKET_NAME, STORES
 from broker.model.mounts import ClaimName
 from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdentity
 from broker.model.resources import Cpus, Image, Size
@@ -27,7 +27,10 @@ class BadNodes(Input):
 
 
 _WholeBucket = Annotated[
-    str, matching(rf"^(s3|gs)://{BUCKET_NAME}$", "write s3://BUCKET or gs://BUCKET, with no path")
+    str,
+    matching(
+        rf"^({'|'.join(STORES)})://{BUCKET_NAME}$", "write s3://BUCKET or gs://BUCKET, with no path"
+    ),
 ]
 _Endpoint = Annotated[str, matching(r"^https?://\S+$", "must start with https:// or http://", 1024)]
 
@@ -42,6 +45,12 @@ class DataSettings(Input):
     memory: Size = Field("512Mi", description="For each rclone container.")
     cache_size: Size = Field("10Gi", description="What each mount may keep on the node's disk.")
     s3_endpoint: _Endpoint | None = Field(None, description="For jobs that name none. Else AWS.")
+    s3_addressing: Literal["path", "virtual"] = Field(
+        "path", description="Whether s3_endpoint takes a bucket's name in the path or in the host."
+    )
+    pod_identity: bool = Field(
+        False, description="Jobs that have no keys use their pod's identity."
+    )
     bucket_claims: dict[_WholeBucket, ClaimName] = Field(
         default_factory=dict, description="Claims that are mounted in place of these buckets."
     )

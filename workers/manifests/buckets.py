@@ -10,7 +10,7 @@ one would turn into an empty folder that swallows writes.
 
 import math
 
-from broker.model.buckets import BucketMount
+from broker.model.buckets import STORES, BucketMount
 from broker.model.credentials import GCS_FILE, S3_FILES
 from broker.model.job import buckets_of
 from broker.model.quantities import parse_quantity
@@ -24,11 +24,11 @@ from workers.manifests.secret_mounts import object_name
 from workers.manifests.volumes import add_volume, claim_volume, mount_at
 
 _WORK, _KEYS = "/broker/rclone", "/broker/keys"
-_KEY_FILES = {"s3": ("s3", S3_FILES), "gs": ("gcs", (GCS_FILE,))}
 # None of them names a file or a program, which a job could make the privileged sidecar open.
 _AWS_VARIABLES = {
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"),
     *("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"),
+    "AWS_S3_ADDRESSING_STYLE",
 }
 _NOBODY = 65534
 _UPLOAD_SECONDS = 300
@@ -84,7 +84,7 @@ def _with_store(bucket: BucketMount, inputs: PodInputs) -> BucketMount:
         inputs.config.settings.data.bucket_claims,
         {each.kind for each in inputs.secrets},
     )
-    mapped = [store for store in ("s3", "gs") if f"{store}://{bucket.name}" in claims]
+    mapped = [store for store in STORES if f"{store}://{bucket.name}" in claims]
     by_secrets = "gs" if "gcs" in kinds and "s3" not in kinds else "s3"
     return bucket._replace(store=mapped[0] if len(mapped) == 1 else by_secrets)
 
@@ -105,8 +105,12 @@ def _rclone(name: str, bucket: BucketMount, main: Json, data: DataSettings) -> J
         ours["RCLONE_VFS_CACHE_MODE"] = "full" if bucket.mode == "MOUNT_CACHED" else "writes"
         ours["RCLONE_VFS_CACHE_MAX_SIZE"] = f"{math.ceil(parse_quantity(data.cache_size))}B"
     theirs = []
+    if data.pod_identity:
+        ours["BROKER_POD_IDENTITY"] = "1"
     if bucket.store == "s3":
         ours["BROKER_S3_ENDPOINT"] = data.s3_endpoint or ""
+        ours["BROKER_S3_ADDRESSING"] = data.s3_addressing
+    if bucket.store != "gs":
         theirs = [each for each in main["env"] if each["name"] in _AWS_VARIABLES]
     amounts = {"cpu": data.cpus, "memory": data.memory}
     # A ResourceQuota may insist on the limits that `main` has.
@@ -151,7 +155,7 @@ def _make_sidecar(container: Json, spec: Json) -> None:
 
 def _key_files(bucket: BucketMount, inputs: PodInputs) -> dict[str, str]:
     """Each with the last Secret that has it, which is the one that the job's own SDK reads."""
-    kind, files = _KEY_FILES[bucket.store or "s3"]
+    kind, files = ("gcs", (GCS_FILE,)) if bucket.store == "gs" else ("s3", S3_FILES)
     return {
         key: object_name(inputs.config.install, inputs.owner, secret)
         for secret in inputs.secrets

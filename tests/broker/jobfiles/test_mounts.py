@@ -31,6 +31,9 @@ def read(tmp_path):
         ("GS://b/x/y/", ("gs", "b", "x/y", "COPY")),
         ("{source: 's3://b/x'}", ("s3", "b", "x", "MOUNT")),
         ("{name: b, store: GCS, mode: mount_cached}", ("gs", "b", "", "MOUNT_CACHED")),
+        ("R2://b/x", ("r2", "b", "x", "COPY")),
+        ("{source: 'nebius://b'}", ("nebius", "b", "", "MOUNT")),
+        ("{name: b, store: coreweave}", ("cw", "b", "", "MOUNT")),
         ("{name: b}", (None, "b", "", "MOUNT")),
     ],
 )
@@ -42,7 +45,7 @@ def test_spellings_of_a_bucket(read, entry, meaning):
 @pytest.mark.parametrize(
     ("field", "entry", "words"),
     [
-        ("file_mounts", "r2://b", "r2:// is not supported. Write s3://BUCKET"),
+        ("file_mounts", "oci://b", "oci:// is not supported. Write s3://BUCKET"),
         ("file_mounts", "https://example.com/x", "https:// is not supported"),
         ("file_mounts", "{name: b, store: azure}", "the store azure is not supported"),
         ("file_mounts", "{name: b, source: ./here}", "local files are not uploaded"),

@@ -80,7 +80,7 @@ async def test_a_good_command_is_served_whatever_arqs_own_fields_say(backend, ch
 
 
 async def test_a_newer_version_waits_and_holds_nothing_up(backend):
-    newer = await backend.push(payload("launch", command(ONE_JOB, version=2)))
+    newer = await backend.push(payload("launch", command(ONE_JOB, version=3)))
     await backend.ada.submit({"run": "true"})
     await backend.drain(leaving=1)
     assert await backend.redis.zrange(backend.keys.commands, 0, -1) == [newer]

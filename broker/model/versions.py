@@ -1,0 +1,14 @@
+"""The oldest version of commands in which a job can be sent.
+
+A worker refuses a spec that it cannot read, but leaves a command of a newer version on its queue.
+So a job that uses something new waits for a newer worker, and all other jobs run on any worker.
+"""
+
+from broker.model.job import JobSpec, buckets_of
+
+FIRST_VERSION = 1
+
+
+def version_needed(spec: JobSpec) -> int:
+    stores = {bucket.store for bucket in buckets_of(spec).values()}
+    return 2 if stores - {None, "s3", "gs"} else FIRST_VERSION
