@@ -13,7 +13,7 @@ from workers.placement.constraints import rules_of
 from workers.placement.fit import check_fit, device_for
 from workers.placement.inventory import inventory
 
-NODES = yaml.safe_load(Path(__file__).with_name("nodes.yaml").read_text())
+NODES = yaml.safe_load(Path(__file__).with_name("provider-nodes.yaml").read_text())
 KARPENTER = "karpenter.k8s.aws/instance-gpu-name"
 
 

@@ -1,1 +1,0 @@
-from tests.workers.manifests.conftest import inputs  # noqa: F401 (a fixture)
