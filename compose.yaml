@@ -23,7 +23,7 @@ x-broker: &broker
 services:
   redis:
     <<: *service
-    image: redis:8
+    image: docker.io/library/redis:8
     user: redis
     command: [sh, /etc/broker/redis/start.sh]
     environment:
@@ -88,7 +88,7 @@ services:
   prometheus:
     <<: *service
     profiles: [prometheus]
-    image: prom/prometheus:v3.5.0
+    image: docker.io/prom/prometheus:v3.5.0
     command:
       - --config.file=/etc/broker/prometheus.yaml
       - --storage.tsdb.path=/prometheus

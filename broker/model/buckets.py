@@ -50,9 +50,7 @@ def store_called(word: str, written: str) -> str:
     if word in _LIKE_S3:
         remedy = "Write s3://BUCKET, and put the store's AWS_ENDPOINT_URL in your s3 secret"
     else:
-        remedy = (
-            "Write s3://, gs://, r2://, cw:// or nebius://, or fetch the files in setup"
-        )
+        remedy = "Write s3://, gs://, r2://, cw:// or nebius://, or fetch the files in setup"
     raise ValueError(f"{written[:40]} is not supported. {remedy}")
 
 

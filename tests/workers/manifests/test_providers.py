@@ -75,7 +75,7 @@ def test_our_own_images_name_their_registry(inputs):
         ("python:3.12", "docker.io/library/python:3.12"),
         ("ubuntu@sha256:ab", "docker.io/library/ubuntu@sha256:ab"),
         ("pytorch/pytorch:2.9", "docker.io/pytorch/pytorch:2.9"),
-        ("nvcr.io/nvidia/pytorch", "nvcr.io/nvidia/pytorch"),
+        ("registry.example/a/b", "registry.example/a/b"),
         ("lab:5000/train", "lab:5000/train"),
         ("localhost/train", "localhost/train"),
     ],
