@@ -177,3 +177,18 @@ def test_a_simulated_run_starts_no_process(cluster, seconds, code):
 def test_a_pod_with_a_bucket_is_not_run_without_it(cluster):
     start(cluster, spec={"volumes": [{"name": "broker-copy-0", "emptyDir": {}}]})
     assert "do not work in the sandbox" in state(cluster, "terminated")["message"]
+
+
+def test_a_simulated_rank_waits_for_its_peers(cluster):
+    timer = values(BROKER_SANDBOX_SECONDS="0")
+    waiter = {"initContainers": [{"name": "await-peers", "image": "none"}]}
+    for name in ("job", "abandoned"):
+        start(cluster, env=timer, name=name, spec=waiter, metadata=HOLD)
+        assert state(cluster, "waiting", name)["reason"] == "PodInitializing"
+        assert status(cluster, name)["podIP"]
+
+    cluster.delete(f"{PODS}/abandoned")
+    assert state(cluster, "terminated", "abandoned")["reason"] == "ContainerStatusUnknown"
+    assert status(cluster)["phase"] == "Pending"
+    cluster.patch(f"{PODS}/job", {"metadata": {"annotations": {"broker/peer-lines": "127.0.0.1"}}})
+    assert state(cluster, "terminated")["exitCode"] == 0

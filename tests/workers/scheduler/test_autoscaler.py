@@ -77,3 +77,17 @@ def test_the_manuals_shapes_are_valid():
     shapes = Settings.model_validate(example).kubernetes.node_shapes
     sizes = [each["status"]["allocatable"] for shape in shapes for each in shape.manifests()]
     assert [size[GPU] for size in sizes] == ["1", "8"]
+
+
+def test_a_simulated_gang_runs_only_once_every_rank_has_a_node(installation, cluster):
+    cluster.add_node("first", gpus=1)
+    settings = {"kubernetes": {"autoscaler": "generic"}}
+    installation.start_worker(cluster, settings=settings)
+    gang = job(gpus="L4:1", num_nodes=2, envs={"BROKER_SANDBOX_SECONDS": 0})
+    sent = installation.client.submit(gang)
+    [placed] = eventually(lambda: [p for p in pods_of(cluster, sent) if p["status"].get("podIP")])
+    assert placed["status"]["phase"] == "Pending"
+
+    cluster.add_node("second", gpus=1)
+    ended = installation.client.wait(sent.id, 30)
+    assert (ended.state, ended.attempt) == ("succeeded", 1)

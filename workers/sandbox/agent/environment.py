@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from broker.types import Json
+from workers.manifests import naming
 from workers.sandbox.ports import LOOPBACK
 
 # Each Secret that a pod names, as the API server has it, or None where there is no such Secret.
@@ -33,6 +34,13 @@ def other_containers(pod: Json, kind: str) -> list[Json]:
         and each.get("command")
         and each.get("restartPolicy") != "Always"
     ]
+
+
+def beside_main(pod: Json) -> list[Json]:
+    """Of the native sidecars, only the broker's `await-done` is run, and it is not restarted."""
+    inits = pod["spec"].get("initContainers", ())
+    done = [each for each in inits if each["name"] == naming.DONE and each.get("restartPolicy")]
+    return [*done, *other_containers(pod, "containers")]
 
 
 def secret_sources(volume: Json) -> list[Json]:

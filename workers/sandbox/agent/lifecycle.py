@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from broker.types import Json
+from workers.manifests import naming
 from workers.sandbox.agent import containers, environment, statuses
 from workers.sandbox.agent.environment import ConfigError
 from workers.sandbox.agent.files import NO_MOUNTS, MountError, PodFiles, needs_real_mounts
@@ -111,6 +112,7 @@ class PodLifecycle:
             return statuses.start_failed(self._pod, NO_MOUNTS)
         try:
             if self._files is None:
+                await self._await_peers()
                 name = environment.main_container(self._pod)["name"]
                 self.started[name] = containers.simulate(self._pod)
                 return await self._run_main(self.started[name])
@@ -122,6 +124,18 @@ class PodLifecycle:
             pass
         return statuses.container_lost(self._pod)
 
+    async def _await_peers(self) -> None:
+        """What a rank's init container does, for a simulated pod."""
+        if not self.is_init(naming.PEERS):
+            return
+        await self._report(statuses.initializing(self._pod, {}, naming.PEERS))
+        while not (self._must_stop or self._knows_peers):
+            await self._next_change(self._deadline - time.monotonic())
+        await self._powered.wait()
+        if self._must_stop:
+            raise _Stopped
+        await self._report(statuses.initializing(self._pod, {naming.PEERS: 0}))
+
     async def _run_processes(self, files: PodFiles) -> Json:
         exit_codes: dict[str, int] = {}
         for each in environment.other_containers(self._pod, "initContainers"):
@@ -132,7 +146,7 @@ class PodLifecycle:
                 return statuses.initializing(self._pod, exit_codes)
             await self._report(statuses.initializing(self._pod, exit_codes))
         try:
-            for each in environment.other_containers(self._pod, "containers"):
+            for each in environment.beside_main(self._pod):
                 self._sidecars[each["name"]] = sidecar = await self._start(each, files)
                 sidecar.exit_code.add_done_callback(lambda _: self._changed.set())
             main = await self._start(environment.main_container(self._pod), files)
@@ -150,13 +164,19 @@ class PodLifecycle:
             if reported != self._ended_sidecars():
                 reported = self._ended_sidecars()
                 running = statuses.running(self._pod, started)
-                await self._report(statuses.with_others(running, "containerStatuses", reported))
+                await self._report(self._with_sidecars(running))
 
         await report_changes()
         exit_code = await self._supervise(main, report_changes)
         message = self._files.termination_message(exit_code) if self._files else ""
         ended = statuses.ended(self._pod, started, exit_code, message)
-        return statuses.with_others(ended, "containerStatuses", self._ended_sidecars())
+        return self._with_sidecars(ended)
+
+    def _with_sidecars(self, status: Json) -> Json:
+        for name, exit_code in self._ended_sidecars().items():
+            kind = "initContainerStatuses" if self.is_init(name) else "containerStatuses"
+            status = statuses.with_others(status, kind, {name: exit_code})
+        return status
 
     def _ended_sidecars(self) -> dict[str, int]:
         sidecars = self._sidecars.items()
@@ -225,6 +245,10 @@ class PodLifecycle:
             async with asyncio.timeout(None if timeout == math.inf else timeout):
                 await self._changed.wait()
         self._changed.clear()
+
+    @property
+    def _knows_peers(self) -> bool:
+        return naming.PEER_LINES in self._pod["metadata"].get("annotations", ())
 
     @property
     def _deleted(self) -> bool:
