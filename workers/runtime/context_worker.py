@@ -20,6 +20,7 @@ from workers.backoff import Backoff
 from workers.clock import Clock
 from workers.cluster.bootstrap import Bootstrap, prepare
 from workers.cluster.cache import ClusterCache
+from workers.cluster.finalizers import release_dying_namespace
 from workers.cluster.informers import Informers
 from workers.cluster.selection import config_of
 from workers.config.settings import Settings
@@ -151,6 +152,8 @@ class ContextWorker:
         finally:
             self._role = "connecting"
             await lease.release()
+            if cache.pods and (task := asyncio.current_task()) and task.cancelling():
+                await release_dying_namespace(api, config)
 
     async def _connect(self, api: Api) -> Bootstrap:
         backoff, said = Backoff(0.5, 10), ""
