@@ -16,6 +16,8 @@ END
 enable exec exit 2>/dev/null
 cd "$_folder"
 case :$PATH: in *:"$_path":*) ;; *) PATH=$PATH:$_path ;; esac'
+# Where pip puts its programs for a user who is not root.
+[ -z "$BROKER_HOME" ] || PATH=$BROKER_HOME/.local/bin:$PATH
 _first=
 if [ -n "$1" ]; then
   _before=$(cat ~/.bashrc 2>/dev/null)

@@ -1,12 +1,16 @@
 """The changes to a pod that a job or the worker config can ask for, under SkyPilot's names."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, WithJsonSchema
 
-from broker.model.base import Input, LabelKey, LabelValue, Seconds, Text, matching, typed
+from broker.model.base import Input, LabelKey, LabelValue, Seconds, Text, as_text, matching, typed
 
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+MAX_LIMIT_FACTOR = 1000
+
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 RemoteIdentity = Annotated[
     str,
@@ -49,6 +53,19 @@ PodConfig = Annotated[
 ]
 
 
+def _limit_factor(value: object) -> bool | float:
+    if (text := str(as_text(value)).lower()) in _SWITCHES:
+        return _SWITCHES[text]
+    with suppress(ValueError):
+        if 1 <= float(text) <= MAX_LIMIT_FACTOR:
+            return float(text)
+    raise ValueError(f"must be true, false or a number from 1 to {MAX_LIMIT_FACTOR}")
+
+
+# Its schema names no type, since release 1's schema took any value here.
+LimitFactor = Annotated[bool | float, BeforeValidator(_limit_factor), WithJsonSchema({})]
+
+
 class CustomMetadata(Input):
     """Labels and annotations for every object that is created."""
 
@@ -68,6 +85,9 @@ class PodOverrides(Input):
     pod_config: PodConfig = Field(default_factory=dict, description="Merged into each pod.")
     custom_metadata: CustomMetadata | None = Field(None, description="For all that is created.")
     kueue: Kueue | None = None
+    set_pod_resource_limits: LimitFactor | None = Field(
+        None, description="Limits that equal the requests, or are this many times the requests."
+    )
 
     def overlays(self) -> list[dict[str, Any]]:
         """Parts of a pod, the strongest last."""

@@ -31,6 +31,7 @@ class Reason(StrEnum):
     SECRET_REFUSED = "SecretRefused"
     INVALID_POD = "InvalidPod"
     POLICY_REFUSED = "PolicyRefused"
+    NAMESPACE_REFUSED = "NamespaceRefused"
     DATA_REFUSED = "DataRefused"
 
     # The infrastructure interrupted an attempt.

@@ -31,9 +31,10 @@ from workers.ledger.contexts import ContextLedger
 from workers.ledger.jobs import JobLedger, JobsRequest
 from workers.ledger.lease import Lease
 from workers.ledger.lines import LineLedger
+from workers.manifests.rules.facts import PLAIN
 from workers.outcomes.pod_status import view_of
 from workers.scheduler.service import SchedulerService
-from workers.wakeups import Wakeup
+from workers.wakeups import Signal, Wakeup
 
 EPOCH = 1_800_000_000
 
@@ -129,12 +130,22 @@ class VirtualBroker:
         logs = Mock(before_deleting=AsyncMock(), save=AsyncMock(), save_left_over=AsyncMock())
         objects = Mock(create=AsyncMock(return_value=None))
         ledger, lines = AttemptLedger(scripts, 0), LineLedger(scripts)
+        facts = Mock(current=PLAIN, changed=Signal(), refresh=AsyncMock(return_value=PLAIN))
         deps = AttemptDeps(
-            config, clock, self.cache, self.cluster, ledger, logs, objects, None, False
+            config, clock, self.cache, self.cluster, ledger, logs, objects, None, facts
         )
         self.attempts = AttemptManager(deps, ContextLedger(scripts), tasks)
         self._scheduler = SchedulerService(
-            settings, config, clock, self.cache, lines, self.cluster, self.attempts, tasks, {}
+            settings,
+            config,
+            clock,
+            self.cache,
+            facts,
+            lines,
+            self.cluster,
+            self.attempts,
+            tasks,
+            {},
         )
         self.loop = self._scheduler.loop
         self._lines, self._timers, self._stops = Wakeup(), Wakeup(), Wakeup()

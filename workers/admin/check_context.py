@@ -9,16 +9,16 @@ from broker.errors import BrokerError
 from broker.model.job import JobSpec
 from broker.model.options import options_of
 from broker.model.sealing import public_key_of
+from workers.admin.check_pods import check_pods
 from workers.admin.report import Finding, Report
 from workers.cluster.bootstrap import key_secret_name, stored_private_key
 from workers.cluster.permissions import Permission, permissions_for
-from workers.config.context import OWN_ACCOUNT, ContextConfig
+from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.errors import ApiError, CredentialError, KubeError, NoAnswer
 from workers.ledger.lease import IdentityClash
 from workers.manifests.inputs import PodInputs
-from workers.manifests.pod import final_pod
 from workers.manifests.ports import exposing
 from workers.placement.capacity import Capacity
 from workers.placement.inventory import inventory
@@ -36,16 +36,18 @@ async def check_context(
         "namespace": config.namespace,
         "missing_permissions": [],
         "gpus": None,
+        "rules": [],
     }
     try:
         async with Api(
             context, timeout=_TIMEOUT_SECONDS, strict_tls=config.settings.strict_tls
         ) as api:
             missing = await _check_permissions(api, config, report)
+            capacity = Capacity()
             if not any(name.endswith(" nodes") for name in missing):
-                await _check_gpus(api, config, report)
+                await _check_gpus(api, config, capacity, report)
             if "create pods" not in missing:
-                await _dry_run_pod(api, config, report)
+                await check_pods(api, config, capacity, report)
             if not {"create services", "create ingresses"}.intersection(missing):
                 await _dry_run_ports(api, config, report)
             if "get secrets" not in missing:
@@ -103,8 +105,7 @@ def _missing_permission(permission: Permission, verbs: list[str], namespace: str
     return Finding(problem, remedy)
 
 
-async def _check_gpus(api: Api, config: ContextConfig, report: Report) -> None:
-    capacity = Capacity()
+async def _check_gpus(api: Api, config: ContextConfig, capacity: Capacity, report: Report) -> None:
     async for page in api.nodes().pages():
         for node in page["items"]:
             capacity.put_node(node)
@@ -120,28 +121,6 @@ async def _check_gpus(api: Api, config: ContextConfig, report: Report) -> None:
         problem = f"{found['GPU']} GPUs have no label that names their model"
         remedy = "install GPU feature discovery, or label their nodes skypilot.co/accelerator=MODEL"
         report.findings.append(Finding(problem, remedy, "warning"))
-
-
-async def _dry_run_pod(api: Api, config: ContextConfig, report: Report) -> None:
-    """A dry run meets what RBAC does not show: a missing namespace or account, or a webhook."""
-    spec = JobSpec(run="true")
-    pod = final_pod(PodInputs(config, "check", spec, options_of(spec.resources)[0]), None, None)
-    if pod["spec"].get("serviceAccountName") == OWN_ACCOUNT:
-        del pod["spec"]["serviceAccountName"]  # The worker has yet to make it.
-    try:
-        await api.pods(config.namespace).create(pod, dry_run="All", field_validation="Strict")
-    except ApiError as error:
-        problem = f"a test pod was refused: {error.message}"
-        if "exceeded quota" in error.message:
-            report.findings.append(Finding(problem, "jobs wait until it has room", "warning"))
-        elif error.status == 404:
-            report.findings.append(Finding(problem, f"kubectl create namespace {config.namespace}"))
-        elif "service account" in error.message:
-            report.findings.append(
-                Finding(problem, "create the account, or correct remote_identity")
-            )
-        else:
-            report.findings.append(Finding(problem, "set what the cluster demands in pod_config"))
 
 
 async def _dry_run_ports(api: Api, config: ContextConfig, report: Report) -> None:

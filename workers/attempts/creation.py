@@ -1,6 +1,7 @@
 """Creating an attempt's pods so that each exists once, whoever else is trying to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from broker.model.reasons import Reason
@@ -13,10 +14,15 @@ from workers.kube.errors import KubeError
 from workers.ledger.attempts import PlacementRecord
 from workers.manifests.devices import claim_for
 from workers.manifests.inputs import PodInputs
-from workers.manifests.pod import final_pod, placeholder_pod
+from workers.manifests.pod import final_pod, placeholder_pod, unplaced_pod
 from workers.manifests.policy import PodRefused
+from workers.manifests.rules.violations import violation_of
 from workers.outcomes.avoidance import prefer_other_nodes
 from workers.outcomes.outcome import Outcome, StopRequest
+from workers.outcomes.pod_status import PodView
+
+# Nothing announces a new default queue of Kueue, which would admit a gang's ranks one by one.
+_MAX_FACTS_AGE_FOR_GANGS = 30.0
 
 
 class _Attempt(Protocol):
@@ -49,11 +55,14 @@ class PodCreation:
         self._avoided_nodes = avoided_nodes
         self._inherited = inherited
         self._in_doubt = False
+        self._rebuilt = False
 
     async def run(self, ranks: Sequence[PodInputs]) -> StopRequest | None:
         """None if every pod exists."""
         if self._inherited:
             await self._doubt(ranks[0])
+        if len(ranks) > 1:
+            await self._deps.facts.refresh(_MAX_FACTS_AGE_FOR_GANGS)
         failure = await self._create_owned_objects(ranks[0])
         for inputs in ranks:
             failure = await self._create_pod(inputs, failure) or failure
@@ -90,8 +99,8 @@ class PodCreation:
             None if unwanted else claim_for(inputs, self._attempt.placement.devices[inputs.rank])
         )
         try:
-            manifest = placeholder_pod(inputs) if unwanted else self._pod(inputs)
-            answer = (claim and await calls.create_claim(claim)) or await calls.create(manifest)
+            build = placeholder_pod if unwanted else self._pod
+            answer = (claim and await calls.create_claim(claim)) or await self._send(inputs, build)
         except PodRefused as refusal:
             answer = Outcome("failed", refusal.reason, str(refusal))
         if isinstance(answer, Outcome):
@@ -104,6 +113,23 @@ class PodCreation:
             await calls.tie_claim(answer)
         return None
 
+    async def _send(
+        self, inputs: PodInputs, build: Callable[[PodInputs], Json]
+    ) -> PodView | Outcome:
+        """A refusal may mean that the namespace has new rules, which another pod would meet."""
+        facts = self._deps.facts.current
+        while True:
+            inputs = replace(inputs, facts=facts)
+            answer = await self._deps.calls.create(build(inputs))
+            if not (isinstance(answer, Outcome) and answer.reason == Reason.POD_REFUSED):
+                return answer
+            if (facts := await self._deps.facts.refresh()) == inputs.facts or self._rebuilt:
+                break
+            self._rebuilt = True
+        inputs = replace(inputs, facts=facts)
+        violation = violation_of(unplaced_pod(inputs), inputs)
+        return Outcome("failed", Reason.NAMESPACE_REFUSED, violation) if violation else answer
+
     async def _doubt(self, inputs: PodInputs, message: str = "") -> None:
         if not self._in_doubt:
             self._in_doubt = True
@@ -115,7 +141,7 @@ class PodCreation:
         placement = self._attempt.placement
         node = placement.nodes[inputs.rank] if placement.nodes else None
         device = placement.devices[inputs.rank]
-        pod = final_pod(inputs, device, node, nvidia_runtime=self._deps.nvidia_runtime)
+        pod = final_pod(inputs, device, node)
         if node is None:
             prefer_other_nodes(pod, self._avoided_nodes)
         return pod

@@ -6,6 +6,7 @@ from workers.attempts.owned_objects import OwnedObjects
 from workers.attempts.upload_copy import UploadCopier
 from workers.clock import Clock
 from workers.cluster.cache import ClusterCache
+from workers.cluster.facts_cache import FactsCache
 from workers.cluster.pod_calls import PodCalls
 from workers.config.context import ContextConfig
 from workers.ledger.attempts import AttemptLedger
@@ -24,4 +25,4 @@ class AttemptDeps:
     log_saver: LogSaver
     owned_objects: OwnedObjects
     copier: UploadCopier
-    nvidia_runtime: bool
+    facts: FactsCache

@@ -69,6 +69,9 @@ def _show(report: "Report") -> None:
         show(f"  namespace: {facts['namespace']}")
     if isinstance(gpus := facts.get("gpus"), dict):
         show(f"  GPUs: {', '.join(f'{n} {model}' for model, n in gpus.items()) or 'none'}")
+    if isinstance(rules := facts.get("rules"), list):
+        for rule in rules:
+            show(f"  rule: {rule}")
     if report.kind == "redis" and not report.findings:
         show("  persistence and eviction are safe")
     for finding in report.findings:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from broker.errors import Refused
 from broker.model.sealing import new_private_key, public_key_of
 from broker.types import Json
+from workers.cluster.survey import Survey, survey
 from workers.config.context import OWN_ACCOUNT, ContextConfig
 from workers.kube.api import Api, Resource
 from workers.kube.errors import ApiError
@@ -17,10 +18,10 @@ _KEY_FIELD = "private-key"
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """The context's private key, and whether the cluster has the `nvidia` runtime class."""
+    """The context's private key, and a first survey of the cluster."""
 
     private_key: str = field(repr=False)
-    nvidia_runtime: bool
+    survey: Survey
 
 
 async def prepare(api: Api, config: ContextConfig, bound_identity: str | None) -> Bootstrap:
@@ -30,8 +31,7 @@ async def prepare(api: Api, config: ContextConfig, bound_identity: str | None) -
         accounts = api.service_accounts(config.namespace)
         if await accounts.find(OWN_ACCOUNT) is None:
             await _create_if_absent(accounts, {"metadata": {"name": OWN_ACCOUNT}})
-    nvidia = await api.runtime_classes().find("nvidia", absent=(403, 404))
-    return Bootstrap(private_key, nvidia is not None)
+    return Bootstrap(private_key, await survey(api, config))
 
 
 async def _create_if_absent(objects: Resource, manifest: Json) -> None:

@@ -39,6 +39,16 @@ ALWAYS = (
         "events", ("list", "watch"), without="jobs do not tell of image pulls and failed mounts"
     ),
     Permission(
+        "limitranges",
+        ("list", "watch"),
+        without="the worker knows only those of their rules that a test pod shows",
+    ),
+    Permission(
+        "resourcequotas",
+        ("list", "watch"),
+        without="a job that is larger than a whole quota waits, and is not rejected",
+    ),
+    Permission(
         "nodes",
         ("list", "watch"),
         cluster_wide=True,

@@ -114,6 +114,7 @@ class ContextSettings(PodOverrides):
         900, description="How long an unpinned pod may wait for a node. -1 is for ever."
     )
     pod_template: Path | None = Field(None, description="A Jinja2 template in place of ours.")
+    ignore_disk_size: bool = Field(False, description="Jobs' disk_size then requests nothing.")
     ports: Literal["podip", "loadbalancer", "ingress"] = Field(
         "podip", description="How jobs' resources.ports are exposed."
     )

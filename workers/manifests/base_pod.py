@@ -1,6 +1,7 @@
 """A job's pod before it has a place: the template, then each layer of pod_config, then the job."""
 
 import math
+from fractions import Fraction
 
 from broker.model.job import overrides_of
 from broker.model.quantities import parse_quantity
@@ -12,6 +13,7 @@ from workers.manifests.merging import merge
 from workers.manifests.secret_mounts import mount_secrets
 from workers.manifests.structure import check_structure
 from workers.manifests.volumes import mount_volumes
+from workers.placement.requests import amounts_of
 
 _MIN_DEFAULT_SHM = 2**30
 
@@ -48,7 +50,8 @@ def base_pod(inputs: PodInputs) -> Json:
             raise ValueError(f"the container {container.get('name')} has no image")
     # After pod_config, whose imagePullSecrets would replace the owner's.
     from_secrets = mount_secrets(pod, inputs)
-    main["env"] = variables.merged(main.get("env") or (), from_secrets, variables.own(inputs))
+    of_job = variables.own(inputs, raw_gpus=_has_raw_nvidia(main))
+    main["env"] = variables.merged(main.get("env") or (), from_secrets, of_job)
     mount_volumes(pod, main, inputs)
     if inputs.option.accelerator:
         # Task files often repeat the accelerator in pod_config.
@@ -68,13 +71,34 @@ def main_container(pod: Json) -> Json:
 
 
 def resources_of(inputs: PodInputs) -> Json:
+    requests = _amounts(inputs, Fraction(1))
+    limits = {"memory": requests["memory"]} if inputs.option.memory_is_limit else {}
+    return {"requests": requests, "limits": limits | scaled_limits(inputs)}
+
+
+def scaled_limits(inputs: PodInputs) -> dict[str, str]:
+    """The limits that `set_pod_resource_limits` asks for."""
+    factor = overrides_of(inputs.spec).set_pod_resource_limits
+    if factor is None:
+        factor = inputs.config.settings.set_pod_resource_limits
+    return _amounts(inputs, Fraction(str(float(factor)))) if factor else {}
+
+
+def _amounts(inputs: PodInputs, factor: Fraction) -> dict[str, str]:
     option = inputs.option
-    memory = str(option.memory)
-    disk = {"ephemeral-storage": str(option.disk)} if option.disk else {}
-    return {
-        "requests": {"cpu": f"{option.millicpus}m", "memory": memory, **disk},
-        "limits": {"memory": memory} if option.memory_is_limit else {},
+    amounts = {
+        "cpu": f"{math.ceil(option.millicpus * factor)}m",
+        "memory": str(math.ceil(option.memory * factor)),
     }
+    if option.disk and not inputs.config.settings.ignore_disk_size:
+        amounts["ephemeral-storage"] = str(math.ceil(option.disk * factor))
+    return amounts
+
+
+def _has_raw_nvidia(main: Json) -> bool:
+    """Whether pod_config asks for NVIDIA's GPUs, as `policy.raw_accelerators` can allow."""
+    limits = amounts_of((main.get("resources") or {}).get("limits"))
+    return any(n and is_accelerator(r) and r.startswith("nvidia.com/") for r, n in limits.items())
 
 
 def _command(inputs: PodInputs) -> list[str]:

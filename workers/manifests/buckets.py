@@ -30,7 +30,6 @@ _AWS_VARIABLES = {
     *("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"),
     "AWS_S3_ADDRESSING_STYLE",
 }
-_NOBODY = 65534
 _UPLOAD_SECONDS = 300
 _MAX_PROBES = 10**6  # start_timeout is what ends the wait
 
@@ -69,7 +68,7 @@ def mount_buckets(pod: Json, main: Json, inputs: PodInputs) -> None:
         if keys := _key_files(bucket, inputs):
             _mount_keys(pod, container, keys)
         if bucket.mode == "COPY":
-            container["securityContext"] = _as_restricted_as(main, spec)
+            container["securityContext"] = _as_restricted_as(main)
         else:
             _make_sidecar(container, spec)
         spec["initContainers"] = [*(spec.get("initContainers") or ()), container]
@@ -128,13 +127,9 @@ def _rclone(name: str, bucket: BucketMount, main: Json, data: DataSettings) -> J
     }
 
 
-def _as_restricted_as(main: Json, spec: Json) -> Json:
+def _as_restricted_as(main: Json) -> Json:
     """So that it passes the same admission rules."""
-    own = {k: v for k, v in (main.get("securityContext") or {}).items() if k != "privileged"}
-    whole = (spec.get("securityContext") or {}) | own
-    if whole.get("runAsNonRoot") and "runAsUser" not in whole:
-        own["runAsUser"] = _NOBODY  # The job's image names a user, but rclone's does not.
-    return own
+    return {k: v for k, v in (main.get("securityContext") or {}).items() if k != "privileged"}
 
 
 def _make_sidecar(container: Json, spec: Json) -> None:

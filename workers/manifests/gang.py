@@ -12,10 +12,11 @@ from workers.manifests import naming, variables
 from workers.manifests.base_pod import main_container
 from workers.manifests.helpers import amounts_like, helper_like
 from workers.manifests.inputs import PodInputs
+from workers.manifests.kueue import is_for_kueue, join_pod_group
+from workers.manifests.rules.sizing import SMALL
 
 _PEERS_FOLDER = "/var/run/broker/peers"
 _SIGNALS_FOLDER = "/var/run/broker/signals"
-_KUEUE = "kueue.x-k8s.io/"
 
 
 def peer_annotations(addresses: Sequence[str]) -> dict[str, str]:
@@ -35,7 +36,7 @@ def join_gang(pod: Json, inputs: PodInputs) -> None:
 
     # An image that is run by `command` may have no shell.
     image = inputs.config.default_image if inputs.spec.command else main["image"]
-    waiter = helper_like(main, "await-peers", image, "BROKER_PEERS", "broker-peers", _PEERS_FOLDER)
+    waiter = helper_like(main, naming.PEERS, image, "BROKER_PEERS", "broker-peers", _PEERS_FOLDER)
     waiter["resources"] = amounts_like(main, None)
     # The kubelet can see the waiter end while it still works from its older copy of the pod, and
     # would then leave `main`'s addresses empty. One more step makes it take up the new copy.
@@ -47,16 +48,17 @@ def join_gang(pod: Json, inputs: PodInputs) -> None:
         done = helper_like(
             main, naming.DONE, image, "BROKER_SIGNALS", "broker-signals", _SIGNALS_FOLDER
         )
-        done["resources"] = amounts_like(main, {"cpu": "100m", "memory": "64Mi"})
-        spec["containers"].append(done)
+        done["resources"] = amounts_like(main, SMALL)
+        if is_for_kueue(pod, inputs):
+            # A pod with an ended container is not Ready, and Kueue evicts a group for that.
+            spec["initContainers"].append(done | {"restartPolicy": "Always"})
+        else:
+            spec["containers"].append(done)
         main["env"] = variables.merged(main["env"], done["env"])
         main["volumeMounts"] = [*(main.get("volumeMounts") or ()), *done["volumeMounts"]]
     spec["volumes"] = [*(spec.get("volumes") or ()), *volumes]
 
-    metadata = pod["metadata"]
-    annotations = metadata.setdefault("annotations", {})
+    annotations = pod["metadata"].setdefault("annotations", {})
     annotations["kubectl.kubernetes.io/default-container"] = naming.MAIN
-    if f"{_KUEUE}queue-name" in metadata["labels"]:
-        metadata["labels"][f"{_KUEUE}pod-group-name"] = f"{inputs.job_id}-{inputs.attempt}"
-        annotations[f"{_KUEUE}pod-group-total-count"] = str(inputs.spec.num_nodes)
-        annotations[f"{_KUEUE}retriable-in-group"] = "false"
+    if is_for_kueue(pod, inputs):
+        join_pod_group(pod, inputs)

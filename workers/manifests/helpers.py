@@ -3,6 +3,8 @@
 from broker.types import Json
 from workers.manifests import templating, variables
 
+_SHARED = ("cpu", "memory", "ephemeral-storage")
+
 
 def helper_like(main: Json, name: str, image: str, variable: str, volume: str, folder: str) -> Json:
     """As restricted as `main`, so that it passes the same admission rules."""
@@ -20,15 +22,15 @@ def helper_like(main: Json, name: str, image: str, variable: str, volume: str, f
 
 
 def amounts_like(main: Json, small: dict[str, str] | None) -> Json:
-    """Adds nothing to the pod's requests, yet names all that a ResourceQuota may insist on."""
+    """Adds nothing to the pod's requests, and has the limits that `main` has."""
     amounts = {
-        bound: {name: each for name, each in (given or {}).items() if name in ("cpu", "memory")}
+        bound: {name: each for name, each in (given or {}).items() if name in _SHARED}
         for bound, given in (main.get("resources") or {}).items()
         if bound in ("requests", "limits")
     }
     if small is None:
         return amounts
     return {
-        "requests": dict.fromkeys(small, "0"),
+        "requests": dict.fromkeys(("cpu", "memory", *amounts.get("limits", ())), "0"),
         "limits": {name: small[name] for name in amounts.get("limits", ())},
     }

@@ -8,6 +8,7 @@ from broker.model.options import Option
 from broker.store.secret_refs import SecretRef
 from workers.config.context import ContextConfig
 from workers.manifests import naming
+from workers.manifests.rules.facts import PLAIN, ClusterFacts
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class PodInputs:
     job_id: str = "0" * 24
     attempt: int = 1
     rank: int = 0
+    facts: ClusterFacts = PLAIN
 
     @property
     def pod_name(self) -> str:

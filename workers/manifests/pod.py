@@ -7,7 +7,7 @@ from broker.types import Json
 from workers.accelerators.dra import needs_claim
 from workers.accelerators.offers import Device
 from workers.manifests import naming
-from workers.manifests.base_pod import main_container
+from workers.manifests.base_pod import main_container, scaled_limits
 from workers.manifests.code import bring_code
 from workers.manifests.devices import request_device
 from workers.manifests.gang import join_gang
@@ -17,27 +17,34 @@ from workers.manifests.paths import with_paths_expanded
 from workers.manifests.policy import as_invalid_pod, validated_pod
 from workers.manifests.ports import declare_ports
 from workers.manifests.providers import adapt_to_provider
+from workers.manifests.rules.security import secure_pod
+from workers.manifests.rules.sizing import size_pod
 from workers.manifests.secret_mounts import let_the_job_read_its_key
 from workers.manifests.ssh import equip_for_ssh
 from workers.manifests.stopping import make_stoppable
 
+_ISTIO_NATIVE = "sidecar.istio.io/nativeSidecar"
 
-def final_pod(
-    inputs: PodInputs, device: Device | None, node: str | None, *, nvidia_runtime: bool = False
-) -> Json:
+
+def final_pod(inputs: PodInputs, device: Device | None, node: str | None) -> Json:
     """Pinned to `node` by affinity, so that kube-scheduler still has the last word."""
+    pod = unplaced_pod(inputs)
+    with as_invalid_pod():
+        return _placed(pod, inputs, device, node)
+
+
+def unplaced_pod(inputs: PodInputs) -> Json:
+    """With all its containers, and built to the namespace's rules."""
     with as_invalid_pod():
         inputs = replace(inputs, spec=with_paths_expanded(inputs))
     pod = validated_pod(inputs)
     with as_invalid_pod():
-        return _completed(pod, inputs, device, node, nvidia_runtime)
+        return _completed(pod, inputs)
 
 
-def _completed(
-    pod: Json, inputs: PodInputs, device: Device | None, node: str | None, nvidia_runtime: bool
-) -> Json:
+def _completed(pod: Json, inputs: PodInputs) -> Json:
     _identify(pod, inputs)
-    let_the_job_read_its_key(pod)
+    let_the_job_read_its_key(pod, inputs.facts.mutations.fs_group)
     make_stoppable(pod, inputs)
     declare_ports(main_container(pod), inputs)
     equip_for_ssh(pod, main_container(pod), inputs)
@@ -49,9 +56,24 @@ def _completed(
         # For when no worker is up. Kubernetes counts the time to start as well.
         allowed = timeout + inputs.config.settings.start_timeout
         spec.setdefault("activeDeadlineSeconds", math.ceil(allowed))
+    if inputs.facts.istio:
+        # Or the proxy would start only after the init containers, which then have no network.
+        pod["metadata"].setdefault("annotations", {}).setdefault(_ISTIO_NATIVE, "true")
+    # Last, so that they reach every container.
+    secure_pod(pod, inputs)
+    size_pod(pod, inputs, scaled_limits(inputs))
+    return pod
+
+
+def _placed(pod: Json, inputs: PodInputs, device: Device | None, node: str | None) -> Json:
+    spec = pod["spec"]
     if device:
         request_device(pod, device)
-        if nvidia_runtime and device.vendor == "nvidia" and not needs_claim(device.resource):
+        if (
+            inputs.facts.nvidia_runtime
+            and device.vendor == "nvidia"
+            and not needs_claim(device.resource)
+        ):
             spec.setdefault("runtimeClassName", "nvidia")
     if spec.get("runtimeClassName") == "":
         del spec["runtimeClassName"]

@@ -75,12 +75,13 @@ def mount_secrets(pod: Json, inputs: PodInputs) -> list[Variable]:
     return [*variables.plain({"BROKER_SECRETS": _FILES}), *pointers, *references]
 
 
-def let_the_job_read_its_key(pod: Json) -> None:
+def let_the_job_read_its_key(pod: Json, assigned_group: int | None) -> None:
     """The key's file is root's, so a job that is not root needs a group that may read it."""
     spec = pod["spec"]
     volumes = spec.get("volumes") or ()
     key = next((each for each in volumes if each.get("name") == _GIT_SSH_VOLUME), None)
-    if key is None or "secret" not in key:
+    # Where admission assigns the fsGroup, as on OpenShift, it refuses any other.
+    if key is None or "secret" not in key or assigned_group is not None:
         return
     security = spec.setdefault("securityContext", {})
     if "fsGroup" in security or not any("persistentVolumeClaim" in each for each in volumes):

@@ -66,10 +66,10 @@ def built_in_values(inputs: PodInputs) -> dict[str, object]:
     }
 
 
-def own(inputs: PodInputs) -> list[Variable]:
+def own(inputs: PodInputs, *, raw_gpus: bool) -> list[Variable]:
     """The job's variables, the strongest last."""
     variables = plain(inputs.spec.envs | inputs.spec.params)
-    if inputs.option.accelerator is None:
+    if inputs.option.accelerator is None and not raw_gpus:
         # CUDA images set this to `all`, which shows a pod the GPUs that others were given.
         variables += plain({"NVIDIA_VISIBLE_DEVICES": "void"})
     return variables

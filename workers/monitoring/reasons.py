@@ -28,7 +28,7 @@ _FAILED = (
         Reason.MOUNT_FAILED,
     ),
     *(Reason.POD_REFUSED, Reason.SERVICE_REFUSED, Reason.INGRESS_REFUSED, Reason.SECRET_REFUSED),
-    *(Reason.POLICY_REFUSED, Reason.INVALID_POD, Reason.UPLOAD_MISSING),
+    *(Reason.POLICY_REFUSED, Reason.NAMESPACE_REFUSED, Reason.INVALID_POD, Reason.UPLOAD_MISSING),
 )
 _INTERRUPTED = (
     Reason.EVICTED,
@@ -74,6 +74,7 @@ JOBS: Mapping[str, tuple[str, ...]] = {
         *(Reason.NEVER_FITS, Reason.OVER_GPU_LIMIT, Reason.TOO_MANY_QUEUED),
         *(
             Reason.POLICY_REFUSED,
+            Reason.NAMESPACE_REFUSED,
             Reason.DATA_REFUSED,
             Reason.INVALID_POD,
             Reason.UPLOAD_MISSING,

@@ -14,6 +14,7 @@ PERMANENT_REFUSALS = {
     Reason.SECRET_REFUSED,
     Reason.INVALID_POD,
     Reason.POLICY_REFUSED,
+    Reason.NAMESPACE_REFUSED,
 }
 """Another attempt in the same context would meet these again."""
 

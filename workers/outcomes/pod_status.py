@@ -103,7 +103,12 @@ class PodView:
             self.log_container or earlier.log_container,
         )
         return replace(
-            self, outcome=outcome, started=started, serial=serial, log_container=log_container
+            self,
+            outcome=outcome,
+            started=started,
+            serial=serial,
+            log_container=log_container,
+            done=self.done or earlier.done,
         )
 
 
@@ -116,7 +121,7 @@ def view_of(pod: Json, install: str) -> PodView | None:
         return None
     node = (pod.get("spec") or {}).get("nodeName")
     main = _state(status, naming.MAIN)
-    done = _state(status, naming.DONE).get("terminated", {}).get("exitCode") == 0
+    done = _is_done(status)
     scripted = _is_scripted(pod)
     outcome = _outcome(metadata, status, main, node, scripted=scripted)
     notice, ran_on = _stop_notice(metadata, status, main.get("terminated") or {})
@@ -167,6 +172,17 @@ def view_of(pod: Json, install: str) -> PodView | None:
 def _state(status: Json, container: str, group: str = "containerStatuses") -> Json:
     containers = status.get(group) or ()
     return next((c.get("state") or {} for c in containers if c["name"] == container), {})
+
+
+def _is_done(status: Json) -> bool:
+    """As a sidecar, the container that says so is started again after its end."""
+    return any(
+        (container.get(state) or {}).get("terminated", {}).get("exitCode") == 0
+        for group in ("containerStatuses", "initContainerStatuses")
+        for container in status.get(group) or ()
+        if container["name"] == naming.DONE
+        for state in ("state", "lastState")
+    )
 
 
 def _image(pod: Json, container: str) -> str:
@@ -342,7 +358,7 @@ def _stopped_by_signal(ended: Json) -> bool:
 def _failed_init(status: Json) -> tuple[str, Json | None]:
     for container in status.get("initContainerStatuses") or ():
         ended = (container.get("state") or {}).get("terminated")
-        if ended and ended["exitCode"]:
+        if ended and ended["exitCode"] and container["name"] != naming.DONE:
             return container["name"], ended
     return "", None
 

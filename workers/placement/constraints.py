@@ -53,11 +53,17 @@ class ParsedToleration(NamedTuple):
         return cls(*(str(toleration.get(name) or "") for name in cls._fields))
 
     def covers(self, taint: Taint) -> bool:
+        if self is ANY_LASTING_TAINT:
+            return not taint.temporary
         return (
             self.effect in ("", taint.effect)
             and self.key in ("", taint.key)
             and (self.operator == "Exists" or self.value == taint.value)
         )
+
+
+ANY_LASTING_TAINT = ParsedToleration("", "any lasting taint", "", "")
+"""Stands for tolerations that the pod may yet be given. It is never written into a pod."""
 
 
 class LabelRequirement(NamedTuple):

@@ -24,6 +24,7 @@ BUSY_REASONS = {*_BUSY.values(), Reason.GPUS_BUSY, Reason.RESOURCES_BUSY}
 _NOUNS = {CPU: "CPUs", MEMORY: "of memory", PODS: "pod slot", _STORAGE: "of ephemeral storage"}
 _MAX_LISTED = 8
 NO_ACCELERATORS = "no accelerators"
+_DISK_HINT = ". Lower disk_size, or ask an administrator to set kubernetes.ignore_disk_size"
 
 # Groups of like nodes, and how many of the job's pods each group could run.
 Able = Sequence[tuple[Sequence[NodeInfo], int]]
@@ -170,7 +171,9 @@ def _too_small(left: Sequence[_Candidate], requirements: PodRequirements, subjec
     needed = " and ".join(_phrase(resource, n, nearest[1]) for resource, n, _ in lacking)
     present = " and ".join(_amount(resource, size) for resource, _, size in lacking)
     short = " and ".join(_amount(resource, n - size) for resource, n, size in lacking)
-    return f"needs {needed} in one pod, and the nearest {subject} has {present}, {short} short"
+    hint = _DISK_HINT if any(resource == _STORAGE for resource, _, _ in lacking) else ""
+    nearest_has = f"the nearest {subject} has {present}, {short} short"
+    return f"needs {needed} in one pod, and {nearest_has}{hint}"
 
 
 def _phrase(resource: str, amount: int, offer: AcceleratorOffer | None) -> str:

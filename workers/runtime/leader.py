@@ -13,6 +13,7 @@ from workers.clock import Clock
 from workers.cluster.addresses import Addresses
 from workers.cluster.bootstrap import Bootstrap
 from workers.cluster.cache import ClusterCache
+from workers.cluster.facts_cache import FactsCache
 from workers.cluster.owned_object_calls import OwnedObjectCalls
 from workers.cluster.pod_calls import PodCalls
 from workers.cluster.pod_events import PodEvents
@@ -70,6 +71,7 @@ class LeaderSession:
 
         # The cluster.
         contexts = ContextLedger(scripts)
+        self._facts = FactsCache(api, config, bootstrap.survey)
         self._status = StatusPublisher(cache, contexts)
         self._quarantine = Quarantine(cache, contexts, config.settings.bad_nodes, clock)
 
@@ -102,7 +104,7 @@ class LeaderSession:
             self._log_saver,
             self._owned_objects,
             UploadCopier(api, config, UploadLedger(scripts), key, lease.check),
-            bootstrap.nvidia_runtime,
+            self._facts,
         )
         self._attempts = AttemptManager(deps, contexts, self._tasks)
         self._events = PodEvents(api, config, self._attempts.on_event)
@@ -115,6 +117,7 @@ class LeaderSession:
             config,
             clock,
             cache,
+            self._facts,
             LineLedger(scripts),
             calls,
             self._attempts,
@@ -124,9 +127,7 @@ class LeaderSession:
 
         # The context's own queue.
         self._gateway = Gateway(address, settings, api, config, logs, key, self._attempts.find)
-        previews = Previews(
-            settings, config, cache, self._secrets, nvidia_runtime=bootstrap.nvidia_runtime
-        )
+        previews = Previews(settings, config, cache, self._secrets, self._facts)
         self._dispatcher = Dispatcher(CommandLog(scripts), settings.owners)
         for part in (self._secret_sync, self._gateway, previews):
             self._dispatcher.handlers |= part.handlers
@@ -147,6 +148,7 @@ class LeaderSession:
             if self._addresses:
                 start(self._addresses.watch())
                 start(self._addresses.publish())
+            start(self._facts.run())
             start(self._status.run())
             start(self._quarantine.run())
             start(self._events.run())

@@ -67,7 +67,10 @@ class DryRuns:
         [text], _ = await self._ledger.describe([line.id])
         if text and (spec := spec_in(orjson.loads(text))):
             option = options_of(spec.resources)[placement.candidate.option]
-            inputs = PodInputs(self._config, line.owner, spec, option, line.secrets)
+            inputs = PodInputs(
+                self._config, line.owner, spec, option, line.secrets, facts=line.facts
+            )
+            node = placement.slots[0].node if placement.pinned else None
             with suppress(PodRefused):  # The attempt will meet this too, and record it.
-                return await self._calls.dry_run(final_pod(inputs, placement.devices[0], None))
+                return await self._calls.dry_run(final_pod(inputs, placement.devices[0], node))
         return None

@@ -7,7 +7,9 @@ from contextlib import suppress
 
 import orjson
 
+from broker.model.reasons import Reason
 from workers.clock import Clock
+from workers.cluster.facts_cache import MAX_FACTS_AGE, FactsCache
 from workers.config.context import ContextConfig
 from workers.ledger.lines import LineChanges, LineLedger
 from workers.queueing.owner_queue import LineHead, SortKey
@@ -54,6 +56,7 @@ class LineCache:
     def __init__(
         self,
         config: ContextConfig,
+        facts: FactsCache,
         ledger: LineLedger,
         clock: Clock,
         tasks: asyncio.TaskGroup,
@@ -61,13 +64,14 @@ class LineCache:
     ) -> None:
         self.by_id: dict[str, Line] = {}
         self.reviewing: set[str] = set()
-        """The owners whose lines may not yet reflect their secrets."""
+        """The owners whose lines may not yet reflect their secrets or the cluster's facts."""
         self.outdated = True
         self.changes_read = Signal[[LineChanges]]()
         self.line_changed = Signal[[Line]]()
         self.line_removed = Signal[[Line]]()
         self.reviewed = Signal[[]]()
         self._config = config
+        self._facts = facts
         self._ledger = ledger
         self._now = clock.monotonic
         self._tasks = tasks
@@ -98,6 +102,12 @@ class LineCache:
                 for first_batch in filter(None, first_batches):
                     await first_batch.wait()
 
+    def review_all(self) -> None:
+        """For when the facts about the cluster have changed."""
+        for name in self._owners:
+            self._request_review(name)
+            self._start_compiling(name)
+
     def update(self, heads: Mapping[str, LineHead]) -> None:
         for line_id, head in heads.items():
             if not head.sort_keys:
@@ -118,8 +128,7 @@ class LineCache:
         """Returns the owners for whom there is something to compile or review."""
         touched = set(self._owners if changes.new_secrets is None else changes.new_secrets)
         for name in touched & self._owners.keys():
-            self._owners[name].needs_review = True
-            self.reviewing.add(name)
+            self._request_review(name)
         for line_id in changes.emptied:
             self.remove(line_id)
         for line_id, name, head in changes.changed:
@@ -135,6 +144,10 @@ class LineCache:
         self.update(changes.reserved_here)
         self.changes_read(changes)
         return touched
+
+    def _request_review(self, name: str) -> None:
+        self._owners[name].needs_review = True
+        self.reviewing.add(name)
 
     def _start_compiling(self, name: str) -> asyncio.Event | None:
         """Returns an event that is set after the first batch, unless the work is under way."""
@@ -165,9 +178,8 @@ class LineCache:
 
     async def _compile(self, name: str, line_id: str, text: str) -> None:
         owner, line = self._owners[name], self._compiled.get(line_id) if text else None
-        if text and not (line and line.follow(owner.secrets)):
-            await take_turn(name)
-            line = await compile_line(line_id, orjson.loads(text), self._config, owner.secrets)
+        if text and not (line and line.follow(owner.secrets, self._facts.current)):
+            line = await self._compile_afresh(name, line_id, text)
         if line and (head := owner.uncompiled.pop(line_id, None)):
             line.head, line.since, line.may_return = head, self._now(), False
             self.by_id[line_id] = owner.lines[line_id] = self._compiled[line_id] = line
@@ -175,13 +187,25 @@ class LineCache:
         else:
             self.remove(line_id)
 
+    async def _compile_afresh(self, name: str, line_id: str, text: str) -> Line | None:
+        while True:
+            await take_turn(name)
+            secrets, facts = self._owners[name].secrets, self._facts.current
+            line = await compile_line(line_id, orjson.loads(text), self._config, secrets, facts)
+            refusal = line.shape.refusal if line else None
+            if refusal and refusal.reason == Reason.NAMESPACE_REFUSED:
+                # A job is not rejected for a rule that may have been lifted unannounced.
+                await self._facts.refresh(MAX_FACTS_AGE)
+            if facts is self._facts.current:
+                return line
+
     async def _review(self, name: str) -> None:
         owner = self._owners[name]
         for line in list(owner.lines.values()):
             await take_turn(name)
             if line.id in owner.lines:
                 missing = line.missing_secrets
-                if not line.follow(owner.secrets):
+                if not line.follow(owner.secrets, self._facts.current):
                     self._withdraw(line.id)
                     owner.add_uncompiled(line.id, line.head)
                 elif line.missing_secrets != missing:

@@ -1,21 +1,25 @@
 """A waiting line, and what its shape comes to in one context."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
 
 from broker.model.job import JobSpec
 from broker.model.options import options_of
-from broker.model.pod_config import KUEUE_LABEL
 from broker.model.reasons import Reason
 from broker.model.secrets import is_launch_secret
 from broker.store.secret_refs import SecretRef
 from workers.config.context import ContextConfig
 from workers.manifests.inputs import PodInputs
-from workers.manifests.policy import PodRefused, validated_pod
+from workers.manifests.kueue import is_for_kueue
+from workers.manifests.pod import unplaced_pod
+from workers.manifests.policy import PodRefused, as_invalid_pod
+from workers.manifests.rules.facts import PLAIN, ClusterFacts
+from workers.manifests.rules.violations import as_admitted, violation_of
 from workers.outcomes.avoidance import AVOIDANCES, Avoidance
+from workers.placement.constraints import ANY_LASTING_TAINT
 from workers.placement.fit import FitResult
 from workers.placement.placing import Candidate, ClusterState, fit_of, keeping_off
 from workers.placement.requirements import requirements_of
@@ -59,7 +63,11 @@ class Shape:
 
 
 async def shape_of(
-    config: ContextConfig, owner: str, spec: JobSpec, secrets: Sequence[SecretRef] = ()
+    config: ContextConfig,
+    owner: str,
+    spec: JobSpec,
+    secrets: Sequence[SecretRef] = (),
+    facts: ClusterFacts = PLAIN,
 ) -> Shape:
     """It builds a pod for each of the job's options, in the owner's time slices."""
     candidates = []
@@ -74,15 +82,25 @@ async def shape_of(
             continue
         await take_turn(owner)
         try:
-            pod = validated_pod(PodInputs(config, owner, spec, option, secrets))
+            inputs = PodInputs(config, owner, spec, option, secrets, facts=facts)
+            candidates.append(_candidate(index, inputs))
         except PodRefused as error:
             refusal = FitResult("never", error.reason, str(error))
-            continue
-        requirements = requirements_of(pod["spec"], option.accelerator, spot=option.spot)
-        candidates.append(
-            Candidate(index, requirements, KUEUE_LABEL in pod["metadata"].get("labels", ()))
-        )
     return Shape(spec.num_nodes, candidates, None if candidates else refusal)
+
+
+def _candidate(index: int, inputs: PodInputs) -> Candidate:
+    """From the pod as admission will leave it."""
+    pod, option = unplaced_pod(inputs), inputs.option
+    with as_invalid_pod():
+        violation, admitted = violation_of(pod, inputs), as_admitted(pod["spec"], inputs.facts)
+        needs = requirements_of(admitted, option.accelerator, spot=option.spot)
+    if violation:
+        raise PodRefused(Reason.NAMESPACE_REFUSED, violation)
+    if kueue := is_for_kueue(pod, inputs):
+        # A ResourceFlavor can add tolerations when Kueue admits the pod.
+        needs = replace(needs, tolerations=needs.tolerations | {ANY_LASTING_TAINT})
+    return Candidate(index, needs, kueue)
 
 
 @dataclass(eq=False, slots=True)
@@ -103,6 +121,8 @@ class Line:
     launch_secret: str | None = None
     secrets: Sequence[SecretRef] = ()
     """Those that `shape` was worked out with, since what policy allows a pod depends on them."""
+    facts: ClusterFacts = PLAIN
+    """Those that `shape` was worked out with."""
     missing_secrets: Sequence[str] = ()
     avoidance: Avoidance = _NO_AVOIDANCE
     since: float = 0.0
@@ -124,10 +144,10 @@ class Line:
     def count(self) -> int:
         return self.shape.count
 
-    def follow(self, secrets: SecretSelector) -> bool:
+    def follow(self, secrets: SecretSelector, facts: ClusterFacts) -> bool:
         """Takes note of the owner's secrets. False if the line must be compiled again."""
         present, self.missing_secrets = secrets.for_job(self.secret_names, self.launch_secret)
-        return present == self.secrets
+        return present == self.secrets and facts == self.facts
 
 
 def spec_in(description: Mapping[str, Any]) -> JobSpec | None:
@@ -139,7 +159,11 @@ def spec_in(description: Mapping[str, Any]) -> JobSpec | None:
 
 
 async def compile_line(
-    line_id: str, description: Mapping[str, Any], config: ContextConfig, secrets: SecretSelector
+    line_id: str,
+    description: Mapping[str, Any],
+    config: ContextConfig,
+    secrets: SecretSelector,
+    facts: ClusterFacts,
 ) -> Line | None:
     """None if its jobs are for other contexts, or for a later release."""
     context, owner = config.context, description["owner"]
@@ -151,7 +175,7 @@ async def compile_line(
     if avoidance.refusal:
         shape = Shape(spec.num_nodes, (), FitResult("never", *avoidance.refusal))
     elif context in description.get("files_for", [context]):
-        shape = await shape_of(config, owner, spec, present)
+        shape = await shape_of(config, owner, spec, present, facts)
     else:
         shape = Shape(spec.num_nodes, (), _NO_KEY)
     return Line(
@@ -163,6 +187,7 @@ async def compile_line(
         secret_names=spec.secrets,
         launch_secret=launch_secret,
         secrets=present,
+        facts=facts,
         missing_secrets=missing,
         avoidance=avoidance,
     )

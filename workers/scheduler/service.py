@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from workers.attempts.manager import AttemptManager
 from workers.clock import Clock
 from workers.cluster.cache import ClusterCache
+from workers.cluster.facts_cache import FactsCache
 from workers.cluster.pod_calls import PodCalls
 from workers.config.context import ContextConfig
 from workers.config.settings import Settings
@@ -27,14 +28,15 @@ class SchedulerService:
         config: ContextConfig,
         clock: Clock,
         cache: ClusterCache,
+        facts: FactsCache,
         ledger: LineLedger,
         calls: PodCalls,
         attempts: AttemptManager,
         tasks: asyncio.TaskGroup,
         compiled: dict[str, Line],
     ) -> None:
-        self._cache, self._attempts, self._tasks = cache, attempts, tasks
-        lines = self._lines = LineCache(config, ledger, clock, tasks, compiled)
+        self._cache, self._facts, self._attempts, self._tasks = cache, facts, attempts, tasks
+        lines = self._lines = LineCache(config, facts, ledger, clock, tasks, compiled)
         loop = self.loop = SchedulingLoop(settings, config, clock, cache, lines, ledger, attempts)
         self._reasons = PendingReasons(settings, clock, cache, lines, ledger, loop)
         self._dry_runs = DryRuns(config, clock, cache, lines, ledger, calls, attempts, loop)
@@ -44,6 +46,7 @@ class SchedulerService:
         lines, loop, reasons = self._lines, self.loop, self._reasons
         for connection in (
             self._cache.room_freed.connected(loop.rescan),
+            self._facts.changed.connected(lines.review_all),
             self._attempts.progressed.connected(loop.on_attempt_progressed),
             self._attempts.ended.connected(loop.on_attempt_ended),
             lines.changes_read.connected(loop.on_changes),

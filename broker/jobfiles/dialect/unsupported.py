@@ -61,7 +61,6 @@ KUBERNETES: UnsupportedFields = {
     "dws": "nodes are not requested from DWS. Name a Kueue queue that does so",
     "context_configs": "belongs in the worker config",
     "namespace": "belongs in the worker config",
-    "set_pod_resource_limits": Ignored("only memory has a limit"),
 }
 KUEUE: UnsupportedFields = {
     "admission_timeout": Ignored("a job waits for Kueue without a limit. Set queue_timeout")

@@ -60,6 +60,7 @@ def test_every_fault_is_named_with_its_remedy(installation, cluster, tmp_path):
         *("get pods/log", "get pods/exec", "create pods/exec"),
         *("get pods/portforward", "create pods/portforward"),
         *("list events", "watch events"),
+        *("list limitranges", "watch limitranges", "list resourcequotas", "watch resourcequotas"),
         *(
             "list nodes",
             "watch nodes",

@@ -10,6 +10,7 @@ from broker.model.job import shape_fields
 from broker.store.secret_refs import SecretRef
 from tests.support.pod_config import main, spec
 from workers.manifests import templating
+from workers.manifests.pod import unplaced_pod
 from workers.manifests.policy import PodRefused, validated_pod
 from workers.scheduler.lines import shape_of
 
@@ -106,7 +107,7 @@ def test_the_sidecar_gets_only_harmless_variables(inputs):
 
 def test_the_copier_starts_where_root_is_forbidden(inputs):
     job = "file_mounts: {/b: 's3://b'}\n" + spec("securityContext: {runAsNonRoot: true}")
-    [copier] = validated_pod(inputs(job))["spec"]["initContainers"]
+    [copier] = unplaced_pod(inputs(job))["spec"]["initContainers"]
     assert copier["securityContext"]["runAsUser"] > 0
 
 

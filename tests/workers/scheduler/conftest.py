@@ -21,7 +21,8 @@ class Review(BaseHTTPRequestHandler):
         request = review.pop("request")
         name = request["object"]["metadata"].get("annotations", {}).get("broker/name")
         self.server.heard = True
-        answer = self.server.rules.get(name, list)()
+        rules = self.server.rules
+        answer = rules[name]() if name in rules else rules.get("*", lambda _: [])(request["object"])
         if isinstance(answer, dict):
             response = {"allowed": False, "status": answer}
         else:
@@ -37,7 +38,10 @@ class Review(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def admission(cluster):
-    """By job name, a function that returns a JSON patch for its pod, or a refusal's status."""
+    """By job name, a function that returns a JSON patch for its pod, or a refusal's status.
+
+    The one under `*` is for all other pods, and is given the pod.
+    """
     plane, tls = cluster.plane, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(plane.folder / "server.crt", plane.folder / "server.key")
     with ThreadingHTTPServer(("127.0.0.1", 0), Review) as server:
