@@ -24,7 +24,7 @@ CLIENT_TESTS = (
     "tests/deploy/test_redis_users.py::test_tls_checks_the_host_name_and_the_authority",
     "tests/workers/kube/test_connections.py::"
     "test_certificates_without_key_identifiers_are_accepted_as_kubectl_does",
-    "tests/kube/test_connections.py::"
+    "tests/workers/kube/test_connections.py::"
     "test_an_intermediate_authority_suffices_and_a_path_prefix_is_kept",
 )
 
