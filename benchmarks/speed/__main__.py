@@ -2,13 +2,13 @@
 
 import sys
 
-from benchmarks.speed import browsing, launching, scaling, submitting
+from benchmarks.speed import browsing, launching, scaling, submitting, whole_jobs
 
 PARTS = {
     "submit": submitting.measure,
     "rate": launching.measure_rate,
     "latency": launching.measure_latency,
-    "whole": launching.measure_whole_jobs,
+    "whole": whole_jobs.measure,
     "queue": scaling.measure_queue,
     "cluster": scaling.measure_cluster,
     "dashboard": browsing.measure,

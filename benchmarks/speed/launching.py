@@ -1,8 +1,7 @@
-"""Creating pods: how many a second, how soon when idle, and whole jobs with their costs."""
+"""Creating pods: how many a second, and how soon when idle."""
 
 import asyncio
 import json
-import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +16,6 @@ from benchmarks.speed.scenery import (
     add_namespace,
     arrivals,
     like_ours,
-    plain_redis,
     pods_in,
     start_installation,
     sweep,
@@ -32,7 +30,6 @@ from workers.sandbox.nodes import node_manifest
 _PODS = 1000
 _TURNS = 5
 _SAMPLES = 200
-_WHOLE_JOBS = 1500
 
 
 def measure_rate() -> Iterator[Figure]:
@@ -49,7 +46,7 @@ def measure_rate() -> Iterator[Figure]:
         "pods a second, against 32 bare POSTs at once",
         median(ratios),
         "x",
-        ("at least", 0.7),
+        ("at least", 0.8),
         f"{median(ours):.0f}/s against {median(bare):.0f}/s; "
         f"turns from {min(ratios):.2f} to {max(ratios):.2f}",
     )
@@ -166,47 +163,3 @@ async def _latencies(servers: Rig) -> tuple[list[float], list[float]]:
             await seen.bound.get()
             await asyncio.sleep(0.05)
     return times[0][10:], times[1][10:]
-
-
-def measure_whole_jobs() -> Iterator[Figure]:
-    with rig() as servers:
-        servers.create_all("Node", [node_manifest(f"n{n}", "NVIDIA-L4", 8) for n in range(25)])
-        servers.start_agent()
-        worker = start_installation(servers, "whole")
-        store, rest = plain_redis(servers), servers.planes["east"].rest
-        store.config_resetstat()
-        redis_cpu, memory = _redis_cpu(store.info("cpu")), store.info("memory")["used_memory"]
-        calls, worker_cpu, began = _pod_calls(servers), cpu_seconds(worker), time.perf_counter()
-
-        servers.client("whole").submit_many(sweep(_WHOLE_JOBS, envs={"BROKER_SANDBOX_SECONDS": 0}))
-        wait_for(lambda: store.zcard("whole:index:succeeded:bench") == _WHOLE_JOBS, step=0.2)
-        wait_for(lambda: not rest.get(pods_in("whole"), limit=1)["items"], step=0.1)
-
-        yield Figure(
-            "whole jobs a second, clean-up included",
-            _WHOLE_JOBS / (time.perf_counter() - began),
-            "/s",
-        )
-        counts = {name: each["calls"] for name, each in store.info("commandstats").items()}
-        for measure, total, unit in (
-            ("the worker's API calls", _pod_calls(servers) - calls, ""),
-            ("Lua scripts run", counts["cmdstat_evalsha"], ""),
-            ("Redis commands, those inside scripts too,", sum(counts.values()), ""),
-            ("Redis's CPU", (_redis_cpu(store.info("cpu")) - redis_cpu) * 1000, "ms"),
-            ("the worker's CPU", (cpu_seconds(worker) - worker_cpu) * 1000, "ms"),
-            ("Redis's memory, once ended,", store.info("memory")["used_memory"] - memory, "B"),
-        ):
-            yield Figure(f"{measure} for each job", total / _WHOLE_JOBS, unit)
-
-
-def _redis_cpu(info: dict[str, float]) -> float:
-    return info["used_cpu_sys"] + info["used_cpu_user"]
-
-
-def _pod_calls(servers: Rig) -> int:
-    """On pods and their logs. The scheduler and the node agent use other subresources."""
-    lines = servers.planes["east"].rest.get("/metrics").splitlines()
-    wanted = re.compile(
-        r'apiserver_request_total\{.*resource="pods".*subresource="(log)?",verb="(?!LIST|WATCH)'
-    )
-    return sum(int(float(line.split()[-1])) for line in lines if wanted.match(line))

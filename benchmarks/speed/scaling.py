@@ -21,6 +21,7 @@ from broker.types import Json
 from workers.sandbox.nodes import node_manifest
 
 _SAMPLES = 100
+_SHAPES = 20_000
 _PODS_PER_NODE = 10
 
 
@@ -36,8 +37,8 @@ def measure_queue() -> Iterator[Figure]:
     with rig() as servers:
         _fill_nodes(servers, range(49))
         few = _turnaround(servers, "few", sweep(1000))
-        shapes = _turnaround(servers, "shapes", map(_shaped, range(1000 + 2 * _SAMPLES)))
-        yield _ratio("a pod's end to the next, 1,000 shapes against one", shapes, few, 3)
+        shapes = _turnaround(servers, "shapes", map(_shaped, range(_SHAPES + 2 * _SAMPLES)))
+        yield _ratio(f"a pod's end to the next, {_SHAPES:,} shapes against one", shapes, few, 2)
         many = _turnaround(servers, "many", sweep(1_000_000))
     yield _ratio("the same, 1,000,000 waiting against 1,000", many, few, 1.5)
     detail = f"{many.full_megabytes:.0f} MB against {many.empty_megabytes:.0f}"
