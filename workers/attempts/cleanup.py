@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Sequence
 import structlog
 
 from broker.model.reasons import Reason
+from workers.attempts.deletion_delay import DeletionDelay
 from workers.attempts.deps import AttemptDeps
 from workers.cluster.cache import OwnClaim
 from workers.ledger.contexts import ContextLedger
@@ -21,6 +22,7 @@ class PodCleaner:
     def __init__(
         self, deps: AttemptDeps, contexts: ContextLedger, tasks: asyncio.TaskGroup
     ) -> None:
+        self.delay = DeletionDelay(deps.clock)
         self._deps = deps
         self._contexts = contexts
         self._tasks = tasks
@@ -80,8 +82,20 @@ class PodCleaner:
         await asyncio.gather(*(log_saver.save(source, pod) for pod in pods))
         log_saver.unregister(source)
         for pod in pods:
-            if not pod.gone:
+            if self._can_wait(pod, fence):
+                self._start(self._remove_later(pod))
+            elif not pod.gone:
                 self._start(self._remove(pod, fence))
+
+    def _can_wait(self, pod: PodView, fence: float) -> bool:
+        """Not if it has room on a node, or may have a ResourceClaim, or has to keep its name."""
+        capacity = self._deps.cache.capacity
+        holds = capacity.counts_pod(self._deps.config.key(pod.name)) or capacity.has_slices
+        return pod.stopped and not (pod.deleting or pod.gone or holds or fence)
+
+    async def _remove_later(self, pod: PodView) -> None:
+        async with self.delay.turn():
+            await self._remove(pod, 0)
 
     async def _remove(self, pod: PodView, fence: float) -> None:
         """Deleting stops it. Its name stays taken until the finalizer goes."""

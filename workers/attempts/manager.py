@@ -128,6 +128,7 @@ class AttemptManager:
     async def _run(self, attempt: AttemptRunner) -> None:
         def created() -> None:
             self.creating.remove(attempt)
+            self._cleaner.delay.on_pod_created()
             self.progressed()
 
         end = await attempt.run(created)

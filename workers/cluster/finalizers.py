@@ -3,12 +3,15 @@
 import asyncio
 from contextlib import suppress
 
+from broker.types import Json
 from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
 from workers.manifests import naming
 
-REMOVE_FINALIZER = {"metadata": {"$deleteFromPrimitiveList/finalizers": [naming.FINALIZER]}}
+REMOVE_FINALIZER: Json = {"metadata": {"$deleteFromPrimitiveList/finalizers": [naming.FINALIZER]}}
+# Clearing `managedFields` spares the API server their upkeep, which is half of a patch's cost.
+RELEASE_DELETED_POD = {"metadata": REMOVE_FINALIZER["metadata"] | {"managedFields": [{}]}}
 
 _MAX_ASKING_SECONDS = 2.0
 _MAX_RELEASE_SECONDS = 20.0  # Within a pod's usual grace period.

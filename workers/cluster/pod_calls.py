@@ -10,7 +10,7 @@ import structlog
 from broker.model.reasons import Reason
 from broker.types import Json
 from workers.backoff import retry
-from workers.cluster.finalizers import REMOVE_FINALIZER
+from workers.cluster.finalizers import RELEASE_DELETED_POD
 from workers.config.context import ContextConfig
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
@@ -82,7 +82,10 @@ class PodCalls:
         await _retry_unless_gone(lambda: self._pods.patch(pod.name, patch))
 
     async def remove_finalizer(self, pod: PodView) -> None:
-        await _retry_unless_gone(lambda: self._pods.patch(pod.name, REMOVE_FINALIZER, "strategic"))
+        """Of a pod that has been deleted."""
+        await _retry_unless_gone(
+            lambda: self._pods.patch(pod.name, RELEASE_DELETED_POD, "strategic")
+        )
 
     async def create_claim(self, manifest: Json) -> Outcome | None:
         """One try. None if the claim exists now, else a refusal."""

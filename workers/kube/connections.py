@@ -22,6 +22,7 @@ NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError
 Socket = aiohttp.ClientWebSocketResponse
 # The errors that OpenSSL gives only under X509_STRICT, such as 85, a missing authority key id.
 _STRICT_ERRORS = range(78, 95)
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
 class KubeClient(ApiClient):
@@ -58,6 +59,9 @@ class KubeClient(ApiClient):
         return obj
 
     def request(self, method: str, url: str, query_params: Any, headers: Json, **rest: Any) -> Any:  # type: ignore[override]
+        if method in ("PATCH", "DELETE"):
+            # Nobody reads these answers, and encoding a whole pod costs both sides dearly.
+            headers["Accept"] = _METADATA_ONLY
         return super().request(method, url, _query(query_params), self._headers(headers), **rest)
 
     async def open_socket(self, path: str, params: Json, protocols: Sequence[str]) -> Socket | int:

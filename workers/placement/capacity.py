@@ -130,6 +130,9 @@ class Capacity:
     def release(self, key: str) -> bool:
         return self._replace(self._holds.pop(key, None), None)
 
+    def counts_pod(self, key: str) -> bool:
+        return key in self._pods
+
     def has_node(self, name: str) -> bool:
         return name in self._nodes
 

@@ -1,5 +1,7 @@
 """Attempts and the scheduling loop over minutes and hours, with the default settings."""
 
+import asyncio
+
 from tests.support.placement import node
 from tests.support.virtual import in_virtual_time, virtual_broker
 from workers.manifests.naming import pod_name
@@ -104,3 +106,26 @@ async def test_a_gang_that_lacks_a_rank_has_not_succeeded():
         await broker.job(sent)
         broker.cluster.end(pod(sent))
         assert (await broker.job(sent)).reason == "NameTaken"
+
+
+@in_virtual_time
+async def test_ended_pods_are_deleted_after_a_burst_of_starts_or_within_twenty_seconds():
+    async with virtual_broker() as broker:
+        broker.cluster.add_node(node("a", "L4", 1))
+
+        async def run_one():
+            sent = await broker.submit(job())
+            assert (await broker.job(sent)).state == "running"
+            broker.cluster.end(pod(sent))
+            assert (await broker.job(sent)).state == "succeeded"
+            return pod(sent)
+
+        first = await run_one()
+        for _ in range(95):
+            await run_one()
+        assert first in broker.cache.pods
+        for _ in range(10):
+            last = await run_one()
+        assert first not in broker.cache.pods and last in broker.cache.pods
+        await asyncio.sleep(0.5)
+        assert not broker.cache.pods
