@@ -26,6 +26,7 @@ class StatusPublisher:
 
     def __init__(self, cache: ClusterCache, ledger: ContextLedger) -> None:
         self.wakeup = Wakeup()
+        self.nodes_changed = Wakeup()
         self._cache = cache
         self._ledger = ledger
         self._described: object = None
@@ -47,12 +48,19 @@ class StatusPublisher:
             await asyncio.sleep(min(max(_MIN_PAUSE, 20 * (time.monotonic() - began)), 3.0))
             await self.wakeup.wait(600)
 
+    async def keep_history(self) -> NoReturn:
+        """Apart from `run` and its long pauses, since a successor needs even a short state."""
+        while True:
+            if not self._cache.problem:
+                await self._store_history()
+            await asyncio.sleep(_MIN_PAUSE)
+            await self.nodes_changed.wait(600)
+
     async def _publish(self) -> None:
         cache = self._cache
         problem, visibility = cache.problem, cache.visibility
         gpus = None
         if not problem:
-            await self._store_history()
             unknown = {} if visibility == "all" else {"free": None, "largest": None}
             gpus = as_json([asdict(each) | unknown for each in inventory(cache.capacity)])
             old, self._nodes = self._nodes, self._node_rows()

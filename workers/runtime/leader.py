@@ -150,6 +150,7 @@ class LeaderSession:
                 start(self._addresses.publish())
             start(self._facts.run())
             start(self._status.run())
+            start(self._status.keep_history())
             start(self._quarantine.run())
             start(self._events.run())
             start(self._secret_values.sweep())
@@ -164,6 +165,7 @@ class LeaderSession:
         cache, attempts, quarantine = self._cache, self._attempts, self._quarantine
         for connection in (
             cache.changed.connected(self._status.wakeup.notify),
+            cache.nodes_changed.connected(self._status.nodes_changed.notify),
             cache.pod_changed.connected(attempts.on_pod),
             cache.claim_added.connected(attempts.on_claim),
             cache.nodes_changed.connected(quarantine.on_nodes_changed),
