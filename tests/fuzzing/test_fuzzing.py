@@ -33,9 +33,9 @@ CAPACITY = Capacity()
 CAPACITY.put_node(node_manifest("a", "NVIDIA-L4", 8, labels={"zone": "a"}))
 
 
-def try_to_place(spec):
+async def try_to_place(spec):
     """All that the scheduling loop would do with it. An exception here would take a worker down."""
-    shape = asyncio.run(shape_of(SITE, "ada", spec))
+    shape = await shape_of(SITE, "ada", spec)
     ground = ClusterState(CAPACITY, autoscaler=True)
     assert shape.fit(ClusterState(CAPACITY), [], None).message
     if plan := place_job(ground, shape.candidates, spec.num_nodes):
@@ -73,7 +73,7 @@ async def test_commands(redis_url, prefix):
         assert {event.type for event in events} == {"job.queued", "command.refused"}
         assert [event for event in events if event.reason == "HandlerCrashed"] == []
         async for job in backend.ada.jobs():
-            try_to_place(JobSpec.model_validate((await backend.ada.status(job.id)).spec))
+            await try_to_place(JobSpec.model_validate((await backend.ada.status(job.id)).spec))
 
 
 def test_job_files(tmp_path):
@@ -103,5 +103,5 @@ def test_job_files(tmp_path):
         if not any(local_path(p) for s in specs for p in (s.workdir, *s.file_mounts.values())):
             check_submission(specs)
         for spec in specs:
-            try_to_place(spec)
+            asyncio.run(try_to_place(spec))
     assert ROUNDS / 20 < accepted < ROUNDS

@@ -71,7 +71,7 @@ def test_it_grants_the_list_and_nothing_more(command, cluster, space):
     }
     assert {resource for _, resource, _ in here - everywhere} == {
         *("pods", "pods/log", "pods/exec", "pods/portforward", "secrets", "events"),
-        "resourceclaims",
+        *("resourceclaims", "limitranges", "resourcequotas"),
     }
     with pytest.raises(RestError, match="403"):
         account.get(f"/api/v1/namespaces/{space}/secrets")

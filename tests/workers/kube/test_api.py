@@ -39,6 +39,7 @@ def first_page(objects, **options):
 @pytest.mark.parametrize("namespace", ["default", ""])
 async def test_every_kind_is_listed_through_the_library(configs, cluster, namespace):
     cluster_wide = {"ClusterRole", "ClusterRoleBinding", "Namespace", "Node", "RuntimeClass"}
+    cluster_wide.add("ResourceSlice")
     kinds = TYPES.keys() - {"SelfSubjectAccessReview"} - (cluster_wide if namespace else set())
     async with configs.admin(cluster) as api:
         for kind in kinds:

@@ -17,6 +17,7 @@ from workers.config.settings import Settings
 from workers.kube.auth.contexts import KubeContext
 from workers.ledger.lines import LineLedger
 from workers.ledger.uploads import UploadLedger
+from workers.manifests.rules.facts import PLAIN
 from workers.scheduler.lines import compile_line
 from workers.secrets.selection import SecretSelector
 
@@ -115,7 +116,7 @@ async def test_a_job_whose_contexts_are_forgotten_is_rejected(backend, job):
 
     site = config_of(backend.settings, KubeContext("west", "", "default", ""), backend.prefix)
     for name, about in (await backend.redis.hgetall(backend.keys.lines)).items():
-        line = await compile_line(name, json.loads(about), site, SecretSelector([], "west"))
+        line = await compile_line(name, json.loads(about), site, SecretSelector([], "west"), PLAIN)
         if refusal := line.shape.refusal:
             await LineLedger(west.lease.scripts).set_verdict(name, refusal)
     assert await backend.states(early, late) == ["rejected", "queued"]

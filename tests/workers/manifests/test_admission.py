@@ -1,5 +1,6 @@
 """Pods that are built to a namespace's rules, judged by the real API server's admission."""
 
+import asyncio
 import random
 from collections import Counter
 
@@ -115,7 +116,8 @@ def test_random_rules_admit_just_the_pods_that_fit_says_they_do(cluster):
                 assert sizes(answer) == sizes(pod), story
                 # A waiting line knows nothing of its jobs' workdirs.
                 bare = inputs_of(namespace, facts, **fields)
-                [candidate] = shape_of(bare.config, "ada", bare.spec, (), facts).candidates
+                shape = asyncio.run(shape_of(bare.config, "ada", bare.spec, (), facts))
+                [candidate] = shape.candidates
                 wanted = inputs.option.accelerator
                 device = wanted and AcceleratorRequest.of(wanted).guess()
                 assert candidate.requirements.needs(device) == requests_of(answer["spec"]), story
