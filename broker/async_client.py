@@ -36,6 +36,7 @@ from broker.model.records import (
 )
 from broker.paging import Paged
 from broker.query.consuming import ConsumerGroup
+from broker.query.deadline import Deadline
 from broker.query.events import read_events
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
@@ -164,8 +165,10 @@ class AsyncClient:
 
     async def wait_many(self, job_ids: Iterable[str], timeout: float | None = None) -> list[Job]:
         """The jobs once all have ended, in the order given."""
+        deadline = Deadline(timeout)
         ids = await self._resolve(job_ids)
-        ended = {job.id: job async for page in self._follow(ids, timeout, True) for job in page}
+        async with aclosing(self._follower.changes(ids, deadline, ends_only=True)) as pages:
+            ended = {job.id: job async for page in pages for job in page}
         return [ended[job_id] for job_id in ids]
 
     def as_completed(
@@ -337,8 +340,9 @@ class AsyncClient:
     async def _follow(
         self, job_ids: list[str], timeout: float | None, ends_only: bool
     ) -> AsyncGenerator[list[Job], None]:
+        deadline = Deadline(timeout)
         ids = await self._resolve(job_ids)
-        async with aclosing(self._follower.changes(ids, timeout, ends_only=ends_only)) as pages:
+        async with aclosing(self._follower.changes(ids, deadline, ends_only=ends_only)) as pages:
             async for page in pages:
                 yield page
 

@@ -24,6 +24,7 @@ _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
 _KINDS = ("str", "int", "float", "bool", "null", "timestamp", "map", "seq", "set")
 _TAGS = {None, "!", *(_STANDARD + kind for kind in _KINDS)}
+_NO_CHILDREN: dict[Any, "YamlNode"] = {}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 # JSON allows these. YAML refuses them, or counts them as line breaks.
 _ONLY_IN_JSON = re.compile(r"\\u[dD]|[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]")
@@ -69,6 +70,18 @@ def locate(text: str, first_line: int = 1) -> tuple[YamlNode, list[ParseError]]:
     return YamlNode(None, first_line, first_line, {}), []
 
 
+class _TextStream:
+    """Hands text to the parser in pieces, which would otherwise copy all of it."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._at = 0
+
+    def read(self, size: int) -> str:
+        self._at += size
+        return self._text[self._at - size : self._at]
+
+
 class YamlReader:
     """Builds values from the parser's events. Scalars keep the text that was typed.
 
@@ -83,6 +96,7 @@ class YamlReader:
         self._events: Iterator[Any] = self._parse()
         self._anchors: dict[str, YamlNode] = {}
         self._errors: list[ParseError] = []
+        self._outermost_line, self._written = first_line, 0
 
     def documents(self) -> Iterator[Any]:
         """The first event of each document that is not empty."""
@@ -104,6 +118,12 @@ class YamlReader:
     def read(self, event: Any, path: Path = ()) -> YamlNode:
         """The whole value that begins with this event."""
         line = self.line_of(event)
+        if not path:
+            self._outermost_line, self._written = line, 0
+        # Each list and map is measured too, but those around it may each be nearly full.
+        self._written += len(getattr(event, "value", "")) + 1
+        if self._written > self._max_size:
+            self._within_limit(self._written, self._outermost_line)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 alias = "*..." if is_secret(path) else f"*{event.anchor!s:.80}"
@@ -117,7 +137,7 @@ class YamlReader:
             text = event.value
             typed = text if event.style or event.tag == _STANDARD + "str" else Unquoted(text)
             value = None if _is_null(event) else typed
-            node = YamlNode(value, line, line, {}, len(text) + 1, 0, text)
+            node = YamlNode(value, line, line, _NO_CHILDREN, len(text) + 1, 0, text)
         elif len(path) >= MAX_DEPTH:
             raise ParseError(line, TOO_DEEP)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -132,7 +152,7 @@ class YamlReader:
 
     def _parse(self) -> Iterator[Any]:
         try:
-            yield from yaml.parse(self._text, _SafeLoader)
+            yield from yaml.parse(_TextStream(self._text), _SafeLoader)
         except (yaml.MarkedYAMLError, ReaderError) as error:
             raise _syntax_error(error, self._text) from None
 
@@ -150,6 +170,7 @@ class YamlReader:
         own: dict[str, YamlNode] = {}
         written = 0
         for event in self.items():
+            self._written -= 1  # A key counts as its length alone.
             key, key_line = self.read(event, (*path, "?")).text, self.line_of(event)
             if key is None:
                 raise ParseError(key_line, "a key must be text. Put quotes around {{ and }}", path)
@@ -189,7 +210,7 @@ def _syntax_error(error: yaml.MarkedYAMLError | ReaderError, text: str) -> Parse
         message = f"not valid YAML: text that starts with {found} needs quotes"
     elif "nesting depth" in message:
         message = TOO_DEEP
-    elif ":\xa0" in text[: mark.index + 2]:
+    elif text.find(":\xa0", 0, mark.index + 2) >= 0:
         message += ". A colon is followed by a no-break space, which must be a plain one"
     elif "mapping values" in message:
         message += ". Check the indentation, and put quotes around text that holds ': '"

@@ -1,41 +1,29 @@
 """The rules of .gitignore and .skyignore files, which say what an upload leaves out."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
+from broker.archive.patterns import Patterns
 from broker.errors import InvalidInput
 from broker.text import decode
 
 _MAX_BYTES = 256 * 1024
-# pathspec also matches everything below a match, where git asks afresh for each file. So patterns
-# and paths both get this last segment, which no file can be called.
-_END = "/\0"
 
 
-@dataclass(frozen=True, slots=True)
-class _Rule:
-    match: Callable[[str], object]
-    excludes: bool
+class _IgnoreFile(NamedTuple):
+    patterns: Patterns
     folder: str
-    """The folder of its ignore file, with a slash at the end."""
-    anchored: bool
-    folders_only: bool
-
-    def matches(self, path: str, name: str, is_folder: bool) -> bool:
-        if self.folders_only and not is_folder:
-            return False
-        return self.match((path[len(self.folder) :] if self.anchored else name) + _END) is not None
+    """With a slash at the end."""
 
 
 @dataclass(frozen=True)
 class IgnoreRules:
     """The rules in force in one folder, the strongest first. Paths are absolute."""
 
-    sky: tuple[_Rule, ...] = ()
-    git: tuple[_Rule, ...] = ()
+    sky: tuple[_IgnoreFile, ...] = ()
+    git: tuple[_IgnoreFile, ...] = ()
 
     @classmethod
     def above(cls, folder: Path) -> Self:
@@ -56,17 +44,15 @@ class IgnoreRules:
         return IgnoreRules(sky + self.sky, git + self.git)
 
     def excludes(self, path: Path, *, is_folder: bool) -> bool:
-        # pathspec's ** stops at a line feed. No pattern can hold either kind of line break.
-        text = path.as_posix().replace("\n", "\r")
-        name = text.rpartition("/")[2]
+        text, name = path.as_posix(), path.name
         # A repository's own files change when nothing else does, and so would the upload.
-        for rule in self.sky if name == ".git" else self.sky + self.git:
-            if rule.matches(text, name, is_folder):
-                return rule.excludes
+        for patterns, folder in self.sky if name == ".git" else self.sky + self.git:
+            if (excluded := patterns.excludes(text[len(folder) :], is_folder)) is not None:
+                return excluded
         return name == ".git"
 
 
-def _rules_in(folder: Path, name: str) -> tuple[_Rule, ...]:
+def _rules_in(folder: Path, name: str) -> tuple[_IgnoreFile, ...]:
     file = folder / name
     if not file.is_file():
         return ()
@@ -77,23 +63,4 @@ def _rules_in(folder: Path, name: str) -> tuple[_Rule, ...]:
     text = decode(content, strict=False)
     if "\0" in text:
         raise InvalidInput(f"{str(file)!r} is not text. Save it as UTF-8")
-    base = folder.as_posix().rstrip("/") + "/"
-    rules = (_rule(line, base) for line in reversed(re.split("[\r\n]+", text)))
-    return tuple(filter(None, rules))
-
-
-def _rule(line: str, folder: str) -> _Rule | None:
-    # Slow to import, and most submissions never need it.
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
-    line = line if line.endswith("\\ ") else line.rstrip()
-    body = line.removesuffix("/")
-    # At the end of a pattern, /** stands for at least one segment. Before _END it could be none.
-    glob = f"{body}/*" if body.endswith("/**") else body
-    try:
-        pattern = GitIgnoreSpecPattern(glob + _END)
-    except (ValueError, re.error):
-        return None  # To git as well, a broken pattern matches nothing.
-    if pattern.include is None:
-        return None
-    return _Rule(pattern.match_file, pattern.include, folder, "/" in body, body != line)
+    return (_IgnoreFile(Patterns(re.split("[\r\n]+", text)), folder.as_posix().rstrip("/") + "/"),)

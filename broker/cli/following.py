@@ -1,8 +1,9 @@
 """Waits for jobs to end, for `wait` and `submit --wait`."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 import click
 import orjson
@@ -10,9 +11,12 @@ import orjson
 from broker.cli.logs import showing_log
 from broker.cli.output import say
 from broker.cli.progress import StateCounts, showing
+from broker.cli.selecting import JobFilter
 from broker.cli.views import show_jobs
 from broker.client import Client
-from broker.model.records import Job
+from broker.errors import NotFound, Timeout
+from broker.model.records import END_STATES, STATES, Job
+from broker.query.deadline import MAX_LATE_READS, Deadline, timed_out
 
 
 class JobWaiter:
@@ -31,10 +35,25 @@ class JobWaiter:
         self._states.record(job.id, job.state)
         self._jobs[job.id] = job.model_dump_json()
 
+    def follow_selected(
+        self, client: Client, job_filter: JobFilter, timeout: float | None, as_json: bool
+    ) -> None:
+        """As `follow`. Listing the jobs counts against the timeout."""
+        deadline = Deadline(timeout)
+        for job in job_filter.jobs(client):
+            self.record(job)
+            if deadline.overrun_by(1) and (unended := self._first_unended(client, job_filter)):
+                self._show(as_json, is_whole=False)
+                raise timed_out(f"Job {unended}, and perhaps others, has")
+        if not self._jobs:
+            # A misspelt group must not pass for a sweep that succeeded.
+            raise NotFound("No jobs match.")
+        self.follow(client, self._unended(), deadline.remaining, as_json)
+
     def follow(
         self,
         client: Client,
-        ids: Iterable[str],
+        ids: Sequence[str],
         timeout: float | None,
         as_json: bool,
         log: bool = False,
@@ -46,6 +65,7 @@ class JobWaiter:
         streaming: AbstractContextManager[None] = nullcontext()
         if log := log and len(self._jobs) == 1:
             streaming = showing_log(client, self.ids[0], sys.stderr if as_json else sys.stdout)
+        is_whole = True
         try:
             with showing(self._states.__str__, plain=as_json or log), streaming:
                 looked = False
@@ -54,15 +74,36 @@ class JobWaiter:
                         looked = True
                         _warn_if_unserved(client)
                     self.record(job)
+        except Timeout:
+            is_whole = len(self._jobs) >= len(set(ids)) or len(ids) <= MAX_LATE_READS
+            raise
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(
                 "The jobs go on. Follow them with `broker wait`, or stop them with `broker cancel`."
             )
             raise
         finally:
-            show_jobs(map(orjson.loads, self._jobs.values()), as_json)
+            self._show(as_json, is_whole=is_whole)
         if self._states.counts["succeeded"] < len(self._jobs):
             click.get_current_context().exit(1)
+
+    def _unended(self) -> list[str]:
+        return [id for id, state in self._states.states.items() if state not in END_STATES]
+
+    def _first_unended(self, client: Client, job_filter: JobFilter) -> str | None:
+        if seen := self._unended():
+            return seen[0]
+        states = [state for state in job_filter.states or STATES if state not in END_STATES]
+        jobs = replace(job_filter, states=states).jobs(client, newest_first=True) if states else ()
+        return next((job.id for job in jobs), None)
+
+    def _show(self, as_json: bool, *, is_whole: bool) -> None:
+        show_jobs(map(orjson.loads, self._jobs.values()), as_json)
+        if not is_whole:
+            say(
+                f"The time ran out after reading {len(self._jobs):,} jobs, and any others are left "
+                "out. `broker jobs` lists them all."
+            )
 
 
 def _warn_if_unserved(client: Client) -> None:

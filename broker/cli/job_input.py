@@ -39,7 +39,7 @@ class JobInput:
     strict: bool
     fields: dict[str, str]
 
-    def read(self, *, to_run: bool = False) -> Iterator["JobSpec"]:
+    def read(self, *, to_run: bool = False, check_after: bool = False) -> Iterator["JobSpec"]:
         from broker.jobfiles import Overrides, read_jobs
 
         overrides = Overrides(command=self.command)
@@ -57,6 +57,7 @@ class JobInput:
             rows=self.rows,
             strict=self.strict,
             to_run=to_run,
+            check_after=check_after,
             warn=lambda message: say(f"Warning: {message}"),
         )
 

@@ -17,7 +17,6 @@ from broker.cli.selecting import (
     require_ids_or_filter,
 )
 from broker.cli.views import TABLE_ROWS, show_details, show_jobs
-from broker.errors import NotFound
 
 
 @click.command()
@@ -123,8 +122,7 @@ def wait(
 
     require_ids_or_filter(job_ids, job_filter)
     client = connect(redis_url)
-    ids = job_ids or job_filter.ids(client)
-    if not ids:
-        # A misspelt group must not pass for a sweep that succeeded.
-        raise NotFound("No jobs match.")
-    JobWaiter().follow(client, ids, timeout, as_json)
+    if job_ids:
+        JobWaiter().follow(client, job_ids, timeout, as_json)
+    else:
+        JobWaiter().follow_selected(client, job_filter, timeout, as_json)

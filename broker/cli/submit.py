@@ -57,12 +57,12 @@ def submit(
     if dry_run:
         from broker.cli.dry_run import show_specs
 
-        show_specs(jobs.read(), as_json)
+        show_specs(jobs.read(check_after=True), as_json)
         return
     client = connect(redis_url)
     # A bar cannot share a terminal with lines that are printed as they come.
     plain = as_json and sys.stdout.isatty()
-    sent = _send(client, jobs.read(to_run=True), plain)
+    sent = _send(client, jobs.read(to_run=True, check_after=True), plain)
     if wait:
         from broker.cli.following import JobWaiter
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from itertools import chain
+from pathlib import Path
 from typing import TextIO
 
 from broker.jobfiles.limits import MAX_FILE_BYTES, MAX_JOB_CHARACTERS, TOO_LONG
@@ -49,10 +50,23 @@ def checked_lines(stream: TextIO, already_read: Iterable[str] = ()) -> Iterator[
     unread = iter(lambda: stream.readline(MAX_JOB_CHARACTERS + 1), "")
     for number, line in enumerate(chain(already_read, unread), 1):
         _require_size(size := size + len(line))
-        require_text(line, number)
-        if len(line.removesuffix("\n")) > MAX_JOB_CHARACTERS:
+        if "\0" in line or not line.isascii():
+            require_text(line, number)
+        if len(line) > MAX_JOB_CHARACTERS and len(line.removesuffix("\n")) > MAX_JOB_CHARACTERS:
             raise ParseError(number, TOO_LONG)
         yield line
+
+
+def count_lines_starting(path: str, start: bytes) -> int:
+    """A quick lower bound. It is 0 for what cannot be read twice, such as a pipe."""
+    if path == STDIN or not Path(path).is_file():
+        return 0
+    with open_bytes(path) as raw:
+        count, last = 0, b"\n"
+        while chunk := raw.read(MAX_JOB_CHARACTERS):
+            count += (last + chunk).count(b"\n" + start)
+            last = chunk[-1:]
+        return count
 
 
 def _require_size(size: int) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
+from broker.jobfiles.limits import MAX_JOB_CHARACTERS
 from broker.model.base import NOT_A_VARIABLE, is_variable
-from broker.model.problems import ParseError
+from broker.model.problems import MAX_PROBLEMS, ParseError
 
 _SEPARATORS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
@@ -33,7 +34,7 @@ def csv_rows(lines: Iterator[str], usual_separator: str) -> Iterator[Row | Parse
     records = _records(chain(head[start:], lines), start + 1, separator, spaced)
     line, headings = next(records, (1, []))
     headings = [heading.strip() for heading in headings]
-    if errors := list(_heading_errors(headings, line)):
+    if errors := list(islice(_heading_errors(headings, line), MAX_PROBLEMS + 1)):
         yield from errors
         return
     while headings and not headings[-1]:
@@ -73,13 +74,23 @@ def _records(
     lines: Iterable[str], first_line: int, separator: str, spaced: bool
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with the line on which it starts."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
-    line = first_line
+    line, size = first_line, 0
+
+    def bounded() -> Iterator[str]:
+        """Quotes let one row go on over any number of lines."""
+        nonlocal size
+        for text in lines:
+            if (size := size + len(text)) > MAX_JOB_CHARACTERS + 1:
+                limit = f"the limit of {MAX_JOB_CHARACTERS:,} characters"
+                raise ParseError(line, f"the row is longer than {limit}, or a quote is open")
+            yield text
+
+    reader = csv.reader(bounded(), delimiter=separator, skipinitialspace=spaced, strict=True)
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
                 yield line, cells
-            line = first_line + reader.line_num
+            line, size = first_line + reader.line_num, 0
     except csv.Error as error:
         if "field limit" in str(error):
             raise ParseError(

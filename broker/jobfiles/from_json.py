@@ -19,6 +19,8 @@ from broker.yaml_reader import MAX_DEPTH, TOO_DEEP, YamlNode, locate
 
 # Files that were joined end to end have a byte order mark between their jobs.
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+_WINDOW_STEP = 128 * 1024
+_WINDOW = MAX_JOB_CHARACTERS + 2 * _WINDOW_STEP
 
 
 def is_json_line(line: str) -> bool:
@@ -33,6 +35,8 @@ def json_lines_jobs(lines: Iterable[str]) -> Iterator[RawJob | ParseError]:
     """A mistake on one line does not stop the reading of the next."""
     parser = _Parser()
     for number, line in enumerate(lines, 1):
+        if line == "\n":
+            continue
         try:
             yield from parser.jobs(line.removesuffix("\n"), number)
         except ParseError as error:
@@ -72,9 +76,11 @@ class _Parser:
         )
         self._saw_duplicate = False
         self._text, self._at, self._line = "", 0, 1
+        self._window_start, self._window = 0, ""
 
     def jobs(self, text: str, first_line: int) -> Iterator[RawJob | ParseError]:
         self._text, self._at, self._line = text, 0, first_line
+        self._window_start, self._window = 0, text[:_WINDOW]
         while self._next():
             if not self._take("["):
                 yield from self._job()
@@ -88,24 +94,37 @@ class _Parser:
     def _job(self) -> Iterator[RawJob | ParseError]:
         self._next()
         self._saw_duplicate = False
-        try:
-            fields, end = self._decoder.raw_decode(self._text, self._at)
-        except json.JSONDecodeError as error:
-            line = self._line + self._text.count("\n", self._at, error.pos)
-            raise ParseError(
-                line, f"not valid JSON: {_cause(error)} (column {error.colno})"
-            ) from None
-        except RecursionError:
-            raise ParseError(self._line, TOO_DEEP) from None
-        if end - self._at > MAX_JOB_CHARACTERS:
-            raise ParseError(self._line, TOO_LONG)
+        fields, end = self._decode()
         text, line = self._text[self._at : end], self._line
         if text.count("[") + text.count("{") > MAX_DEPTH and _is_deeper(fields, MAX_DEPTH):
             raise ParseError(line, TOO_DEEP)
         if self._saw_duplicate:
-            yield from locate(text, line)[1] or [ParseError(line, "this job has a duplicate key")]
+            found = locate(text, line)[1] if len(text) <= MAX_JOB_BYTES else []
+            yield from found or [ParseError(line, "this job has a duplicate key")]
         self._move(end)
-        yield RawJob(fields, _JobText(text, line).line_of)
+        yield RawJob(fields, _JobText(text, line).line_of, size=len(text))
+
+    def _decode(self) -> tuple[object, int]:
+        """The next value and its end. The decoder sees only a window, which bounds its memory."""
+        if self._at - self._window_start > _WINDOW_STEP:
+            self._window_start, self._window = self._at, self._text[self._at : self._at + _WINDOW]
+        start = self._at - self._window_start
+        try:
+            fields, end = self._decoder.raw_decode(self._window, start)
+        except json.JSONDecodeError as error:
+            is_cut = self._window_start + len(self._window) < len(self._text)
+            unclosed = error.msg.startswith("Unterminated string")
+            if is_cut and (unclosed or error.pos - start > MAX_JOB_CHARACTERS):
+                raise ParseError(self._line, TOO_LONG) from None
+            at = self._window_start + error.pos
+            line = self._line + self._text.count("\n", self._at, at)
+            column = at - self._text.rfind("\n", 0, at)
+            raise ParseError(line, f"not valid JSON: {_cause(error)} (column {column})") from None
+        except RecursionError:
+            raise ParseError(self._line, TOO_DEEP) from None
+        if end - start > MAX_JOB_CHARACTERS:
+            raise ParseError(self._line, TOO_LONG)
+        return fields, self._window_start + end
 
     def _object(self, pairs: list[tuple[str, object]]) -> dict[str, object]:
         fields = dict(pairs)

@@ -15,6 +15,7 @@ from broker.yaml_reader import YamlReader
 
 _OF_GROUPS = ("execution", "primary_tasks", "termination_delay", "inter_connection")
 _MAX_STEM = 240
+_MAX_UNCHECKED_CHARACTERS = 256 * 1024
 _MIXED = "several YAML documents are a pipeline, in which each is one job and none is a list"
 
 
@@ -29,7 +30,7 @@ def yaml_jobs(text: str) -> Iterator[RawJob | ParseError]:
         for start in reader.items() if is_list else [document]:
             job = reader.read(start)
             yield from reader.take_errors()
-            yield RawJob(job.value, job.line_of, is_document=not is_list)
+            yield RawJob(job.value, job.line_of, is_document=not is_list, size=job.size)
 
 
 def as_pipeline(
@@ -37,11 +38,15 @@ def as_pipeline(
 ) -> Iterator[RawJob | ParseError]:
     """Jobs without a name are called after the header, or else after the file."""
     documents: list[RawJob] = []
+    size = 0
     for each in found:
         if isinstance(each, ParseError) or not each.is_document:
             yield each
         elif len(documents) < MAX_DOCUMENTS:
             documents.append(each)
+            # The documents are held until all their names are known. Wrong ones must not pile up.
+            if (size := size + each.size) > _MAX_UNCHECKED_CHARACTERS and len(documents) > 1:
+                yield _preview(each)
         else:
             raise ParseError(
                 each.line_of(()), f"a pipeline has at most {MAX_DOCUMENTS:,} documents"
@@ -61,6 +66,13 @@ def as_pipeline(
         if not isinstance(group, str | None):
             raise ParseError(line_of(("name",)), "must be text", ("name",))
     yield from _steps(documents, group, group or file_name)
+
+
+def _preview(document: RawJob) -> RawJob:
+    fields = document.fields
+    if isinstance(fields, dict):
+        fields = fields | {"after": fields.get("after") or None}
+    return replace(document, fields=fields, preview=True)
 
 
 def _steps(documents: list[RawJob], group: str | None, stem: str) -> Iterator[RawJob]:

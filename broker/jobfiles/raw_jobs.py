@@ -12,10 +12,13 @@ class RawJob:
 
     `fields` holds numbers as the text that was typed; the model knows which are numbers. `line_of`
     gives the line of a field, or of the nearest thing around it that was written. `written_as`
-    gives the name that a translated field has in the file.
+    gives the name that a translated field has in the file. `size` is roughly its length in
+    characters. A `preview` is only to be checked: the same job comes again later.
     """
 
     fields: object
     line_of: Callable[[Path], int]
     written_as: Callable[[Path], Path] = tuple
     is_document: bool = False
+    size: int = 0
+    preview: bool = False

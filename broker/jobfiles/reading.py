@@ -15,12 +15,16 @@ from broker.jobfiles.substitution import SweptPaths
 from broker.jobfiles.validate import validate_job
 from broker.model.batches import check_size
 from broker.model.job import JobSpec
-from broker.model.matrix import MAX_JOBS, TOO_MANY_JOBS, count_combinations, expand
+from broker.model.matrix import count_combinations, expand
+from broker.model.outline import Outline
 from broker.model.problems import MAX_PROBLEMS, ParseError
 from broker.model.uploads import local_path
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 _COMMAND_LINE = "<command line>"
+_MAX_INVALID_CHARACTERS = 256 * 1024
+"""Finding what is wrong with a job is slow, so the search for more problems ends here."""
+_STOPPED = "Stopped here, so there may be more problems."
 
 
 def read_jobs(
@@ -30,15 +34,17 @@ def read_jobs(
     rows: str | None = None,
     strict: bool = False,
     to_run: bool = False,
+    check_after: bool = False,
     warn: Callable[[str], None] | None = None,
 ) -> Iterator[JobSpec]:
     """Each job in order. A path is a file, a folder or `-`; with none, the overrides are the job.
 
     `strict` refuses the fields that would be ignored, and `to_run` local paths that are
-    missing. `InvalidInput` comes last, with the problems of all files, so act on no job before.
+    missing. `check_after` looks for mistakes in `after` before a large sweep is expanded.
+    `InvalidInput` comes last, with the problems of all files, so act on no job before.
     """
     table = None if rows is None else Rows(rows)
-    reader = _JobFileReader(overrides or Overrides(), table, strict, to_run)
+    reader = _JobFileReader(overrides or Overrides(), table, strict, to_run, check_after)
     try:
         yield from reader.jobs(paths)
     finally:
@@ -56,11 +62,16 @@ def _ignoring(fields: str, why: str) -> str:
 
 
 class _JobFileReader:
-    def __init__(self, overrides: Overrides, rows: Rows | None, strict: bool, to_run: bool) -> None:
+    def __init__(
+        self, overrides: Overrides, rows: Rows | None, strict: bool, to_run: bool, check_after: bool
+    ) -> None:
         self._overrides = overrides
         self._rows = rows
         self._strict = strict
         self._to_run = to_run
+        self._check_after = check_after
+        self._outline = Outline()
+        self._reports = 0
         # Jobs that share an anchor share its mistakes, which are reported once.
         self._problems = dict.fromkeys(overrides.problems)
         self.ignored: dict[str, str] = {}
@@ -71,16 +82,43 @@ class _JobFileReader:
             both = sorted(rows.columns & self._overrides.envs.keys())
             again = "is a column, and is given by --env or --env-file too"
             self._report(rows.path, (ParseError(None, again, (name,)) for name in both))
-        total = 0
-        for source, raw_job in self._raw_jobs(paths):
-            for spec, raw in self._templates(source, raw_job):
-                total += count_combinations(spec) * (rows.count if rows else 1)
-                if total > MAX_JOBS:
-                    raise InvalidInput([*self._problems, f"{source}: {TOO_MANY_JOBS}"])
-                if not self._problems:
-                    yield from self._sweep(source, raw, spec)
+        for source, raw_job, spec in self._outline.read_ahead(self._valid(paths)):
+            if not self._problems:
+                yield from self._sweep(source, raw_job, spec)
         if self._problems:
             raise InvalidInput(list(self._problems))
+
+    def _valid(self, paths: Sequence[str]) -> Iterator[tuple[tuple[str, RawJob, JobSpec], int]]:
+        """Each spec to expand, with where it comes from, and its size."""
+        rows = self._rows.count if self._rows else 1
+        added = sum(len(name) + len(value) for name, value in self._overrides.envs.items())
+        added += sum(map(len, self._rows.columns)) if self._rows else 0
+        waiting: dict[str, None] = {}
+        invalid_characters = 0
+        for source, written in self._raw_jobs(paths):
+            if invalid_characters > _MAX_INVALID_CHARACTERS:
+                raise InvalidInput([*self._problems, _STOPPED])
+            reports = self._reports
+            for spec, raw_job in self._templates(source, written):
+                if written.preview:
+                    continue
+                try:
+                    self._outline.add(spec, count_combinations(spec) * rows)
+                except InvalidInput as error:
+                    raise InvalidInput([*self._problems, f"{_shown(source)}: {error}"]) from None
+                if spec.after:
+                    waiting[_shown(source)] = None
+                yield (source, raw_job, spec), written.size + added
+            if self._reports > reports:
+                if written.preview:
+                    raise InvalidInput([*self._problems, _STOPPED])
+                invalid_characters += written.size + added
+        if self._check_after and not self._problems:
+            try:
+                self._outline.check_after()
+            except InvalidInput as error:
+                files = ", ".join(list(waiting)[:MAX_PROBLEMS])
+                raise InvalidInput([f"{files}: {each}" for each in error.problems]) from None
 
     def _sweep(self, source: str, raw_job: RawJob, template: JobSpec) -> Iterator[JobSpec]:
         jobs = expand(template, self._rows)
@@ -167,10 +205,15 @@ class _JobFileReader:
         for error in errors:
             if source == _COMMAND_LINE:
                 error.line = None
-            self._problems[error.describe("<stdin>" if source == STDIN else source)] = None
+            self._reports += 1
+            self._problems[error.describe(_shown(source))] = None
             if len(self._problems) > MAX_PROBLEMS:
                 shown = list(self._problems)[:MAX_PROBLEMS]
                 raise InvalidInput([*shown, f"Stopped after {MAX_PROBLEMS} problems."])
+
+
+def _shown(source: str) -> str:
+    return "<stdin>" if source == STDIN else source
 
 
 def _with_files_present(jobs: Iterator[JobSpec]) -> Iterator[JobSpec]:

@@ -13,6 +13,7 @@ from broker.jobfiles.from_csv import Row, csv_rows
 from broker.jobfiles.from_json import json_lines_jobs
 from broker.jobfiles.raw_jobs import RawJob
 from broker.model.base import NOT_A_VARIABLE, as_text, is_variable
+from broker.model.job import MAX_JOB_BYTES
 from broker.model.matrix import MAX_JOBS
 from broker.model.problems import ParseError
 
@@ -50,6 +51,8 @@ class Rows:
                 size = self._spool.write(orjson.dumps(row.values) + b"\n")
                 if size > longest_bytes:
                     longest_bytes, self.longest = size, row
+                if size > MAX_JOB_BYTES:
+                    return  # Each job is checked with the longest row, and so will be refused.
             if not self.count and not has_errors:
                 raise ParseError(None, "holds no rows")
         except ParseError as error:

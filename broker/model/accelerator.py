@@ -33,7 +33,7 @@ class Accelerator:
 
 @lru_cache(maxsize=1024)
 def parse_accelerator(text: str) -> Accelerator:
-    text = re.sub(r"\s*:\s*", ":", text.strip())
+    text = ":".join(part.strip() for part in text.split(":"))
     if match := _BY_MEMORY.fullmatch(text):
         vendor, memory, plus, count = match.groups()
         return Accelerator(None, _count(count), int(memory), bool(plus), vendor and vendor.lower())

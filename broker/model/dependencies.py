@@ -13,6 +13,8 @@ MAX_DEPENDENCIES = 10_000
 MAX_AFTER_ENTRIES = 1000
 """As written. One name can stand for many jobs."""
 
+TOO_MANY_DEPENDENCIES = f"after: a job can wait for at most {MAX_DEPENDENCIES:,} others"
+
 _Params = Mapping[str, str]
 
 
@@ -50,7 +52,7 @@ class NameIndex:
                 raise InvalidInput(f"after: no job named {name!r} has the params {dict(params)}")
             ids |= dict.fromkeys(found)
             if len(ids) > MAX_DEPENDENCIES:
-                raise InvalidInput(f"after: a job can wait for at most {MAX_DEPENDENCIES:,} others")
+                raise InvalidInput(TOO_MANY_DEPENDENCIES)
         return list(ids)
 
     def matching(self, name: str, params: _Params) -> Iterable[str]:

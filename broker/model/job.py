@@ -28,6 +28,7 @@ from broker.model.base import (
 from broker.model.buckets import MAX_BUCKETS, BucketMount
 from broker.model.dependencies import MAX_AFTER_ENTRIES
 from broker.model.mounts import (
+    MAX_PATH_LENGTH,
     ClaimName,
     MountPath,
     Volume,
@@ -158,6 +159,8 @@ class JobSpec(Input):
     @classmethod
     def _plain_values_and_map_of_secrets(cls, fields: Any) -> Any:
         fields = plain(fields)
+        if isinstance(fields, dict):
+            _refuse_long_keys(fields)
         if isinstance(fields, dict) and isinstance(fields.get("secrets"), dict):
             if fields.get("secret_envs"):
                 raise ValueError("give a map under secrets, or secret_envs, but not both")
@@ -183,6 +186,15 @@ class JobSpec(Input):
     def as_dict(self) -> dict[str, Any]:
         """The job in the job-file format, without the fields that are at their defaults."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def _refuse_long_keys(fields: dict[str, Any]) -> None:
+    """Pydantic would copy such a key into the error of each value under it."""
+    for name in ("matrix", "file_mounts", "volumes"):
+        if isinstance(entries := fields.get(name), dict):
+            for key, value in entries.items():
+                if len(str(key)) > MAX_PATH_LENGTH and isinstance(value, dict | list | tuple):
+                    raise ValueError(f"{name}: the key that starts {str(key)[:80]!r} is too long")
 
 
 def to_spec(job: JobSpec | Mapping[str, Any], prefix: str = "") -> JobSpec:

@@ -10,9 +10,11 @@ from broker.model.buckets import BucketMount, Mode, bucket_at, bucket_name, inne
 from broker.model.resources import Size
 from broker.model.targets import Target, target_of
 
+MAX_PATH_LENGTH = 1024
+
 Location = Annotated[Text, Field(min_length=1, max_length=4096)]
 MountPath = Annotated[
-    str, matching(r"^[^\x00-\x1f:]+$", "must be a path in the pod, with no colon", 1024)
+    str, matching(r"^[^\x00-\x1f:]+$", "must be a path in the pod, with no colon", MAX_PATH_LENGTH)
 ]
 ClaimName = Annotated[
     str,

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
+MAX_VALUES = 3_000_000
+"""In one job, with shared lists and maps counted each time. A matrix alone may hold a million."""
+
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
@@ -14,13 +17,41 @@ def plain(value: Any) -> Any:
 
     Anything else is left for its field to validate.
     """
-    kind = type(value)
-    if kind in _PLAIN:
+    if type(value) in _PLAIN:
         return value
-    if kind is dict or isinstance(value, Mapping):
-        return {_key(key): plain(each) for key, each in value.items()}
-    if kind is list or kind is tuple:
-        return kind(map(plain, value))
+    try:
+        return _Conversion().of(value)
+    except RecursionError:
+        raise ValueError("lists and maps are nested too deep, or contain themselves") from None
+
+
+class _Conversion:
+    """Counts the values, since lists that share their items can stand for billions."""
+
+    __slots__ = ("_values",)
+
+    def __init__(self) -> None:
+        self._values = 0
+
+    def of(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _PLAIN:
+            return value
+        if kind is list or kind is tuple:
+            self._count(len(value))
+            return kind(map(self.of, value))
+        if kind is dict or isinstance(value, Mapping):
+            self._count(len(value))
+            return {_key(key): self.of(each) for key, each in value.items()}
+        return _from_object(value)
+
+    def _count(self, values: int) -> None:
+        self._values += values
+        if self._values > MAX_VALUES:
+            raise ValueError(f"holds more than the limit of {MAX_VALUES:,} values")
+
+
+def _from_object(value: Any) -> Any:
     if isinstance(value, Enum):
         meant = plain(value.value)
         return meant if type(meant) in (str, int, float) else value
@@ -28,7 +59,7 @@ def plain(value: Any) -> Any:
         return os.fspath(value)
     # Whoever has a value of NumPy's has imported it.
     if numpy := sys.modules.get("numpy"):
-        if kind is numpy.ndarray:
+        if type(value) is numpy.ndarray:
             return list(map(plain, value)) if value.ndim else plain(value[()])
         if isinstance(value, numpy.generic):
             return _from_numpy(value)

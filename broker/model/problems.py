@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -17,6 +18,7 @@ MAX_PROBLEMS = 20
 """No more than this are shown at once."""
 SECRET_FIELDS = ("secrets", "secret_envs")
 
+_MAX_REWORDED = 1000
 _FIELD_OF_OPTION = {"gpus": "accelerators", "image": "image_id"}
 _MESSAGES = {
     "missing": "is required",
@@ -84,11 +86,12 @@ def problems_of(error: ValidationError, model: type[BaseModel]) -> list[Problem]
             found[path] = each
     # Each branch of a union reports. The one that took the value's type knows what is wrong.
     parents = {path[:end] for path in found for end in range(len(path))}
-    return [
+    problems = (
         Problem(path, _message(each, path, model))
         for path, each in found.items()
         if not (path in parents and (_is_wrong_type(each) or each["type"] == "too_short"))
-    ]
+    )
+    return list(islice(problems, _MAX_REWORDED))
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

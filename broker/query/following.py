@@ -10,9 +10,10 @@ from itertools import islice
 
 import orjson
 
-from broker.errors import CursorExpired, Timeout
+from broker.errors import CursorExpired
 from broker.model.records import END_STATES, Job
 from broker.per_loop import PerLoop
+from broker.query.deadline import Deadline, timed_out
 from broker.query.events import event_pages, latest_event_id
 from broker.query.jobs import JobReader
 from broker.store.connection import Connection
@@ -45,10 +46,10 @@ class Follower:
         await self._listeners.close()
 
     def changes(
-        self, ids: Iterable[str], timeout: float | None, *, ends_only: bool
+        self, ids: Iterable[str], deadline: Deadline, *, ends_only: bool
     ) -> AsyncGenerator[list[Job], None]:
         """Each job as it stands, then again when its state has changed, until all have ended."""
-        return self._listeners.get().changes(ids, timeout, ends_only=ends_only)
+        return self._listeners.get().changes(ids, deadline, ends_only=ends_only)
 
 
 class _Listener:
@@ -67,9 +68,8 @@ class _Listener:
             await asyncio.gather(self._task, return_exceptions=True)
 
     async def changes(
-        self, ids: Iterable[str], timeout: float | None, *, ends_only: bool
+        self, ids: Iterable[str], deadline: Deadline, *, ends_only: bool
     ) -> AsyncGenerator[list[Job], None]:
-        deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
         subscription = _Subscription(ids, ends_only)
         self._subscriptions.add(subscription)
         try:
@@ -87,25 +87,32 @@ class _Listener:
                     if job.ended:
                         del subscription.states[job.id]
                 yield [job for job in changed if job.ended or not ends_only]
+                # Jobs that have all ended are still returned, however long that takes.
+                if (
+                    deadline.overrun_by(len(page))
+                    and subscription.to_read
+                    and (unended := await self._reader.first_unended(subscription.states))
+                ):
+                    raise timed_out(f"Job {unended}, and perhaps others, has")
         finally:
             self._subscriptions.discard(subscription)
 
     async def _sleep(
-        self, subscription: _Subscription, listener: asyncio.Task[None], deadline: float | None
+        self, subscription: _Subscription, listener: asyncio.Task[None], deadline: Deadline
     ) -> None:
         subscription.woken.clear()
         if not listener.done():
             with suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
+                async with asyncio.timeout(deadline.remaining):
                     await subscription.woken.wait()
         if listener.done():
             listener.result()
-        if deadline is not None and asyncio.get_running_loop().time() >= deadline:
+        if deadline.remaining == 0:
             left = len(subscription.states)
             which = (
                 f"Job {next(iter(subscription.states))} has" if left == 1 else f"{left:,} jobs have"
             )
-            raise Timeout(f"{which} not ended within the timeout. Nothing was cancelled.")
+            raise timed_out(which)
 
     async def _listening(self) -> asyncio.Task[None]:
         async with self._starting:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import orjson
 
 from broker.errors import BrokerError, InvalidInput, NotFound, Refused
 from broker.model.identity import ID_LENGTH, MIN_ID_PREFIX
-from broker.model.records import Event, Job, JobDetails, Obstacle
+from broker.model.records import END_STATES, Event, Job, JobDetails, Obstacle
 from broker.query.inbox import Inbox
 from broker.query.obstacles import obstacles_of, place_in_line, summary, while_full, while_held
 from broker.store.connection import Connection
@@ -15,6 +16,7 @@ from broker.store.contexts import ContextRecord, read_contexts
 from broker.store.job_record import JobRecord
 
 _PAGE = 500
+_START_OF_ID = re.compile(f"[0-9a-f]{{1,{ID_LENGTH}}}")
 _SHOWN = [name for name in Job.model_fields if name != "stale"]
 
 
@@ -44,6 +46,19 @@ class JobReader:
             if job_id not in jobs:
                 raise await self._not_found_error(job_id)
         return [jobs[job_id] for job_id in ids]
+
+    async def first_unended(self, ids: Iterable[str]) -> str | None:
+        """It reads states alone, which is far quicker than reading jobs."""
+        rest = iter(ids)
+        while page := list(islice(rest, _PAGE)):
+            states = await self._connection.many(
+                ("HGET", self._keys.job(each), "state") for each in page
+            )
+            for job_id, state in zip(page, states, strict=True):
+                # A job with no state is in the inbox, or does not exist.
+                if state not in END_STATES and not (await self.require([job_id]))[0].ended:
+                    return job_id
+        return None
 
     async def stored(self, ids: Sequence[str]) -> list[JobRecord]:
         hashes = await self._connection.many(("HGETALL", self._keys.job(each)) for each in ids)
@@ -104,7 +119,7 @@ class JobReader:
         if not isinstance(text, str):
             raise InvalidInput(f"A job's id is text, as in job.id, not {type(text).__name__}.")
         start = text.strip().lower()
-        if not re.fullmatch(f"[0-9a-f]{{1,{ID_LENGTH}}}", start):
+        if not _START_OF_ID.fullmatch(start):
             raise NotFound(f"Job {text[:80]!r} not found. An id is hexadecimal: see `broker jobs`.")
         if len(start) == ID_LENGTH:
             return start

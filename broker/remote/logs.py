@@ -10,6 +10,7 @@ from broker.errors import InvalidInput, NotFound, Refused, Unreachable
 from broker.model.access import LogRequest
 from broker.model.logs import Cursor, Line, Overlap, Resumption, Tail
 from broker.model.records import Job, LogLine
+from broker.query.deadline import Deadline
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
 from broker.query.tails import TailReader
@@ -127,7 +128,9 @@ class LogReader:
         return (await self._reader.require([job_id]))[0]
 
     async def _once_placed(self, job_id: str, attempt: int) -> Job:
-        async with aclosing(self._follower.changes([job_id], None, ends_only=False)) as pages:
+        async with aclosing(
+            self._follower.changes([job_id], Deadline(None), ends_only=False)
+        ) as pages:
             async for page in pages:
                 if page and page[0].attempt >= attempt:
                     break

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import closing
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import orjson
@@ -11,8 +12,9 @@ from broker.archive.builder import ArchiveError, UploadBuilder
 from broker.errors import InvalidInput, KeyConflict
 from broker.model.batches import Batch
 from broker.model.job import JobSpec, to_spec
-from broker.model.matrix import MAX_JOBS, TOO_MANY_JOBS, count_combinations, expand
+from broker.model.matrix import count_combinations, expand
 from broker.model.options import contexts_of
+from broker.model.outline import Outline
 from broker.model.problems import MAX_PROBLEMS
 from broker.model.records import SubmittedJob
 from broker.model.secrets import content_of
@@ -129,21 +131,17 @@ class Submission:
             raise InvalidInput("submit_many takes a list of jobs. For one job, use submit.")
         problems: list[str] = []
         batch = Batch(self._owner)
-        total = 0
-        for index, job in enumerate(jobs):
+        outline = Outline()
+        for number, spec in outline.read_ahead(self._specs(jobs, outline, problems)):
             try:
-                spec = to_spec(job)
-                total += count_combinations(spec) if spec.matrix else 1
-                if total > MAX_JOBS:
-                    problems.append(TOO_MANY_JOBS)
-                    break
                 own = self._secret_of(spec)
                 spec = yield from self._builder.with_uploads(spec)
                 if own and self._secrets.get(batch.command_id, own) != own:
                     # A command has one secret.
                     yield batch
                     batch = Batch(self._owner)
-                for each in expand(spec):
+                # After a problem nothing is sent, and one job of a sweep shows its mistakes.
+                for each in islice(expand(spec), 1 if problems else None):
                     batch.add(each)
                     if own:
                         self._secrets[batch.command_id] = own
@@ -151,13 +149,34 @@ class Submission:
                         yield batch
                         batch = Batch(self._owner)
             except InvalidInput as error:
-                problems += [f"job {index + 1}: {problem}" for problem in error.problems]
+                problems += [f"job {number}: {problem}" for problem in error.problems]
                 if len(problems) >= MAX_PROBLEMS or isinstance(error, ArchiveError):
                     break
         if problems:
             raise InvalidInput(problems)
         if batch.entries:
             yield batch
+
+    def _specs(
+        self, jobs: Iterable[JobLike], outline: Outline, problems: list[str]
+    ) -> Iterator[tuple[tuple[int, JobSpec], int]]:
+        """The valid jobs with their numbers, and their sizes. The others add to `problems`."""
+        for number, job in enumerate(jobs, 1):
+            try:
+                spec = to_spec(job)
+                count = count_combinations(spec) if spec.matrix else 1
+            except InvalidInput as error:
+                problems += [f"job {number}: {problem}" for problem in error.problems]
+                if len(problems) >= MAX_PROBLEMS:
+                    return
+                continue
+            try:
+                outline.add(spec, count)
+            except InvalidInput as error:
+                raise InvalidInput([*problems, *error.problems]) from None
+            yield (number, spec), len(str(spec.as_dict())) if outline.costly else 0
+        if not problems:
+            outline.check_after()
 
     def _record_uploads(self, batch: Batch) -> None:
         uploads: dict[Upload, None] = {}

@@ -6,6 +6,7 @@ from typing import Any
 
 from broker.jobfiles.dialect import unsupported
 from broker.jobfiles.dialect.sections import Ignored, Section
+from broker.model.resources import MAX_OPTIONS
 
 _KUBERNETES = ("k8s", "kubernetes")
 # SkyPilot's own, then those of AWS, GCP, OCI, Nebius, IBM and Azure.
@@ -22,6 +23,10 @@ def translate_resources(job: Section) -> None:
     idles = resources.fields.get("autostop") is not None
     if idles and not (job.fields.get("run") or job.fields.get("command")):
         job.report("run", "is required: with autostop and nothing to run, this is an idle cluster")
+    for name in ("any_of", "ordered"):
+        if isinstance(choices := resources.fields.get(name), list) and len(choices) > MAX_OPTIONS:
+            job.report("resources", f"has more than {MAX_OPTIONS} alternatives")
+            del resources.fields[name]
     shared = dict(resources.fields)
     for choice in (resources, *resources.items_of("any_of"), *resources.items_of("ordered")):
         if autostop := choice.enter("autostop"):
