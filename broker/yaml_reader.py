@@ -77,7 +77,7 @@ class _TextStream:
         self._text = text
         self._at = 0
 
-    def read(self, size: int) -> str:
+    def read(self, size: int = 4096, /) -> str:
         self._at += size
         return self._text[self._at - size : self._at]
 

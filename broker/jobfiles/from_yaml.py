@@ -10,6 +10,7 @@ import yaml
 from broker.jobfiles.dialect.unsupported import NO_GROUPS
 from broker.jobfiles.limits import MAX_DOCUMENTS, MAX_JOB_CHARACTERS
 from broker.jobfiles.raw_jobs import RawJob
+from broker.model.matrix import MAX_JOBS, TOO_MANY_JOBS
 from broker.model.problems import ParseError
 from broker.yaml_reader import YamlReader
 
@@ -27,6 +28,9 @@ def yaml_jobs(text: str) -> Iterator[RawJob | ParseError]:
         is_list |= isinstance(document, yaml.SequenceStartEvent)
         if index and is_list:
             raise ParseError(reader.line_of(document), _MIXED)
+        # An item that is an alias is short to write, and as slow to check as any other job.
+        if is_list and text.count("\n- ") + text.startswith("- ") > MAX_JOBS:
+            raise ParseError(None, TOO_MANY_JOBS)
         for start in reader.items() if is_list else [document]:
             job = reader.read(start)
             yield from reader.take_errors()

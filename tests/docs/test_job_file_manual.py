@@ -3,7 +3,7 @@ import re
 from broker import JobSpec, Resources
 from broker.jobfiles import limits
 from broker.model.job import MAX_JOB_BYTES
-from broker.submit.submission import MAX_JOBS
+from broker.model.matrix import MAX_JOBS
 from tests.support.checkout import ROOT
 
 MANUAL = (ROOT / "docs/reference/job-file.md").read_text()

@@ -20,6 +20,7 @@ ROWS = ["job.yaml", "--rows"]
 HUGE = {
     "one.json": ([], lambda: '{"command":[' + "1," * 30_000_000 + "1]}", ":1: the job is longer"),
     "many.jsonl": ([], lambda: "{}\n" * 2_000_001, ": A submission is limited"),
+    "many.yaml": ([], lambda: "- &a {}\n" + "- *a\n" * 2_000_000, ": A submission is limited"),
     "gpus.json": ([], lambda: json.dumps({"resources": {"gpus": f"a{' ' * 900_000}b"}}), ":1: "),
     "key.json": (
         [],
