@@ -1,4 +1,4 @@
-"""Pieces of job files and workers' files."""
+"""Pieces of job files and worker configs."""
 
 
 def admin(spec):

@@ -1,4 +1,4 @@
-"""What a blank or a null means in the workers' file."""
+"""What a blank or a null means in the worker config."""
 
 import pytest
 

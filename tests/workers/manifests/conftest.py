@@ -10,7 +10,7 @@ from workers.manifests.inputs import PodInputs
 
 @pytest.fixture
 def inputs(tmp_path):
-    """The inputs of Ada's pod in `east`, from the text of a job file and of the workers' file."""
+    """The inputs of Ada's pod in `east`, from the text of a job file and of the worker config."""
 
     def make(job="", workers="", secrets=(), overrides=None):
         (tmp_path / "job.yaml").write_text(f"run: echo\n{job}")

@@ -1,4 +1,4 @@
-"""What job files and the workers' file make of a pod."""
+"""What job files and the worker config make of a pod."""
 
 import asyncio
 
