@@ -221,19 +221,24 @@ def test_both_workers_serve_side_by_side(site, cluster, second_cluster):
 
 def test_a_job_with_a_new_kind_of_bucket_waits_for_a_new_worker(site, cluster):
     cluster.add_node("gpu-1", gpus=1, agent=False)
-    client, new_kind = site.client, job("true", "L4:1", file_mounts={"/data": "r2://data"})
+    client, plain = site.client, job("true", "L4:1")
     old = site.old_worker(cluster)
-    waiting = client.submit(new_kind)
-    site.until(client.submit(job("true")), state="starting")
+    waiting = client.submit(plain | {"file_mounts": {"/data": "r2://data"}})
+    site.until(client.submit(plain), state="starting")
     assert client.status(waiting.id).state == "submitted"
+    assert old.stop() == 0
 
-    # This one stands by, and so admits the job without scheduling it.
+    # The only GPU is taken, so the new worker can do no more than admit the job.
     new = site.new_worker(cluster)
     eventually(lambda: client.status(waiting.id).state == "queued", 60)
-    site.until(client.submit(job("true")), state="starting")
+    assert new.stop() == 0
+    cluster.add_node("gpu-2", gpus=2, agent=False)
+    old = site.old_worker(cluster)
+    site.until(client.submit(plain), state="starting")
     assert client.status(waiting.id).state == "queued"
     assert "r2://data" in site.old("status", waiting.id)
-
     assert old.stop() == 0
+
+    new = site.new_worker(cluster)
     site.until(waiting, state="starting")
     assert new.stop() == 0

@@ -52,7 +52,10 @@ def test_a_command_that_was_stopped_is_tried_again(installation, real_node):
     }
     real_node.create(PODS, {"metadata": {"name": "critical"}, "spec": spec})
     eventually(lambda: installation.client.status(evicted.id).attempts[0].outcome)
-    real_node.delete(f"{PODS}/critical", gracePeriodSeconds=0)
+    # Deleted any sooner, it would keep its CPUs in the kubelet, which would refuse the retry.
+    eventually(lambda: real_node.get(f"{PODS}/critical")["status"]["phase"] == "Succeeded", 90)
+    real_node.delete(f"{PODS}/critical")
+    installation.client.wait(evicted.id, 120)
     first = installation.until(evicted, state="succeeded").attempts[0]
     assert (first.outcome, first.exit_code) == ("interrupted", 0)
     eventually(lambda: not pods_of(real_node, evicted))
