@@ -4,11 +4,13 @@ A worker refuses a spec that it cannot read, but leaves a command of a newer ver
 So a job that uses something new waits for a newer worker, and all other jobs run on any worker.
 """
 
-from broker.model.job import JobSpec, buckets_of
+from broker.model.job import JobSpec, buckets_of, overrides_of
 
 FIRST_VERSION = 1
 
 
 def version_needed(spec: JobSpec) -> int:
     stores = {bucket.store for bucket in buckets_of(spec).values()}
-    return 2 if stores - {None, "s3", "gs"} else FIRST_VERSION
+    has_new_store = bool(stores - {None, "s3", "gs"})
+    has_new_field = overrides_of(spec).set_pod_resource_limits is not None
+    return 2 if has_new_store or has_new_field else FIRST_VERSION
