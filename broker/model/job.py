@@ -58,6 +58,9 @@ _SHAPE = {
     "shm_size",
     "config",
     "volumes",
+    # A worker of release 1 leaves a line alone if it cannot read the shape.
+    "preemptible",
+    "grace_period",
 }
 Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
 _Duration = Annotated[Seconds, Field(gt=0)]
@@ -140,6 +143,12 @@ class JobSpec(Input):
     recover_on_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = Field(
         (), description="Exit codes that mean another attempt, and do not count against retries."
     )
+    preemptible: bool | None = Field(
+        None, description="Whether it may be stopped for room. Default: unless infra_retries is 0."
+    )
+    grace_period: Annotated[Seconds, Field(ge=0)] | None = Field(
+        None, description="From SIGTERM to SIGKILL, whatever stops it. Default: the pod's."
+    )
     timeout: _Duration | None = Field(None, description="Running time for each attempt.")
     queue_timeout: _Duration | None = Field(None, description="How long it may wait to start.")
     shm_size: Size | None = Field(None, description="The size of /dev/shm.")
@@ -213,6 +222,10 @@ def overrides_of(spec: JobSpec) -> KubernetesConfig:
     return (spec.config and spec.config.kubernetes) or KubernetesConfig()
 
 
+def is_preemptible(spec: JobSpec) -> bool:
+    return spec.infra_retries > 0 if spec.preemptible is None else spec.preemptible
+
+
 def uploads_of(spec: JobSpec) -> list[Upload]:
     sources = (spec.workdir, *spec.file_mounts.values())
     return list(dict.fromkeys(each for each in sources if isinstance(each, Upload)))
@@ -231,6 +244,8 @@ def mounted_places(spec: JobSpec) -> set[Target]:
 def shape_fields(spec: JobSpec) -> dict[str, Any]:
     """The fields that decide where the job's pods may run."""
     shape = spec.model_dump(mode="json", include=_SHAPE, exclude_defaults=True)
+    if not spec.infra_retries:
+        shape["infra_retries"] = 0  # It decides whether the job may borrow.
     # Without the paths inside, so that a sweep with a folder for each job waits as one.
     for volume in shape.get("volumes", {}).values():
         if isinstance(volume, dict):

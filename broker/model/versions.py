@@ -12,5 +12,6 @@ FIRST_VERSION = 1
 def version_needed(spec: JobSpec) -> int:
     stores = {bucket.store for bucket in buckets_of(spec).values()}
     has_new_store = bool(stores - {None, "s3", "gs"})
-    has_new_field = overrides_of(spec).set_pod_resource_limits is not None
+    new_fields = (overrides_of(spec).set_pod_resource_limits, spec.preemptible, spec.grace_period)
+    has_new_field = any(each is not None for each in new_fields)
     return 2 if has_new_store or has_new_field else FIRST_VERSION

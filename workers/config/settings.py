@@ -2,11 +2,13 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from broker.model.base import Input, Name, Seconds
 from broker.model.resources import Image
 from broker.model.signing import PublicKey
+from broker.model.teams import Team, TeamName
+from workers.accelerators.names import canonical
 from workers.config.context import KubernetesSettings
 from workers.config.policy import Policy
 
@@ -60,6 +62,10 @@ class Scheduling(Input):
     reserve_after: Annotated[Seconds, Field(ge=-1)] = Field(
         300, description="How long a job waits before it reserves nodes. -1 is never."
     )
+    min_runtime: _Period = Field(600, description="An attempt is not stopped for room before this.")
+    half_life: Annotated[Seconds, Field(ge=1)] = Field(
+        _DAY, description="Of past use, in the fair shares of teams and their owners."
+    )
 
     @property
     def reserve_after_or_never(self) -> float | None:
@@ -78,6 +84,7 @@ class Settings(Input):
         "docker.io/library/python:3.12-slim", description="For jobs that name none."
     )
     owners: dict[Name, Owner] = Field(default_factory=dict)
+    teams: dict[TeamName, Team] = Field(default_factory=dict)
     scheduling: Scheduling = Field(default_factory=Scheduling)
     policy: Policy = Field(default_factory=Policy)
     retention: Retention = Field(default_factory=Retention)
@@ -87,6 +94,22 @@ class Settings(Input):
     fence: Annotated[Seconds, Field(ge=0)] = Field(
         120, description="How long the ended pods of an inherited attempt are kept."
     )
+
+    @field_validator("teams")
+    @classmethod
+    def _consistent_teams(cls, teams: dict[str, Team]) -> dict[str, Team]:
+        """Also spells each model as nodes' offers do."""
+        homes: dict[str, str] = {}
+        spelt = {}
+        for name, team in teams.items():
+            for member in team.members:
+                if (other := homes.setdefault(member, name)) != name:
+                    raise ValueError(f"{member} is a member of both {other} and {name}")
+            guaranteed = {canonical(model): count for model, count in team.guaranteed.items()}
+            if len(guaranteed) < len(team.guaranteed):
+                raise ValueError(f"{name}: guaranteed names one model twice")
+            spelt[name] = team.model_copy(update={"guaranteed": guaranteed})
+        return spelt
 
     def owner(self, name: str) -> Owner:
         """The entry `*` stands for all who have none."""
