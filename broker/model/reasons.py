@@ -52,6 +52,7 @@ class Reason(StrEnum):
     QUOTA_EXCEEDED = "QuotaExceeded"
     FORBIDDEN = "Forbidden"
     DRAINED = "Drained"
+    RECLAIMED = "Reclaimed"
     REQUEUED = "Requeued"
 
     # A job was cancelled or rejected.
@@ -82,6 +83,8 @@ class Reason(StrEnum):
     CAPACITY_UNKNOWN = "CapacityUnknown"
     GPU_LIMIT_REACHED = "GpuLimitReached"
     RESERVED = "Reserved"
+    GUARANTEED_TO_OTHERS = "GuaranteedToOthers"
+    RECLAIMING = "Reclaiming"
     SECRET_MISSING = "SecretMissing"
     WORKER_DOWN = "WorkerDown"
     CONTEXT_NOT_READY = "ContextNotReady"
@@ -98,6 +101,7 @@ class Reason(StrEnum):
     NODE_NOT_READY = "NodeNotReady"
     CANCELLING = "Cancelling"
     DRAINING = "Draining"
+    YIELDING = "Yielding"
     REPRIORITIZED = "Reprioritized"
 
     # A command was refused.

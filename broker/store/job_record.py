@@ -76,6 +76,7 @@ class JobRecord:
     # Requests to stop the present attempt. Each holds the message that explains it.
     cancel_request: str | None
     drain_request: str | None
+    """From a drain or, if `reclaimed`, from a job that needs the room."""
 
     _hash: Mapping[str, str]
 
@@ -117,6 +118,11 @@ class JobRecord:
     @property
     def active(self) -> bool:
         return self.state in ACTIVE_STATES
+
+    @property
+    def reclaimed(self) -> bool:
+        """Whether its latest attempt was asked to make room for another job."""
+        return self._hash.get("reclaimed") == str(self.attempt)
 
     @property
     def in_line(self) -> bool:
@@ -164,6 +170,12 @@ class JobRecord:
     def stop_cause(self) -> Json | None:
         """The outcome for which a worker has begun to stop the present attempt."""
         return cast(Json | None, orjson.loads(self._hash.get("verdict", "null")))
+
+    @property
+    def victims(self) -> Json | None:
+        """Whom the present attempt has asked to stop, and the room that it is to have."""
+        stored: Json = orjson.loads(self._hash.get("victims", "{}"))
+        return stored if stored.get("attempt") == self.attempt else None
 
     @property
     def avoidances(self) -> Json:

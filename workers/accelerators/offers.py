@@ -160,6 +160,8 @@ class AcceleratorRequest(NamedTuple):
     vendor: str | None = None
     memory_gb: int | None = None
     at_least: bool = False
+    only: frozenset[str] | None = None
+    """The models that the scheduler allows for now, of those that would do."""
 
     @classmethod
     def of(cls, accelerator: Accelerator) -> "AcceleratorRequest":
@@ -185,6 +187,8 @@ class AcceleratorRequest(NamedTuple):
 def preference(accelerator: AcceleratorRequest, offer: AcceleratorOffer) -> int | None:
     """None if the offer is not what is asked for; otherwise lower is better."""
     if offer.multi_host or accelerator.vendor not in (None, offer.vendor):
+        return None
+    if accelerator.only is not None and offer.model not in accelerator.only:
         return None
     if accelerator.memory_gb is not None:
         spare = offer.memory_gb - accelerator.memory_gb

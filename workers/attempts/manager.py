@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from broker.store.job_record import JobRecord
@@ -10,9 +10,11 @@ from broker.store.secret_refs import SecretRef
 from workers.attempts.cleanup import PodCleaner
 from workers.attempts.deps import AttemptDeps
 from workers.attempts.runner import AttemptEnd, AttemptRunner
+from workers.attempts.victims import wait_for_victims
 from workers.cluster.cache import OwnClaim
 from workers.ledger.attempts import AttemptId
 from workers.ledger.contexts import ContextLedger
+from workers.ledger.teams import victims_of
 from workers.outcomes.pod_status import PodView
 from workers.outcomes.progress import PodEvent
 from workers.secrets.records import SecretRecords
@@ -55,6 +57,9 @@ class AttemptManager:
         for claim in list(self._deps.cache.claims.values()):
             self.on_claim(claim)
 
+    def __iter__(self) -> Iterator[AttemptRunner]:
+        return iter(self._attempts.values())
+
     def find(self, job_id: str, number: int) -> AttemptRunner | None:
         return self._attempts.get((job_id, number))
 
@@ -71,7 +76,8 @@ class AttemptManager:
         attempt = AttemptRunner(self._deps, job, secrets, lacking, inherited=inherited)
         self._attempts[job.id, job.attempt] = attempt
         self._by_pod |= dict.fromkeys(attempt.pods.names, attempt)
-        self.creating.add(attempt)
+        if not victims_of(job):
+            self.creating.add(attempt)
         if not attempt.placement.nodes and attempt.pods.pending:
             self._set_waiting(attempt, gated=attempt.pods.gated)
         self._tasks.create_task(self._run(attempt))
@@ -131,6 +137,10 @@ class AttemptManager:
             self._cleaner.delay.on_pod_created()
             self.progressed()
 
+        if victims := victims_of(attempt.job):
+            running = [found for each in victims if (found := self.find(*each))]
+            await wait_for_victims(self._deps, attempt, running)
+            self.creating.add(attempt)
         end = await attempt.run(created)
         job = attempt.job
         del self._attempts[job.id, job.attempt]

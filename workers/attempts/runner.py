@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import structlog
 
-from broker.model.job import JobSpec, overrides_of
+from broker.model.job import JobSpec, is_preemptible, overrides_of
 from broker.model.options import contexts_of, options_of
 from broker.model.quantities import format_duration
 from broker.model.reasons import Reason
@@ -60,6 +60,9 @@ class AttemptRunner:
         self.job = job
         self.placement = PlacementRecord.of(job)
         self.over = False
+        self.stopping = False
+        self.preemptible = False
+        """False until its spec has been read."""
         ranks = len(self.placement.devices)
         self.source = LogSource(
             job.id, job.attempt, job.owner, ranks, job.placement.placed_at, secrets, lacking
@@ -76,6 +79,11 @@ class AttemptRunner:
         self._progress = ProgressReporter(deps, job, self.pods)
         self._avoidance = avoidances_of(job).get(deps.config.context, Avoidance())
 
+    @property
+    def running_since(self) -> float | None:
+        """Monotonic time."""
+        return self._progress.running_since
+
     def on_event(self, pod: str, event: PodEvent) -> None:
         self.pods.timeouts.on_event(pod, event)
         self._progress.on_event(event)
@@ -87,13 +95,17 @@ class AttemptRunner:
         self.stop_request = self.stop_request or next(iter(stop_requests(job)), None)
         self.pods.wakeup.notify()
 
+    async def spec(self) -> JobSpec:
+        return await self._deps.ledger.spec(self.job)
+
     async def run(self, created: Callable[[], None]) -> AttemptEnd:
         """`created` is called once no more pods are to be created."""
-        spec = await self._deps.ledger.spec(self.job)
-        inputs = self._inputs(spec)
+        spec = await self.spec()
+        self.preemptible, inputs = is_preemptible(spec), self._inputs(spec)
         failure = await (self._recover() if self.job.started_at else self._create(inputs))
         created()
         request = stop_under_way(self.job) or failure or await self._follow(inputs)
+        self.stopping = True
         outcome = await self._stop(request)
         suspects = suspect_nodes(request.cause, list(self.pods))
         outcome = await self._send_elsewhere(await self._explained(outcome), spec, suspects)

@@ -62,7 +62,9 @@ def stop_requests(job: JobRecord) -> list[StopRequest]:
     """What users and operators have asked of the job's attempt, the strongest first."""
     causes = (
         Outcome("cancelled", Reason.CANCELLED, job.cancel_request),
-        Outcome("withdrawn", Reason.DRAINED, job.drain_request),
+        Outcome(
+            "withdrawn", Reason.RECLAIMED if job.reclaimed else Reason.DRAINED, job.drain_request
+        ),
     )
     return [StopRequest(cause) for cause in causes if cause.message]
 

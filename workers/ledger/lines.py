@@ -10,6 +10,7 @@ from broker.store.keys import ORDER_DIGITS
 from broker.store.secret_refs import SecretRef, read_secret_refs
 from workers.ledger.attempts import PlacementRecord
 from workers.ledger.scripts import Scripts, as_dict, as_json
+from workers.ledger.teams import TeamClaim, TeamLedger, teams_update
 from workers.placement.fit import FitResult
 from workers.queueing.owner_queue import LineHead, SortKey
 from workers.queueing.shares import Meter, UsageUpdate
@@ -20,7 +21,7 @@ _COMPLETE_USAGE_SECONDS = 4.0
 
 Declined = Literal["empty", "command", "limit", "elsewhere"]
 """Why a claim got no job: the line has run out, a cancel or a secret of its owner's must go first,
-the owner has reached `max_gpus`, or another context should have the job."""
+a limit or a team's rule is in the way, or another context should have the job."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Claim(NamedTuple):
     """The claim yields to another context that has room for an option before this one."""
     contexts: Sequence[str] | None = None
     """The only contexts that the line may use."""
+    team: TeamClaim | None = None
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,18 @@ class LineLedger:
     """
 
     def __init__(self, scripts: Scripts) -> None:
+        self.teams = TeamLedger(scripts)
         self._scripts = scripts
+        self._teams_since: str | None = None
         self._last_change = "0"
         self._last_emptied: str | None = None
         self._secrets_version: list[int] | None = None
         self._usage_read = 0.0
         self._usage_completed = -math.inf
+
+    def follow_teams(self, *, wanted: bool) -> None:
+        """If so, each usage includes the teams', and the next one every owner's decayed use."""
+        self._teams_since = "all" if wanted else None
 
     async def changes(self) -> LineChanges:
         all_usage = self._usage_read >= self._usage_completed + _COMPLETE_USAGE_SECONDS
@@ -82,16 +90,17 @@ class LineLedger:
             most=_LINES_AT_ONCE,
             secrets=self._secrets_version,
             usage_since=None if all_usage else f"{self._usage_read:.6f}",
+            teams=self._teams_since,
         )
         lines, emptied, self._last_emptied, complete, usage, *answer = answer
-        version, owners, here, elsewhere, drained = answer
+        version, owners, here, elsewhere, drained, teams = answer
         known, self._secrets_version = self._secrets_version, version
         self._last_change = lines[-1][1] if lines else self._last_change
         return LineChanges(
             changed=[(line, head[2], _head(head)) for line, _, head in lines],
             emptied=emptied,
             complete=bool(complete),
-            usage=self._usage(usage, complete=all_usage),
+            usage=self._usage(usage, teams, complete=all_usage),
             new_secrets=owners if known and known[1] == version[1] else None,
             reserved_here={line: _head(head) for line, head in here},
             reserved_elsewhere=set(elsewhere),
@@ -124,14 +133,15 @@ class LineLedger:
             max_gpus=max_gpus or {},
             admins=dict.fromkeys(admins, True),
             usage_since=f"{self._usage_read:.6f}",
+            teams=self._teams_since,
         )
         if not answer:
             return None
-        jobs, heads, usage = answer
+        jobs, heads, usage, teams = answer
         return Claimed(
             jobs=[_claimed(each) for each in jobs],
             heads={line: _head(head) for line, head in heads},
-            usage=self._usage(usage, complete=False),
+            usage=self._usage(usage, teams, complete=False),
         )
 
     async def reserve(self, lines: Iterable[str]) -> None:
@@ -146,7 +156,7 @@ class LineLedger:
         text = as_json(verdict | {"option": option} if option else verdict)
         return await self._scripts.run("line_set_verdict", line=line, verdict=text)  # type: ignore[no-any-return]
 
-    def _usage(self, answer: list[Any], *, complete: bool) -> UsageUpdate:
+    def _usage(self, answer: list[Any], teams: list[Any], *, complete: bool) -> UsageUpdate:
         gpus, plain = (
             {owner: Meter(held, float(seconds)) for owner, held, seconds in meters}
             for meters in answer[:2]
@@ -154,11 +164,17 @@ class LineLedger:
         self._usage_read = float(answer[3])
         if complete:
             self._usage_completed = self._usage_read
-        return UsageUpdate(gpus, plain, float(answer[2]), self._usage_read, complete)
+        if teams:
+            self._teams_since = answer[3]
+        typical_run = float(answer[2])
+        return UsageUpdate(
+            gpus, plain, typical_run, self._usage_read, complete, teams_update(teams)
+        )
 
 
 def _as_input(claim: Claim) -> dict[str, object]:
-    fields = claim._asdict() | {"placement": claim.placement.as_json()}
+    fields = claim._asdict() | {"placement": claim.placement.as_json(), "team": None}
+    fields |= claim.team.as_input() if claim.team else {}
     return {name: value for name, value in fields.items() if value is not None}
 
 

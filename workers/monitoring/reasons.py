@@ -61,6 +61,7 @@ ATTEMPTS: Mapping[str, tuple[str, ...]] = {
         Reason.QUOTA_EXCEEDED,
         Reason.FORBIDDEN,
         Reason.DRAINED,
+        Reason.RECLAIMED,
         *_REFUSED,
     ),
     "cancelled": (Reason.CANCELLED,),

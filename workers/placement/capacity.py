@@ -116,9 +116,12 @@ class Capacity:
 
     def hold(self, key: str, slot: Slot, requirements: PodRequirements) -> None:
         """Counts a pod that is claimed, unless the watch has shown it already."""
+        self.hold_requests(key, slot.node, requirements.needs(slot.device))
+
+    def hold_requests(self, key: str, node: str, requests: Requests) -> None:
         if key not in self._pods:
             old = self._holds.get(key)
-            new = self._holds[key] = _Charge(slot.node, requirements.needs(slot.device))
+            new = self._holds[key] = _Charge(node, requests)
             self._replace(old, new)
 
     def rename_hold(self, key: str, new_key: str) -> None:
@@ -129,6 +132,14 @@ class Capacity:
 
     def release(self, key: str) -> bool:
         return self._replace(self._holds.pop(key, None), None)
+
+    def requests_of(self, key: str) -> tuple[str, Requests] | None:
+        """The node of a pod or a hold, and what it takes there. DRA's GPUs may be left out."""
+        return self._pods.get(key) or self._holds.get(key)
+
+    def free_accelerators(self, name: str) -> int:
+        node = self._nodes.get(name)
+        return sum(node.free.get(offer.resource, 0) for offer in node.info.offers) if node else 0
 
     def counts_pod(self, key: str) -> bool:
         return key in self._pods

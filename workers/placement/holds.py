@@ -1,9 +1,10 @@
 """Room that the scheduler counts as taken, although the cluster cache shows no pod there yet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 from workers.placement.capacity import Capacity, Slot
+from workers.placement.requests import Requests
 from workers.placement.requirements import PodRequirements
 
 Hold = int
@@ -22,6 +23,15 @@ class Holds:
         self._keys[hold] = [f"hold {hold}/{rank}" for rank in range(len(slots))]
         for key, slot in zip(self._keys[hold], slots, strict=True):
             self._capacity.hold(key, slot, requirements)
+        return hold
+
+    def restore(self, room: Iterable[tuple[str, str, Requests]]) -> Hold:
+        """Holds each pod's requests on its node, as `add` and `assign` once did."""
+        hold, keys = next(self._numbers), []
+        for pod, node, requests in room:
+            self._capacity.hold_requests(pod, node, requests)
+            keys.append(pod)
+        self._keys[hold] = keys
         return hold
 
     def assign(self, hold: Hold, pods: Sequence[str]) -> None:

@@ -1,6 +1,6 @@
 """Where a job's pods go, and whether the worker or kube-scheduler picks their nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -26,6 +26,23 @@ class Candidate(NamedTuple):
     option: int
     requirements: PodRequirements
     kueue: bool = False
+
+
+def kept_to_models(
+    capacity: Capacity, candidates: Sequence[Candidate], allows: Callable[[str, int], bool]
+) -> list[Candidate]:
+    """Narrows each option to the models for which `allows(model, GPUs of one pod)`."""
+    kept = []
+    for candidate in candidates:
+        requirements = candidate.requirements
+        if not (wanted := requirements.accelerator):
+            kept.append(candidate)
+            continue
+        models = [each for each in capacity.models(requirements) if each] or [wanted.label]
+        if allowed := [model for model in models if allows(model, wanted.units)]:
+            narrowed = requirements if allowed == models else requirements.kept_to(allowed)
+            kept.append(candidate._replace(requirements=narrowed))
+    return kept
 
 
 def keeping_off(candidate: Candidate, nodes: Sequence[str]) -> Candidate:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TypeVar
 
@@ -49,6 +49,11 @@ class PodRequirements:
     def needs(self, offer: AcceleratorOffer | Device | None) -> Requests:
         """The whole pod's requests, once its accelerator is chosen."""
         return _needs(self.requests, offer.resource, self.units) if offer else self.requests
+
+    def kept_to(self, models: Iterable[str]) -> "PodRequirements":
+        """The same, for a pod that may take only these models."""
+        accelerator = self.accelerator and self.accelerator._replace(only=frozenset(models))
+        return replace(self, accelerator=accelerator)
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         return not self.rules or all(rule.holds(labels) for rule in self.rules)

@@ -1,8 +1,8 @@
 """Whose job goes next."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
-from typing import Generic
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Generic, NamedTuple, Protocol
 
 from workers.queueing.owner_queue import HasRoom, LineT, Scan, SortKey
 from workers.queueing.shares import Shares
@@ -64,19 +64,59 @@ class OwnerTurn(Generic[LineT]):
         return True
 
 
+class FairOrder(Protocol):
+    """Who is furthest behind: first among the groups of owners, and then within one."""
+
+    def group_of(self, owner: str) -> Hashable: ...
+    def group_lead(self, owner: str) -> tuple[int, float]: ...
+    def lead(self, owner: str) -> float: ...
+
+
+class OwnersAlone(NamedTuple):
+    """The order in which each owner is a group, and only tiers come before their shares."""
+
+    shares: Shares
+    negative_tier_of: Callable[[str], int] = lambda _: 0
+
+    def group_of(self, owner: str) -> Hashable:
+        return owner
+
+    def group_lead(self, owner: str) -> tuple[int, float]:
+        return self.negative_tier_of(owner), self.shares.lead(owner)
+
+    def lead(self, owner: str) -> float:
+        return 0.0
+
+
 class _OwnerHeap(Generic[LineT]):
-    """The owners who wait for one resource."""
+    """The owners who wait for one resource. Each group has one entry, for its next owner."""
 
-    def __init__(self, turns: Iterable[OwnerTurn[LineT]], shares: Shares) -> None:
-        self.shares = shares
-        self.entries: list[tuple[float, int, str, OwnerTurn[LineT]]] = []
+    def __init__(self, turns: Iterable[OwnerTurn[LineT]], order: FairOrder) -> None:
+        self.entries: list[tuple[tuple[int, float], int, str, OwnerTurn[LineT]]] = []
+        self._order = order
+        self._groups: dict[Hashable, list[tuple[float, int, str, OwnerTurn[LineT]]]] = {}
         for turn in turns:
-            self.enter(turn)
+            self._join_group(turn)
+        for group in self._groups:
+            self._enter(group)
 
-    def enter(self, turn: OwnerTurn[LineT]) -> None:
+    def pop(self) -> OwnerTurn[LineT]:
+        turn = heapq.heappop(self.entries)[-1]
+        heapq.heappop(self._groups[self._order.group_of(turn.owner)])
+        return turn
+
+    def put_back(self, turn: OwnerTurn[LineT]) -> None:
+        self._join_group(turn)
+        self._enter(self._order.group_of(turn.owner))
+
+    def _join_group(self, turn: OwnerTurn[LineT]) -> None:
         if key := turn.next_key:
-            entry = (self.shares.lead(turn.owner), key.order, turn.owner, turn)
-            heapq.heappush(self.entries, entry)
+            group = self._groups.setdefault(self._order.group_of(turn.owner), [])
+            heapq.heappush(group, (self._order.lead(turn.owner), key.order, turn.owner, turn))
+
+    def _enter(self, group: Hashable) -> None:
+        for _, order, owner, turn in self._groups[group][:1]:
+            heapq.heappush(self.entries, (self._order.group_lead(owner), order, owner, turn))
 
 
 class FairQueue(Generic[LineT]):
@@ -89,25 +129,22 @@ class FairQueue(Generic[LineT]):
         self,
         with_gpus: Iterable[OwnerTurn[LineT]],
         without: Iterable[OwnerTurn[LineT]],
-        gpus: Shares,
-        plain: Shares,
+        gpus: FairOrder,
+        plain: FairOrder,
     ) -> None:
         self._gpus, self._plain = _OwnerHeap(with_gpus, gpus), _OwnerHeap(without, plain)
-        self._taken: int | None = None
+        self._taken = False
 
-    def take(self, gpus: int) -> None:
-        self._taken = gpus
+    def take(self) -> None:
+        """The orders must already count the job."""
+        self._taken = True
 
     def __iter__(self) -> Iterator[tuple[LineT, int]]:
         while heap := self._next_heap():
-            turn = heapq.heappop(heap.entries)[-1]
-            self._taken = None
+            turn, self._taken = heap.pop(), False
             yield turn.begin()
-            if self._taken is not None:
-                shares = (self._gpus if self._taken else self._plain).shares
-                shares.grant(turn.owner, self._taken or 1)
-            turn.finish(started=self._taken is not None)
-            heap.enter(turn)
+            turn.finish(started=self._taken)
+            heap.put_back(turn)
 
     def _next_heap(self) -> _OwnerHeap[LineT] | None:
         gpus, plain = self._gpus, self._plain

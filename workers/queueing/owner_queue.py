@@ -43,6 +43,8 @@ class WaitingLine(Protocol):
     def candidates(self) -> Sequence[Candidate]: ...
     @property
     def count(self) -> int: ...
+    @property
+    def preemptible(self) -> bool: ...
 
 
 LineT = TypeVar("LineT", bound=WaitingLine)
@@ -175,6 +177,9 @@ class Scan(Generic[LineT]):
     def restart(self) -> None:
         self._cursors = [_START, *(each for each in self._cursors[-1:] if each != _START)]
         self._seen = set()
+
+    def finish(self) -> None:
+        self._cursors = []
 
     def include(self, position: _Position) -> None:
         """A line has been put there."""

@@ -12,6 +12,7 @@ from workers.placement.node_index import NodeMatch
 from workers.placement.placing import Candidate, ClusterState
 from workers.placement.requirements import PodRequirements
 from workers.queueing.owner_queue import SortKey, WaitingLine
+from workers.queueing.teams import Rank
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Reservation:
     requirements: PodRequirements
     slots: Sequence[Slot]
     made_at: float
+    rank: Rank
 
     @property
     def nodes(self) -> list[str]:
@@ -38,9 +40,9 @@ class Reservation:
         others = f" and {len(more)} more" if more else ""
         return f"room on {first}{others} is reserved for the next job of this shape"
 
-    def binds(self, owner: str, sort_key: SortKey) -> bool:
-        """All jobs keep off, but for the job itself and those that its owner puts first."""
-        return owner != self.owner or sort_key > self.sort_key
+    def binds(self, owner: str, sort_key: SortKey, rank: Rank) -> bool:
+        """Free of it are the job itself, those that its owner puts first, and better ranks."""
+        return rank >= self.rank and (owner != self.owner or sort_key > self.sort_key)
 
 
 class ReservedHolds:
@@ -50,10 +52,14 @@ class ReservedHolds:
         self._holds = holds
         self._held: dict[Reservation, Hold] = {}
 
-    def apply(self, reservations: Mapping[str, Reservation], owner: str, key: SortKey) -> None:
+    def apply(
+        self, reservations: Mapping[str, Reservation], owner: str, key: SortKey, rank: Rank
+    ) -> None:
         """Holds just the reservations that bind this job."""
         if reservations or self._held:
-            self._hold_only([each for each in reservations.values() if each.binds(owner, key)])
+            self._hold_only(
+                [each for each in reservations.values() if each.binds(owner, key, rank)]
+            )
 
     def release(self) -> None:
         self._hold_only([])
@@ -150,7 +156,7 @@ class Reserver:
         self._searches = _MAX_SEARCHES
         self._models: dict[Hashable, list[str | None]] = {}
 
-    def reserve(self, line: WaitingLine, candidates: Sequence[Candidate]) -> None:
+    def reserve(self, line: WaitingLine, candidates: Sequence[Candidate], rank: Rank) -> None:
         """Makes the line's reservation, or moves it to nodes that have come nearer to free."""
         cluster, sort_key = self._cluster, line.head.sort_keys[0]
         if line.id in self._elsewhere:
@@ -162,7 +168,7 @@ class Reserver:
         if line.id in self._table.next_search:
             return
         others = [each for each in self._table.by_line.values() if each.line != line.id]
-        ahead = [each for each in others if each.binds(line.owner, sort_key)]
+        ahead = [each for each in others if each.binds(line.owner, sort_key, rank)]
         options = [
             (requirements, models)
             for _, requirements, kueue in candidates
@@ -177,14 +183,14 @@ class Reserver:
             return
         self._searches -= 1
         self.holds.release()
-        found = self._search(line, options, ahead)
+        found = self._search(line, options, ahead, rank)
         self._table.next_search[line.id] = self._now + (
             _REVIEW_SECONDS if found else _RETRY_SECONDS
         )
         if found:
             self._table.by_line[line.id] = found
             for each in others:
-                if each.model == found.model:  # of a job that its owner puts later
+                if each.model == found.model:  # of a worse rank, or that its owner puts later
                     self._table.forget(each.line)
 
     def _open_models(
@@ -208,6 +214,7 @@ class Reserver:
         line: WaitingLine,
         options: Sequence[tuple[PodRequirements, list[str | None]]],
         ahead: Sequence[Reservation],
+        rank: Rank,
     ) -> Reservation | None:
         now, own = self._now, self._table.by_line.pop(line.id, None)
         sort_key, made_at = (own.sort_key, own.made_at) if own else (line.head.sort_keys[0], now)
@@ -218,5 +225,7 @@ class Reserver:
                 self._cluster.capacity, requirements, taken, set(own.nodes if own else ())
             )
             if slots := search.nearest(models, line.count, spare):
-                return Reservation(line.id, line.owner, sort_key, requirements, slots, made_at)
+                return Reservation(
+                    line.id, line.owner, sort_key, requirements, slots, made_at, rank
+                )
         return None

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from workers.queueing.teams import TeamsUpdate
+
 # The most that an owner can be owed, in typical runs of all that is running.
 _CREDIT_RUNS = 3.0
 _MIN_RUN = 1.0
@@ -28,6 +30,7 @@ class UsageUpdate:
     typical_run: float = 0.0
     time: float = 0.0
     complete: bool = False
+    teams: TeamsUpdate | None = None
 
 
 class _Account(NamedTuple):

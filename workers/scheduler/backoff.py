@@ -55,7 +55,7 @@ class LineBackoff:
         earlier = self._by_line.get(line)
         result = FitResult("later", outcome.reason or "", outcome.message or "")
         pins = earlier.unschedulable_pins if earlier else 0
-        if outcome.kind != "withdrawn" or outcome.reason == Reason.DRAINED:
+        if outcome.kind != "withdrawn" or outcome.reason in (Reason.DRAINED, Reason.RECLAIMED):
             self._on_pods_accepted(earlier, now)
         elif outcome.reason in TEMPORARY_REFUSALS:
             refusals = earlier.refusals_after_dry_run if earlier else 0

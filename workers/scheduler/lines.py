@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from broker.model.job import JobSpec
+from broker.model.job import JobSpec, is_preemptible
 from broker.model.options import options_of
 from broker.model.reasons import Reason
 from broker.model.secrets import is_launch_secret
@@ -117,6 +117,7 @@ class Line:
     """The only ones that its jobs may use."""
     ordered: bool = True
     """Whether its options are in order of preference."""
+    preemptible: bool = True
     secret_names: Sequence[str] | None = None
     launch_secret: str | None = None
     secrets: Sequence[SecretRef] = ()
@@ -184,6 +185,7 @@ async def compile_line(
         shape,
         contexts=description.get("contexts"),
         ordered=not spec.resources.any_of,
+        preemptible=is_preemptible(spec),
         secret_names=spec.secrets,
         launch_secret=launch_secret,
         secrets=present,

@@ -2,8 +2,10 @@
 
 import asyncio
 import math
+import sys
 import time
 from collections import Counter
+from collections.abc import Iterator
 from typing import NoReturn
 
 from broker.model.reasons import Reason
@@ -17,16 +19,19 @@ from workers.config.settings import Settings
 from workers.ledger.attempts import PlacementRecord
 from workers.ledger.lines import Claim, Declined, LineChanges, LineLedger
 from workers.ledger.scripts import HEAD_LENGTH
+from workers.ledger.teams import room_kept_for
 from workers.placement.explain import BUSY_REASONS
 from workers.placement.fit import check_fit
 from workers.placement.holds import Hold, Holds
 from workers.placement.placing import keeping_off
 from workers.queueing.cycle import CycleInput, LinePermissions, Scheduler, SchedulerConfig, Start
 from workers.queueing.limits import PendingLimit
+from workers.queueing.preemption import RunningJob
 from workers.scheduler.backoff import LineBackoff
 from workers.scheduler.deferrals import RETRY_SECONDS, Deferrals
 from workers.scheduler.line_cache import LineCache
 from workers.scheduler.lines import Line
+from workers.scheduler.team_accounts import TeamAccounts, rules_of, team_claim
 from workers.time_slices import take_turn
 from workers.wakeups import Wakeup
 
@@ -56,12 +61,12 @@ class SchedulingLoop:
         """Notified after each cycle that has started nothing."""
         self.dry_runs_due = Wakeup()
         self.backoff = LineBackoff()
-        self.scheduler = Scheduler[Line](
-            SchedulerConfig(settings.owner, settings.scheduling.reserve_after_or_never),
-            Holds(cache.capacity),
-        )
-        self._settings = settings
-        self._admins = [name for name, each in settings.owners.items() if each.admin]
+        self.scheduler = Scheduler[Line](_config_of(settings), Holds(cache.capacity))
+        self.settings = settings
+        self._new_settings: Settings | None = settings
+        self._admins: list[str] = []
+        self._accounts = TeamAccounts(config, clock, cache.capacity, ledger.teams, attempts)
+        self._nodes_have_changed = True
         self._config = config
         self._now = clock.monotonic
         self._cache = cache
@@ -93,6 +98,7 @@ class SchedulingLoop:
 
     async def run(self) -> NoReturn:
         try:
+            self._keep_inherited_room()
             while True:
                 if pause := _IDLE_SECONDS if self._cache.problem else await self._run_cycle():
                     await self.wakeup.wait(pause)
@@ -110,6 +116,16 @@ class SchedulingLoop:
         """Something has changed that may let this owner's jobs start, or anyone's."""
         self._backlog.rescan(owner)
         self.wakeup.notify()
+
+    def running(self) -> Iterator[RunningJob]:
+        return self._accounts.running(self.redis_time)
+
+    def on_settings(self, settings: Settings) -> None:
+        self._new_settings = settings
+        self.wakeup.notify()
+
+    def on_nodes_changed(self) -> None:
+        self._nodes_have_changed = True
 
     def on_changes(self, changes: LineChanges) -> None:
         self._clock_offset = changes.usage.time - self._now()
@@ -140,16 +156,39 @@ class SchedulingLoop:
     def on_attempt_ended(self, attempt: AttemptRunner, end: AttemptEnd) -> None:
         job = attempt.job
         self.backoff.on_attempt_ended(job.line, end.outcome, self._now(), _backoff_group(attempt))
+        self._accounts.on_attempt_ended(attempt)
         if attempt in self._holds:
             self.scheduler.holds.release(self._holds.pop(attempt))
         # Usage matters only between owners, or against a limit.
-        limited = self._settings.owner(job.owner).max_gpus is not None
+        limited = self.settings.owner(job.owner).max_gpus is not None or bool(self.settings.teams)
         self._lines.outdated |= self._lines.has_several_owners or limited
         if self._lines.by_id:
             self.rescan()
 
+    def _keep_inherited_room(self) -> None:
+        """That of the attempts whose victims an earlier leader had begun to stop."""
+        for attempt in self._attempts:
+            if (needs := room_kept_for(attempt.job)) and not attempt.job.started_at:
+                pods = [self._config.key(name) for name in attempt.pods.names]
+                room = zip(pods, attempt.placement.nodes, needs, strict=True)
+                self._holds[attempt] = self.scheduler.holds.restore(room)
+
+    async def _follow_settings(self) -> None:
+        """Between cycles, so that no claim is made under two sets of rules."""
+        if settings := self._new_settings:
+            self.settings, self._new_settings, config = settings, None, _config_of(settings)
+            self._admins = [name for name, each in settings.owners.items() if each.admin]
+            await self._accounts.recount(config.teams)
+            self.scheduler.configure(config)
+            self._ledger.follow_teams(wanted=bool(config.teams))
+            self._lines.outdated = self._nodes_have_changed = True
+        if self._nodes_have_changed and (rules := self.scheduler.config.teams):
+            self._nodes_have_changed, self._lines.outdated = False, True
+            await self._accounts.publish_installed(rules)
+
     async def _run_cycle(self) -> float:
         """Returns how long to wait for news before the next."""
+        await self._follow_settings()
         if self._lines.outdated:
             await self._lines.refresh()
         if self._cache.problem:
@@ -209,6 +248,7 @@ class SchedulingLoop:
             permissions=permissions,
             paused=self._paused.keys() | self._lines.reviewing,
             timer=time.thread_time,
+            running=self.running,
         )
 
     def _may_return(self, line: Line, now: float) -> bool:
@@ -226,7 +266,7 @@ class SchedulingLoop:
         limits = {}
         for start in starts:
             self.backoff.on_claim(start.line.id)
-            if (limit := self._settings.owner(start.line.owner).max_gpus) is not None:
+            if (limit := self.settings.owner(start.line.owner).max_gpus) is not None:
                 limits[start.line.owner] = limit
         claims = [self._claim_for(start) for start in starts]
         claimed = await self._ledger.claim(claims, limits, self._admins)
@@ -246,15 +286,19 @@ class SchedulingLoop:
         option = placement.candidate.option
         nodes = [slot.node for slot in placement.slots] if placement.pinned else []
         record = PlacementRecord(option, nodes, placement.devices)
-        if option and line.ordered and not self._deferrals.has_waited_enough(line, self._now()):
-            return Claim(line.id, record, option, line.contexts)
-        return Claim(line.id, record)
+        team = team_claim(self.scheduler.config.teams, start)
+        # Nobody is stopped while another context has room for any of the job's options.
+        better = sys.maxsize if start.grant.floors else option * line.ordered
+        if better and not self._deferrals.has_waited_enough(line, self._now()):
+            return Claim(line.id, record, better, line.contexts, team)
+        return Claim(line.id, record, team=team)
 
     def _start(self, start: Start[Line], job: JobRecord) -> None:
         attempt = self._attempts.start(job, start.line.secrets)
         pods = [self._config.key(name) for name in attempt.pods.names]
         self.scheduler.holds.assign(start.hold, pods)
         self._holds[attempt] = start.hold
+        self._accounts.on_start(start, attempt)
 
     def _on_declined(self, start: Start[Line], why: Declined) -> None:
         self.scheduler.holds.release(start.hold)
@@ -274,6 +318,11 @@ class SchedulingLoop:
         await self._ledger.reserve(wanted)
         self._lines.outdated = True
         return True
+
+
+def _config_of(settings: Settings) -> SchedulerConfig:
+    reserve_after = settings.scheduling.reserve_after_or_never
+    return SchedulerConfig(settings.owner, reserve_after, rules_of(settings))
 
 
 def group_of(line: Line) -> tuple[str, bool]:

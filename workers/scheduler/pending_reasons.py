@@ -8,7 +8,6 @@ from typing import NamedTuple, NoReturn
 from broker.model.reasons import Reason
 from workers.clock import Clock
 from workers.cluster.cache import ClusterCache
-from workers.config.settings import Settings
 from workers.ledger.lines import LineLedger
 from workers.placement.fit import FitResult
 from workers.placement.placing import place_job
@@ -65,14 +64,12 @@ class PendingReasons:
 
     def __init__(
         self,
-        settings: Settings,
         clock: Clock,
         cache: ClusterCache,
         lines: LineCache,
         ledger: LineLedger,
         loop: SchedulingLoop,
     ) -> None:
-        self._settings = settings
         self._clock = clock
         self._cache = cache
         self._lines = lines
@@ -143,13 +140,16 @@ class PendingReasons:
     def _verdict(self, line: Line) -> FitResult:
         """Why the line's first job is not starting here, unless it is about to."""
         loop, cluster = self._loop, self._cache.state
-        limit = self._settings.owner(line.owner).max_gpus
+        limit = loop.settings.owner(line.owner).max_gpus
         result = line.shape.fit(cluster, line.missing_secrets, limit)
         if result.reason == Reason.NEVER_FITS and self._awaits_new_nodes(line):
             message = f"{result.message}. Waiting, since a node is new and may still be starting up"
             return FitResult("later", Reason.NODES_UNAVAILABLE, message)
         if result.fit == "never" or result.reason == Reason.SECRET_MISSING:
             return result
+        teams = loop.scheduler.teams
+        if obstacle := teams and teams.obstacle(line, line.shape.candidates, cluster):
+            return obstacle
         if limited := loop.scheduler.at_limit(line):
             return limited
         if refusal := loop.backoff.blocking(line.id, self._clock.monotonic(), group_of(line)):

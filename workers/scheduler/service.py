@@ -38,7 +38,7 @@ class SchedulerService:
         self._cache, self._facts, self._attempts, self._tasks = cache, facts, attempts, tasks
         lines = self._lines = LineCache(config, facts, ledger, clock, tasks, compiled)
         loop = self.loop = SchedulingLoop(settings, config, clock, cache, lines, ledger, attempts)
-        self._reasons = PendingReasons(settings, clock, cache, lines, ledger, loop)
+        self._reasons = PendingReasons(clock, cache, lines, ledger, loop)
         self._dry_runs = DryRuns(config, clock, cache, lines, ledger, calls, attempts, loop)
 
     def start(self, stack: AsyncExitStack, lines_changed: Wakeup) -> None:
@@ -46,6 +46,7 @@ class SchedulerService:
         lines, loop, reasons = self._lines, self.loop, self._reasons
         for connection in (
             self._cache.room_freed.connected(loop.rescan),
+            self._cache.nodes_changed.connected(loop.on_nodes_changed),
             self._facts.changed.connected(lines.review_all),
             self._attempts.progressed.connected(loop.on_attempt_progressed),
             self._attempts.ended.connected(loop.on_attempt_ended),

@@ -1,4 +1,5 @@
 -- Removes every trace of a context, unless it has a worker or active jobs. Needs no lease.
+-- uses: teams
 local name = input.context
 if redis.call('SISMEMBER', key('contexts'), name) == 0 then return 'unknown' end
 if redis.call('EXISTS', key('lease', name)) == 1 then return 'served' end
@@ -15,6 +16,9 @@ for _, kind in ipairs({'commands', 'context', 'trouble', 'stopping', 'fences', '
   'launch-secrets', 'companions', 'retired', 'tallies'}) do
   redis.call('UNLINK', key(kind, name))
 end
+for _, id in ipairs(redis.call('HKEYS', key('charges', name))) do drop_charge(name, id) end
+save_accounts()
+redis.call('HDEL', key('teams', 'installed'), name)
 -- Or a secret that only this context held would be missed everywhere else.
 for _, owner in ipairs(redis.call('SMEMBERS', key('owners'))) do
   for _, field in ipairs(redis.call('HKEYS', key('secrets', owner))) do

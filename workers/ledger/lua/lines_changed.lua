@@ -1,5 +1,5 @@
 -- What has changed for a scheduler since it last asked. Writes nothing.
--- uses: jobs usage line_head reservations secret_changes
+-- uses: jobs usage line_head reservations secret_changes teams
 local changed = redis.call('ZRANGEBYSCORE', key('changes'), '(' .. input.since, '+inf',
   'WITHSCORES', 'LIMIT', 0, input.most)
 local lines = {}
@@ -30,4 +30,4 @@ end
 local drained = redis.call('HEXISTS', key('context', context), 'drained')
 local owners = input.secrets
   and redis.call('ZRANGEBYSCORE', key('secret-changes'), '(' .. input.secrets[1], '+inf') or {}
-return {lines, gone, last_emptied, complete, usage(), {secrets_version()}, owners, here, elsewhere, drained}
+return {lines, gone, last_emptied, complete, usage(), {secrets_version()}, owners, here, elsewhere, drained, teams_usage()}

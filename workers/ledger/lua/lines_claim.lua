@@ -1,7 +1,7 @@
 -- Starts an attempt of the first job of each line asked for. The pods come only after this record.
 -- For each claim it returns the job, or a word that says why not. It returns nothing at all while
 -- something that was sent earlier could still change the outcome for any job.
--- uses: jobs usage meter line_head urgent secret_changes
+-- uses: jobs usage meter line_head urgent secret_changes preemption
 require_lease()
 local awaits_command = urgent_commands(input.admins)
 local _, unnamed_changes = secrets_version()
@@ -32,7 +32,7 @@ local function obstacle(job, wanted, placement)
   if not job then return 'empty' end
   local changed = tonumber(redis.call('ZSCORE', key('secret-changes'), job.owner) or 0)
   if awaits_command(job) or changed > input.secrets[1] then return 'command' end
-  if not within_limit(job.owner, placement.gpus) then return 'limit' end
+  if not within_limit(job.owner, placement.gpus) or not keeps_to_teams(wanted) then return 'limit' end
   if wanted.defer_before and is_better_elsewhere(wanted) then return 'elsewhere' end
 end
 
@@ -42,15 +42,21 @@ end
 
 local function start(job, wanted, placement)
   local attempt = (job.attempt or 0) + 1
+  if wanted.charge then
+    stop_victims(job, wanted)
+    add_charge(job.id, wanted.charge)
+  end
   move(job, 'starting', {
+    victims = wanted.victims and '{"attempt":' .. attempt .. ',' .. inside(wanted.victims) .. '}' or false,
+    reason = wanted.victims and 'Reclaiming', message = wanted.message,
     attempt = attempt, context = context, exit_code = false, result = false, started_at = false,
     placement = '{"attempt":' .. attempt .. ',"context":' .. quoted(context)
       .. ',"placed_at":' .. now .. ',' .. inside(wanted.placement) .. '}',
   })
   count_usage(job, 1)
   tally_time('wait', waiting_since(job))
-  -- Unpinned pods hold nothing yet, and may wait long for a node.
-  if #placement.nodes > 0 then start_meter(job, placement) end
+  -- Pods hold nothing while they wait for a node, or for victims to stop.
+  if #placement.nodes > 0 and not wanted.victims then start_meter(job, placement) end
   if redis.call('HEXISTS', key('reservations'), wanted.line) == 1 then wake(TOPIC_LINES) end
   redis.call('SADD', key('active', context), job.id)
   redis.call('ZADD', key('index', 'context', context), job.order, job.id)
@@ -67,4 +73,5 @@ end
 
 local heads = {}
 for line in pairs(touched) do heads[#heads + 1] = {line, line_head(line)} end
-return {claimed, heads, usage()}
+save_accounts()
+return {claimed, heads, usage(), teams_usage()}
