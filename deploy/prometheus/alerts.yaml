@@ -38,6 +38,14 @@ groups:
           summary: The worker {{ $labels.instance }} hears nothing from {{ $labels.context }}.
           description: If it is a standby, it could not take over. Run `broker check` beside it.
 
+      # One stall is enough. With no `for`, so is one scrape that shows it.
+      - alert: BrokerLoopStalled
+        expr: max by (instance, context) (broker_worker_loop_lag_seconds) > 1
+        labels: {severity: warning}
+        annotations:
+          summary: The worker {{ $labels.instance }} stalled {{ $labels.context }} for over a second.
+          description: No job starts during a stall, and a long one costs the lease. Check its CPU.
+
       # Not `forbidden` or `refused`: quotas, narrow rights and jobs' own mistakes cause those.
       - alert: BrokerApiErrors
         expr: >-

@@ -8,10 +8,12 @@ import asyncio
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import orjson
+
+from workers.monitoring.loop_lag import LoopLag
 
 Role = Literal["connecting", "standby", "active", "refused"]
 
@@ -29,6 +31,7 @@ class Health:
     api_requests: int = 0
     api_errors: dict[str, int] = field(default_factory=dict)
     pods_forbidden: int = 0
+    loop_lag: float = 0.0
 
     @property
     def ready(self) -> bool:
@@ -38,10 +41,16 @@ class Health:
 async def answer(sock: socket.socket, read_health: Callable[[], list[Health]]) -> None:
     """Answers the monitor's requests, in the serving process. Returns if the monitor has gone."""
     reader, writer = await asyncio.open_connection(sock=sock)
-    with closing(writer), suppress(ConnectionError):
-        while await reader.read(1):
-            writer.write(orjson.dumps(read_health()) + b"\n")
-            await writer.drain()
+    lag = LoopLag()
+    measuring = asyncio.create_task(lag.measure())
+    try:
+        with closing(writer), suppress(ConnectionError):
+            while await reader.read(1):
+                health = [replace(each, loop_lag=lag.worst) for each in read_health()]
+                writer.write(orjson.dumps(health) + b"\n")
+                await writer.drain()
+    finally:
+        measuring.cancel()
 
 
 class HealthClient:

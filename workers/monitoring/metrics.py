@@ -54,6 +54,12 @@ def _of_worker(health: Sequence[Health]) -> Iterator[Metric]:
         "context watch",
         {(each.context, watch): age for each in health for watch, age in each.watch_ages.items()},
     )
+    yield _gauge(
+        "worker_loop_lag_seconds",
+        "The longest stall, in the last 5 minutes, of the event loop that serves the context.",
+        "context",
+        {(each.context,): each.loop_lag for each in health},
+    )
     yield _counter(
         "worker_api_requests",
         "Calls to Kubernetes.",

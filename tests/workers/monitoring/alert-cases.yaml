@@ -203,3 +203,21 @@ tests:
             exp_annotations:
               summary: The cluster of east does not let the worker create pods.
               description: Run `broker check`.
+
+  - name: a stall that only one scrape shows is enough, and short stalls are not
+    interval: 1m
+    input_series:
+      - series: broker_worker_loop_lag_seconds{context="east",instance="a"}
+        values: 0.01x9 3 0.01x9
+      - series: broker_worker_loop_lag_seconds{context="east",instance="b"}
+        values: 0.9x20
+    alert_rule_test:
+      - {alertname: BrokerLoopStalled, eval_time: 9m}
+      - alertname: BrokerLoopStalled
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, context: east, instance: a}
+            exp_annotations:
+              summary: The worker a stalled east for over a second.
+              description: No job starts during a stall, and a long one costs the lease. Check its CPU.
+      - {alertname: BrokerLoopStalled, eval_time: 12m}

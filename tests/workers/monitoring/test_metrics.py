@@ -1,4 +1,7 @@
+import os
 import re
+import signal
+import time
 from pathlib import Path
 
 import yaml
@@ -67,6 +70,13 @@ def test_what_a_worker_and_its_standby_serve(installation, cluster, promtool):
         assert_served(file.read_text(), samples)
     listed = re.findall(r"^\| `(broker_\w+)` \|", MANUAL.read_text(), re.MULTILINE)
     assert set(listed) == families(each.name for each in samples)
+
+    os.kill(second.worker.process.pid, signal.SIGSTOP)
+    time.sleep(1.1)
+    os.kill(second.worker.process.pid, signal.SIGCONT)
+    eventually(lambda: second.value("broker_worker_loop_lag_seconds", context="east") > 1)
+    assert second.get("/healthz")[0] == 200
+    assert second.value("broker_worker_loop_lag_seconds") > 1, "a read has reset it"
 
     assert first.worker.stop() == 0
     eventually(lambda: second.get("/readyz") == (200, "ok\neast: active\n"))
