@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 import structlog
 
@@ -12,7 +13,11 @@ from workers.cluster.cache import OwnClaim
 from workers.ledger.contexts import ContextLedger
 from workers.outcomes.pod_status import PodView
 from workers.secrets.value_cache import LogSource
+from workers.time_slices import take_turn
 
+# Of one gang. Nobody waits for these, and more at once would slow the API server down for everyone.
+_REMOVALS_AT_ONCE = 8
+_NO_LIMIT = nullcontext()
 _log = structlog.get_logger()
 
 
@@ -79,13 +84,20 @@ class PodCleaner:
 
     async def _clean_up(self, source: LogSource, pods: Sequence[PodView], fence: float) -> None:
         log_saver = self._deps.log_saver
-        await asyncio.gather(*(log_saver.save(source, pod) for pod in pods))
+
+        async def save(pod: PodView) -> None:
+            if len(pods) > 1:
+                await take_turn(source.owner)
+            await log_saver.save(source, pod)
+
+        await asyncio.gather(*map(save, pods))
         log_saver.unregister(source)
+        slots = asyncio.Semaphore(_REMOVALS_AT_ONCE)
         for pod in pods:
             if self._can_wait(pod, fence):
                 self._start(self._remove_later(pod))
             elif not pod.gone:
-                self._start(self._remove(pod, fence))
+                self._start(self._remove(pod, fence, slots))
 
     def _can_wait(self, pod: PodView, fence: float) -> bool:
         """Not if it has room on a node, or may have a ResourceClaim, or has to keep its name."""
@@ -97,13 +109,17 @@ class PodCleaner:
         async with self.delay.turn():
             await self._remove(pod, 0)
 
-    async def _remove(self, pod: PodView, fence: float) -> None:
+    async def _remove(
+        self, pod: PodView, fence: float, slots: AbstractAsyncContextManager[None] = _NO_LIMIT
+    ) -> None:
         """Deleting stops it. Its name stays taken until the finalizer goes."""
         calls = self._deps.calls
         # No kubelet is there to say that it has stopped.
         unreachable = pod.node is not None and self._deps.cache.node_state(pod.node) != "ready"
         if unreachable or not pod.deleting:
-            await calls.delete(pod, grace=0 if unreachable else None)
+            async with slots:
+                await calls.delete(pod, grace=0 if unreachable else None)
         if pod.has_finalizer:
             await asyncio.sleep(fence)
-            await calls.remove_finalizer(pod)
+            async with slots:
+                await calls.remove_finalizer(pod)

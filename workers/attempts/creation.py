@@ -65,6 +65,7 @@ class PodCreation:
             await self._deps.facts.refresh(_MAX_FACTS_AGE_FOR_GANGS)
         failure = await self._create_owned_objects(ranks[0])
         for inputs in ranks:
+            await self._attempt.pods.take_turn()
             failure = await self._create_pod(inputs, failure) or failure
         if failure is None and (first := self._attempt.pods.of_rank(0)):
             self._deps.owned_objects.tie_to(first)

@@ -11,6 +11,7 @@ from workers.attempts.cleanup import PodCleaner
 from workers.attempts.deps import AttemptDeps
 from workers.attempts.runner import AttemptEnd, AttemptRunner
 from workers.cluster.cache import OwnClaim
+from workers.fair_slots import current_owner
 from workers.ledger.attempts import AttemptId
 from workers.ledger.contexts import ContextLedger
 from workers.outcomes.pod_status import PodView
@@ -28,6 +29,8 @@ class AttemptManager:
         self, deps: AttemptDeps, contexts: ContextLedger, tasks: asyncio.TaskGroup
     ) -> None:
         self.creating: set[AttemptRunner] = set()
+        self.gangs_by_owner = Counter[str]()
+        """How many of those are gangs, whose pods take much longer to create."""
         self.awaiting_nodes: set[AttemptRunner] = set()
         """Those whose unpinned pods do not all have a node yet."""
         self.gated_by_owner = Counter[str]()
@@ -72,6 +75,8 @@ class AttemptManager:
         self._attempts[job.id, job.attempt] = attempt
         self._by_pod |= dict.fromkeys(attempt.pods.names, attempt)
         self.creating.add(attempt)
+        if len(attempt.pods.names) > 1:
+            self.gangs_by_owner[job.owner] += 1
         if not attempt.placement.nodes and attempt.pods.pending:
             self._set_waiting(attempt, gated=attempt.pods.gated)
         self._tasks.create_task(self._run(attempt))
@@ -129,8 +134,11 @@ class AttemptManager:
         def created() -> None:
             self.creating.remove(attempt)
             self._cleaner.delay.on_pod_created()
+            if len(attempt.pods.names) > 1:
+                self.gangs_by_owner -= Counter([attempt.job.owner])
             self.progressed()
 
+        current_owner.set(attempt.job.owner)
         end = await attempt.run(created)
         job = attempt.job
         del self._attempts[job.id, job.attempt]

@@ -1,8 +1,10 @@
 """The pods of one attempt, as the watches have shown them so far."""
 
+import asyncio
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 from broker.model.reasons import Reason
 from workers.attempts.deps import AttemptDeps
@@ -11,10 +13,14 @@ from workers.outcomes.outcome import Outcome
 from workers.outcomes.pod_status import LOST, PodView
 from workers.outcomes.timeouts import NodeState, PodTimeouts
 from workers.secrets.value_cache import LogSource
+from workers.time_slices import take_turn
 from workers.wakeups import Wakeup
 
 # A pod can come and go while a watch is down. One that it has not shown by now is asked for.
 _UNSEEN_SECONDS = 10.0
+# Each look at a gang goes over all its ranks. With a pause that grows as they do, the looks take
+# the same small share of the worker's time, however large the gang is and however much happens.
+_PAUSE_SECONDS_PER_RANK = 0.0005
 
 
 class AttemptPods:
@@ -29,7 +35,9 @@ class AttemptPods:
         self._deps = deps
         self._source = source
         self._views: dict[str, PodView] = {}
-        self._observers: set[Wakeup] = set()
+        self._placed: set[str] = set()
+        self._gated: set[str] = set()
+        self._observers: dict[str, set[Wakeup]] = {}
         for name in names:
             if pod := deps.cache.pods.get(name):
                 self.on_pod(pod)
@@ -49,34 +57,37 @@ class AttemptPods:
     @property
     def pending(self) -> bool:
         """Whether a pod still needs a node."""
-        return not (self.complete and all(pod.node for pod in self._views.values()))
+        return len(self._placed) < len(self.names)
 
     @property
     def gated(self) -> bool:
-        return any(pod.stage == "gated" for pod in self._views.values())
+        return bool(self._gated)
 
     def add(self, pod: PodView) -> None:
         """Takes a call's answer, unless the watch has already shown something newer."""
-        self._views.setdefault(pod.name, pod)
+        if pod.name not in self._views:
+            self._put(pod)
 
     def on_pod(self, pod: PodView) -> None:
-        pod = self._views[pod.name] = pod.after(self._views.get(pod.name))
+        self._put(pod := pod.after(self._views.get(pod.name)))
         if pod.deleting and not pod.gone:
             self._deps.log_saver.start_following(self._source, pod)
-        self.notify_all()
+        for wakeup in (self.wakeup, *self._observers.get(pod.name, ())):
+            wakeup.notify()
 
     def notify_all(self) -> None:
-        for wakeup in (self.wakeup, *self._observers):
+        for wakeup in chain([self.wakeup], *self._observers.values()):
             wakeup.notify()
 
     @contextmanager
-    def observed(self) -> Iterator[Wakeup]:
-        """For another task. It is woken when a pod changes, and when the attempt is over."""
-        self._observers.add(wakeup := Wakeup())
+    def observed(self, rank: int) -> Iterator[Wakeup]:
+        """For another task. It is woken when the rank's pod changes, and at the attempt's end."""
+        observers = self._observers.setdefault(self.names[rank], set())
+        observers.add(wakeup := Wakeup())
         try:
             yield wakeup
         finally:
-            self._observers.remove(wakeup)
+            observers.remove(wakeup)
 
     def node_state(self, pod: PodView) -> NodeState:
         return self._deps.cache.node_state(pod.node) if pod.node else "ready"
@@ -104,17 +115,30 @@ class AttemptPods:
         ]
 
     async def wait(self, deadline: float = math.inf) -> None:
-        """Returns when anything has changed, or at the deadline."""
+        """Returns at any change, or at the deadline. A gang's changes come in batches."""
         shown, now = self._deps.cache.pods, self._deps.clock.monotonic()
         unseen = [pod for pod in self if pod.name not in shown and not pod.gone]
         losses = (self.timeouts.lost_at(pod, self.node_state(pod), now) for pod in self)
         seconds = min([deadline, *(each for each in losses if each > now)]) - now
         seconds = min(seconds, _UNSEEN_SECONDS if unseen else math.inf)
-        if not await self.wakeup.wait(None if seconds == math.inf else seconds):
+        if pause := (len(self.names) - 1) * _PAUSE_SECONDS_PER_RANK:
+            await asyncio.sleep(pause)
+        if not await self.wakeup.wait(None if seconds == math.inf else seconds - pause):
             for pod in unseen:
                 found = await self._deps.calls.look_up(pod.name)
                 if pod.name not in shown:
                     self.on_pod(found or pod.vanished())
+        await self.take_turn()
+
+    async def take_turn(self) -> None:
+        """Before work that is done for each rank. One pod's is too little to wait for."""
+        if len(self.names) > 1:
+            await take_turn(self._source.owner)
+
+    def _put(self, pod: PodView) -> None:
+        self._views[pod.name] = pod
+        (self._placed.add if pod.node else self._placed.discard)(pod.name)
+        (self._gated.add if pod.stage == "gated" else self._gated.discard)(pod.name)
 
     def _is_lost(self, pod: PodView) -> bool:
         now = self._deps.clock.monotonic()

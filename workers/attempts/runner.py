@@ -32,6 +32,8 @@ from workers.outcomes.pod_status import LOST
 from workers.outcomes.progress import PodEvent
 from workers.secrets.value_cache import LogSource
 
+# Each holds every rank's address. More at once would slow the API server down for everyone.
+_ANNOTATIONS_AT_ONCE = 8
 _log = structlog.get_logger()
 
 
@@ -90,6 +92,7 @@ class AttemptRunner:
     async def run(self, created: Callable[[], None]) -> AttemptEnd:
         """`created` is called once no more pods are to be created."""
         spec = await self._deps.ledger.spec(self.job)
+        await self.pods.take_turn()
         inputs = self._inputs(spec)
         failure = await (self._recover() if self.job.started_at else self._create(inputs))
         created()
@@ -172,8 +175,14 @@ class AttemptRunner:
         """Lets the ranks start, once each has an address. Returns whether it has."""
         if not all(addresses := [pod.address for pod in self.pods]):
             return False
-        annotations, annotate = peer_annotations(addresses), self._deps.calls.annotate
-        await asyncio.gather(*(annotate(pod, annotations) for pod in self.pods if not pod.started))
+        annotations = peer_annotations(addresses)
+        waiting = iter([pod for pod in self.pods if not pod.started])
+
+        async def annotate() -> None:
+            for pod in waiting:
+                await self._deps.calls.annotate(pod, annotations)
+
+        await asyncio.gather(*(annotate() for _ in range(_ANNOTATIONS_AT_ONCE)))
         return True
 
     async def _stop(self, request: StopRequest) -> Outcome:
@@ -188,6 +197,7 @@ class AttemptRunner:
                     await deps.ledger.begin_stop(job.id, job.attempt, request)
                 deleted.update(pod.name for pod in alive)
                 await deps.log_saver.before_deleting(self.source, alive)
+                await pods.take_turn()
                 await asyncio.gather(*(deps.calls.delete(p, grace=request.grace) for p in alive))
             else:
                 await pods.wait()

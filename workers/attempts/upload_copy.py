@@ -12,6 +12,7 @@ from broker.model.reasons import Reason
 from broker.model.uploads import open_part, unseal_key
 from workers.backoff import Backoff
 from workers.config.context import ContextConfig
+from workers.fair_slots import FairSlots
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError, NoAnswer
 from workers.kube.pod_streams import Execution, PodStreams
@@ -59,7 +60,7 @@ class UploadCopier:
         self._ledger = ledger
         self._private_key = private_key
         self._check_lease = check_lease
-        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._slots = FairSlots(_AT_ONCE)
 
     async def copy(self, pod: str, owner: str, upload_mounts: Sequence[UploadMount]) -> None:
         unpack = templating.script("unpack.sh")

@@ -1,10 +1,12 @@
 """kubernetes_asyncio's `ApiClient` for one API server, and its network errors in our own words."""
 
 import os
+import resource
 import ssl
+from asyncio.sslproto import SSLProtocol
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 import aiohttp
@@ -23,6 +25,17 @@ Socket = aiohttp.ClientWebSocketResponse
 # The errors that OpenSSL gives only under X509_STRICT, such as 85, a missing authority key id.
 _STRICT_ERRORS = range(78, 95)
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+_TLS_BUFFER_BYTES = 64 * 1024
+
+
+def allow_many_connections() -> None:
+    """For the whole process. Following a gang's logs takes a connection for each rank."""
+    # asyncio gives each 256 KiB, and has no setting for that. A test holds this attribute.
+    SSLProtocol.max_size = _TLS_BUFFER_BYTES
+    # The soft limit on open files is often 1,024. macOS refuses an unlimited one.
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 class KubeClient(ApiClient):

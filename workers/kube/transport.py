@@ -16,6 +16,7 @@ import aiohttp
 import orjson
 
 from broker.types import Json
+from workers.fair_slots import FairSlots
 from workers.kube.auth.contexts import KubeContext
 from workers.kube.auth.credentials import CredentialCache, Credentials
 from workers.kube.connections import NETWORK_ERRORS, ClientPool, KubeClient, Socket, no_answer
@@ -56,6 +57,7 @@ class RequestCounts:
 class Transport:
     """Sends one context's requests, at most `concurrency` at a time. Streams do not count.
 
+    Requests that have to wait go out by turns, one for each `current_owner`.
     `timeout` bounds each exchange with the server, `plugin_timeout` each run of an exec plugin.
     Token and certificate files are read again after `reread` seconds.
     """
@@ -74,7 +76,7 @@ class Transport:
         self.context = context
         self.counts = counts or RequestCounts()
         self._timeout = timeout
-        self._slots = asyncio.Semaphore(concurrency)
+        self._slots = FairSlots(concurrency)
         self._credentials = CredentialCache(context, plugin_timeout=plugin_timeout, reread=reread)
         self._calls = ClientPool(context, strict_tls)
         self._streams = ClientPool(context, strict_tls)

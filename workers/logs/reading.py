@@ -1,11 +1,12 @@
 """Reading one pod's log. Nothing leaves here unmasked."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 
 from broker.model.logs import Cursor, Line, Resumption
 from workers.config.context import ContextConfig
+from workers.fair_slots import FairSlots
 from workers.kube.api import Api
 from workers.kube.errors import NoAnswer
 from workers.kube.pod_streams import PodStreams
@@ -14,6 +15,9 @@ from workers.outcomes.pod_status import PodView
 from workers.secrets.value_cache import LogSource, SecretValueCache
 
 _CHUNK = 64 * 1024
+# A log that is followed needs a new connection, and each TLS handshake costs milliseconds.
+_OPENING_AT_ONCE = 16
+_OPENING_SECONDS = 1.0
 
 
 class PodLogs:
@@ -23,6 +27,7 @@ class PodLogs:
         self._api = api
         self._config = config
         self._secret_values = secret_values
+        self._openings = FairSlots(_OPENING_AT_ONCE)
 
     async def read(
         self,
@@ -41,6 +46,7 @@ class PodLogs:
 
         `final` says that the log ends with this stream, so a line with no break is complete.
         Otherwise `withheld` gets what is left of such a line. It may end in part of a secret.
+        `opened` is called once the kubelet has answered, or has taken too long to wait for.
         """
         resuming = after is not None and after.time > 0
         resumption, splitter = Resumption(after or Cursor()), LineSplitter()
@@ -55,8 +61,8 @@ class PodLogs:
                 # Early, because lines can be a little out of order.
                 sinceTime=whole_second(after.time - 10**9) if after and resuming else None,
             )
-            receive = await cleanup.enter_async_context(stream)
-            opened()
+            async with self._opening(source.owner, opened):
+                receive = await cleanup.enter_async_context(stream)
             while True:
                 async with asyncio.timeout(timeout):
                     data = await receive()
@@ -75,3 +81,14 @@ class PodLogs:
                     if rest := resumption.unseen(splitter.finish(mask)):
                         withheld(list(rest))
                     return
+
+    @asynccontextmanager
+    async def _opening(self, owner: str, opened: Callable[[], object]) -> AsyncIterator[None]:
+        """Holds one of the slots for opening a log. A kubelet that hangs does not keep it."""
+        await self._openings.acquire(owner)
+        with ExitStack() as held:
+            held.callback(self._openings.release)
+            held.callback(opened)
+            overdue = asyncio.get_running_loop().call_later(_OPENING_SECONDS, held.close)
+            held.callback(overdue.cancel)
+            yield

@@ -11,6 +11,7 @@ from contextlib import aclosing, suppress
 from broker.model.logs import Tail
 from broker.store.job_record import JobRecord
 from workers.cluster.cache import ClusterCache
+from workers.fair_slots import FairSlots
 from workers.intake.auth import Authenticator
 from workers.kube.errors import KubeError
 from workers.ledger.logs import LogLedger
@@ -23,7 +24,8 @@ from workers.secrets.value_cache import LogSource, SecretValueCache
 
 _READS_AT_ONCE = 16
 _READ_SECONDS = 5.0
-_OPENING_SECONDS = 1.0
+# Logs are opened a few at a time, and a pod that is to be stopped cannot wait for long.
+_MAX_OPENING_SECONDS = 10.0
 
 
 class _Recording:
@@ -74,7 +76,7 @@ class LogSaver:
         self._secrets = secrets
         self._authenticator = authenticator
         self._reachable = cache.is_reachable
-        self._slots = asyncio.Semaphore(_READS_AT_ONCE)
+        self._slots = FairSlots(_READS_AT_ONCE)
         self._recordings: dict[str, _Recording] = {}
 
     def register(self, source: LogSource) -> None:
@@ -94,7 +96,7 @@ class LogSaver:
             self.start_following(source, pod)
             opening += [self._recordings[pod.uid].opened] if pod.uid in self._recordings else []
         with suppress(TimeoutError):
-            async with asyncio.timeout(_OPENING_SECONDS):
+            async with asyncio.timeout(_MAX_OPENING_SECONDS):
                 for opened in opening:
                     await opened.wait()
 

@@ -7,7 +7,7 @@ from typing import NoReturn
 TICK_SECONDS = 0.025
 """A stall may begin just after a tick, so its lag is up to this much shorter than the stall."""
 # Prometheus needs a scrape at least this often, so some scrape sees every stall.
-_WINDOW_SECONDS = 300.0
+WINDOW_SECONDS = 300.0
 
 
 class LoopLag:
@@ -33,5 +33,5 @@ class LoopLag:
         while self._peaks and self._peaks[-1][1] <= lag:
             self._peaks.pop()
         self._peaks.append((now, lag))
-        while self._peaks[0][0] < now - _WINDOW_SECONDS:
+        while self._peaks[0][0] < now - WINDOW_SECONDS:
             self._peaks.popleft()

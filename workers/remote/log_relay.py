@@ -67,7 +67,7 @@ class LogRelay:
 
     async def _follow(self, rank: int) -> None:
         complained = False
-        with self._attempt.pods.observed() as wakeup:
+        with self._attempt.pods.observed(rank) as wakeup:
             while True:
                 over, pod = self._attempt.over, self._writer(rank)
                 try:

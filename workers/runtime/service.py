@@ -17,6 +17,7 @@ from workers.admin.check_redis import durability_risks, require_supported
 from workers.cluster.selection import ContextSelection, select_contexts
 from workers.config.settings import Settings
 from workers.kube.auth.contexts import Contexts
+from workers.kube.connections import allow_many_connections
 from workers.ledger.lease import register
 from workers.monitoring.health import answer
 from workers.runtime.context_worker import ContextWorker, first
@@ -38,6 +39,7 @@ def serve(
     selection = select_contexts(settings, load(), only)
     for name in selection.lacking:
         _log.warning("skipping an allowed context that this worker lacks", context=name)
+    allow_many_connections()
     with suppress(asyncio.CancelledError):
         asyncio.run(_serve(address, settings, selection, load, monitor))
     _log.info("stopped")

@@ -161,7 +161,8 @@ class SchedulingLoop:
         given = self._cycle_input(now)
         starts = self.scheduler.decide(given)
         pending = given.pending
-        self._throttled = given.max_starts <= len(starts) or bool(pending.pending or pending.gated)
+        limited = pending.pending or pending.gated or self._attempts.gangs_by_owner
+        self._throttled = given.max_starts <= len(starts) or bool(limited)
         if not starts:
             self._long_search = self._now() - now > _LONG_SEARCH_SECONDS
         if starts and not await self._claim(starts):
@@ -199,7 +200,11 @@ class SchedulingLoop:
 
         self._paused = {owner: until for owner, until in self._paused.items() if until > now}
         # Jobs that the API server could not take soon are better left to other contexts.
-        starts_left = 4 * self._config.settings.api_concurrency - len(self._attempts.creating)
+        share = self._config.settings.api_concurrency
+        # One owner's gangs count for one share at most, or they would keep everyone else waiting.
+        gangs = self._attempts.gangs_by_owner
+        excess = {owner: count - share for owner, count in gangs.items() if count >= share}
+        starts_left = 4 * share - len(self._attempts.creating) + sum(excess.values())
         return CycleInput(
             self.redis_time,
             self._cache.state,
@@ -207,7 +212,7 @@ class SchedulingLoop:
             pending=self.pending_limit,
             reserved_elsewhere=self._reserved_elsewhere,
             permissions=permissions,
-            paused=self._paused.keys() | self._lines.reviewing,
+            paused=self._paused.keys() | self._lines.reviewing | excess.keys(),
             timer=time.thread_time,
         )
 

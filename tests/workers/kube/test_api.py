@@ -2,6 +2,8 @@ import asyncio
 import logging
 import time
 import traceback
+import tracemalloc
+from contextlib import AsyncExitStack
 
 import aiohttp
 import pytest
@@ -11,7 +13,9 @@ from tests.support.kubeconfigs import allow_viewing_pods, encoded, entry, new_ac
 from tests.support.network import Relay, mock_server
 from tests.support.waiting import eventually_async
 from workers.backoff import Backoff
+from workers.fair_slots import current_owner
 from workers.kube.api import TYPES
+from workers.kube.connections import allow_many_connections
 from workers.kube.errors import ApiError, NoAnswer
 from workers.kube.transport import MAX_THROTTLED_RETRIES
 
@@ -113,6 +117,33 @@ async def test_the_library_does_not_wait_between_the_guard_and_the_send(configs,
     async with mock_server(answer) as mock, configs.api(mock, {"token": "t"}) as api:
         await pods(api).create({}, guard=guard)
     assert steps == ["guard", "send", "other tasks"]
+
+
+async def test_owners_take_turns_at_the_connections(configs):
+    arrivals = []
+
+    async def answer(request):
+        arrivals.append(request.path.rpartition("/")[2])
+        return web.json_response({})
+
+    async def delete(owner):
+        current_owner.set(owner)
+        await pods(api).delete(owner)
+
+    async with mock_server(answer) as mock, configs.api(mock, {}, concurrency=1) as api:
+        await asyncio.gather(*map(delete, ["ada"] * 20 + ["bob"] * 2))
+    assert arrivals == ["ada", "ada", "bob", "ada", "bob", *["ada"] * 17]
+
+
+async def test_an_open_stream_takes_little_memory(configs, cluster):
+    allow_many_connections()
+    async with configs.admin(cluster) as api, AsyncExitStack() as streams:
+        await streams.enter_async_context(pods(api).watch())
+        tracemalloc.start()
+        streams.callback(tracemalloc.stop)
+        for _ in range(10):
+            await streams.enter_async_context(pods(api).watch())
+        assert tracemalloc.get_traced_memory()[0] / 10 < 200_000
 
 
 async def test_a_lost_answer_is_reported_and_the_create_is_not_repeated(configs, cluster):
