@@ -52,10 +52,10 @@ def add_namespace(servers: Rig, name: str) -> None:
     rest.create(f"/api/v1/namespaces/{name}/serviceaccounts", {"metadata": {"name": "default"}})
 
 
-def start_installation(servers: Rig, name: str) -> Process:
+def start_installation(servers: Rig, name: str, *arguments: str) -> Process:
     """A prefix and a namespace of its own."""
     add_namespace(servers, name)
-    return servers.start_worker(name, {"kubernetes": {"namespace": name}})
+    return servers.start_worker(name, {"kubernetes": {"namespace": name}}, arguments)
 
 
 def plain_redis(servers: Rig) -> Any:
