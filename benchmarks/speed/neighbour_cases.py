@@ -11,7 +11,7 @@ from functools import partial
 
 from benchmarks.rig import Rig
 from benchmarks.speed.figures import wait_for
-from benchmarks.speed.scenery import add_namespace, plain_redis, pods_in, sweep
+from benchmarks.speed.scenery import JOB, add_namespace, plain_redis, pods_in, sweep
 from broker import AsyncClient, Client
 from broker.model.commands import MAX_SPECS_PER_QUERY
 from broker.model.dependencies import MAX_DEPENDENCIES
@@ -21,7 +21,7 @@ from workers.manifests import naming
 from workers.sandbox.nodes import node_manifest
 
 _RANKS = 1000
-_LOG_LINES = 500_000
+_LOG_LINES = 70_000  # About all that a node keeps.
 _PATIENCE_SECONDS = 280
 _BUSY = {"accelerators": "A100:1", "cpus": 1, "memory": 1}
 
@@ -186,8 +186,8 @@ def _dependencies(scene: Scene) -> None:
 
 
 def _logs(scene: Scene) -> None:
-    """Four readers at once take the whole log of a running job."""
-    job = scene.client.submit({"run": f"seq -f %0100.0f {_LOG_LINES}; sleep 600"})
+    """Sixteen readers at once take the whole log of a running job."""
+    job = scene.client.submit(JOB | {"run": f"seq -f %0100.0f {_LOG_LINES}; sleep 600"})
     scene.until(1, "running")
     _until(lambda: any(int(n.text) == _LOG_LINES for n in scene.client.logs(job.id, tail=1)), 1)
 
@@ -196,7 +196,7 @@ def _logs(scene: Scene) -> None:
             return sum([1 async for _ in own.logs(job.id)])
 
     async def read() -> list[int]:
-        return await asyncio.gather(*(count_lines() for _ in range(4)))
+        return await asyncio.gather(*(count_lines() for _ in range(16)))
 
     _require(set(asyncio.run(read())) == {_LOG_LINES}, "lines are missing")
     scene.client.cancel(job.id)
