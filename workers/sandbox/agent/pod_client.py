@@ -30,7 +30,8 @@ class PodClient:
     async def report(self, status: Json) -> None:
         # With the uid, so that a later pod of the same name never gets this one's status.
         body = {"metadata": {"uid": self._reference["uid"]}, "status": status}
-        await _call(lambda: self._pods.patch(self._name, body, subresource="status"))
+        # As a kubelet does it. It also costs the API server less than a merge patch.
+        await _call(lambda: self._pods.patch(self._name, body, "strategic", subresource="status"))
 
     async def delete(self) -> None:
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": self._reference["uid"]}}

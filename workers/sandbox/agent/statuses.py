@@ -89,13 +89,12 @@ def _status(pod: Json, phase: str, state: Json, not_ready: str | None) -> Json:
         {"type": kind, "status": str(holds), "reason": reason, "lastTransitionTime": now}
         for kind, (holds, reason) in own.items()
     ]
-    # A merge patch replaces the whole list, so other controllers' conditions are carried along.
-    others = [each for each in pod["status"].get("conditions", ()) if each["type"] not in own]
-    if not any(each["type"] == "PodScheduled" for each in others):
-        others.append({"type": "PodScheduled", "status": "True", "lastTransitionTime": now})
+    # The patch merges conditions by type, so those of other controllers stay.
+    if not any(each["type"] == "PodScheduled" for each in pod["status"].get("conditions", ())):
+        conditions.append({"type": "PodScheduled", "status": "True", "lastTransitionTime": now})
     return {
         "phase": phase,
-        "conditions": conditions + others,
+        "conditions": conditions,
         "hostIP": LOOPBACK,
         "hostIPs": [{"ip": LOOPBACK}],
         "podIP": LOOPBACK,
