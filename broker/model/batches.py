@@ -103,7 +103,14 @@ class Batch:
 
     def unpack(self, launch: Launch) -> Iterator[BatchJob]:
         """The ids are worked out afresh: a command does not carry them."""
-        shared = [SharedSpec(spec) for spec in launch.shared]
+        return filter(None, self.unpack_in_steps(launch))
+
+    def unpack_in_steps(self, launch: Launch) -> Iterator[BatchJob | None]:
+        """None is a pause between two shared specs."""
+        shared = []
+        for spec in launch.shared:
+            shared.append(SharedSpec(spec))
+            yield None
         specs = [*launch.shared, *(job for job in launch.jobs if isinstance(job, JobSpec))]
         if any(value is not None for spec in specs for value in spec.secret_envs.values()):
             raise InvalidInput("secret_envs: give null for each, and seal the values in secret_put")

@@ -16,6 +16,7 @@ VERSION = 2
 """The newest that a worker handles. `versions.py` says which one a client sends."""
 
 MAX_COMMAND_BYTES = 4 * 1024 * 1024
+MAX_REPLY_BYTES = 16 * 1024 * 1024
 MAX_JOBS_PER_COMMAND = 1000
 MAX_SPECS_PER_QUERY = 25
 

@@ -108,6 +108,9 @@ class Reason(StrEnum):
     KEY_CONFLICT = "KeyConflict"
     HANDLER_CRASHED = "HandlerCrashed"
 
+    # `render` left a job out.
+    REPLY_TOO_LARGE = "ReplyTooLarge"
+
     # News of a context.
     BAD_NODE = "BadNode"
     UNKNOWN_POD = "UnknownPod"

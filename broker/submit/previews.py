@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
+
+import orjson
 
 from broker.errors import Unreachable
 from broker.model.commands import MAX_SPECS_PER_QUERY, Function
 from broker.model.identity import digest
-from broker.model.job import JobSpec, shape_fields
+from broker.model.job import MAX_NODES, JobSpec, shape_fields
 from broker.model.options import contexts_of
 from broker.model.reasons import Reason
 from broker.model.records import Fit, Rendering
@@ -16,6 +19,7 @@ from broker.store.contexts import ContextRecord, read_contexts
 from broker.submit.outbox import Outbox
 from broker.types import Json
 
+_MAX_PAGE_BYTES = 1024 * 1024
 _NO_ANSWER = {
     "fit": "unknown",
     "reason": Reason.WORKER_DOWN,
@@ -84,10 +88,27 @@ class Previewer:
     async def _ask(self, function: Function, context: str, questions: list[Json]) -> list[Json]:
         answers: list[Json] = []
         while len(answers) < len(questions):
-            body = {"specs": questions[len(answers) : len(answers) + MAX_SPECS_PER_QUERY]}
+            rest = questions[len(answers) : len(answers) + MAX_SPECS_PER_QUERY]
+            body = {"specs": _first_page(function, rest)}
             reply_id = await self._outbox.send(function, body, context, urgent=False)
             reply = await self._outbox.reply(reply_id, self._timeout)
             if reply is None:
                 break
-            answers += reply["answers"]
+            # A job for which the reply had no room comes first in the next command.
+            first, *others = reply["answers"]
+            answers += [
+                first,
+                *takewhile(lambda a: a.get("reason") != Reason.REPLY_TOO_LARGE, others),
+            ]
         return answers + [_NO_ANSWER] * (len(questions) - len(answers))
+
+
+def _first_page(function: Function, questions: list[Json]) -> list[Json]:
+    """As many as fit in one command that a worker can answer soon."""
+    size = pods = 0
+    for count, question in enumerate(questions):
+        size += len(orjson.dumps(question))
+        pods += question.get("num_nodes", 1) if function == "render" else 0
+        if count and (size > _MAX_PAGE_BYTES or pods > MAX_NODES):
+            return questions[:count]
+    return questions

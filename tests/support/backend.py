@@ -78,7 +78,9 @@ class Backend:
     @asynccontextmanager
     async def serving(self, handle=None):
         handle = handle or shared_dispatcher(self.scripts, self.settings).dispatch
-        worker = QueueWorker(self.address, self.keys.commands, Wakeup(), handle)
+        worker = QueueWorker(
+            self.address, self.keys.commands, Wakeup(), handle, self.settings.is_admin
+        )
         task = asyncio.create_task(worker.run())
         try:
             yield task

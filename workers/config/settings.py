@@ -92,6 +92,9 @@ class Settings(Input):
         """The entry `*` stands for all who have none."""
         return self.owners.get(name) or self.owners.get("*") or _ANYONE
 
+    def is_admin(self, name: str) -> bool:
+        return self.owner(name).admin
+
     def may_operate(self, name: str) -> bool:
         """On contexts. Anyone may, in an installation that has neither admins nor keys."""
         guarded = any(each.admin or each.public_keys for each in self.owners.values())

@@ -8,9 +8,11 @@ from broker.model.commands import Command, Launch
 from broker.model.job import JobSpec
 from broker.model.reasons import Reason
 from workers.config.settings import Settings
-from workers.intake.dispatch import Handler, Reply, body_of
+from workers.intake.bodies import body_with_jobs
+from workers.intake.dispatch import Handler, Reply
 from workers.intake.hook import Hook
 from workers.ledger.jobs import Arrival, JobLedger
+from workers.time_slices import take_turn
 
 _log = structlog.get_logger()
 
@@ -25,9 +27,13 @@ class Admission:
         self._hook = Hook(name) if (name := settings.policy.hook) else None
 
     async def _admit(self, command: Command) -> Reply:
-        entries = list(Batch(command.owner, command.id).unpack(body_of(command, Launch)))
-        hook_output = Batch(command.owner)
-        arrivals = [self._arrival(entry, hook_output) for entry in entries]
+        launch = await body_with_jobs(command, Launch)
+        entries, arrivals, hook_output = [], [], Batch(command.owner)
+        for entry in Batch(command.owner, command.id).unpack_in_steps(launch):
+            await take_turn(command.owner)
+            if entry:
+                entries.append(entry)
+                arrivals.append(self._arrival(entry, hook_output))
         max_queued = self._settings.owner(command.owner).max_queued
         conflicts = set(await self._ledger.admit(command, arrivals, max_queued))
         _log.debug("admitted", owner=command.owner, jobs=len(entries) - len(conflicts))

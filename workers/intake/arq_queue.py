@@ -1,30 +1,36 @@
-"""The only module that knows arq. One arq worker takes one queue's commands, one at a time.
+"""The only module that knows arq. One arq worker takes one queue's commands.
 
-Our loop stands in for arq's poll. It is woken by a push, and only ever offers arq the head of the
-queue, so commands take effect in order however many workers there are.
+Our loop stands in for arq's poll. It is woken by a push, and only ever offers arq the first command
+of an owner. So each owner's commands take effect in order however many workers there are, and a
+slow command holds up only its own owner.
 """
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, get_args
 
 import orjson
 from arq import ArqRedis, Retry, Worker, func
+from arq.constants import in_progress_key_prefix, retry_key_prefix
 from redis.exceptions import ResponseError
 
 from broker.model.commands import MAX_COMMAND_BYTES, Function
 from broker.store.address import Address
-from broker.store.keys import ARQ_PAYLOAD, URGENT
+from broker.store.keys import ARQ_PAYLOAD
+from workers.intake.owner_queues import MAX_RUNNING, OwnerQueues, WaitingCommand
+from workers.intake.queue_reader import QueueReader
 from workers.wakeups import Wakeup
 
 # For commands that were pushed with no wake-up message, or whose worker died.
 _POLL_SECONDS = 0.5
-# A dead worker's lock lasts this long. A handler that outlasts it runs twice, to no further effect.
+# A long queue is listed less often, so that listing it takes a small share of the time.
+_PAUSE_PER_LISTED = 5e-6
+# A dead worker's lock lasts this long. A handler that loses it runs twice, to no further effect.
 _LOCK_SECONDS = 3
+_RENEW_SECONDS = 1
 _POSTPONED_SECONDS = 15
 _FUNCTIONS: tuple[str, ...] = get_args(Function)
 
@@ -36,6 +42,7 @@ class QueueEntry:
     function: str = ""
     command: object = field(default=None, repr=False)
     problem: str = ""
+    try_number: int = 1
 
 
 class Postponed(Exception):
@@ -74,6 +81,7 @@ class QueueWorker:
         queue: str,
         wakeup: Wakeup,
         handle: Callable[[QueueEntry], Awaitable[None]],
+        is_admin: Callable[[str], bool] = lambda _: False,
     ) -> None:
         logging.getLogger("arq").setLevel(logging.CRITICAL)
         self._queue = queue
@@ -81,11 +89,16 @@ class QueueWorker:
         self._handle = handle
         self._failure: Exception | None = None
         self._redis = ArqRedis(address.pool(timeout=30, decode=False))
+        self._reader = QueueReader(self._redis, queue)
+        self._queues = OwnerQueues(is_admin)
+        self._followers: set[asyncio.Task[None]] = set()
+        self._taken: set[str] = set()
         self._arq = Worker(
             [func(self._take, name=name) for name in (*_FUNCTIONS, "unknown")],
             queue_name=queue,
             redis_pool=self._redis,
             handle_signals=False,
+            max_jobs=2 * MAX_RUNNING,
             job_timeout=10**8,
             max_tries=2**62,
             keep_result=0,
@@ -95,63 +108,93 @@ class QueueWorker:
         self._arq.in_progress_timeout_s = _LOCK_SECONDS
 
     async def run(self) -> NoReturn:
+        clock = asyncio.get_running_loop().time
+        outdated, read_at, renew_at = True, 0.0, 0.0
         try:
-            while True:
-                if not await self._serve_head():
-                    await self._wakeup.wait(_POLL_SECONDS)
+            while not self._failure:
+                if outdated and clock() >= read_at:
+                    commands, urgent = await self._reader.read()
+                    self._queues.replace(commands, urgent)
+                    outdated, read_at = False, clock() + len(commands) * _PAUSE_PER_LISTED
+                if clock() >= renew_at:
+                    renew_at = clock() + _RENEW_SECONDS
+                    await self._renew_locks()
+                if self._failure:
+                    break
+                if command := self._queues.take():
+                    outdated |= await self._start(command)
+                else:
+                    await self._wakeup.wait(read_at - clock() if outdated else _POLL_SECONDS)
+                    outdated = True
+            raise self._failure
         finally:
             await self._close()
 
-    async def _serve_head(self) -> bool:
-        now = int(time.time() * 1000)
-        due = await self._redis.zrangebyscore(self._queue, "-inf", now, 0, 1, withscores=True)
-        if not due:
-            return False
-        [(arq_id, score)] = due
-        if score < URGENT:
-            # arq never starts a job whose score is 0.
-            await self._redis.zadd(self._queue, {arq_id: URGENT}, xx=True)
-            return True
+    async def _start(self, command: WaitingCommand) -> bool:
+        """False if another worker has the command."""
+        arq_id = command.arq_id
         try:
             name = arq_id.decode()
         except UnicodeDecodeError:
             await self._discard(arq_id, "its arq id is not UTF-8")
+            self._queues.done(command)
             return True
-        failed = self._arq.jobs_failed
-        await self._arq.start_jobs([arq_id])
         if name not in self._arq.tasks:
-            return False
+            await self._arq.start_jobs([arq_id])
+            if name in self._arq.tasks:
+                follower = asyncio.create_task(self._follow(command, name))
+                self._followers.add(follower)
+                follower.add_done_callback(self._followers.discard)
+                return True
+        if await self._redis.zscore(self._queue, arq_id) is None:
+            self._queues.done(command)
+            return True
+        self._queues.skip(command)
+        return False
+
+    async def _follow(self, command: WaitingCommand, name: str) -> None:
         try:
-            await asyncio.shield(self._arq.tasks[name])
-        except ResponseError as error:
-            if "WRONGTYPE" not in str(error) and "not an integer" not in str(error):
-                raise
-            await self._discard(arq_id, "its payload is not a string")
+            try:
+                await asyncio.shield(self._arq.tasks[name])
+                if name not in self._taken:
+                    problem = "the queue names it, but it has no payload"
+                    await self._handle(QueueEntry(problem=problem))
+            except ResponseError as error:
+                if "WRONGTYPE" not in str(error) and "not an integer" not in str(error):
+                    raise
+                await self._discard(command.arq_id, "its payload is not a string")
+        except Exception as error:
+            self._failure = self._failure or error
         del self._arq.tasks[name]
-        if self._failure:
-            raise self._failure
-        if self._arq.jobs_failed > failed:
-            await self._handle(QueueEntry(problem="the queue names it, but it has no payload"))
-        return True
+        self._taken.discard(name)
+        self._queues.done(command)
+        self._wakeup.notify()
+
+    async def _renew_locks(self) -> None:
+        async with self._redis.pipeline(transaction=False) as pipeline:
+            for name in self._arq.tasks:
+                pipeline.expire(in_progress_key_prefix + name, _LOCK_SECONDS)
+            await pipeline.execute()
 
     async def _take(self, ctx: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
+        self._taken.add(ctx["job_id"])
         try:
-            await self._handle(*args)
+            await self._handle(replace(args[0], try_number=ctx["job_try"]))
         except Postponed:
             raise Retry(defer=_POSTPONED_SECONDS) from None
         except Exception as error:
             # arq would take any other exception for the command's end.
-            self._failure = error
+            self._failure = self._failure or error
             raise Retry from None
 
     async def _discard(self, arq_id: bytes, problem: str) -> None:
         await self._handle(QueueEntry(problem=problem))
         await self._redis.zrem(self._queue, arq_id)
-        await self._redis.delete(ARQ_PAYLOAD.encode() + arq_id, b"arq:retry:" + arq_id)
+        await self._redis.delete(*(p.encode() + arq_id for p in (ARQ_PAYLOAD, retry_key_prefix)))
 
     async def _close(self) -> None:
         # Cancelled, arq releases its lock and leaves the command on the queue.
-        running = list(self._arq.tasks.values())
+        running = [*self._followers, *self._arq.tasks.values()]
         for task in running:
             task.cancel()
         with suppress(TimeoutError):

@@ -3,7 +3,8 @@
 from broker.errors import NotFound, Refused
 from broker.model.commands import Command, ContextChange, Drain
 from workers.config.settings import Settings
-from workers.intake.dispatch import Handler, Reply, body_of
+from workers.intake.bodies import body_of
+from workers.intake.dispatch import Handler, Reply
 from workers.ledger.contexts import ContextOperations
 
 

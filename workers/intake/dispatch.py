@@ -1,37 +1,33 @@
 """From a queue's entry to its handler. Each command is carried out, refused or kept."""
 
+import re
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
-from pydantic import BaseModel, ValidationError
-from redis.exceptions import RedisError
+from pydantic import ValidationError
+from redis.exceptions import RedisError, ResponseError
 
 from broker.errors import BrokerError, InvalidInput
 from broker.model.commands import VERSION, Command
-from broker.model.problems import problems_of
 from broker.model.reasons import Reason
 from workers.config.settings import Owner
 from workers.intake.arq_queue import Postponed, QueueEntry
 from workers.intake.auth import Authenticator
+from workers.intake.bodies import invalid, require_few_fields, worded
+from workers.intake.tries import MAX_TRIES, TooManyTries, counted_try
 from workers.ledger.command_log import CommandLog
 from workers.ledger.scripts import LeaseLost
 
 Reply = Mapping[str, Any] | None
 Handler = Callable[[Command], Awaitable[Reply]]
-_Body = TypeVar("_Body", bound=BaseModel)
 
 _MAX_SECONDS_AHEAD = 24 * 3600
+# Redis's own troubles, such as a lack of memory or of rights, start with a code instead.
+_SCRIPT_BUG = re.compile(r"user_script:\d+: (attempt to|bad argument|too many|stack overflow)")
 
 _log = structlog.get_logger()
-
-
-def body_of(command: Command, model: type[_Body]) -> _Body:
-    try:
-        return model.model_validate_json(command.body)
-    except ValidationError as error:
-        raise InvalidInput([f"body: {each}" for each in problems_of(error, model)[:5]]) from None
 
 
 class Dispatcher:
@@ -62,8 +58,13 @@ class Dispatcher:
         # A context may be offline for any time, and its secrets have revisions against replays.
         if bad_time := _check_time(command, None if route.context else forgotten, now):
             await self._command_log.refuse(command, reply_id, *_refusal(bad_time))
-        else:
-            await self._handle(entry.function, command, reply_id)
+            return
+        try:
+            async with counted_try(self._command_log, entry.function, command, entry.try_number):
+                await self._handle(entry.function, command, reply_id)
+        except TooManyTries:
+            _log.error("command set aside", command=command.id, owner=command.owner)
+            await self._set_aside(command, reply_id, f"its worker stopped in {MAX_TRIES} tries")
 
     async def _handle(self, function: str, command: Command, reply_id: str) -> None:
         try:
@@ -71,20 +72,29 @@ class Dispatcher:
                 takes = ", ".join(self.handlers)
                 raise InvalidInput(f"no function {function[:80]!r}; this queue has {takes}")
             reply = await self.handlers[function](command)
+            await self._command_log.finish(command, reply_id, reply)
         except BrokerError as error:
             await self._command_log.refuse(command, reply_id, *_refusal(error))
-        except (Postponed, LeaseLost, RedisError, OSError):
-            raise
         except Exception as error:
+            if _is_passing(error):
+                raise
             # The exception's text may quote what the command holds, so only its place is told.
             where = "".join(traceback.format_tb(error.__traceback__))
             _log.error("command set aside", error=type(error).__name__, traceback=where)
-            message = f"its handler crashed with {type(error).__name__}, so it was set aside"
-            await self._command_log.refuse(
-                command, reply_id, Reason.HANDLER_CRASHED, message, set_aside=True
-            )
-        else:
-            await self._command_log.finish(command, reply_id, reply)
+            why = f"its handler crashed with {type(error).__name__}"
+            await self._set_aside(command, reply_id, why)
+
+    async def _set_aside(self, command: Command, reply_id: str, why: str) -> None:
+        await self._command_log.refuse(
+            command, reply_id, Reason.HANDLER_CRASHED, f"{why}, so it was set aside", set_aside=True
+        )
+
+
+def _is_passing(error: Exception) -> bool:
+    """Whether the command should stay on its queue, because it is not at fault."""
+    if isinstance(error, ResponseError) and _SCRIPT_BUG.search(str(error)):
+        return False
+    return isinstance(error, Postponed | LeaseLost | RedisError | OSError)
 
 
 def _refusal(error: BrokerError) -> tuple[str, str]:
@@ -114,9 +124,8 @@ def _envelope(entry: QueueEntry) -> Command:
         case {"version": int(version)} if version > VERSION:
             _log.warning("a command waits for a newer worker", version=version)
             raise Postponed
+    require_few_fields("command", entry.command)
     try:
         return Command.model_validate(entry.command)
     except ValidationError as error:
-        raise InvalidInput(
-            [f"command: {each}" for each in problems_of(error, Command)[:5]]
-        ) from None
+        raise invalid("command", worded(error, Command)) from None

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from broker.model.commands import Command, JobIds, Reprioritize
 from workers.config.settings import Settings
 from workers.intake.arq_queue import QueueEntry, entry_of
-from workers.intake.dispatch import Handler, Reply, body_of
+from workers.intake.bodies import body_of
+from workers.intake.dispatch import Handler, Reply
 from workers.ledger.jobs import JobLedger, JobsRequest
 
 
@@ -41,8 +42,16 @@ class JobCommands:
         return {}
 
     async def _request(self, command: Command, ids: Sequence[str]) -> JobsRequest:
-        """An urgent command overtakes launches, so the jobs that it names are admitted first."""
-        for payload in await self._ledger.launches_of(ids):
-            if (entry := entry_of(payload)).function == "launch":
-                await self._dispatch(entry)
-        return JobsRequest(command.owner, self._settings.owner(command.owner).admin, ids)
+        """An urgent command overtakes launches, so the jobs that it names are admitted first.
+
+        Only an admin can bring forward another owner's launch.
+        """
+        owner, admin = command.owner, self._settings.is_admin(command.owner)
+        foreign: set[str] = set()
+        async for payload, carried in self._ledger.launches_of(ids):
+            match entry := entry_of(payload):
+                case QueueEntry("launch", {"owner": sender}) if admin or sender == owner:
+                    await self._dispatch(entry)
+                case QueueEntry("launch"):
+                    foreign.update(carried)
+        return JobsRequest(owner, admin, ids, foreign)

@@ -5,7 +5,8 @@ from base64 import b64decode
 from broker.errors import InvalidInput
 from broker.model.commands import Command, UploadKeys, UploadPart
 from workers.config.settings import Settings
-from workers.intake.dispatch import Handler, Reply, body_of
+from workers.intake.bodies import body_of
+from workers.intake.dispatch import Handler, Reply
 from workers.ledger.uploads import UploadLedger
 
 

@@ -3,9 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from broker.model.commands import Command
+import orjson
+from redis.exceptions import ResponseError
+
+from broker.errors import Refused
+from broker.model.commands import MAX_REPLY_BYTES, Command
 from broker.model.signing import Route
 from workers.ledger.scripts import Scripts, as_json
+
+# No larger than a refusal, which Redis would therefore not take either.
+_SMALL_REPLY = 1024
 
 
 class DedupStatus(NamedTuple):
@@ -38,16 +45,37 @@ class CommandLog:
         )
         return DedupStatus(bool(handled), float(forgotten) if forgotten else None, int(now))
 
+    async def begin_try(self, command: Command, process: str) -> int:
+        """Returns how many other processes began such a try, and have not called `end_try`."""
+        return int(
+            await self._scripts.run("command_try", command=dedup_key(command), process=process)
+        )
+
+    async def end_try(self, command: Command, process: str) -> None:
+        await self._scripts.run(
+            "command_try", command=dedup_key(command), process=process, survived=True
+        )
+
     async def finish(
         self, command: Command, reply_id: str, reply: Mapping[str, Any] | None
     ) -> None:
-        await self._scripts.run(
-            "command_finish",
-            command=dedup_key(command),
-            time=command.time,
-            reply_id=reply_id,
-            reply=None if reply is None else as_json(reply),
-        )
+        """Raises `Refused` if the reply is too large, for the protocol or for this Redis."""
+        text = b"" if reply is None else orjson.dumps(reply)
+        if len(text) > MAX_REPLY_BYTES:
+            raise _too_large(text, f"the limit is {MAX_REPLY_BYTES:,}")
+        try:
+            await self._scripts.run(
+                "command_finish",
+                *([text] if text else []),
+                command=dedup_key(command),
+                owner=command.owner,
+                time=command.time,
+                reply_id=reply_id,
+            )
+        except ResponseError as error:
+            if len(text) <= _SMALL_REPLY:
+                raise
+            raise _too_large(text, f"Redis refused it ({str(error)[:200]})") from None
 
     async def refuse(
         self,
@@ -62,16 +90,20 @@ class CommandLog:
         """One that is not `genuine` leaves its id free, since its owner may not have sent it."""
         await self._scripts.run(
             "command_finish",
+            orjson.dumps({"refused": message, "reason": reason}),
             command=dedup_key(command) if genuine else None,
             time=command.time,
             reply_id=reply_id,
-            reply=as_json({"refused": message, "reason": reason}),
             refusal=_refusal(command, reason, message),
             set_aside=command.model_dump_json() if set_aside else None,
         )
 
     async def refuse_unreadable(self, reason: str, message: str) -> None:
         await self._scripts.run("command_finish", refusal=_refusal(None, reason, message))
+
+
+def _too_large(reply: bytes, why: str) -> Refused:
+    return Refused(f"The reply takes {len(reply):,} bytes, and {why}. Ask about fewer jobs.")
 
 
 def _refusal(command: Command | None, reason: str, message: str) -> str:

@@ -1,7 +1,7 @@
 """Admitting jobs to the ledger, and the changes that their owners ask for. No lease is needed."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from broker.errors import NotFound, Refused
 from broker.model.batches import BatchJob, SharedSpec
@@ -17,9 +17,11 @@ from workers.ledger.command_log import dedup_key
 from workers.ledger.scripts import Scripts, as_json
 from workers.ledger.uploads import UploadLedger
 from workers.outcomes.outcome import Outcome
+from workers.time_slices import take_turn
 
 # Few enough that one script holds Redis for some milliseconds only.
 _ADMITTED_AT_ONCE = 125
+_CHANGED_AT_ONCE = 100
 _NO_UPLOAD = (
     Reason.UPLOAD_MISSING,
     "its files are another owner's, are no longer kept, or were not encrypted for any context "
@@ -33,6 +35,8 @@ class JobsRequest(NamedTuple):
     owner: str
     admin: bool
     ids: Sequence[str]
+    others_submitted: Collection[str] = ()
+    """Those of `ids` that another owner's launch seems to carry."""
 
 
 class Arrival(NamedTuple):
@@ -63,6 +67,7 @@ class JobLedger:
                 for each in arrivals
             ]
         for step in _in_steps(arrivals):
+            await take_turn(command.owner)
             shared: dict[SharedSpec, int] = {}
             jobs = [
                 _job(command.owner, each, shared.setdefault(each.entry.shared, len(shared)))
@@ -97,46 +102,74 @@ class JobLedger:
         return readable_in, refusals
 
     async def cancel(self, request: JobsRequest) -> None:
-        await self._change("jobs_cancel", request)
+        async for ids in self._pages(request):
+            await self._change("jobs_cancel", request, ids)
 
     async def reprioritize(self, request: JobsRequest, priority: int) -> None:
-        await self._change("jobs_reprioritize", request, priority=str(priority))
+        async for ids in self._pages(request):
+            await self._change("jobs_reprioritize", request, ids, priority=str(priority))
 
     async def abandon(self, request: JobsRequest) -> None:
         """Gives up the attempts of those jobs whose context is silent."""
         message = f"{request.owner} gave up on the attempt while its context was silent"
-        outcome, ids = Outcome("abandoned", Reason.REQUEUED, message), request.ids
-        while ids:
-            jobs = await self._scripts.read_jobs(ids)
-            # An abandoned attempt spends no retries, so the job's spec does not matter.
-            endings = {job.id: ending_of(job, JobSpec(), outcome) for job in jobs if job.active}
-            [ids] = await self._change("attempt_abandon", request, endings=endings)
+        outcome = Outcome("abandoned", Reason.REQUEUED, message)
+        async for ids in self._pages(request):
+            while ids:
+                jobs = await self._scripts.read_jobs(ids)
+                # An abandoned attempt spends no retries, so the job's spec does not matter.
+                endings = {job.id: ending_of(job, JobSpec(), outcome) for job in jobs if job.active}
+                ids = await self._change("attempt_abandon", request, ids, endings=endings)
 
-    async def _change(self, script: str, request: JobsRequest, **more: object) -> list[Any]:
+    async def _pages(self, request: JobsRequest) -> AsyncIterator[list[str]]:
+        """The jobs that exist. A request that names another owner's job changes nothing."""
         ids = list(dict.fromkeys(request.ids))
-        missing, foreign, *rest = await self._scripts.run(
-            script, owner=request.owner, ids=ids, admin=request.admin, **more
-        )
-        if foreign:
+        missing, foreign = await self._scripts.run("jobs_check", owner=request.owner, ids=ids)
+        foreign += [each for each in missing if each in request.others_submitted]
+        if foreign and not request.admin:
             raise Refused(f"Job {foreign[0]} does not belong to {request.owner}.")
+        absent = set(missing)
+        found = [each for each in ids if each not in absent]
+        for start in range(0, len(found), _CHANGED_AT_ONCE):
+            yield found[start : start + _CHANGED_AT_ONCE]
         if missing:
-            others = " The other jobs were handled." if len(missing) < len(ids) else ""
+            others = " The other jobs were handled." if found else ""
             raise NotFound(f"Job {', '.join(missing[:5])} not found.{others}")
-        return list(rest)
 
-    async def launches_of(self, ids: Sequence[str]) -> list[bytes]:
-        """The waiting commands that carry these jobs, as arq stores them."""
+    async def _change(
+        self, script: str, request: JobsRequest, ids: list[str], **more: object
+    ) -> list[str]:
+        """Returns the ids that the script wants to be given again."""
+        again: list[str] = []
+        while ids:
+            count, *outdated = await self._scripts.run(
+                script, owner=request.owner, ids=ids, admin=request.admin, **more
+            )
+            ids, again = ids[count:], again + outdated
+        return again
+
+    async def launches_of(self, ids: Sequence[str]) -> AsyncIterator[tuple[bytes, list[str]]]:
+        """Each waiting command that carries some of these jobs, as arq stores it, and those ids."""
+        carried: dict[str, list[str]] = {}
         entries = await self._scripts.read("HMGET", self._keys.inbox, *ids)
-        arq_ids = sorted({entry.partition(" ")[0] for entry in entries if entry})
-        # Unlike GET, MGET does not fail on a key of another type, which would block the queue.
-        payloads = [(await self._scripts.read("MGET", ARQ_PAYLOAD + id))[0] for id in arq_ids]
-        return [payload.encode() for payload in payloads if payload]
+        for job_id, entry in zip(ids, entries, strict=True):
+            if entry:
+                carried.setdefault(entry.partition(" ")[0], []).append(job_id)
+        for arq_id in sorted(carried):
+            # Unlike GET, MGET does not fail on a key of another type, which would block the queue.
+            [payload] = await self._scripts.read("MGET", ARQ_PAYLOAD + arq_id)
+            if payload:
+                yield payload.encode(), carried[arq_id]
 
 
 def _in_steps(arrivals: Sequence[Arrival]) -> Iterator[Sequence[Arrival]]:
     start, work = 0, 0.0
+    last = None
     for end, arrival in enumerate(arrivals, 1):
-        work += 1 + (len(arrival.entry.after_ids) + len(arrival.entry.shared.uploads)) / 10
+        entry = arrival.entry
+        work += 1 + (len(entry.after_ids) + len(entry.shared.uploads)) / 10
+        if entry.shared is not last:
+            work += len(entry.shared.json) / 2000
+            last = entry.shared
         if work >= _ADMITTED_AT_ONCE or end == len(arrivals):
             yield arrivals[start:end]
             start, work = end, 0

@@ -20,7 +20,8 @@ from broker.types import Json
 from workers.attempts.runner import AttemptRunner
 from workers.config.context import ContextConfig
 from workers.config.settings import Settings
-from workers.intake.dispatch import Handler, Reply, body_of
+from workers.intake.bodies import body_of
+from workers.intake.dispatch import Handler, Reply
 from workers.kube.api import Api
 from workers.kube.errors import KubeError, NoAnswer
 from workers.kube.pod_streams import PodStreams

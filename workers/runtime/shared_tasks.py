@@ -29,12 +29,12 @@ class SharedTasks:
         self._dispatcher = shared_dispatcher(self._scripts, settings)
         self._retention = settings.retention
         self._wakeups = wakeups
+        self._is_admin = settings.is_admin
 
     async def _serve_queue(self) -> NoReturn:
-        queue = self._scripts.keys.commands
-        await QueueWorker(
-            self._address, queue, self._wakeups.of_queue(queue), self._dispatcher.dispatch
-        ).run()
+        queue, dispatch = self._scripts.keys.commands, self._dispatcher.dispatch
+        wakeup = self._wakeups.of_queue(queue)
+        await QueueWorker(self._address, queue, wakeup, dispatch, self._is_admin).run()
 
     async def _run_timers(self) -> NoReturn:
         """Backoffs, queue timeouts and dependencies. Their timers are in Redis."""

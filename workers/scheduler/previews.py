@@ -1,16 +1,23 @@
 """`fit` and `render`: what would become of jobs in this context, with nothing launched."""
 
-from typing import Any
+import asyncio
+from collections.abc import Iterator
+from contextlib import nullcontext
 
-from broker.model.commands import Command, Preview
+import orjson
+
+from broker.model.commands import MAX_REPLY_BYTES, Command, Preview
 from broker.model.job import JobSpec
 from broker.model.options import options_of
 from broker.model.reasons import Reason
+from broker.types import Json
+from workers.accelerators.offers import Device
 from workers.cluster.cache import ClusterCache
 from workers.cluster.facts_cache import MAX_FACTS_AGE, FactsCache
 from workers.config.context import ContextConfig
 from workers.config.settings import Settings
-from workers.intake.dispatch import Handler, Reply, body_of
+from workers.intake.bodies import body_with_jobs
+from workers.intake.dispatch import Handler, Reply
 from workers.manifests.devices import claim_for
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod
@@ -20,6 +27,24 @@ from workers.placement.fit import FitResult, device_for
 from workers.scheduler.lines import shape_of
 from workers.secrets.records import SecretRecords
 from workers.secrets.selection import SecretSelector
+from workers.time_slices import take_turn
+
+# The rest of a reply is for the messages of the jobs that have no manifests.
+_MAX_MANIFEST_BYTES = MAX_REPLY_BYTES - 256 * 1024
+_MAX_LARGE_RENDERS = 2
+_SMALL_RENDER_PODS = 32
+_LEFT_OUT = {
+    "reason": Reason.REPLY_TOO_LARGE,
+    "message": f"this job was left out, because a reply may take at most {MAX_REPLY_BYTES:,} "
+    "bytes. Render fewer jobs at once, or upgrade the client",
+}
+
+
+class _TooLarge(Exception):
+    """A job's manifests would take about `size` bytes, which the reply has no room for."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
 
 
 class Previews:
@@ -39,19 +64,33 @@ class Previews:
         self._cache = cache
         self._secrets = secrets
         self._facts = facts
+        self._large_renders = asyncio.Semaphore(_MAX_LARGE_RENDERS)
 
     async def _fit(self, command: Command) -> Reply:
-        specs = body_of(command, Preview).specs
+        specs = (await body_with_jobs(command, Preview)).specs
         secrets = await self._secrets.secrets_of(command.owner)
         await self._refresh_facts()
         answers = [await self._answer(command.owner, spec, secrets) for spec in specs]
         return {"answers": [answer._asdict() for answer in answers]}
 
     async def _render(self, command: Command) -> Reply:
-        specs = body_of(command, Preview).specs
+        specs = (await body_with_jobs(command, Preview)).specs
         secrets = await self._secrets.secrets_of(command.owner)
         await self._refresh_facts()
-        return {"answers": [await self._manifests(command.owner, spec, secrets) for spec in specs]}
+        answers: list[Json] = []
+        room = _MAX_MANIFEST_BYTES
+        small = sum(spec.num_nodes for spec in specs) <= _SMALL_RENDER_PODS
+        async with nullcontext() if small else self._large_renders:
+            for spec in specs:
+                try:
+                    answer, size = await self._rendering(command.owner, spec, secrets, room)
+                except _TooLarge as error:
+                    if error.size <= _MAX_MANIFEST_BYTES:
+                        break
+                    answer, size = _never_fits(error.size), 0
+                answers.append(answer)
+                room -= size
+        return {"answers": answers + [_LEFT_OUT] * (len(specs) - len(answers))}
 
     async def _refresh_facts(self) -> None:
         if not self._cache.problem:
@@ -63,30 +102,62 @@ class Previews:
         present, missing = secrets.for_job(spec.secrets)
         limit = self._settings.owner(owner).max_gpus
         shape = await shape_of(self._config, owner, spec, present, self._facts.current)
+        await take_turn(owner)
         return shape.fit(self._cache.state, missing, limit)
 
-    async def _manifests(
-        self, owner: str, spec: JobSpec, secrets: SecretSelector
-    ) -> dict[str, Any]:
-        """Of the most wanted option that the hardware allows, and not pinned to any node."""
+    async def _rendering(
+        self, owner: str, spec: JobSpec, secrets: SecretSelector, room: int
+    ) -> tuple[Json, int]:
+        """The answer for one job, and the size of its manifests.
+
+        They are of the most wanted option that the hardware allows, and not pinned to any node.
+        """
         config, cluster, facts = self._config, self._cache.state, self._facts.current
         present, _ = secrets.for_job(spec.secrets)
         shape = await shape_of(config, owner, spec, present, facts)
         if shape.refusal:
-            return {"reason": shape.refusal.reason, "message": shape.refusal.message}
+            return {"reason": shape.refusal.reason, "message": shape.refusal.message}, 0
+        await take_turn(owner)
         candidate = min(
             shape.candidates, key=lambda c: not cluster.could_run(c.requirements, spec.num_nodes)
         )
         requirements, option = candidate.requirements, options_of(spec.resources)[candidate.option]
         device = device_for(cluster.capacity, requirements, cluster.possible_nodes)
-        rank_inputs = [
+        rank_inputs = (
             PodInputs(config, owner, spec, option, present, rank=n, facts=facts)
             for n in range(spec.num_nodes)
-        ]
+        )
+        manifests, size = [], 0
         try:
-            pods = [final_pod(each, device, None) for each in rank_inputs]
-            with as_invalid_pod():
-                claims = [claim for each in rank_inputs if (claim := claim_for(each, device))]
-                return {"manifests": [*pods, *claims, *exposing(rank_inputs[0])]}
+            for manifest in _manifests(rank_inputs, device):
+                # As text, which takes a fraction of the memory.
+                text = orjson.dumps(manifest)
+                manifests.append(orjson.Fragment(text))
+                size += len(text) + 1
+                # The ranks' pods are alike, so the second one tells what all of them will take.
+                expected = len(text) * spec.num_nodes if len(manifests) == 2 else 0
+                if max(size, expected) > room:
+                    raise _TooLarge(max(size, expected))
+                await take_turn(owner)
         except PodRefused as refusal:
-            return {"reason": refusal.reason, "message": str(refusal)}
+            return {"reason": refusal.reason, "message": str(refusal)}, 0
+        return {"manifests": manifests}, size
+
+
+def _manifests(rank_inputs: Iterator[PodInputs], device: Device | None) -> Iterator[Json]:
+    ranks = []
+    for each in rank_inputs:
+        ranks.append(each)
+        yield final_pod(each, device, None)
+    with as_invalid_pod():
+        yield from filter(None, (claim_for(each, device) for each in ranks))
+        yield from exposing(ranks[0])
+
+
+def _never_fits(size: int) -> Json:
+    return {
+        "reason": Reason.REPLY_TOO_LARGE,
+        "message": f"the job's manifests would take about {size:,} bytes, and a reply may take at "
+        f"most {MAX_REPLY_BYTES:,}. The job can still run. To see its pods, render it with a "
+        "smaller num_nodes",
+    }

@@ -17,7 +17,8 @@ from broker.types import Json
 from workers.backoff import retry
 from workers.config.context import ContextConfig
 from workers.intake.arq_queue import Postponed
-from workers.intake.dispatch import Handler, Reply, body_of
+from workers.intake.bodies import body_of
+from workers.intake.dispatch import Handler, Reply
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
 from workers.manifests import naming

@@ -1,9 +1,8 @@
 -- Gives up on the attempts of stale jobs, though their pods may still be running. Needs no lease.
--- Returns the ids that do not exist, those that are someone else's, and those whose ending has to
--- be decided again.
+-- Returns how many of the ids it has dealt with, then those whose ending has to be decided again.
 -- uses: attempts
 local FENCED_SECONDS = 86400
-local jobs, missing, foreign = own_jobs()
+local jobs, count = own_jobs()
 local outdated = {}
 for _, job in ipairs(jobs) do
   local ending = input.endings[job.id]
@@ -17,4 +16,4 @@ for _, job in ipairs(jobs) do
     end
   end
 end
-return {missing, foreign, outdated}
+return {count, unpack(outdated)}

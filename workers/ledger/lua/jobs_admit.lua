@@ -74,6 +74,8 @@ for _, given in ipairs(input.jobs) do
     conflicts[#conflicts + 1] = id
   end
 end
+-- A launch that gets somewhere is not what killed its earlier workers.
+if next(uses) then redis.call('DEL', key('tries', input.command)) end
 for spec, count in pairs(uses) do redis.call('HINCRBY', key('spec-uses'), spec, count) end
 for _, shared in ipairs(input.shared) do
   if shared.uploads and uses[shared.spec] then launch_came(input.owner, shared.uploads) end

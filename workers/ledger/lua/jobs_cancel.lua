@@ -1,7 +1,7 @@
 -- Cancels waiting jobs, and asks the workers of active ones to stop them. Needs no lease.
--- Returns the ids that do not exist, and those that are someone else's.
+-- Returns how many of the ids it has dealt with.
 -- uses: jobs
-local jobs, missing, foreign = own_jobs()
+local jobs, count = own_jobs()
 local message = 'cancelled by ' .. input.owner
 for _, job in ipairs(jobs) do
   if job.state == 'queued' then
@@ -11,4 +11,4 @@ for _, job in ipairs(jobs) do
     ask_to_stop(job)
   end
 end
-return {missing, foreign}
+return {count}

@@ -1,7 +1,7 @@
 -- Moves waiting jobs within their owner's order. Needs no lease.
--- Returns the ids that do not exist, and those that are someone else's.
+-- Returns how many of the ids it has dealt with.
 -- uses: jobs
-local jobs, missing, foreign = own_jobs()
+local jobs, count = own_jobs()
 for _, job in ipairs(jobs) do
   if job.state == 'queued' and (job.priority or '0') ~= input.priority then
     announce(job, 'job.progress', {
@@ -11,4 +11,4 @@ for _, job in ipairs(jobs) do
     if not job.held then join_line(job) end
   end
 end
-return {missing, foreign}
+return {count}

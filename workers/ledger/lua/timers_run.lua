@@ -21,33 +21,47 @@ function actions.expire(job)
   end
 end
 
+local function load_counted(id)
+  local job = load(id)
+  left = left - (job and weight(job) or 1)
+  return job
+end
+
 function actions.ended(job)
-  local waiting = redis.call('LPOP', key('dependents', job.id), left) or {}
-  left = left - #waiting
-  for _, id in ipairs(waiting) do
+  local dependents = key('dependents', job.id)
+  repeat
+    local id = redis.call('LPOP', dependents)
+    if not id then return false end
+    left = left - 1 / 4
     -- Not loaded each time, since a job that waits for thousands is large.
     if redis.call('HGET', key('job', id), 'held') == 'after' then
       if job.state ~= 'succeeded' then
-        give_up(load(id), failed_dependency(job))
+        give_up(load_counted(id), failed_dependency(job))
       elseif redis.call('HINCRBY', key('job', id), 'awaits', -1) == 0 then
-        release_job(load(id))
+        release_job(load_counted(id))
       end
     end
-  end
-  return redis.call('EXISTS', key('dependents', job.id)) == 1
+  until left <= 0
+  return redis.call('EXISTS', dependents) == 1
 end
 
 -- A dependency may come in a later command of the same submission, but not much later.
 function actions.absent(job)
-  for id in string.gmatch(job.absent or '', '%S+') do
+  for id, after in string.gmatch(job.absent or '', '(%S+) ?()') do
+    left = left - 1 / 10
     if redis.call('EXISTS', key('job', id)) == 0 then
       local command = string.match(redis.call('HGET', key('inbox'), id) or '', '^%S+')
       if command and redis.call('EXISTS', 'arq:job:' .. command) == 1 then
         set_timer('absent', job.id, now + ABSENT_SECONDS)
         return
       end
-      redis.call('LREM', key('dependents', id), 0, job.id)
+      -- Timers come due in the order of the list, so the job is near its start.
+      redis.call('LREM', key('dependents', id), 1, job.id)
       if job.held == 'after' then give_up(job, 'job ' .. id .. ' was never submitted') end
+    end
+    if left <= 0 and after <= #job.absent then
+      store(job, {absent = string.sub(job.absent, after)})
+      return true
     end
   end
   store(job, {absent = false})
@@ -59,8 +73,7 @@ while left > 0 do
   if tonumber(first[2]) > tonumber(now) then return tostring(first[2] - now) end
   redis.call('ZREM', timers, first[1])
   local action, id = string.match(first[1], '(%a+):(%x+)')
-  local job = load(id)
+  local job = load_counted(id)
   if job and actions[action](job) then redis.call('ZADD', timers, now, first[1]) end
-  left = left - 1
 end
 return '0'

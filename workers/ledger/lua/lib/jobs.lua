@@ -135,21 +135,22 @@ local function failed_dependency(job)
     .. ', which ended as ' .. job.state
 end
 
--- The jobs of `input.ids`, the ids that do not exist, and those that `input.owner` may not touch.
--- With any of the last there are no jobs, so that a refused command changes nothing.
+-- About how many small jobs could be loaded in the time that this one takes.
+local function weight(job)
+  return 1 + (#job.plan + #(job.after_ids or '') + #(job.absent or '') + #(job.placement or '')) / 4000
+end
+
+-- The first jobs of `input.ids` that `input.owner` may change, and how many ids that covers.
+-- Large jobs make it stop early, so that no script holds Redis for long.
 local function own_jobs()
-  local jobs, missing, foreign = {}, {}, {}
-  for _, id in ipairs(input.ids) do
+  local jobs, left = {}, 200
+  for count, id in ipairs(input.ids) do
     local job = load(id)
-    if not job then
-      missing[#missing + 1] = id
-    elseif job.owner ~= input.owner and not input.admin then
-      foreign[#foreign + 1] = id
-    else
-      jobs[#jobs + 1] = job
-    end
+    if job and (input.admin or job.owner == input.owner) then jobs[#jobs + 1] = job end
+    left = left - (job and weight(job) or 1)
+    if left <= 0 then return jobs, count end
   end
-  return #foreign == 0 and jobs or {}, missing, foreign
+  return jobs, #input.ids
 end
 
 -- Whether the context has a worker with a current view of its cluster.
