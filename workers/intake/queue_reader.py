@@ -47,7 +47,8 @@ class QueueReader:
         keys = [ARQ_PAYLOAD.encode() + arq_id for arq_id in ids]
         async with self._redis.pipeline(transaction=False) as pipeline:
             for key in keys:
-                pipeline.getrange(key, 0, _START_BYTES - 1).strlen(key)
+                pipeline.getrange(key, 0, _START_BYTES - 1)
+                pipeline.strlen(key)
             answers = await pipeline.execute(raise_on_error=False)
         for arq_id, key, start, size in zip(ids, keys, answers[::2], answers[1::2], strict=True):
             if isinstance(start, Exception) or isinstance(size, Exception):
