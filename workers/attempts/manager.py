@@ -12,6 +12,7 @@ from workers.attempts.deps import AttemptDeps
 from workers.attempts.runner import AttemptEnd, AttemptRunner
 from workers.attempts.victims import wait_for_victims
 from workers.cluster.cache import OwnClaim
+from workers.fair_slots import current_owner
 from workers.ledger.attempts import AttemptId
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.teams import victims_of
@@ -30,6 +31,8 @@ class AttemptManager:
         self, deps: AttemptDeps, contexts: ContextLedger, tasks: asyncio.TaskGroup
     ) -> None:
         self.creating: set[AttemptRunner] = set()
+        self.gangs_by_owner = Counter[str]()
+        """How many of those are gangs, whose pods take much longer to create."""
         self.awaiting_nodes: set[AttemptRunner] = set()
         """Those whose unpinned pods do not all have a node yet."""
         self.gated_by_owner = Counter[str]()
@@ -77,7 +80,7 @@ class AttemptManager:
         self._attempts[job.id, job.attempt] = attempt
         self._by_pod |= dict.fromkeys(attempt.pods.names, attempt)
         if not victims_of(job):
-            self.creating.add(attempt)
+            self._begin_creating(attempt)
         if not attempt.placement.nodes and attempt.pods.pending:
             self._set_waiting(attempt, gated=attempt.pods.gated)
         self._tasks.create_task(self._run(attempt))
@@ -122,6 +125,11 @@ class AttemptManager:
                 await ledger.forget_stop(*over)
             await wakeup.wait(_STOP_POLL_SECONDS)
 
+    def _begin_creating(self, attempt: AttemptRunner) -> None:
+        self.creating.add(attempt)
+        if len(attempt.pods.names) > 1:
+            self.gangs_by_owner[attempt.job.owner] += 1
+
     def _set_waiting(self, attempt: AttemptRunner, *, gated: bool | None) -> None:
         """None if it waits neither at a gate nor for nodes."""
         owner = attempt.job.owner
@@ -135,12 +143,15 @@ class AttemptManager:
         def created() -> None:
             self.creating.remove(attempt)
             self._cleaner.delay.on_pod_created()
+            if len(attempt.pods.names) > 1:
+                self.gangs_by_owner -= Counter([attempt.job.owner])
             self.progressed()
 
+        current_owner.set(attempt.job.owner)
         if victims := victims_of(attempt.job):
             running = [found for each in victims if (found := self.find(*each))]
             await wait_for_victims(self._deps, attempt, running)
-            self.creating.add(attempt)
+            self._begin_creating(attempt)
         end = await attempt.run(created)
         job = attempt.job
         del self._attempts[job.id, job.attempt]
