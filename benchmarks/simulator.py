@@ -14,9 +14,11 @@ from workers.placement.capacity import Capacity
 from workers.placement.holds import Hold, Holds
 from workers.placement.placing import Candidate, ClusterState, Placement
 from workers.placement.requirements import PodRequirements, requirements_of
-from workers.queueing.cycle import CycleInput, Scheduler, SchedulerConfig
+from workers.queueing.cycle import CycleInput, Scheduler, SchedulerConfig, Start
 from workers.queueing.owner_queue import LineHead, SortKey
+from workers.queueing.preemption import RunningJob
 from workers.queueing.shares import Meter, UsageUpdate
+from workers.queueing.teams import TeamsUpdate
 
 _RUNS_AVERAGED = 20  # as in lib/usage.lua
 
@@ -41,6 +43,7 @@ class Job:
     owner: str = "ada"
     count: int = 1
     priority: int = 0
+    preemptible: bool = True
     started: float | None = None
     plan: Placement | None = None
 
@@ -62,6 +65,7 @@ class Line:
     owner: str
     candidates: Sequence[Candidate]
     count: int
+    preemptible: bool = True
     head: LineHead = field(default_factory=LineHead)
     jobs: list[tuple[SortKey, Job]] = field(default_factory=list)
 
@@ -124,11 +128,13 @@ class Simulation:
                 self._seconds[kind][owner] += amount * (moment - self.now)
         self.now = moment
 
-    def _admit(self, job: Job) -> None:
-        name = self._names.setdefault((job.owner, job.demand, job.count), str(len(self._names)))
+    def _admit(self, job: Job, sort_key: SortKey | None = None) -> None:
+        shape = (job.owner, job.demand, job.count, job.preemptible)
+        name = self._names.setdefault(shape, str(len(self._names)))
         if name not in self.lines:
-            self.lines[name] = Line(name, job.owner, [Candidate(0, job.demand)], job.count)
-        insort(self.lines[name].jobs, (SortKey(-job.priority, next(self._numbers)), job))
+            self.lines[name] = Line(name, job.owner, [Candidate(0, job.demand)], *shape[2:])
+        sort_key = sort_key or SortKey(-job.priority, next(self._numbers))
+        insort(self.lines[name].jobs, (sort_key, job))
         self._on_change(self.lines[name])
 
     def _on_change(self, line: Line) -> None:
@@ -163,21 +169,33 @@ class Simulation:
             for kind, held in self._held.items()
         )
         scheduler = context.scheduler
-        scheduler.read_usage(UsageUpdate(gpus, plain, self._typical_run, self.now))
+        scheduler.read_usage(
+            UsageUpdate(gpus, plain, self._typical_run, self.now, teams=self._teams_update())
+        )
         others = [each.scheduler for each in self.contexts if each is not context]
         moment = CycleInput(
             self.now,
             context.cluster,
             max_starts=1 if self._strict else HEAD_LENGTH,
             reserved_elsewhere={line for each in others for line in each.reservations},
+            running=lambda: self._running(context),
         )
         starts = scheduler.decide(moment)
         if scheduler.look_again > self.now:
             self._look_again = min(self._look_again, scheduler.look_again)
         for start in starts:
-            _, job = start.line.jobs.pop(0)
-            job.started, job.plan, number = self.now, start.placement, next(self._numbers)
+            sort_key, job = start.line.jobs.pop(0)
             self._held[job.gpus > 0][job.owner] += job.gpus or 1
-            heapq.heappush(self._ends, (self.now + job.seconds, number, job, context, start.hold))
             self._on_change(start.line)
+            self._start(job, sort_key, start, context)
         return bool(starts) or scheduler.backlog.has_work()
+
+    def _start(self, job: Job, sort_key: SortKey, start: Start[Line], context: Context) -> None:
+        job.started, job.plan, number = self.now, start.placement, next(self._numbers)
+        heapq.heappush(self._ends, (self.now + job.seconds, number, job, context, start.hold))
+
+    def _teams_update(self) -> TeamsUpdate | None:
+        return None
+
+    def _running(self, context: Context) -> Iterable[RunningJob]:
+        return ()

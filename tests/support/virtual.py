@@ -34,6 +34,7 @@ from workers.ledger.lines import LineLedger
 from workers.manifests.rules.facts import PLAIN
 from workers.outcomes.pod_status import view_of
 from workers.scheduler.service import SchedulerService
+from workers.secrets.records import SecretRecords
 from workers.wakeups import Signal, Wakeup
 
 EPOCH = 1_800_000_000
@@ -108,6 +109,9 @@ class StandInCluster:
         self.report(pod.name, "Running", {"running": {}})
         asyncio.get_running_loop().call_later(grace, self.end, pod.name, 137)
 
+    async def look_up(self, name):
+        return self._cache.pods.get(name)
+
     async def annotate(self, pod, annotations):
         pass
 
@@ -116,17 +120,17 @@ class StandInCluster:
 
 
 class VirtualBroker:
-    def __init__(self, settings, scripts, tasks):
+    def __init__(self, settings, scripts, tasks, cluster=None):
         self.settings = settings
         self._scripts, self._tasks = scripts, tasks
         clock = Clock(asyncio.get_running_loop().time, time.time)
         config = ContextConfig("broker", "east", "default", "image", settings.kubernetes)
-        self.cache = ClusterCache(config, clock)
+        self.cache = cluster._cache if cluster else ClusterCache(config, clock)
         current = SimpleNamespace(current=True, forbidden=False, unknown=False, problem="")
         self.cache.watches = dict.fromkeys(
             ("nodes", "own_pods", "other_pods", "slices", "claims"), current
         )
-        self.cluster = StandInCluster(self.cache)
+        self.cluster = cluster or StandInCluster(self.cache)
         logs = Mock(before_deleting=AsyncMock(), save=AsyncMock(), save_left_over=AsyncMock())
         objects = Mock(create=AsyncMock(return_value=None))
         ledger, lines = AttemptLedger(scripts, 0), LineLedger(scripts)
@@ -157,6 +161,14 @@ class VirtualBroker:
         stack.enter_context(self.attempts.ended.connected(lambda *_: self._timers.notify()))
         self._tasks.create_task(self.attempts.follow_stop_requests(self._stops))
         self._tasks.create_task(self._run_timers())
+
+    def configure(self, **settings):
+        self.settings = Settings.model_validate(settings)
+        self.loop.on_settings(self.settings)
+
+    async def held(self):
+        teams = await self._scripts.read("HGETALL", "broker:teams")
+        return {name: orjson.loads(text)["held"] for name, text in teams.items()}
 
     async def submit(self, job, owner="ada"):
         batch = Batch(owner)
@@ -197,12 +209,17 @@ class _TestIsOver(Exception):
 
 
 @asynccontextmanager
-async def virtual_broker(**settings):
-    lease = Lease(FakeAsyncRedis(decode_responses=True), "broker", "east", "worker", 10**7)
+async def virtual_broker(after=None, **settings):
+    """`after` is an earlier one, from which this takes over the ledger and the cluster."""
+    redis = after._scripts.redis if after else FakeAsyncRedis(decode_responses=True)
+    await redis.delete("broker:lease:east")
+    lease = Lease(redis, "broker", "east", "worker", 10**7)
     assert await lease.acquire("identity", "default")
     try:
         async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
-            broker = VirtualBroker(Settings.model_validate(settings), lease.scripts, tasks)
+            settings = Settings.model_validate(settings)
+            broker = VirtualBroker(settings, lease.scripts, tasks, after and after.cluster)
+            await broker.attempts.inherit(SecretRecords(lease.scripts))
             broker.start(stack)
             yield broker
             raise _TestIsOver
