@@ -58,7 +58,7 @@ def _rates(servers: Rig) -> Iterator[Figure]:
         "until all are queued, the same",
         queued / baseline,
         "x",
-        ("at least", 6),
+        ("at least", 8),
         f"{queued:,.0f}/s",
     )
 

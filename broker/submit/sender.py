@@ -12,7 +12,7 @@ from broker.errors import InvalidInput, Unreachable
 from broker.model.batches import require_uploaded
 from broker.model.commands import MAX_JOBS_PER_COMMAND, Function
 from broker.model.job import JobSpec, to_spec
-from broker.model.matrix import expand
+from broker.model.matrix import MAX_JOBS, TOO_MANY_JOBS, count_combinations, expand
 from broker.model.records import Fit, Rendering, SubmittedJob
 from broker.query.jobs import JobReader
 from broker.store.connection import Connection
@@ -114,6 +114,8 @@ class Sender:
 
 def _expanded(jobs: Iterable[JobLike]) -> list[JobSpec]:
     specs = [to_spec(job, f"job {number}: ") for number, job in enumerate(jobs, 1)]
+    if sum(map(count_combinations, specs)) > MAX_JOBS:
+        raise InvalidInput(TOO_MANY_JOBS)
     return [each for spec in specs for each in expand(spec)]
 
 

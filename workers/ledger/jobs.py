@@ -20,7 +20,7 @@ from workers.outcomes.outcome import Outcome
 from workers.time_slices import take_turn
 
 # Few enough that one script holds Redis for some milliseconds only.
-_ADMITTED_AT_ONCE = 125
+_ADMITTED_AT_ONCE = 260
 _CHANGED_AT_ONCE = 100
 _NO_UPLOAD = (
     Reason.UPLOAD_MISSING,

@@ -43,14 +43,36 @@ local function first_state(id, more, fields)
   return 'queued'
 end
 
+-- Most of a sweep's jobs only join a line behind one like them, so they skip `move` and share their
+-- writes to sorted sets. A test holds that both ways store and publish the same.
+local QUEUED = ',"state":"queued","reason":null,"message":null,"context":null,"attempt":0,'
+  .. '"exit_code":null,"result":null,"stale":false'
+local ZEROS = string.rep('0', ORDER_DIGITS)
+local function follow(rest, job_key, id, order, about, plan, digest)
+  local event = publish('job.queued', '"job_id":"' .. id .. '","seq":1,' .. inside(about) .. QUEUED)
+  redis.call('HSET', job_key, 'about', about, 'plan', plan, 'state', 'queued', 'seq', '1', 'events', event,
+    unpack(rest.fields))
+  if digest ~= '' then redis.call('HSET', job_key, 'digest', digest) end
+  local index, line, n = rest.index, rest.line, #rest.index
+  index[n + 1], index[n + 2] = order, id
+  line[n + 1], line[n + 2] = rest.score, string.sub(ZEROS, #order + 1) .. order .. id
+  places_left = places_left and places_left - 1
+end
+
+local function rest_of(shared)
+  local fields = shared.priority and {'priority', shared.priority} or {}
+  return {fields = fields, score = tostring(0 - (shared.priority or 0)), index = {}, line = {}}
+end
+
+local JOB, IDS = key('job', ''), key('ids', '')
 local order = redis.call('HINCRBY', meta, 'order', #input.jobs) - #input.jobs
-local ids, conflicts, uses, nothing = {}, {}, {}, {}
+local ids, conflicts, uses, followers, nothing = {}, {}, {}, {}, {}
 for _, given in ipairs(input.jobs) do
   local id, about, own, digest = given[1], given[2], given[3], given[5]
   local shared = input.shared[given[4] + 1]
   ids[#ids + 1] = id
-  local known = redis.call('HMGET', key('job', id), 'state', 'digest')
-  if not known[1] then
+  local job_key = JOB .. id
+  if redis.call('HEXISTS', job_key, 'state') == 0 then
     if not uses[shared.spec] and redis.call('HSETNX', key('specs'), shared.spec, shared.json) == 1 then
       redis.call('HSET', key('shapes'), shared.spec, shared.shape)
       if shared.uploads then use_uploads(shared.spec, input.owner, shared.uploads) end
@@ -58,20 +80,34 @@ for _, given in ipairs(input.jobs) do
     uses[shared.spec] = (uses[shared.spec] or 0) + 1
     if shared.uploads then need_uploads(input.owner, shared.uploads) end
     order = order + 1
-    local plan = string.format('{"order":%.0f,"queued_at":%s,"line":"%s","spec":"%s"', order, now,
-      shared.line, shared.spec) .. (own == '{}' and '' or ',' .. inside(own)) .. '}'
-    redis.call('SADD', key('ids', string.sub(id, 1, 3)), id)
-    if shared.group then redis.call('ZADD', key('index', 'group', shared.group), order, id) end
-    local more = given[6] or nothing
-    local fields = {
-      about = about, plan = plan, priority = shared.priority, digest = digest ~= '' and digest,
-      queue_timeout = shared.queue_timeout, after_ids = more.named and table.concat(more.after, ' '),
-    }
-    local state
-    state, fields.reason, fields.message = first_state(id, more, fields)
-    move({id = id, owner = input.owner, order = order, line = shared.line, spec = shared.spec}, state, fields)
-  elseif (known[2] or '') ~= digest then
+    local place = string.format('%d', order)
+    local plan = '{"order":' .. place .. ',"queued_at":' .. now .. ',"line":"' .. shared.line
+      .. '","spec":"' .. shared.spec .. (own == '{}' and '"}' or '",' .. string.sub(own, 2))
+    redis.call('SADD', IDS .. string.sub(id, 1, 3), id)
+    local is_plain = not (given[6] or shared.queue_timeout) and (places_left or 1) > 0
+    if is_plain and followers[shared] then
+      follow(followers[shared], job_key, id, place, about, plan, digest)
+    else
+      if shared.group then redis.call('ZADD', key('index', 'group', shared.group), order, id) end
+      local more = given[6] or nothing
+      local fields = {
+        about = about, plan = plan, priority = shared.priority, digest = digest ~= '' and digest,
+        queue_timeout = shared.queue_timeout, after_ids = more.named and table.concat(more.after, ' '),
+      }
+      local state
+      state, fields.reason, fields.message = first_state(id, more, fields)
+      move({id = id, owner = input.owner, order = order, line = shared.line, spec = shared.spec}, state, fields)
+      if is_plain then followers[shared] = rest_of(shared) end
+    end
+  elseif (redis.call('HGET', job_key, 'digest') or '') ~= digest then
     conflicts[#conflicts + 1] = id
+  end
+end
+for shared, rest in pairs(followers) do
+  if rest.index[1] then
+    redis.call('ZADD', key('index', 'queued', input.owner), unpack(rest.index))
+    redis.call('ZADD', key('line', shared.line), unpack(rest.line))
+    if shared.group then redis.call('ZADD', key('index', 'group', shared.group), unpack(rest.index)) end
   end
 end
 -- A launch that gets somewhere is not what killed its earlier workers.

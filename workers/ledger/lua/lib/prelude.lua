@@ -38,7 +38,7 @@ local function publish(type, members)
     event_time, event_count = time, tonumber(count)
   end
   event_count = event_count + 1
-  local id = event_time .. '-' .. event_count
+  local id = string.format('%s-%d', event_time, event_count)
   local event = '{"version":1,"id":"' .. id .. '","time":' .. now .. ',"type":"' .. type .. '",'
     .. members .. '}'
   redis.call('XADD', events, id, 'event', event)
