@@ -82,6 +82,7 @@ class Reason(StrEnum):
     TOO_MANY_PENDING = "TooManyPending"
     CAPACITY_UNKNOWN = "CapacityUnknown"
     GPU_LIMIT_REACHED = "GpuLimitReached"
+    OWNER_REMOVED = "OwnerRemoved"
     RESERVED = "Reserved"
     GUARANTEED_TO_OTHERS = "GuaranteedToOthers"
     RECLAIMING = "Reclaiming"

@@ -1,8 +1,9 @@
 """The top level of the worker config."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from typing import Annotated, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, PrivateAttr, field_validator
 
 from broker.model.base import Input, Name, Seconds
 from broker.model.resources import Image
@@ -95,6 +96,8 @@ class Settings(Input):
         120, description="How long the ended pods of an inherited attempt are kept."
     )
 
+    _removed: frozenset[str] = PrivateAttr(frozenset())
+
     @field_validator("teams")
     @classmethod
     def _consistent_teams(cls, teams: dict[str, Team]) -> dict[str, Team]:
@@ -122,3 +125,18 @@ class Settings(Input):
         """On contexts. Anyone may, in an installation that has neither admins nor keys."""
         guarded = any(each.admin or each.public_keys for each in self.owners.values())
         return self.owner(name).admin or not guarded
+
+    @property
+    def requires_signatures(self) -> bool:
+        return any(each.public_keys for each in self.owners.values())
+
+    def is_removed(self, name: str) -> bool:
+        """Whether the entry that stood for this owner has been taken out of the rules."""
+        removed = self._removed
+        return name not in self.owners and (name in removed or "*" in removed)
+
+    def with_removed(self, names: Iterable[str]) -> Self:
+        """No file says who was removed. That follows from the rules' earlier revisions."""
+        copy = self.model_copy()
+        copy._removed = frozenset(names)
+        return copy
