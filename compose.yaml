@@ -31,6 +31,7 @@ services:
       WORKER_PASSWORD: ${WORKER_PASSWORD:?run deploy/compose/init.sh}
       CLIENT_PASSWORD: ${CLIENT_PASSWORD:?run deploy/compose/init.sh}
       MONITOR_PASSWORD: ${MONITOR_PASSWORD:?run deploy/compose/init.sh}
+      OPERATOR_PASSWORD: ${OPERATOR_PASSWORD:-}  # Without it, there is no operator's user.
       REDISCLI_AUTH: ${MONITOR_PASSWORD:?run deploy/compose/init.sh}
     ports: ["127.0.0.1:${REDIS_PORT:-6379}:6379"]
     volumes:

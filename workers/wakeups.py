@@ -74,6 +74,7 @@ class Topic(StrEnum):
     TIMERS = "timers"
     STOPPING = "stopping"
     LEASE = "lease"
+    RULES = "rules"
 
 
 class WakeupListener:

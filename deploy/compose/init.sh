@@ -46,6 +46,7 @@ WORKER_USER=$owner
 WORKER_PASSWORD=$(random)
 CLIENT_PASSWORD=$(random)
 MONITOR_PASSWORD=$(random)
+OPERATOR_PASSWORD=$(random)
 BROKER_DASHBOARD_TOKEN=$(random)
 END
 echo "Wrote .env. Start with: docker compose up --detach --build"

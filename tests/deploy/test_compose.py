@@ -12,7 +12,8 @@ from tests.support.checkout import ROOT
 from tests.support.requirements import require_programs
 
 INIT = "deploy/compose/init.sh 'my $config'"
-SECRETS = ("WORKER_PASSWORD", "CLIENT_PASSWORD", "MONITOR_PASSWORD", "BROKER_DASHBOARD_TOKEN")
+ROLES = ("WORKER", "CLIENT", "MONITOR", "OPERATOR")
+SECRETS = (*(f"{role}_PASSWORD" for role in ROLES), "BROKER_DASHBOARD_TOKEN")
 
 
 def initialised(stack, kubeconfig="server: https://cluster.example\n"):
@@ -78,13 +79,10 @@ def test_redis_is_durable_and_knows_only_our_users(stack):
     connect("worker").set("broker:kept", "yes")
     stack.down()
 
-    # None of its users may read the settings, so this run gets one more.
-    services["redis"]["command"] += ["--user", "reader", "on", ">reader", "+config|get"]
     stack.up(services, "redis")
     assert connect("monitor").get("broker:kept") == b"yes"
     wanted = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
-    reader = redis.Redis.from_url(f"redis://reader:reader@127.0.0.1:{stack.port(6379)}")
-    assert reader.config_get(*wanted) == wanted
+    assert connect("operator").config_get(*wanted) == wanted
 
 
 @pytest.mark.parametrize(

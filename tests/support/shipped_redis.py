@@ -16,7 +16,8 @@ DEPLOY = ROOT / "deploy/redis"
 class ShippedRedis:
     """`program` is a redis-server. `deploy`, the folder of start.sh, may change between starts."""
 
-    def __init__(self, program: Path, folder: Path, deploy=DEPLOY, arguments=()):
+    def __init__(self, program: Path, folder: Path, deploy=DEPLOY, arguments=(), operator=False):
+        self._roles = ("WORKER", "CLIENT", "MONITOR", *["OPERATOR"] * operator)
         self.deploy = deploy
         self._program, self._folder, self._arguments = program, folder, arguments
         self._port = ReservedPort()
@@ -24,8 +25,7 @@ class ShippedRedis:
         folder.mkdir(exist_ok=True)
 
     def __enter__(self):
-        roles = ("WORKER", "CLIENT", "MONITOR")
-        environment = {f"{role}_PASSWORD": self._password for role in roles}
+        environment = {f"{role}_PASSWORD": self._password for role in self._roles}
         environment["PATH"] = f"{self._program.parent}{os.pathsep}{os.defpath}"
         place = ["--bind", "127.0.0.1", "--port", str(self._port.number)]
         self._process = Process(

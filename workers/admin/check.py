@@ -16,7 +16,8 @@ from workers.kube.auth.contexts import KubeContext
 async def check_all(
     address: Address, settings: Settings, selection: ContextSelection
 ) -> list[Report]:
-    redis, identities = await check_redis(address)
+    policy = settings.policy if settings.model_fields_set else None
+    redis, identities = await check_redis(address, policy)
     served = await asyncio.gather(
         *(_check(each, settings, address.prefix, identities) for each in selection.served.values())
     )

@@ -12,8 +12,12 @@ from broker.errors import BrokerError, Refused
 from broker.store.address import Address
 from broker.store.connection import check_format, explained
 from broker.store.keys import ARQ_PAYLOAD, Keys
+from workers.admin.check_workers import policy_findings
 from workers.admin.report import Finding, Report
+from workers.config.policy import Policy
 from workers.ledger.memory import is_full
+from workers.ledger.roster import running_workers
+from workers.ledger.scripts import Scripts
 
 MIN_VERSIONS = {"Redis": (7, 0), "Valkey": (7, 2)}
 # Older ones replay a script's writes with the default user's rights, and drop what it may not do.
@@ -59,8 +63,10 @@ class RedisInfo:
         return None
 
 
-async def check_redis(address: Address) -> tuple[Report, dict[str, str]]:
-    """Also returns the public key that each context is bound to."""
+async def check_redis(
+    address: Address, policy: Policy | None = None
+) -> tuple[Report, dict[str, str]]:
+    """Also returns the public key that each context is bound to. Workers should have `policy`."""
     report, keys = Report("redis", str(address)), Keys(address.prefix)
     identities: dict[str, str] = {}
     async with address.connect(timeout=5) as redis:
@@ -76,6 +82,8 @@ async def check_redis(address: Address) -> tuple[Report, dict[str, str]]:
             report.findings += await durability_risks(redis, keys)
             if server and await is_full(redis):
                 report.findings.append(_full(server))
+            workers = await running_workers(Scripts(redis, address.prefix))
+            report.findings += policy_findings(workers, policy)
             for name in await read("SMEMBERS", keys.contexts):  # type: ignore[no-untyped-call]
                 if identity := await read("HGET", keys.context(name), "identity"):  # type: ignore[no-untyped-call]
                     identities[name] = identity

@@ -49,7 +49,7 @@ def worker(
     """Run jobs on the allowed Kubernetes contexts.
 
     If a context already has a worker, this one stands by, and takes over when the other stops.
-    Stopping a worker leaves its jobs running.
+    Stopping a worker leaves its jobs running. SIGHUP reads the worker config's rules again.
 
     \b
     Examples:
@@ -78,7 +78,7 @@ def worker(
     gc.enable()
 
     def serve_these(names: Sequence[str], health_socket: socket | None) -> None:
-        serve(address, settings, names, lambda: load_contexts(os.environ), health_socket)
+        serve(address, settings, names, lambda: load_contexts(os.environ), health_socket, config)
 
     def served() -> list[str]:
         return list(select_contexts(settings, load_contexts(os.environ), contexts).served)

@@ -64,6 +64,8 @@ class Lease:
         self._worker = worker
         self._seconds = seconds
         self._safe_until = 0.0
+        self.paused = False
+        """Whether the last `acquire` failed because the installation is paused."""
 
     async def acquire(self, identity: str, namespace: str) -> bool:
         asked = time.monotonic()
@@ -79,6 +81,7 @@ class Lease:
             raise IdentityClash.other_cluster(context)
         if answer == "other name":
             raise IdentityClash.other_name(context, other[0])
+        self.paused = answer == "paused"
         if answer == "acquired":
             self._trust_from(asked)
         return bool(answer == "acquired")

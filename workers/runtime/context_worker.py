@@ -23,7 +23,6 @@ from workers.cluster.cache import ClusterCache
 from workers.cluster.finalizers import release_dying_namespace
 from workers.cluster.informers import Informers
 from workers.cluster.selection import config_of
-from workers.config.settings import Settings
 from workers.kube.api import Api
 from workers.kube.auth.contexts import Contexts, KubeContext
 from workers.kube.errors import KubeError
@@ -33,6 +32,7 @@ from workers.ledger.memory import watch_memory
 from workers.ledger.scripts import LeaseLost, Scripts
 from workers.monitoring.health import Health, Role
 from workers.runtime.leader import LeaderSession
+from workers.runtime.rules_sync import RulesSync
 from workers.runtime.shared_tasks import SharedTasks
 from workers.scheduler.lines import Line
 from workers.wakeups import Topic, WakeupListener
@@ -53,28 +53,30 @@ class ContextWorker:
 
     Outages of Redis and of the cluster are outlived. Any other error is raised.
 
-    `allowed` is shared by the workers of one process. `load` reads the kubeconfig again.
+    `rules` and `allowed` are shared by the workers of one process. `load` reads the kubeconfig
+    again.
     """
 
     def __init__(
         self,
         address: Address,
-        settings: Settings,
+        rules: RulesSync,
         context: KubeContext,
         allowed: list[str],
         load: Callable[[], Contexts],
     ) -> None:
         self._address = address
         self._keys = Keys(address.prefix)
-        self._settings = settings
+        self._rules = rules
+        self._settings = rules.live
         self._context = context
-        self._config = config_of(settings, context, address.prefix)
+        self._config = config_of(self._settings.current, context, address.prefix)
         self._load = load
         self._allowed = allowed
         self._id = secrets.token_hex(8)
         self._wakeups = WakeupListener()
         self._redis: Redis = address.connect(timeout=30)
-        self._shared_tasks = SharedTasks(address, self._redis, settings, self._wakeups)
+        self._shared_tasks = SharedTasks(address, self._redis, rules, self._wakeups)
         self._role: Role = "connecting"
         self._cache: ClusterCache | None = None
         self._compiled: dict[str, Line] = {}
@@ -129,15 +131,19 @@ class ContextWorker:
     async def _serve(self, api: Api, cache: ClusterCache) -> NoReturn:
         config = self._config
         await register(self._redis, self._keys.prefix, self._allowed)
+        await self._rules.refresh()
         bootstrap = await self._connect(api)
         lease = Lease(
-            self._redis, self._keys.prefix, config.context, self._id, self._settings.lease
+            self._redis, self._keys.prefix, config.context, self._id, self._settings.current.lease
         )
         identity = public_key_of(bootstrap.private_key)
         try:
             if not await lease.acquire(identity, config.namespace):
                 self._role = "standby"
-                _log.info("standing by: another worker has this context")
+                if lease.paused:
+                    _log.info("standing by: the installation is paused")
+                else:
+                    _log.info("standing by: another worker has this context")
                 while not await lease.acquire(identity, config.namespace):
                     await self._wakeups.of(Topic.LEASE, config.context).wait(_STANDBY_POLL_SECONDS)
             self._role = "active"
@@ -210,7 +216,8 @@ class ContextWorker:
         except InvalidInput:
             return  # Someone may be half way through editing it.
         if (new, new.cluster) != (old, old.cluster):
-            self._context, self._config = new, config_of(self._settings, new, self._keys.prefix)
+            self._context = new
+            self._config = config_of(self._settings.current, new, self._keys.prefix)
             raise _EntryChangedError
 
     async def _report(self, problem: str) -> None:

@@ -36,6 +36,8 @@ def serve_apart(serve: Serve, contexts: Sequence[str], count: int, watch: Watch 
     # Forked before there is any thread or loop, so that they share the memory of the imports.
     fork = multiprocessing.get_context("fork")
     children, health_clients = [], []
+    # A child that has yet to start its loop must not die of a reload.
+    signal.signal(signal.SIGHUP, lambda *_: None)
     for n in range(min(count, len(contexts))):
         ours, theirs = socket.socketpair()
         with theirs:
@@ -52,6 +54,12 @@ def serve_apart(serve: Serve, contexts: Sequence[str], count: int, watch: Watch 
         while untold:
             untold.pop().terminate()
 
+    def reload(*_: object) -> None:
+        for child in untold:
+            if child.pid and child.is_alive():
+                os.kill(child.pid, signal.SIGHUP)
+
+    signal.signal(signal.SIGHUP, reload)
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
     running = {child.sentinel: child for child in children}

@@ -19,8 +19,12 @@ from workers.config.settings import Settings
 from workers.kube.auth.contexts import Contexts
 from workers.kube.connections import allow_many_connections
 from workers.ledger.lease import register
+from workers.ledger.roster import stay_listed
+from workers.ledger.rules import RulesLedger
+from workers.ledger.scripts import Scripts
 from workers.monitoring.health import answer
 from workers.runtime.context_worker import ContextWorker, first
+from workers.runtime.rules_sync import RulesSync
 
 _log = structlog.get_logger()
 
@@ -31,17 +35,19 @@ def serve(
     only: Sequence[str],
     load: Callable[[], Contexts],
     monitor: socket.socket | None = None,
+    path: str | None = None,
 ) -> None:
     """Stopping never touches pods: the next worker reports how they ended.
 
-    `monitor` is the socket on which a monitor asks for the contexts' health.
+    `monitor` is the socket on which a monitor asks for the contexts' health. `path` is the file that
+    `settings` came from, which SIGHUP reads again.
     """
     selection = select_contexts(settings, load(), only)
     for name in selection.lacking:
         _log.warning("skipping an allowed context that this worker lacks", context=name)
     allow_many_connections()
     with suppress(asyncio.CancelledError):
-        asyncio.run(_serve(address, settings, selection, load, monitor))
+        asyncio.run(_serve(address, settings, selection, load, monitor, path))
     _log.info("stopped")
 
 
@@ -51,13 +57,17 @@ async def _serve(
     selection: ContextSelection,
     load: Callable[[], Contexts],
     monitor: socket.socket | None,
+    path: str | None,
 ) -> None:
     allowed = list(selection.allowed)
+    scripts = Scripts(address.connect(timeout=30), address.prefix)
+    rules = RulesSync(RulesLedger(scripts), settings, path)
     workers = {
-        name: ContextWorker(address, settings, each, allowed, load)
+        name: ContextWorker(address, rules, each, allowed, load)
         for name, each in selection.served.items()
     }
     _cancel_on_signals()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, rules.reload)
     remaining = set(workers)
 
     async def run(name: str) -> None:
@@ -71,10 +81,11 @@ async def _serve(
             _log.error("not serving this context", error=str(first(errors)))
 
     try:
-        async with asyncio.TaskGroup() as tasks:
+        async with scripts.redis, asyncio.TaskGroup() as tasks:
             if monitor:
                 tasks.create_task(answer(monitor, lambda: [w.health() for w in workers.values()]))
             await _greet(address, allowed)
+            tasks.create_task(stay_listed(scripts, list(workers), settings.policy))
             for name in workers:
                 tasks.create_task(run(name))
     except* BrokerError as errors:

@@ -8,6 +8,12 @@ for _, name in ipairs(redis.call('SMEMBERS', key('contexts'))) do
   end
 end
 
+if redis.call('HEXISTS', meta, 'paused') == 1 then
+  local why = 'the installation is paused until `broker restore resume`'
+  if redis.call('GET', key('trouble', context)) ~= why then redis.call('SET', key('trouble', context), why, 'EX', 60) end
+  return {'paused'}
+end
+
 local holder = redis.call('GET', key('lease', context))
 if holder and string.sub(holder, 1, #input.worker) ~= input.worker then return {'held'} end
 redis.call('SET', key('lease', context), token, 'PX', input.millis)
