@@ -64,6 +64,7 @@ class Event(Record):
     owner: str | None = None
     context: str | None = None
     name: str | None = None
+    signer: str | None = Field(None, description="Whose signing key signed the command behind it.")
     command_id: str | None = Field(None, description="Of a refused command, if it can be read.")
     job_id: str | None = None
     seq: int | None = Field(None, description="1, 2, ... for each job.")

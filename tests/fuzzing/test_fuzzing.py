@@ -14,6 +14,7 @@ from broker.model.uploads import local_path
 from broker.submit.submission import check_submission
 from tests.fuzzing.mutations import JOB, ROUNDS, generator, reshaped, scrambled
 from tests.support.backend import Backend
+from workers.config.live import LiveSettings
 from workers.config.context import ContextConfig, ContextSettings
 from workers.config.settings import Settings
 from workers.intake.arq_queue import Postponed, entry_of
@@ -55,7 +56,7 @@ async def test_commands(redis_url, prefix):
         "drain": {"context": "east", "requeue": True},
     }
     async with Backend(redis_url, prefix) as backend:
-        take = shared_dispatcher(backend.scripts, Settings()).dispatch
+        take = shared_dispatcher(backend.scripts, LiveSettings(Settings())).dispatch
         for number in range(ROUNDS):
             function = dice.choice(["launch"] * 12 + list(bodies))
             layer = dice.choices(["body", "command", "arq", "bytes"], [12, 2, 1, 2])[0]

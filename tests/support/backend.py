@@ -10,6 +10,7 @@ from broker.model.commands import new_command_id
 from broker.store.address import Address
 from broker.store.keys import ARQ_PAYLOAD, Keys
 from tests.support.waiting import eventually_async
+from workers.config.live import LiveSettings
 from workers.config.settings import Settings
 from workers.intake.arq_queue import QueueWorker
 from workers.intake.shared_queue import shared_dispatcher
@@ -77,7 +78,7 @@ class Backend:
 
     @asynccontextmanager
     async def serving(self, handle=None):
-        handle = handle or shared_dispatcher(self.scripts, self.settings).dispatch
+        handle = handle or shared_dispatcher(self.scripts, LiveSettings(self.settings)).dispatch
         worker = QueueWorker(
             self.address, self.keys.commands, Wakeup(), handle, self.settings.is_admin
         )

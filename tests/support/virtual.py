@@ -19,6 +19,7 @@ from broker.model.batches import Batch
 from broker.model.commands import Command
 from broker.model.job import to_spec
 from broker.store.keys import Keys
+from workers.config.live import LiveSettings
 from workers.attempts.deps import AttemptDeps
 from workers.attempts.manager import AttemptManager
 from workers.clock import Clock
@@ -162,7 +163,7 @@ class VirtualBroker:
         batch = Batch(owner)
         entry = batch.add(to_spec(job))
         command = Command(version=1, id=batch.command_id, owner=owner, time=1, body=batch.body())
-        await Admission(JobLedger(self._scripts), self.settings).handlers["launch"](command)
+        await Admission(JobLedger(self._scripts), LiveSettings(self.settings)).handlers["launch"](command)
         self._lines_changed()
         return entry.id
 

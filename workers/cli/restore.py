@@ -1,5 +1,7 @@
 """`broker restore`."""
 
+from operator import itemgetter
+
 import click
 
 from broker.cli.options import connect, json_option, redis_url_option
@@ -59,8 +61,8 @@ def show_jobs(as_json: bool, redis_url: str | None) -> None:
             | {"on_resume": _ON_RESUME[job.state]}
             for job in client.jobs(state=list(_ON_RESUME))
         ]
-    columns = ("id", "name", "owner", "state", "context", "on_resume")
-    show_rows(rows, columns, as_json)
+    names = ("id", "name", "owner", "state", "context", "on_resume")
+    show_rows(rows, {name.upper().replace("_", " "): itemgetter(name) for name in names}, as_json)
     say(f"{counted(len(rows), 'job')} may run again. Cancel those that must not.")
 
 

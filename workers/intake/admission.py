@@ -1,30 +1,27 @@
 """Admission: turning a `launch` command into queued or rejected jobs."""
 
-import structlog
-
 from broker.errors import BrokerError, KeyConflict
 from broker.model.batches import Batch, BatchJob
 from broker.model.commands import Command, Launch
 from broker.model.job import JobSpec
 from broker.model.reasons import Reason
-from workers.config.settings import Settings
+from workers.config.live import LiveSettings
 from workers.intake.bodies import body_with_jobs
 from workers.intake.dispatch import Handler, Reply
 from workers.intake.hook import Hook
 from workers.ledger.jobs import Arrival, JobLedger
+from workers.ledger.signers import log_change
 from workers.time_slices import take_turn
-
-_log = structlog.get_logger()
 
 
 class Admission:
     """Handles `launch`: validates its jobs, applies the policy hook, and records them."""
 
-    def __init__(self, ledger: JobLedger, settings: Settings) -> None:
+    def __init__(self, ledger: JobLedger, settings: LiveSettings) -> None:
         self.handlers: dict[str, Handler] = {"launch": self._admit}
         self._ledger = ledger
         self._settings = settings
-        self._hook = Hook(name) if (name := settings.policy.hook) else None
+        self._hook = Hook(name) if (name := settings.current.policy.hook) else None
 
     async def _admit(self, command: Command) -> Reply:
         launch = await body_with_jobs(command, Launch)
@@ -34,9 +31,9 @@ class Admission:
             if entry:
                 entries.append(entry)
                 arrivals.append(self._arrival(entry, hook_output))
-        max_queued = self._settings.owner(command.owner).max_queued
+        max_queued = self._settings.current.owner(command.owner).max_queued
         conflicts = set(await self._ledger.admit(command, arrivals, max_queued))
-        _log.debug("admitted", owner=command.owner, jobs=len(entries) - len(conflicts))
+        log_change("launch", command, [each.id for each in entries if each.id not in conflicts])
         if conflicts:
             keys = list(dict.fromkeys(repr(each.key) for each in entries if each.id in conflicts))
             raise KeyConflict(

@@ -2,16 +2,17 @@
 
 from broker.errors import NotFound, Refused
 from broker.model.commands import Command, ContextChange, Drain
-from workers.config.settings import Settings
+from workers.config.live import LiveSettings
 from workers.intake.bodies import body_of
 from workers.intake.dispatch import Handler, Reply
 from workers.ledger.contexts import ContextOperations
+from workers.ledger.signers import log_change
 
 
 class ContextCommands:
     """Handles `drain`, `resume` and `forget`."""
 
-    def __init__(self, ledger: ContextOperations, settings: Settings) -> None:
+    def __init__(self, ledger: ContextOperations, settings: LiveSettings) -> None:
         self.handlers: dict[str, Handler] = {
             "drain": self._drain,
             "resume": self._resume,
@@ -23,12 +24,15 @@ class ContextCommands:
     async def _drain(self, command: Command) -> Reply:
         body = body_of(command, Drain)
         await self._set_drained(command.owner, body.context, True)
+        log_change("drain", command, name=body.context, requeue=body.requeue)
         if body.requeue:
             await self._ledger.requeue_jobs(command.owner, body.context)
         return {}
 
     async def _resume(self, command: Command) -> Reply:
-        await self._set_drained(command.owner, body_of(command, ContextChange).context, False)
+        name = body_of(command, ContextChange).context
+        await self._set_drained(command.owner, name, False)
+        log_change("resume", command, name=name)
         return {}
 
     async def _forget(self, command: Command) -> Reply:
@@ -44,6 +48,7 @@ class ContextCommands:
                 f"{name!r} still has active jobs. Give them up first, with `broker requeue "
                 "--context NAME --owner OWNER`."
             )
+        log_change("forget", command, name=name)
         return {}
 
     async def _set_drained(self, owner: str, name: str, drained: bool) -> None:
@@ -52,5 +57,5 @@ class ContextCommands:
             raise NotFound(f"There is no context {name!r}.")
 
     def _require_admin(self, owner: str) -> None:
-        if not self._settings.may_operate(owner):
+        if not self._settings.current.may_operate(owner):
             raise Refused(f"{owner} is not an admin in the worker config.")

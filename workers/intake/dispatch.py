@@ -12,13 +12,14 @@ from redis.exceptions import RedisError, ResponseError
 from broker.errors import BrokerError, InvalidInput
 from broker.model.commands import VERSION, Command
 from broker.model.reasons import Reason
-from workers.config.settings import Owner
+from workers.config.live import LiveSettings
 from workers.intake.arq_queue import Postponed, QueueEntry
-from workers.intake.auth import Authenticator
+from workers.intake.auth import Authenticator, Unauthenticated
 from workers.intake.bodies import invalid, require_few_fields, worded
 from workers.intake.tries import MAX_TRIES, TooManyTries, counted_try
 from workers.ledger.command_log import CommandLog
 from workers.ledger.scripts import LeaseLost
+from workers.ledger.signers import signed_by
 
 Reply = Mapping[str, Any] | None
 Handler = Callable[[Command], Awaitable[Reply]]
@@ -33,9 +34,9 @@ _log = structlog.get_logger()
 class Dispatcher:
     """Authenticates each command of one queue, drops repeats, and calls its handler."""
 
-    def __init__(self, command_log: CommandLog, owners: Mapping[str, Owner]) -> None:
+    def __init__(self, command_log: CommandLog, settings: LiveSettings) -> None:
         self.handlers: dict[str, Handler] = {}
-        self._authenticator = Authenticator(owners)
+        self._authenticator = Authenticator(settings)
         self._command_log = command_log
 
     async def dispatch(self, entry: QueueEntry) -> None:
@@ -46,7 +47,10 @@ class Dispatcher:
             return
         route = self._command_log.route(entry.function)
         reply_id = route.reply_id(command)
-        if problem := self._authenticator.check(command, route):
+        try:
+            signer = self._authenticator.signer(command, route)
+        except Unauthenticated as error:
+            problem = str(error)
             _log.warning("command refused", reason=Reason.UNAUTHENTICATED, message=problem)
             await self._command_log.refuse(
                 command, reply_id, Reason.UNAUTHENTICATED, problem, genuine=False
@@ -61,7 +65,8 @@ class Dispatcher:
             return
         try:
             async with counted_try(self._command_log, entry.function, command, entry.try_number):
-                await self._handle(entry.function, command, reply_id)
+                with signed_by(signer):
+                    await self._handle(entry.function, command, reply_id)
         except TooManyTries:
             _log.error("command set aside", command=command.id, owner=command.owner)
             await self._set_aside(command, reply_id, f"its worker stopped in {MAX_TRIES} tries")

@@ -1,13 +1,15 @@
 """The handlers of `cancel`, `reprioritize` and `requeue`."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from broker.model.commands import Command, JobIds, Reprioritize
-from workers.config.settings import Settings
+from workers.config.live import LiveSettings
 from workers.intake.arq_queue import QueueEntry, entry_of
 from workers.intake.bodies import body_of
 from workers.intake.dispatch import Handler, Reply
 from workers.ledger.jobs import JobLedger, JobsRequest
+from workers.ledger.signers import log_change
 
 
 class JobCommands:
@@ -16,7 +18,7 @@ class JobCommands:
     def __init__(
         self,
         ledger: JobLedger,
-        settings: Settings,
+        settings: LiveSettings,
         dispatch: Callable[[QueueEntry], Awaitable[None]],
     ) -> None:
         self.handlers: dict[str, Handler] = {
@@ -29,24 +31,27 @@ class JobCommands:
         self._dispatch = dispatch
 
     async def _cancel(self, command: Command) -> Reply:
-        await self._ledger.cancel(await self._request(command, body_of(command, JobIds).ids))
+        ids = body_of(command, JobIds).ids
+        await self._ledger.cancel(await self._request("cancel", command, ids))
         return {}
 
     async def _reprioritize(self, command: Command) -> Reply:
         body = body_of(command, Reprioritize)
-        await self._ledger.reprioritize(await self._request(command, body.ids), body.priority)
+        request = await self._request("reprioritize", command, body.ids)
+        await self._ledger.reprioritize(request, body.priority)
         return {}
 
     async def _requeue(self, command: Command) -> Reply:
-        await self._ledger.abandon(await self._request(command, body_of(command, JobIds).ids))
+        ids = body_of(command, JobIds).ids
+        await self._ledger.abandon(await self._request("requeue", command, ids))
         return {}
 
-    async def _request(self, command: Command, ids: Sequence[str]) -> JobsRequest:
+    async def _request(self, action: str, command: Command, ids: Sequence[str]) -> JobsRequest:
         """An urgent command overtakes launches, so the jobs that it names are admitted first.
 
         Only an admin can bring forward another owner's launch.
         """
-        owner, admin = command.owner, self._settings.is_admin(command.owner)
+        owner, admin = command.owner, self._settings.current.is_admin(command.owner)
         foreign: set[str] = set()
         async for payload, carried in self._ledger.launches_of(ids):
             match entry := entry_of(payload):
@@ -54,4 +59,4 @@ class JobCommands:
                     await self._dispatch(entry)
                 case QueueEntry("launch"):
                     foreign.update(carried)
-        return JobsRequest(owner, admin, ids, foreign)
+        return JobsRequest(owner, admin, ids, foreign, partial(log_change, action, command))

@@ -1,6 +1,6 @@
 """The handlers of the shared queue, which every worker serves."""
 
-from workers.config.settings import Settings
+from workers.config.live import LiveSettings
 from workers.intake.admission import Admission
 from workers.intake.context_commands import ContextCommands
 from workers.intake.dispatch import Dispatcher
@@ -13,8 +13,8 @@ from workers.ledger.scripts import Scripts
 from workers.ledger.uploads import UploadLedger
 
 
-def shared_dispatcher(scripts: Scripts, settings: Settings) -> Dispatcher:
-    jobs, dispatcher = JobLedger(scripts), Dispatcher(CommandLog(scripts), settings.owners)
+def shared_dispatcher(scripts: Scripts, settings: LiveSettings) -> Dispatcher:
+    jobs, dispatcher = JobLedger(scripts), Dispatcher(CommandLog(scripts), settings)
     dispatcher.handlers = {
         **Admission(jobs, settings).handlers,
         **JobCommands(jobs, settings, dispatcher.dispatch).handlers,

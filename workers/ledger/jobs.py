@@ -1,6 +1,6 @@
 """Admitting jobs to the ledger, and the changes that their owners ask for. No lease is needed."""
 
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from broker.errors import NotFound, Refused
@@ -37,6 +37,8 @@ class JobsRequest(NamedTuple):
     ids: Sequence[str]
     others_submitted: Collection[str] = ()
     """Those of `ids` that another owner's launch seems to carry."""
+    on_accepted: Callable[[list[str]], None] | None = None
+    """Is given the jobs that exist, once it is known that the request may change them."""
 
 
 class Arrival(NamedTuple):
@@ -129,6 +131,8 @@ class JobLedger:
             raise Refused(f"Job {foreign[0]} does not belong to {request.owner}.")
         absent = set(missing)
         found = [each for each in ids if each not in absent]
+        if found and request.on_accepted:
+            request.on_accepted(found)
         for start in range(0, len(found), _CHANGED_AT_ONCE):
             yield found[start : start + _CHANGED_AT_ONCE]
         if missing:

@@ -16,6 +16,7 @@ from redis.exceptions import NoScriptError, ResponseError
 from broker.model.records import ACTIVE_STATES, END_STATES
 from broker.store.job_record import JobRecord
 from broker.store.keys import ORDER_DIGITS, URGENT, Keys
+from workers.ledger.signers import current_signer
 from workers.wakeups import Topic
 
 _FOLDER = Path(__file__).with_name("lua")
@@ -82,6 +83,7 @@ class Scripts:
 
         `raw` is what JSON cannot hold, and follows it in ARGV.
         """
+        given.setdefault("signer", current_signer())
         text = orjson.dumps({name: value for name, value in given.items() if value is not None})
         answer = asyncio.get_running_loop().create_future()
         self._waiting.append(

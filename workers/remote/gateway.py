@@ -19,7 +19,7 @@ from broker.tunnel.stream import Kind, Tunnel, TunnelClosed
 from broker.types import Json
 from workers.attempts.runner import AttemptRunner
 from workers.config.context import ContextConfig
-from workers.config.settings import Settings
+from workers.config.live import LiveSettings
 from workers.intake.bodies import body_of
 from workers.intake.dispatch import Handler, Reply
 from workers.kube.api import Api
@@ -41,7 +41,7 @@ class Gateway:
     def __init__(
         self,
         address: Address,
-        settings: Settings,
+        settings: LiveSettings,
         api: Api,
         config: ContextConfig,
         logs: PodLogs,
@@ -67,7 +67,7 @@ class Gateway:
         body, owner = body_of(command, OpenTunnel), command.owner
         if (attempt := self._find(body.job, body.attempt)) is None:
             return {}
-        if attempt.job.owner != owner and not self._settings.owner(owner).admin:
+        if attempt.job.owner != owner and not self._settings.current.owner(owner).admin:
             raise Refused(f"Job {body.job} does not belong to {owner}.")
         held = Counter(self._sessions.values())
         if held.total() >= MAX_TUNNELS or held[owner] >= MAX_TUNNELS_PER_OWNER:

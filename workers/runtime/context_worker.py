@@ -131,7 +131,6 @@ class ContextWorker:
     async def _serve(self, api: Api, cache: ClusterCache) -> NoReturn:
         config = self._config
         await register(self._redis, self._keys.prefix, self._allowed)
-        await self._rules.refresh()
         bootstrap = await self._connect(api)
         lease = Lease(
             self._redis, self._keys.prefix, config.context, self._id, self._settings.current.lease
@@ -147,6 +146,7 @@ class ContextWorker:
                 while not await lease.acquire(identity, config.namespace):
                     await self._wakeups.of(Topic.LEASE, config.context).wait(_STANDBY_POLL_SECONDS)
             self._role = "active"
+            await self._rules.refresh()
             _log.info("serving", server=self._context.server, namespace=config.namespace)
             session = LeaderSession(
                 self._address, self._settings, config, api, cache, bootstrap, lease, self._compiled

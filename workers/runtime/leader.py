@@ -20,7 +20,7 @@ from workers.cluster.pod_events import PodEvents
 from workers.cluster.quarantine import Quarantine
 from workers.cluster.status import StatusPublisher
 from workers.config.context import ContextConfig
-from workers.config.settings import Settings
+from workers.config.live import LiveSettings
 from workers.intake.arq_queue import QueueWorker
 from workers.intake.auth import Authenticator
 from workers.intake.dispatch import Dispatcher
@@ -52,7 +52,7 @@ class LeaderSession:
     def __init__(
         self,
         address: Address,
-        settings: Settings,
+        live: LiveSettings,
         config: ContextConfig,
         api: Api,
         cache: ClusterCache,
@@ -60,6 +60,7 @@ class LeaderSession:
         lease: Lease,
         compiled: dict[str, Line],
     ) -> None:
+        settings = live.current
         clock, scripts, key = Clock(), lease.scripts, bootstrap.private_key
         self._address, self._context, self._cache, self._lease = (
             address,
@@ -85,7 +86,7 @@ class LeaderSession:
             self._secret_values,
             LogLedger(scripts, settings.retention.max_log_bytes),
             self._secrets,
-            Authenticator(settings.owners),
+            Authenticator(live),
             cache,
         )
 
@@ -126,9 +127,9 @@ class LeaderSession:
         )
 
         # The context's own queue.
-        self._gateway = Gateway(address, settings, api, config, logs, key, self._attempts.find)
+        self._gateway = Gateway(address, live, api, config, logs, key, self._attempts.find)
         previews = Previews(settings, config, cache, self._secrets, self._facts)
-        self._dispatcher = Dispatcher(CommandLog(scripts), settings.owners)
+        self._dispatcher = Dispatcher(CommandLog(scripts), live)
         for part in (self._secret_sync, self._gateway, previews):
             self._dispatcher.handlers |= part.handlers
 

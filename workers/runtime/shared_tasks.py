@@ -6,10 +6,10 @@ from typing import NoReturn
 from redis.asyncio import Redis
 
 from broker.store.address import Address
-from workers.config.settings import Settings
 from workers.intake.arq_queue import QueueWorker
 from workers.intake.shared_queue import shared_dispatcher
 from workers.ledger.scripts import Scripts
+from workers.runtime.rules_sync import RulesSync
 from workers.wakeups import Topic, WakeupListener
 
 # In case a wake-up message is lost.
@@ -21,17 +21,22 @@ class SharedTasks:
     """Serves the shared queue, runs timers and trims. Each of `tasks` runs until Redis fails."""
 
     def __init__(
-        self, address: Address, redis: Redis, settings: Settings, wakeups: WakeupListener
+        self, address: Address, redis: Redis, rules: RulesSync, wakeups: WakeupListener
     ) -> None:
-        self.tasks = (self._serve_queue, self._run_timers, self._trim)
+        self.tasks = (self._follow_rules, self._serve_queue, self._run_timers, self._trim)
         self._address = address
         self._scripts = Scripts(redis, address.prefix)
-        self._dispatcher = shared_dispatcher(self._scripts, settings)
-        self._retention = settings.retention
+        self._dispatcher = shared_dispatcher(self._scripts, rules.live)
+        self._retention = rules.live.current.retention
+        self._rules = rules
         self._wakeups = wakeups
         self._is_admin = settings.is_admin
 
+    async def _follow_rules(self) -> NoReturn:
+        await self._rules.follow(self._wakeups.of(Topic.RULES))
+
     async def _serve_queue(self) -> NoReturn:
+        await self._rules.refresh()
         queue, dispatch = self._scripts.keys.commands, self._dispatcher.dispatch
         wakeup = self._wakeups.of_queue(queue)
         await QueueWorker(self._address, queue, wakeup, dispatch, self._is_admin).run()

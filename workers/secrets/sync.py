@@ -21,6 +21,7 @@ from workers.intake.bodies import body_of
 from workers.intake.dispatch import Handler, Reply
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
+from workers.ledger.signers import log_change
 from workers.manifests import naming
 from workers.manifests.merging import merge
 from workers.manifests.secret_mounts import object_name
@@ -80,12 +81,15 @@ class SecretSync:
             # Nobody hears the answer, and the values are nowhere else.
             _log.warning("cannot store a submission's secret yet", error=str(refusal))
             raise Postponed from None
+        log_change("secret_put", command, name=body.name)
         return None if body.jobs else {}
 
     async def _delete(self, command: Command) -> Reply:
         body = body_of(command, SecretDelete)
         tombstone = SecretRef(body.name, self._config.context, body.revision)
-        return {"existed": await self._replace(command.owner, tombstone, None)}
+        existed = await self._replace(command.owner, tombstone, None)
+        log_change("secret_delete", command, name=body.name)
+        return {"existed": existed}
 
     async def _replace(
         self,

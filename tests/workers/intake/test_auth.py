@@ -11,6 +11,7 @@ from broker.model.commands import Command
 from broker.model.signing import Route, public_key_of
 from broker.store.signing_key import KeyFile
 from tests.support.backend import Backend, payload
+from workers.config.live import LiveSettings
 from workers.config.settings import Settings
 from workers.intake.shared_queue import shared_dispatcher
 
@@ -28,7 +29,7 @@ class ContextConfig(Backend):
             "keyless": {"admin": True},
             "*": {"public_keys": public["any"]},
         }
-        self.take = shared_dispatcher(self.scripts, Settings(owners=owners)).dispatch
+        self.take = shared_dispatcher(self.scripts, LiveSettings(Settings(owners=owners))).dispatch
         self.route = Route(prefix, "", "launch")
 
     def client(self, owner, key):

@@ -8,6 +8,7 @@ from redis.exceptions import ConnectionError
 from broker.model.commands import MAX_REPLY_BYTES, Command
 from tests.support.backend import command, payload
 from tests.support.waiting import eventually_async
+from workers.config.live import LiveSettings
 from workers.intake.arq_queue import QueueEntry
 from workers.intake.owner_queues import OwnerQueues, WaitingCommand
 from workers.intake.shared_queue import shared_dispatcher
@@ -18,7 +19,7 @@ ONE_JOB = {"jobs": [{"run": "true"}]}
 
 
 async def test_a_slow_command_holds_up_only_its_own_owner(backend):
-    dispatch, go_on = shared_dispatcher(backend.scripts, backend.settings).dispatch, asyncio.Event()
+    dispatch, go_on = shared_dispatcher(backend.scripts, LiveSettings(backend.settings)).dispatch, asyncio.Event()
 
     async def handle(entry):
         if "slow" in entry.command["body"]:
@@ -64,7 +65,7 @@ async def test_a_launch_is_set_aside_only_after_enough_deaths(backend, deaths, e
     launch = command(ONE_JOB)
     for process in range(1, deaths):
         await CommandLog(backend.scripts).begin_try(Command(**launch), str(process))
-    dispatcher = shared_dispatcher(backend.scripts, backend.settings)
+    dispatcher = shared_dispatcher(backend.scripts, LiveSettings(backend.settings))
     await dispatcher.dispatch(QueueEntry("launch", launch, try_number=deaths + 1))
     assert [each.type for each in await backend.events()] == [event]
 
@@ -74,7 +75,7 @@ async def test_outages_never_count_against_a_launch(backend):
         raise ConnectionError
 
     job = await backend.ada.submit({"run": "true"})
-    dispatcher = shared_dispatcher(backend.scripts, backend.settings)
+    dispatcher = shared_dispatcher(backend.scripts, LiveSettings(backend.settings))
     dispatcher.handlers["launch"] = cut_off
     for _ in range(2 * MAX_TRIES):
         with pytest.raises(ConnectionError):
@@ -89,7 +90,7 @@ async def test_a_reply_past_the_limit_becomes_a_refusal(backend):
     async def wordy(_):
         return {"text": "x" * MAX_REPLY_BYTES}
 
-    dispatcher = shared_dispatcher(backend.scripts, backend.settings)
+    dispatcher = shared_dispatcher(backend.scripts, LiveSettings(backend.settings))
     dispatcher.handlers["render"] = wordy
     await dispatcher.dispatch(QueueEntry("render", command({})))
     [refusal] = await backend.events()

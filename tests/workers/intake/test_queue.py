@@ -10,6 +10,7 @@ from broker.model.commands import MAX_COMMAND_BYTES
 from broker.store.keys import ARQ_PAYLOAD
 from tests.support.backend import command, payload
 from tests.support.waiting import eventually_async
+from workers.config.live import LiveSettings
 from workers.intake.dispatch import Dispatcher
 from workers.ledger.command_log import CommandLog
 
@@ -106,7 +107,7 @@ async def test_a_command_that_crashes_its_handler_is_set_aside(backend):
 
     for name in ("bad", "good"):
         await backend.push(payload("launch", command(ONE_JOB, id=name)))
-    dispatcher = Dispatcher(CommandLog(backend.scripts), {})
+    dispatcher = Dispatcher(CommandLog(backend.scripts), LiveSettings(backend.settings))
     dispatcher.handlers["launch"] = handler
     await backend.drain(dispatcher.dispatch)
     [refusal] = await backend.events()

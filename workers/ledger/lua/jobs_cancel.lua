@@ -2,7 +2,7 @@
 -- Returns how many of the ids it has dealt with.
 -- uses: jobs
 local jobs, count = own_jobs()
-local message = 'cancelled by ' .. input.owner
+local message = 'cancelled by ' .. requester()
 for _, job in ipairs(jobs) do
   if job.state == 'queued' then
     move(job, 'cancelled', {reason = 'Cancelled', message = message})

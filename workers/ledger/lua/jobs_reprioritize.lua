@@ -6,7 +6,7 @@ for _, job in ipairs(jobs) do
   if job.state == 'queued' and (job.priority or '0') ~= input.priority then
     announce(job, 'job.progress', {
       priority = input.priority, reason = 'Reprioritized',
-      message = input.owner .. ' set its priority to ' .. input.priority,
+      message = requester() .. ' set its priority to ' .. input.priority,
     })
     if not job.held then join_line(job) end
   end

@@ -14,6 +14,12 @@ end
 
 local function quoted(text) return text and cjson.encode(text) or 'null' end
 
+-- Who asked for a change, for messages. An admin's key may have signed in the owner's name.
+local function requester()
+  if not input.signer or input.signer == input.owner or input.signer == '*' then return input.owner end
+  return input.signer .. ' (for ' .. input.owner .. ')'
+end
+
 local function as_table(flat)
   local fields = {}
   for i = 1, #flat, 2 do fields[flat[i]] = flat[i + 1] end
@@ -40,7 +46,7 @@ local function publish(type, members)
   event_count = event_count + 1
   local id = event_time .. '-' .. event_count
   local event = '{"version":1,"id":"' .. id .. '","time":' .. now .. ',"type":"' .. type .. '",'
-    .. members .. '}'
+    .. members .. (input.signer and ',"signer":' .. quoted(input.signer) or '') .. '}'
   redis.call('XADD', events, id, 'event', event)
   redis.call('PUBLISH', results, event)
   return id
