@@ -73,8 +73,7 @@ def test_only_workers_change_the_rules_and_anyone_reads_them(site, tmp_path):
 
 def test_a_backup_of_a_running_redis_is_restored_paused(site, cluster, tmp_path):
     server, installation, run = site
-    if not (redis_cli := shutil.which("redis-cli")):
-        [redis_cli] = require_programs("redis-cli")
+    redis_cli = require_programs("redis-server")[0].with_name("redis-cli")
     kept, unwanted = installation.client.submit_many([{"run": "true"}, {"run": "false"}])
     url, backup = urlsplit(server.url("operator")), tmp_path / "backup.rdb"
     subprocess.run(

@@ -127,7 +127,7 @@ def test_a_value_is_in_the_container_and_nowhere_else(logged, cluster, tmp_path,
 
     appended = b"".join(path.read_bytes() for path in (tmp_path / "redis").rglob("*.aof"))
     assert b"secret_put" in appended
-    assert worker.logged("admitted")
+    assert worker.logged("change")
     seen = [said, pods, list(client.events()), [client.status(each.id) for each in sent]]
     seen += [cluster.get("/api/v1/events"), client.render(job(secrets={"ONCE": MARK}))]
     everything = appended + (worker.log + repr(seen)).encode()
