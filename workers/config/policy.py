@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from broker.model.base import Input, Name, matching
+from broker.model.base import Input, Name, Seconds, matching
 from broker.model.quantities import parse_quantity
 from broker.model.resources import Size
 
@@ -31,6 +31,9 @@ class Policy(Input):
     port_annotations: Grant = Field(False, description="With a prefix, on a Service or Ingress.")
     claims: Grant = Field(True, description="PersistentVolumeClaims.")
     max_scratch: Size | None = Field(None, description="The largest volume of scratch space.")
+    max_grace_period: Annotated[Seconds, Field(ge=1)] | None = Field(
+        None, description="A pod's grace period is lowered to this, whoever has set it."
+    )
     fuse: Grant = Field(False, description="Buckets that a privileged sidecar may mount.")
     images: Grant = True
     hook: (

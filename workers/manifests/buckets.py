@@ -30,7 +30,7 @@ _AWS_VARIABLES = {
     *("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"),
     "AWS_S3_ADDRESSING_STYLE",
 }
-_UPLOAD_SECONDS = 300
+UPLOAD_SECONDS = 300
 _MAX_PROBES = 10**6  # start_timeout is what ends the wait
 
 
@@ -145,7 +145,7 @@ def _make_sidecar(container: Json, spec: Json) -> None:
         "failureThreshold": _MAX_PROBES,
     }
     # It is all the time that a sidecar gets once `main` has ended.
-    spec.setdefault("terminationGracePeriodSeconds", _UPLOAD_SECONDS)
+    spec.setdefault("terminationGracePeriodSeconds", UPLOAD_SECONDS)
 
 
 def _key_files(bucket: BucketMount, inputs: PodInputs) -> dict[str, str]:

@@ -11,6 +11,7 @@ from workers.manifests.base_pod import main_container, scaled_limits
 from workers.manifests.code import bring_code
 from workers.manifests.devices import request_device
 from workers.manifests.gang import join_gang
+from workers.manifests.grace_period import set_grace_period
 from workers.manifests.inputs import PodInputs
 from workers.manifests.node_selection import select_nodes
 from workers.manifests.paths import with_paths_expanded
@@ -51,6 +52,7 @@ def _completed(pod: Json, inputs: PodInputs) -> Json:
     bring_code(pod, inputs.spec)
     if inputs.spec.num_nodes > 1:
         join_gang(pod, inputs)
+    set_grace_period(pod, inputs)
     spec = pod["spec"]
     if timeout := inputs.spec.timeout:
         # For when no worker is up. Kubernetes counts the time to start as well.

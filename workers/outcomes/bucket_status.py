@@ -12,7 +12,7 @@ COPYING, COPY_FAILED, MOUNT_FAILED = Reason.COPYING, Reason.COPY_FAILED, Reason.
 
 _UNFINISHED = (
     "a bucket's mount was stopped before it had uploaded all that the job wrote. "
-    "Raise terminationGracePeriodSeconds in pod_config"
+    "Raise the job's grace_period, which policy.max_grace_period may cap"
 )
 
 
