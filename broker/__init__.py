@@ -35,6 +35,8 @@ if TYPE_CHECKING:
         Secret,
         SecretDelivery,
         SubmittedJob,
+        TeamGpus,
+        TeamHours,
         Usage,
     )
     from broker.model.resources import Resources
@@ -66,6 +68,8 @@ __all__ = [
     "Secret",
     "SecretDelivery",
     "SubmittedJob",
+    "TeamGpus",
+    "TeamHours",
     "Timeout",
     "Unreachable",
     "Usage",

@@ -32,6 +32,8 @@ from broker.model.records import (
     Secret,
     SecretDelivery,
     SubmittedJob,
+    TeamGpus,
+    TeamHours,
     Usage,
 )
 from broker.paging import Paged
@@ -41,6 +43,7 @@ from broker.query.events import read_events
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
 from broker.query.listing import Listing, Selector
+from broker.query.teams import hours_by_team, read_roster, read_teams
 from broker.query.usage import read_usage
 from broker.store.address import Address, owner_of
 from broker.store.connection import DEFAULT_TIMEOUT, Connection
@@ -152,11 +155,13 @@ class AsyncClient:
         state: str | Collection[str] | None = None,
         group: str | None = None,
         context: str | None = None,
+        team: str | None = None,
         newest_first: bool = False,
     ) -> AsyncIterator[Job]:
         """The jobs that match all that is given; with no `owner`, everyone's."""
         states = [state] if isinstance(state, str) else state or ()
-        listing = Listing(self._connection, self._reader, Selector(owner, states, group, context))
+        selector = Selector(owner, states, group, context, team)
+        listing = Listing(self._connection, self._reader, selector)
         return Paged(listing.newest_first() if newest_first else listing.oldest_first())
 
     async def wait(self, job_id: str, timeout: float | None = None) -> Job:
@@ -277,9 +282,31 @@ class AsyncClient:
         since: float | datetime | None = None,
         until: float | datetime | None = None,
         owner: str | None = None,
+        team: str | None = None,
     ) -> list[Usage]:
         """GPU-hours by owner and model, of every attempt so far. Numbers are Unix seconds."""
-        return await read_usage(self._connection, since, until, owner)
+        rows = await read_usage(self._connection, since, until, owner)
+        if team is None:
+            return rows
+        roster = await read_roster(self._connection)
+        roster.require(team)
+        return [each for each in rows if roster.team_of(each.owner) == team]
+
+    async def usage_by_team(
+        self,
+        *,
+        since: float | datetime | None = None,
+        until: float | datetime | None = None,
+        owner: str | None = None,
+        team: str | None = None,
+    ) -> list[TeamHours]:
+        """As `usage`, added up by the team that each owner is in now."""
+        rows = await self.usage(since=since, until=until, owner=owner, team=team)
+        return hours_by_team(await read_roster(self._connection), rows)
+
+    async def teams(self) -> list[TeamGpus]:
+        """Guaranteed, used, borrowed and waiting GPUs, by team and model."""
+        return await read_teams(self._connection)
 
     async def create_secret(
         self,

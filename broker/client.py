@@ -115,6 +115,8 @@ class Client:
     gpus = _blocking(AsyncClient.gpus)
     nodes = _blocking(AsyncClient.nodes)
     usage = _blocking(AsyncClient.usage)
+    usage_by_team = _blocking(AsyncClient.usage_by_team)
+    teams = _blocking(AsyncClient.teams)
     create_secret = _blocking(AsyncClient.create_secret)
     secrets = _blocking(AsyncClient.secrets)
     delete_secret = _blocking(AsyncClient.delete_secret)

@@ -19,6 +19,7 @@ from broker.cli.root import RootGroup
 from broker.cli.secrets import secret
 from broker.cli.ssh import ssh
 from broker.cli.submit import submit
+from broker.cli.teams import teams
 from broker.cli.usage import usage
 
 __all__ = ["main"]
@@ -31,7 +32,7 @@ __all__ = ["main"]
         "Following jobs": [jobs, status, logs, wait, events],
         "Changing jobs": [cancel, retry, reprioritize, requeue],
         "Into a running job": [exec_, ssh, cp, port_forward],
-        "Clusters": [gpus, usage, contexts, dashboard],
+        "Clusters": [gpus, teams, usage, contexts, dashboard],
         "Setting up": [secret, keygen, completion],
     },
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -54,7 +54,7 @@ def retry(
 ) -> None:
     """Run ended jobs again as new jobs, and print the new jobs.
 
-    With --group, --owner or --context, only the jobs that did not succeed are retried, unless you
+    With a selector such as --group, only the jobs that did not succeed are retried, unless you
     also give --state. Each job can be retried once, so repeating this command does no harm. To try
     a third time, retry the new job.
 
@@ -161,4 +161,5 @@ def requeue(
 
 
 def _say_none_match(job_filter: JobFilter, verb: str) -> None:
-    say(f"No jobs of {job_filter.owner} match, so there is nothing to {verb}.")
+    whose = job_filter.owner or f"the team {job_filter.team}"
+    say(f"No jobs of {whose} match, so there is nothing to {verb}.")

@@ -1,4 +1,4 @@
-"""The arguments that choose jobs: by id, or by owner, state, group and context."""
+"""The arguments that choose jobs: by id, or by owner, team, state, group and context."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,18 +22,21 @@ ids_argument = click.argument("job_ids", nargs=-1, metavar="[ID]...", shell_comp
 
 @dataclass(frozen=True)
 class JobFilter:
-    """The values of --owner, --state, --group and --context. It is false if none was given."""
+    """The values of --owner, --state, --group, --context and --team. False if none was given."""
 
     owner: str | None
     states: Sequence[str]
     group: str | None
     context: str | None
+    team: str | None
 
     def __bool__(self) -> bool:
-        return any([self.owner, self.states, self.group, self.context])
+        return any([self.owner, self.states, self.group, self.context, self.team])
 
     def with_defaults(self, owner: str, states: Sequence[str]) -> "JobFilter":
-        return replace(self, owner=self.owner or owner, states=self.states or states)
+        """A team says whose jobs are meant, as an owner does."""
+        whose = self.owner or (None if self.team else owner)
+        return replace(self, owner=whose, states=self.states or states)
 
     def jobs(self, client: "Client", *, newest_first: bool = False) -> Iterator["Job"]:
         return client.jobs(
@@ -41,6 +44,7 @@ class JobFilter:
             state=self.states,
             group=self.group,
             context=self.context,
+            team=self.team,
             newest_first=newest_first,
         )
 
@@ -52,12 +56,12 @@ def require_ids_or_filter(job_ids: Sequence[str], job_filter: JobFilter) -> None
     if bool(job_ids) == bool(job_filter):
         both = ", but not both" if job_ids else ""
         raise click.UsageError(
-            f"Give ids, or select jobs with --group, --state, --owner or --context{both}."
+            f"Give ids, or select jobs with --group, --state, --owner, --team or --context{both}."
         )
 
 
 def filter_options(*, default_owner: str) -> Callable[[_Command], _Command]:
-    """Adds the four options, and passes them as `job_filter`."""
+    """Adds the five options, and passes them as `job_filter`."""
 
     def named(flag: str, text: str) -> Callable[[_Command], _Command]:
         return click.option(flag, metavar="NAME", callback=not_empty, help=text)
@@ -73,6 +77,7 @@ def filter_options(*, default_owner: str) -> Callable[[_Command], _Command]:
             "failed, cancelled or rejected. You can repeat this option.",
         )
         @named("--owner", f"Select this owner's jobs. Default: {default_owner}.")
+        @named("--team", "Select the jobs of all of this team's members.")
         @named("--context", "Select the jobs that were placed in this context.")
         @wraps(command)
         def selecting(
@@ -80,10 +85,11 @@ def filter_options(*, default_owner: str) -> Callable[[_Command], _Command]:
             state: Sequence[str],
             group: str | None,
             context: str | None,
+            team: str | None,
             **others: Any,
         ) -> None:
             states = [word.strip().lower() for each in state for word in each.split(",")]
-            command(job_filter=JobFilter(owner, states, group, context), **others)
+            command(job_filter=JobFilter(owner, states, group, context, team), **others)
 
         return selecting
 

@@ -10,9 +10,9 @@ import click
 
 from broker.cli.options import connect, json_option, not_empty, redis_url_option
 from broker.cli.output import Columns, say, show_rows
+from broker.cli.teams import team_cell
 
 _COLUMNS: Columns = {
-    "OWNER": itemgetter("owner"),
     "GPU": itemgetter("model"),
     "GPU-HOURS": lambda row: _hours(row["gpu_hours"]),
 }
@@ -63,16 +63,22 @@ def _utc(seconds: float) -> str:
     callback=not_empty,
     help="Count only this owner's jobs. Default: every owner.",
 )
+@click.option(
+    "--team", metavar="NAME", callback=not_empty, help="Count only the jobs of this team's members."
+)
+@click.option("--by-team", is_flag=True, help="Add up the owners who are now in each team.")
 @json_option
 @redis_url_option
 def usage(
     since: float | None,
     until: float | None,
     owner: str | None,
+    team: str | None,
+    by_team: bool,
     as_json: bool,
     redis_url: str | None,
 ) -> None:
-    """Show GPU-hours by owner and model.
+    """Show GPU-hours by owner or team, and by model.
 
     Every attempt counts, whether it still runs, failed or was retried. WHEN is a date
     (2026-01-31), a time (2026-01-31T09:00), how long ago (7d), or Unix seconds. Dates and times
@@ -81,12 +87,17 @@ def usage(
     \b
     Examples:
       broker usage --since 7d
+      broker usage --since 30d --by-team
       broker usage --since 2026-01-01 --until 2026-02-01 --owner ada --json
     """
-    rows = connect(redis_url).usage(since=since, until=until, owner=owner)
-    show_rows([each.model_dump() for each in rows], _COLUMNS, as_json)
+    client = connect(redis_url)
+    read = client.usage_by_team if by_team else client.usage
+    rows = read(since=since, until=until, owner=owner, team=team)
+    whose: Columns = {"TEAM": team_cell} if by_team else {"OWNER": itemgetter("owner")}
+    show_rows([each.model_dump() for each in rows], {**whose, **_COLUMNS}, as_json)
     if not rows:
-        say("No GPU was used" + (" in this selection." if since or until or owner else " yet."))
+        selected = since or until or owner or team
+        say("No GPU was used" + (" in this selection." if selected else " yet."))
     elif not as_json:
         total = _hours(sum(each.gpu_hours for each in rows))
         say(f"{total} GPU-hours from {_utc(rows[0].since)} to {_utc(rows[0].until)} UTC.")

@@ -222,6 +222,30 @@ class Usage(Record):
     until: float
 
 
+class TeamGpus(Record):
+    """One team's GPUs of one model, in all contexts. `borrowed` is a part of `used`.
+
+    `team` is None for the owners in no team. `model` is None for a team with nothing to count.
+    """
+
+    team: str | None
+    model: str | None
+    guaranteed: int = 0
+    used: int = 0
+    borrowed: int = 0
+    waiting: int = 0
+
+
+class TeamHours(Record):
+    """The use of one model by a team's present members. `team` is None for those in no team."""
+
+    team: str | None
+    model: str
+    gpu_hours: float
+    since: float
+    until: float
+
+
 class Secret(Record):
     """A stored secret, without its values. `contexts` are those that hold it."""
 

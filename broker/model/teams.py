@@ -1,12 +1,13 @@
 """Teams, and which team an owner is in. Workers and clients must agree on that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import Field
 
 from broker.model.base import Input, Name, matching
+from broker.model.gpu_names import stands_in_for
 
 TeamName = Annotated[
     str, matching(r"^[A-Za-z0-9][\w.-]*$", "a team's name has letters, digits, _, . and -", 63)
@@ -38,3 +39,10 @@ def team_of(teams: Mapping[str, Team], owner: str) -> str | None:
         if member == owner or fnmatchcase(owner, member)
     )
     return max(matches, default=(False, 0, None))[2]
+
+
+def counted_as(model: str, guaranteed: Sequence[str]) -> str:
+    """A guarantee of A100 covers the A100-80GB, unless some team's guarantee names that."""
+    if model in guaranteed:
+        return model
+    return next((each for each in guaranteed if stands_in_for(model, each)), model)

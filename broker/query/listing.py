@@ -7,6 +7,7 @@ from broker.errors import InvalidInput
 from broker.model.problems import suggestion
 from broker.model.records import STATES, Job
 from broker.query.jobs import JobReader
+from broker.query.teams import Roster, read_roster
 from broker.store.connection import Connection
 
 _PAGE = 500
@@ -20,6 +21,8 @@ class Selector:
     states: Collection[str] = ()
     group: str | None = None
     context: str | None = None
+    team: str | None = None
+    """`Listing` checks this one, because only Redis knows the members."""
 
     def __post_init__(self) -> None:
         for state in self.states:
@@ -45,9 +48,11 @@ class Listing:
         self._reader = reader
         self._selector = selector
         self._cursor = 0
+        self._roster = Roster({})
 
     async def oldest_first(self) -> AsyncGenerator[list[Job], None]:
         """Jobs in the ledger, then those in waiting commands. None is missed or repeated."""
+        await self._find_team()
         async for page in self._ledger():
             yield page
         submitted: set[str] = set()
@@ -58,12 +63,24 @@ class Listing:
             yield [job for job in page if job.id not in submitted]
 
     async def newest_first(self) -> AsyncGenerator[list[Job], None]:
+        await self._find_team()
         submitted: set[str] = set()
         async for page in self._inbox(submitted, backwards=True):
             yield page
         self._cursor = 2**53
         async for page in self._ledger(backwards=True):
             yield [job for job in page if job.id not in submitted]
+
+    async def _find_team(self) -> None:
+        if self._selector.team is not None:
+            self._roster = await read_roster(self._connection)
+            self._roster.require(self._selector.team)
+
+    def _is_in_team(self, owner: str) -> bool:
+        return self._selector.team is None or self._roster.team_of(owner) == self._selector.team
+
+    def _accepts(self, job: Job) -> bool:
+        return self._selector.accepts(job) and self._is_in_team(job.owner)
 
     async def _ledger(self, *, backwards: bool = False) -> AsyncIterator[list[Job]]:
         command, end = ("ZREVRANGEBYSCORE", "-inf") if backwards else ("ZRANGEBYSCORE", "+inf")
@@ -92,12 +109,12 @@ class Listing:
                 return
             self._cursor = merged[-1][0]
             stored = await self._reader.stored([job_id for _, job_id in merged])
-            yield [job for job in await self._reader.present(stored) if self._selector.accepts(job)]
+            yield [job for job in await self._reader.present(stored) if self._accepts(job)]
 
     async def indexes(self, everyone: Collection[str]) -> list[str]:
         """The keys of the indexes that hold the selected jobs and the fewest others."""
         selector, keys = self._selector, self._keys
-        owners = [selector.owner] if selector.owner else everyone
+        owners = [selector.owner] if selector.owner else list(filter(self._is_in_team, everyone))
         states = {state for state in selector.states or STATES if state != "submitted"}
         candidates = [[keys.by_state(state, owner) for state in states for owner in owners]]
         if selector.group is not None:
@@ -119,7 +136,7 @@ class Listing:
         step = -1 if backwards else 1
         commands = await self._reader.inbox.commands()
         async for waiting in self._reader.inbox.pages(commands[::step]):
-            jobs = {job.id: job for each in waiting[::step] if selector.accepts(job := each.job())}
+            jobs = {job.id: job for each in waiting[::step] if self._accepts(job := each.job())}
             # A command also carries jobs whose keys were known, and is admitted in steps.
             admitted = await self._connection.many(("EXISTS", self._keys.job(id)) for id in jobs)
             page = [

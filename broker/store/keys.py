@@ -35,6 +35,8 @@ class Keys:
         self.shapes = f"{prefix}:shapes"
         self.gpus_held = f"{prefix}:usage:gpus"
         self.lines = f"{prefix}:lines"
+        self.rules = f"{prefix}:rules"
+        self.teams = f"{prefix}:teams"
         self.usage_total = f"{prefix}:usage:total"
         self.refused_uploads = f"{prefix}:refused-uploads"
 

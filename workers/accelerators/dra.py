@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import orjson
 
+from broker.model import gpu_names
 from broker.types import Json
-from workers.accelerators import names
 from workers.accelerators.offers import AcceleratorOffer
 
 _PREFIX = "dra"
@@ -78,8 +78,8 @@ def claimable_offers(installed: Mapping[str, int]) -> tuple[AcceleratorOffer, ..
     offers = []
     for resource, count in sorted(installed.items()):
         if kind := DeviceKind.of_resource(resource):
-            model = names.canonical(kind.product + (kind.profile and f"-MIG-{kind.profile}"))
-            memory = names.memory_gb(model) or 0
+            model = gpu_names.canonical(kind.product + (kind.profile and f"-MIG-{kind.profile}"))
+            memory = gpu_names.memory_gb(model) or 0
             offers.append(
                 AcceleratorOffer(resource, model, _VENDORS[kind.driver], count, (), memory)
             )

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from broker.model import gpu_names
 from broker.model.accelerator import Accelerator
-from workers.accelerators import conventions, names
+from workers.accelerators import conventions
 from workers.accelerators.conventions import CONVENTIONS
 
 RESOURCES = {
@@ -22,7 +23,7 @@ _VENDORS = {resource: vendor for vendor, resource in RESOURCES.items()}
 DECLARED_MODEL = "broker/model"
 """Names the model of a node shape. No real node has it, so no pod asks for it."""
 
-_UNLABELLED = {"google": "tpu", "aws": names.ANY_NEURON}
+_UNLABELLED = {"google": "tpu", "aws": gpu_names.ANY_NEURON}
 _MEMORY_LABELS = tuple(each.memory_label for each in CONVENTIONS if each.memory_label)
 _COUNT_LABELS = tuple(each.count_label for each in CONVENTIONS if each.count_label)
 
@@ -80,7 +81,7 @@ def _not_yet_advertised(labels: Mapping[str, str]) -> tuple[AcceleratorOffer, ..
     if installed := _number(labels, _COUNT_LABELS):
         for vendor, resource in RESOURCES.items():
             offer = _offer(labels, resource, vendor, installed)
-            if offer.selector and names.known_vendor(offer.model) == vendor:
+            if offer.selector and gpu_names.known_vendor(offer.model) == vendor:
                 return (offer,)
     return ()
 
@@ -103,7 +104,7 @@ def _offer(
             keys += _MEMORY_LABELS
         if vendor == "nvidia":
             model, keys = _sliced(labels, resource, model, keys)
-        memory = 0 if names.is_slice(model) else names.memory_gb(model) or labelled
+        memory = 0 if gpu_names.is_slice(model) else gpu_names.memory_gb(model) or labelled
     selector = tuple((key, labels[key]) for key in keys if labels.get(key))
     return AcceleratorOffer(resource, model, vendor, installed, selector, memory, multi_host)
 
@@ -111,37 +112,38 @@ def _offer(
 def _model(labels: Mapping[str, str], vendor: str) -> tuple[str, list[str]]:
     """The model and its label. One that names a known model beats one that does not."""
     readings = [
-        (each.only[value] if each.only else names.canonical(value), each.label)
+        (each.only[value] if each.only else gpu_names.canonical(value), each.label)
         for each in CONVENTIONS
         if (value := labels.get(each.label)) and vendor in each.vendors
         if not each.only or value in each.only
     ]
     for wanted in (vendor, None):
         for model, key in readings:
-            if names.known_vendor(model) == wanted:
+            if gpu_names.known_vendor(model) == wanted:
                 return model, [key]
-    return labels.get(DECLARED_MODEL) or _UNLABELLED.get(vendor, names.ANY_GPU), []
+    return labels.get(DECLARED_MODEL) or _UNLABELLED.get(vendor, gpu_names.ANY_GPU), []
 
 
 def _sliced(
     labels: Mapping[str, str], resource: str, model: str, keys: list[str]
 ) -> tuple[str, list[str]]:
     """Gives a slice a name of its own, even where another label names the whole card."""
-    product = names.canonical(labels.get(conventions.NVIDIA_PRODUCT, ""))
+    product = gpu_names.canonical(labels.get(conventions.NVIDIA_PRODUCT, ""))
     whole = resource == RESOURCES["nvidia"]
-    if whole and names.is_slice(product):
+    if whole and gpu_names.is_slice(product):
         return product, [conventions.NVIDIA_PRODUCT]
     card = model.removesuffix("-SHARED")
     if resource.startswith("nvidia.com/mig-"):
         own = resource.removesuffix(".shared") + ".product"
         if labels.get(own):
-            card, keys = names.canonical(labels[own]), [own]
+            card, keys = gpu_names.canonical(labels[own]), [own]
         profile = resource.removeprefix("nvidia.com/mig-").replace(".shared", "-SHARED")
         if card.endswith("-SHARED") and not profile.endswith("-SHARED"):
             profile += "-SHARED"
         return f"{card.partition('-MIG-')[0]}-MIG-{profile}", keys
     if partition := labels.get(conventions.GKE_PARTITION):
-        card, keys = names.canonical(f"{card}-MIG-{partition}"), [*keys, conventions.GKE_PARTITION]
+        card = gpu_names.canonical(f"{card}-MIG-{partition}")
+        keys = [*keys, conventions.GKE_PARTITION]
     sharing = [key for key, ways in conventions.SHARING.items() if labels.get(key) in ways]
     if sharing or not whole or model.endswith("-SHARED"):
         return f"{card}-SHARED", keys + sharing
@@ -167,18 +169,18 @@ class AcceleratorRequest(NamedTuple):
     def of(cls, accelerator: Accelerator) -> "AcceleratorRequest":
         model, units = None, accelerator.count
         if accelerator.name:
-            model, units = names.model_and_units(accelerator.name, units)
+            model, units = gpu_names.model_and_units(accelerator.name, units)
         vendor = accelerator.vendor.lower() if accelerator.vendor else None
         return cls(model, units, vendor, accelerator.memory_gb, accelerator.at_least)
 
     @property
     def label(self) -> str:
-        size = f"{self.memory_gb}GB{'+' * self.at_least}" if self.memory_gb else names.ANY_GPU
+        size = f"{self.memory_gb}GB{'+' * self.at_least}" if self.memory_gb else gpu_names.ANY_GPU
         return self.model or (f"{self.vendor}:{size}" if self.vendor else size)
 
     def guess(self) -> Device:
         """The device to ask for when no node shows how the cluster labels it."""
-        vendor = self.vendor or names.known_vendor(self.model or "") or "nvidia"
+        vendor = self.vendor or gpu_names.known_vendor(self.model or "") or "nvidia"
         vendor = vendor if vendor in RESOURCES else "nvidia"
         return Device(RESOURCES[vendor], self.label, vendor, self.units)
 
@@ -193,13 +195,14 @@ def preference(accelerator: AcceleratorRequest, offer: AcceleratorOffer) -> int 
     if accelerator.memory_gb is not None:
         spare = offer.memory_gb - accelerator.memory_gb
         return spare if spare == 0 or (spare > 0 and accelerator.at_least) else None
-    if accelerator.model in (None, names.ANY_GPU):
-        return 0 if offer.vendor in ("nvidia", "amd") and not names.is_slice(offer.model) else None
+    if accelerator.model in (None, gpu_names.ANY_GPU):
+        is_gpu = offer.vendor in ("nvidia", "amd") and not gpu_names.is_slice(offer.model)
+        return 0 if is_gpu else None
     if accelerator.model == offer.model or (
-        accelerator.model == names.ANY_NEURON and offer.vendor == "aws"
+        accelerator.model == gpu_names.ANY_NEURON and offer.vendor == "aws"
     ):
         return 0
-    return 1 if names.stands_in_for(offer.model, accelerator.model or "") else None
+    return 1 if gpu_names.stands_in_for(offer.model, accelerator.model or "") else None
 
 
 def right_size(accelerator: AcceleratorRequest, offer: AcceleratorOffer) -> bool:

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from broker.model import gpu_names
 from broker.types import Json
-from workers.accelerators import conventions, names
+from workers.accelerators import conventions
 from workers.accelerators.conventions import CONVENTIONS, Convention
 from workers.accelerators.offers import AcceleratorRequest, Device
 
@@ -26,7 +27,7 @@ def model_terms(wanted: AcceleratorRequest, device: Device, autoscaler: str | No
     """
     own = [each for each in CONVENTIONS if autoscaler and each.autoscaler == autoscaler]
     seen = _term({key: [value] for key, value in device.selector.items()})
-    if seen and (not own or names.is_slice(device.model) or device.vendor == "google"):
+    if seen and (not own or gpu_names.is_slice(device.model) or device.vendor == "google"):
         return [seen]
     if device.model != wanted.label and (seen or autoscaler == "gke"):
         wanted = AcceleratorRequest(device.model, device.count)
@@ -46,7 +47,7 @@ def model_terms(wanted: AcceleratorRequest, device: Device, autoscaler: str | No
 
 def whole_card_terms(device: Device, autoscaler: str | None) -> list[Term]:
     """A node that offers slices may still carry the whole card's name in another label."""
-    if device.vendor != "nvidia" or names.is_slice(device.model):
+    if device.vendor != "nvidia" or gpu_names.is_slice(device.model):
         return []
     unpartitioned = expression(conventions.GKE_PARTITION, "DoesNotExist")
     if autoscaler == "gke":
@@ -85,7 +86,7 @@ def _has(among: list[Convention], key: str) -> bool:
 
 def _spellings(wanted: AcceleratorRequest, among: list[Convention]) -> list[_Labels]:
     models = _models(wanted)
-    if models and names.known_vendor(models[0]) == "google":
+    if models and gpu_names.known_vendor(models[0]) == "google":
         return [_tpu(models[0], wanted.units)]
     return [labels for convention in among for labels in _spelt_in(convention, models)]
 
@@ -96,7 +97,7 @@ def _spelt_in(convention: Convention, models: list[str]) -> list[_Labels]:
     values: list[str] = []
     by_memory: list[_Labels] = []
     for model in models:
-        plain, size = names.plain(model), names.memory_gb(model) or 0
+        plain, size = gpu_names.plain(model), gpu_names.memory_gb(model) or 0
         if convention.sizes_apart or model != f"{plain}-{size}GB":
             values += _values(convention, model)
         elif (key := convention.memory_label) and plain not in models:
@@ -109,7 +110,7 @@ def _spelt_in(convention: Convention, models: list[str]) -> list[_Labels]:
 def _models(accelerator: AcceleratorRequest) -> list[str]:
     """The best first."""
     if accelerator.memory_gb is not None:
-        sizes = {model: names.memory_gb(model) or 0 for model in names.KNOWN_CARDS}
+        sizes = {model: gpu_names.memory_gb(model) or 0 for model in gpu_names.KNOWN_CARDS}
         return [
             model
             for model, size in sorted(sizes.items(), key=lambda each: each[1])
@@ -117,16 +118,18 @@ def _models(accelerator: AcceleratorRequest) -> list[str]:
                 size == accelerator.memory_gb
                 or (accelerator.at_least and size > accelerator.memory_gb)
             )
-            and accelerator.guess().vendor == names.known_vendor(model)
+            and accelerator.guess().vendor == gpu_names.known_vendor(model)
         ] or [f"{accelerator.memory_gb}GB"]
-    if accelerator.model is None or accelerator.model in (names.ANY_GPU, names.ANY_NEURON):
+    if accelerator.model is None or accelerator.model in (gpu_names.ANY_GPU, gpu_names.ANY_NEURON):
         return []
-    larger = [card for card in names.KNOWN_CARDS if names.stands_in_for(card, accelerator.model)]
+    larger = [
+        card for card in gpu_names.KNOWN_CARDS if gpu_names.stands_in_for(card, accelerator.model)
+    ]
     return list(dict.fromkeys([accelerator.model, *larger]))
 
 
 def _values(convention: Convention, model: str) -> list[str]:
-    if (names.known_vendor(model) or "nvidia") not in convention.vendors:
+    if (gpu_names.known_vendor(model) or "nvidia") not in convention.vendors:
         return []
     words = {"name": model, "lower": model.lower(), "underscored": model.replace("-", "_")}
     regular = [form.format(**words) for form in convention.forms]
@@ -137,7 +140,7 @@ def _values(convention: Convention, model: str) -> list[str]:
 
 
 def _listed(convention: Convention, model: str) -> list[str]:
-    named = [value for value in convention.values if names.canonical(value) == model]
+    named = [value for value in convention.values if gpu_names.canonical(value) == model]
     return named + [value for value, meant in convention.only.items() if meant == model]
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from broker.model.gpu_names import ANY_GPU
 from broker.model.job import JobSpec
 from broker.model.options import options_of
-from workers.accelerators.names import ANY_GPU
 from workers.admin.report import Finding, Report
 from workers.cluster.survey import survey
 from workers.config.context import ContextConfig

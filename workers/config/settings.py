@@ -5,10 +5,10 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from broker.model.base import Input, Name, Seconds
+from broker.model.gpu_names import canonical
 from broker.model.resources import Image
 from broker.model.signing import PublicKey
 from broker.model.teams import Team, TeamName
-from workers.accelerators.names import canonical
 from workers.config.context import KubernetesSettings
 from workers.config.policy import Policy
 

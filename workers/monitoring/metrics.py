@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 
 from workers.monitoring import reasons
 from workers.monitoring.health import Health, Role
-from workers.monitoring.snapshot import ContextSnapshot, RedisSnapshot
+from workers.monitoring.snapshot import ContextSnapshot, RedisSnapshot, TeamsSnapshot
 
 # Histograms' buckets end at these powers of two: from an eighth of a second to three days.
 _POWERS = range(-3, 19)
@@ -39,6 +39,7 @@ class Scrape(Collector):
         if self.snapshot:
             yield from _of_queue(self.snapshot)
             yield from _of_contexts(self.snapshot.contexts)
+            yield from _of_teams(self.snapshot.teams)
 
 
 def _of_worker(health: Sequence[Health]) -> Iterator[Metric]:
@@ -123,6 +124,21 @@ def _of_contexts(contexts: Mapping[str, ContextSnapshot]) -> Iterator[Metric]:
     )
     yield _histogram("wait", "From queued to starting.", contexts)
     yield _histogram("launch", "From starting to running.", contexts)
+
+
+def _of_teams(teams: TeamsSnapshot) -> Iterator[Metric]:
+    for field, help_text in (
+        ("guaranteed", "The team's guarantee."),
+        ("used", "GPUs that the team's jobs have now."),
+        ("borrowed", "Those of the used GPUs that are beyond the guarantee."),
+        ("waiting", "GPUs that the team's waiting jobs ask for."),
+    ):
+        values: _Series = {
+            (row.team or "", row.model): getattr(row, field)
+            for row in teams.rows
+            if row.model and (field != "waiting" or teams.has_waiting)
+        }
+        yield _gauge(f"team_{field}_gpus", help_text, "team model", values)
 
 
 def _histogram(what: str, help_text: str, contexts: Mapping[str, ContextSnapshot]) -> Metric:

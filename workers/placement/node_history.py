@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from broker.model import gpu_names
 from broker.model.identity import digest
 from broker.types import Json
-from workers.accelerators import names
 from workers.placement.nodes import NodeInfo
 from workers.placement.requirements import PodRequirements
 
@@ -139,7 +139,7 @@ def _covers(new: Json, old: Json) -> bool:
         now.labels.items() >= before.labels.items()
         and set(now.taints) <= set(before.taints)
         and all(now.size.get(resource, 0) >= amount for resource, amount in before.size.items())
-        and all(each in now.offers or each.model == names.ANY_GPU for each in before.offers)
+        and all(each in now.offers or each.model == gpu_names.ANY_GPU for each in before.offers)
     )
 
 
@@ -147,7 +147,7 @@ def _started(info: NodeInfo, requirements: PodRequirements) -> NodeInfo:
     """The best that a new node may turn out: untainted, and its unnamed GPUs the wanted ones."""
     wanted = requirements.accelerator.model if requirements.accelerator else None
     offers = tuple(
-        each._replace(model=wanted) if wanted and each.model == names.ANY_GPU else each
+        each._replace(model=wanted) if wanted and each.model == gpu_names.ANY_GPU else each
         for each in info.offers
     )
     return replace(info, taints=(), offers=offers)

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from broker.model.gpu_names import canonical
 from tests.support.checkout import ROOT
 from tests.support.placement import GPU, PRODUCT, ask, capacity_of, chosen, node, pod, taint
-from workers.accelerators.names import canonical
 from workers.accelerators.offers import Device
 from workers.placement.fit import check_fit, device_for
 from workers.placement.inventory import inventory

@@ -2,7 +2,6 @@ import json
 import random
 import time
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -12,11 +11,11 @@ from broker.cli import main
 from broker.query.usage import TIERS
 from tests.support.backend import Backend
 from tests.support.guarded_redis import PREFIX, GuardedRedis
+from tests.support.meter import record
 from tests.support.metrics import scrape
 from tests.support.retention import trim
 from tests.support.waiting import eventually, eventually_async
 from workers.accelerators.offers import Device
-from workers.ledger import scripts
 from workers.ledger.attempts import PlacementRecord
 from workers.ledger.lines import Claim
 from workers.outcomes.node_time import bound_interval_of
@@ -26,19 +25,6 @@ from workers.sandbox.folders import private_folder
 DAY = 86_400
 L4 = Device("nvidia.com/gpu", "L4", "nvidia", 2)
 GANG = PlacementRecord(0, ["a", "b"], [L4, L4])
-LIBRARY = Path(scripts.__file__).with_name("lua") / "lib"
-
-
-async def record(backend, spans):
-    """The real meter, told of a past that a test cannot wait for."""
-    script = "\n".join((LIBRARY / f"{name}.lua").read_text() for name in ("prelude", "meter"))
-    script += """
-    for _, span in ipairs(input) do
-      local job, placement = {owner = span[1]}, {accelerators = span[2] .. ':1', gpus = span[3]}
-      meter(job, placement, 1, span[4])
-      if span[5] ~= cjson.null then meter(job, placement, -1, span[5]) end
-    end"""
-    await backend.redis.eval(script, 0, backend.prefix, "", "", json.dumps(spans))
 
 
 async def gpu_seconds(backend):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
+from broker.model.gpu_names import ANY_GPU
 from broker.model.quantities import format_bytes
 from broker.types import Json
-from workers.accelerators.names import ANY_GPU
 from workers.accelerators.offers import AcceleratorRequest, is_accelerator
 from workers.manifests import naming
 from workers.manifests.inputs import PodInputs
