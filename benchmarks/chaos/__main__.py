@@ -56,6 +56,9 @@ def _describe(result: Result) -> None:
         "jobs": _tally(each["state"] for each in records),
         "gangs": sum(spec["num_nodes"] > 1 for spec in evidence.specs.values()),
         "attempts": _tally(each["outcome"] for record in records for each in record["attempts"]),
+        "reclaimed": sum(
+            each["reason"] == "Reclaimed" for record in records for each in record["attempts"]
+        ),
         "pods run": _tally(pod.context for pod in pods for _ in pod.runs),
         "with secrets and uploads": len(evidence.given),
         "pods rebooted": sum(pod.rebooted for pod in pods),

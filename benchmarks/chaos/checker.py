@@ -11,6 +11,8 @@ from broker.types import Json
 _ENDS = ("succeeded", "failed", "cancelled", "rejected")
 # A worker whose watch is hung learns this much later, at most, that a node had left.
 _NEWS_SECONDS = 10
+# Workers reckon an attempt's age by their own clocks, and events carry Redis's time.
+_CLOCK_SECONDS = 0.1
 
 
 class Breach(NamedTuple):
@@ -46,6 +48,7 @@ def check(evidence: Evidence) -> list[Breach]:
             *_check_events(record, events[job_id]),
             *_check_pods(record, pods[key], evidence.history),
             *_check_attempts(spec, record, pods[key], evidence.history, cancelled),
+            *_check_preemption(spec, record, events[job_id], evidence.min_runtime),
             *_check_end(spec, record, cancelled),
             *_check_delivery(spec, evidence.given.get(key, {}), record, events[job_id]),
         ]
@@ -105,12 +108,33 @@ def _check_attempts(
             "succeeded": succeeded,
             "failed": attempt["exit_code"] in set(codes) - {0, None, 137, 143},
             "interrupted": interrupted,
-            "withdrawn": not runs,
+            "withdrawn": not runs or attempt["reason"] == "Reclaimed",
             "cancelled": cancelled,
         }
         if not borne_out[attempt["outcome"]]:
             said = f"attempt {attempt['attempt']} is {attempt['outcome']} ({attempt['reason']})"
             yield "outcome", f"{said}, and its pods exited with {codes}"
+
+
+def _check_preemption(
+    spec: Json, record: Json, events: list[Json], min_runtime: float
+) -> _Findings:
+    asked = {e["attempt"]: e["time"] for e in reversed(events) if e.get("reason") == "Yielding"}
+    for attempt in record["attempts"]:
+        name, asked_at = f"attempt {attempt['attempt']}", asked.get(attempt["attempt"])
+        if asked_at is not None:
+            if not spec.get("preemptible", spec["infra_retries"] > 0):
+                yield "preemption", f"{name} was asked to make room, and is not preemptible"
+            if (age := asked_at - attempt["placed_at"]) < min_runtime - _CLOCK_SECONDS:
+                yield "preemption", f"{name} was asked to make room after only {age:.2f} s"
+        if attempt["reason"] == "Reclaimed":
+            if asked_at is None:
+                yield "preemption", f"{name} was reclaimed, and no event says for whom"
+            if attempt["outcome"] != "withdrawn":
+                yield "preemption", f"{name} was reclaimed, and counts as {attempt['outcome']}"
+    due = sum(each["outcome"] in ("failed", "interrupted") for each in record["attempts"])
+    if record["spent"] > due:
+        yield "preemption", f"it spent {record['spent']} retries on {due} attempts that cost one"
 
 
 def _check_end(spec: Json, record: Json, cancelled: bool) -> _Findings:

@@ -17,7 +17,7 @@ class Evidence:
     cancelled: set[str]
     """The ids that a cancel was sent for."""
     ledger: dict[str, Json]
-    """By id: `state`, `exit_code` and `attempts`."""
+    """By id: `state`, `exit_code`, `attempts`, and how many of those `spent` a retry of any kind."""
     events: list[Json]
     history: History
     leftovers: list[str] = field(default_factory=list)
@@ -28,20 +28,24 @@ class Evidence:
     """The places that hold a secret's value."""
     masked: int = 0
     """The saved logs in which a value was masked."""
+    min_runtime: float = 0
 
 
 def read_ledger(redis: Redis) -> dict[str, Json]:
     names = list(redis.scan_iter("broker:job:*", count=1000))
     pipeline = redis.pipeline(transaction=False)
     for name in names:
-        pipeline.hmget(name, "state", "exit_code", "attempts")
+        pipeline.hmget(name, "state", "exit_code", "attempts", "failures", "interruptions")
     return {
         name.rpartition(":")[2]: {
             "state": state,
             "exit_code": json.loads(exit_code or "null"),
             "attempts": json.loads(f"[{attempts or ''}]"),
+            "spent": sum(int(count or 0) for count in spent),
         }
-        for name, (state, exit_code, attempts) in zip(names, pipeline.execute(), strict=True)
+        for name, (state, exit_code, attempts, *spent) in zip(
+            names, pipeline.execute(), strict=True
+        )
     }
 
 

@@ -17,8 +17,8 @@ from benchmarks.chaos.audit import History
 from benchmarks.chaos.evidence import Evidence, read_events, read_ledger
 from benchmarks.chaos.faults import KINDS, Scene, schedule
 from benchmarks.chaos.leaks import holds_a_secret, saved_logs
-from benchmarks.chaos.stage import CONTEXTS, FENCE, PODS, Stage, stage
-from benchmarks.chaos.workload import Submitter
+from benchmarks.chaos.stage import CONTEXTS, FENCE, MIN_RUNTIME, PODS, Stage, stage
+from benchmarks.chaos.workload import ADMIN, RIVAL, Submitter
 from broker import Client
 from workers.sandbox.rest import RestError
 
@@ -52,14 +52,16 @@ class Result:
 def run(plan: Plan, say: Callable[[str], None] = print, logs: Path | None = None) -> Result:
     with (
         stage(plan.without) as staged,
-        Client(staged.redis.url, owner="chaos", prefix="broker", timeout=10) as client,
+        Client(staged.redis.url, owner=ADMIN, prefix="broker", timeout=10) as client,
+        Client(staged.redis.url, owner=RIVAL, prefix="broker", timeout=10) as rival,
         Redis.from_url(staged.redis.url, decode_responses=True, socket_timeout=30) as redis,
     ):
         try:
             staged.all_seats()[0].process.wait_until(
                 lambda: sum(each.ready for each in client.contexts()) == len(CONTEXTS), "A worker"
             )
-            submitter = Submitter(client, plan.seed, staged.folder / "uploads")
+            clients = {ADMIN: client, RIVAL: rival}
+            submitter = Submitter(clients, plan.seed, staged.folder / "uploads")
             submitter.replace_secret(random.Random(plan.seed))
             began = time.monotonic()
             storm = _Storm(plan, staged, submitter, redis, say)
@@ -166,6 +168,7 @@ def _gather(staged: Stage, submitter: Submitter, redis: Redis) -> Evidence:
         [name for name, text in tails.items() if holds_a_secret(text)]
         + [path.name for path in files if holds_a_secret(path.read_bytes())],
         sum(b"***" in text for text in tails.values()),
+        MIN_RUNTIME,
     )
 
 

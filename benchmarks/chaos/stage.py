@@ -13,6 +13,7 @@ from typing import Any
 
 from benchmarks.chaos.audit import POLICY, WORKER
 from benchmarks.chaos.proxies import ApiProxy, Network, RedisProxy, network
+from benchmarks.chaos.workload import ADMIN, OWNERS
 from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.folders import private_folder, write_private
 from workers.sandbox.node_agent import NodeAgent
@@ -24,11 +25,16 @@ from workers.sandbox.rest import RestError
 CONTEXTS = ("east", "west")
 LEASE = 2
 FENCE = 4
+MIN_RUNTIME = 0.5
 PODS = "/api/v1/namespaces/default/pods"
 
 _SETTINGS = {
     "lease": LEASE,
     "fence": FENCE,
+    "owners": {ADMIN: {"admin": True}},
+    # Of 64 GPUs, so that jobs that are not preemptible can borrow a few too.
+    "teams": {name: {"members": [name], "guaranteed": {"L4": 28}} for name in OWNERS},
+    "scheduling": {"min_runtime": MIN_RUNTIME},
     "kubernetes": {"allowed_contexts": CONTEXTS, "bad_nodes": {"avoid_for": 2}},
 }
 _NEVER_REWRITE = ("--auto-aof-rewrite-percentage", "0")  # its file is searched for secrets

@@ -3,7 +3,8 @@
 import hashlib
 import random
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +13,12 @@ from benchmarks.chaos.leaks import SECRET_MARK
 from broker import Client
 from broker.errors import Unreachable
 
+ADMIN, RIVAL = OWNERS = ("chaos", "rival")
+"""Each is a team. Only the first has secrets, and it sends every cancel."""
+
 _T = TypeVar("_T")
+# The teams take turns to want more than their guarantee, so each finds the other borrowing.
+_JOBS_IN_A_TURN = 60
 _MAX_SENDS = 10
 _SECRET = "standing"
 _ONE_PROCESS_IN = 40
@@ -27,6 +33,11 @@ test "$BROKER_ATTEMPT" -ge "$FIRST_SUCCESS"
 """
 
 
+def owner_of(number: int) -> str:
+    is_process = number % _ONE_PROCESS_IN == 0
+    return RIVAL if number // _JOBS_IN_A_TURN % 2 and not is_process else ADMIN
+
+
 def job(seed: int, number: int) -> dict[str, Any]:
     dice = random.Random(f"{seed}/{number}")
     spec: dict[str, Any] = {
@@ -37,6 +48,8 @@ def job(seed: int, number: int) -> dict[str, Any]:
         "retries": dice.choice([0, 1, 1]),
         "infra_retries": dice.choices([3, 0], [9, 1])[0],
     }
+    if dice.random() < 0.1:
+        spec["preemptible"] = False
     if number % _ONE_PROCESS_IN == 0:
         envs = {"PAUSE": str(dice.choice([0, 1])), "FIRST_SUCCESS": str(dice.choice([1, 1, 2]))}
         own = {"OWN": f"{SECRET_MARK}{dice.getrandbits(64)}"}
@@ -49,7 +62,7 @@ def job(seed: int, number: int) -> dict[str, Any]:
 
 
 class Submitter:
-    def __init__(self, client: Client, seed: int, folder: Path) -> None:
+    def __init__(self, clients: Mapping[str, Client], seed: int, folder: Path) -> None:
         self.specs: dict[str, dict[str, Any]] = {}
         self.ids: defaultdict[str, set[str]] = defaultdict(set)
         """Every id that was acknowledged for a key."""
@@ -58,21 +71,24 @@ class Submitter:
         """By key, the digests that each field of a job's result may be."""
         self._standing: set[str] = set()
         self._folder = folder
-        self._client = client
+        self._clients = clients
+        self._client = clients[ADMIN]
         self._seed = seed
         self._dice = random.Random(seed)
 
     def submit(self, count: int) -> None:
         sent = len(self.specs)
         again = self._dice.sample(range(sent), min(sent, 2))
-        batch = [self._job(number) for number in [*range(sent, sent + count), *again]]
-        for _ in range(self._dice.choices([1, 2], [4, 1])[0]):
-            for each in _retry(lambda: self._client.submit_many(batch)):
-                self.ids[str(each.key)].add(each.id)
-        self.specs |= {spec["key"]: spec for spec in batch}
+        numbers = [*range(sent, sent + count), *again]
+        for owner, client in self._clients.items():
+            batch = [self._job(number) for number in numbers if owner_of(number) == owner]
+            for _ in range(self._dice.choices([1, 2], [4, 1])[0] if batch else 0):
+                for each in _retry(partial(client.submit_many, batch)):
+                    self.ids[str(each.key)].add(each.id)
+            self.specs |= {spec["key"]: spec for spec in batch}
 
     def replace_secret(self, dice: random.Random) -> bool:
-        """Every job gets it, in one of the values that it has had."""
+        """Each of its owner's jobs gets it, in one of the values that it has had."""
         value = f"{SECRET_MARK}{dice.getrandbits(64)}"
         self._standing.add(_digest(value.encode()))
         return bool(_retry(lambda: self._client.create_secret(_SECRET, {"STANDING": value})))

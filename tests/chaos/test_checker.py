@@ -30,7 +30,7 @@ def evidence():
         specs={"j0": {"num_nodes": 1, "retries": 1, "infra_retries": 3}},
         ids={"j0": {"id"}},
         cancelled=set(),
-        ledger={"id": {"state": "succeeded", "exit_code": 0, "attempts": attempts}},
+        ledger={"id": {"state": "succeeded", "exit_code": 0, "attempts": attempts, "spent": 1}},
         events=events,
         given={"j0": {"files": {"digest"}}},
         history=history,
@@ -115,3 +115,24 @@ def test_a_secret_is_found_also_in_base64(before):
     assert holds_a_secret(text)
     assert holds_a_secret(b64encode(text))
     assert not holds_a_secret(b64encode(before + b"something else"))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda e: e.specs["j0"].update(preemptible=False),
+        lambda e: e.specs["j0"].update(infra_retries=0),
+        lambda e: setattr(e, "min_runtime", 3),
+        lambda e: e.ledger["id"].update(spent=1),
+        lambda e: first_attempt(e).update(outcome="interrupted"),
+        lambda e: e.events[2].pop("reason"),
+    ],
+    ids=["protected", "at most once", "too young", "a retry spent", "blamed", "unannounced"],
+)
+def test_a_preemption_passes_unless_it_breaks_a_rule(evidence, spoil):
+    evidence.min_runtime, evidence.ledger["id"]["spent"] = 2, 0
+    evidence.events[2].update(type="job.progress", reason="Yielding", attempt=1, time=102.5)
+    first_attempt(evidence).update(outcome="withdrawn", reason="Reclaimed")
+    assert check(evidence) == []
+    spoil(evidence)
+    assert "preemption" in {each.rule for each in check(evidence)}

@@ -19,5 +19,6 @@ def test_the_promise_holds_under_every_kind_of_fault(server_programs, tmp_path):
     assert {pod.context for pod in pods} == {"east", "west"}
     assert any(pod.rank for pod in pods)
     assert any(pod.attempt > 1 for pod in pods)
+    assert any(event.get("reason") == "Reclaimed" for event in result.evidence.events)
     assert result.evidence.masked
     assert any(event.get("result") for event in result.evidence.events)
