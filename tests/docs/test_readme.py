@@ -63,6 +63,7 @@ def test_one_page_has_every_setting_of_the_worker_config():
 
 def test_the_workers_files_in_the_manual_are_valid(tmp_path):
     pages = ("reference/worker-config.md", "operate/guarantees.md", "operate/security.md")
+    pages += ("operate/teams.md",)
     examples = [each for page in pages for each in blocks(f"docs/{page}", "yaml")]
     assert examples
     for text in examples:
