@@ -17,7 +17,7 @@ class Evidence:
     cancelled: set[str]
     """The ids that a cancel was sent for."""
     ledger: dict[str, Json]
-    """By id: `state`, `exit_code`, `attempts`, and how many of those `spent` a retry of any kind."""
+    """By id: `state`, `exit_code`, `attempts`, and how many of those `spent` a retry."""
     events: list[Json]
     history: History
     leftovers: list[str] = field(default_factory=list)
