@@ -8,6 +8,7 @@ import yaml
 
 from tests.support.checkout import ROOT
 from tests.support.metrics import Port, scrape
+from tests.support.teams import publish_teams
 from tests.support.waiting import eventually
 from workers.kube.transport import RequestCounts
 
@@ -34,8 +35,10 @@ def test_what_a_worker_and_its_standby_serve(installation, cluster, promtool):
     cluster.add_node("node-1", gpus=4)
     cluster.add_node("node-2", gpus=2)
     cluster.patch("/api/v1/nodes/node-2", {"spec": {"unschedulable": True}})
-    first = Port.of_new_worker(installation, cluster)
-    second = Port.of_new_worker(installation, cluster, ready=False)
+    settings = {"teams": {"vision": {"members": ["ada"], "guaranteed": {"L4": 1}}}}
+    first = Port.of_new_worker(installation, cluster, settings=settings)
+    second = Port.of_new_worker(installation, cluster, settings=settings, ready=False)
+    publish_teams(installation, settings["teams"])
     assert first.address.startswith("127.0.0.1:")
     assert first.get("/readyz") == (200, "ok\neast: active\n")
     client = installation.client
@@ -51,6 +54,7 @@ def test_what_a_worker_and_its_standby_serve(installation, cluster, promtool):
     def assert_counts(port):
         gpus = {s.labels["state"]: s.value for s in port.samples() if s.name == "broker_gpus"}
         assert gpus == {"free": 1, "used": 3, "unavailable": 2, "unknown": 0}
+        assert port.value("broker_team_borrowed_gpus", team="vision", model="L4") == 2
         assert port.value("broker_jobs", state="queued") == 1
         assert port.value("broker_jobs", state="running") == 1
         assert port.value("broker_jobs_ended_total") == 3
