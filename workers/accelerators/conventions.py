@@ -25,7 +25,7 @@ class Convention:
     forms: tuple[str, ...] = ()
     """How the value follows from a model, such as RTX-4090, rtx-4090 or RTX_4090."""
     values: tuple[str, ...] = ()
-    """Values that follow no form, but from which `names.canonical` can read the model."""
+    """Values that follow no form, but from which `canonical` can read the model."""
     only: Mapping[str, str] = field(default_factory=dict)
     """For a label that does not spell the model: the values that stand for one."""
     count_label: str | None = None

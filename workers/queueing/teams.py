@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from broker.model.teams import Team, team_of
-from workers.accelerators.names import stands_in_for
+from broker.model.teams import Team, counted_as, team_of
 
 NO_TEAM = ""
 _UNNAMED = Team()
@@ -76,10 +75,7 @@ class TeamRules:
         return self.teams.get(team, _UNNAMED)
 
     def counted_as(self, model: str) -> str:
-        """A guarantee of A100 covers the A100-80GB, unless some team's guarantee names that."""
-        if model in self._models:
-            return model
-        return next((each for each in self._models if stands_in_for(model, each)), model)
+        return counted_as(model, self._models)
 
     def rank(self, owner: str, *, borrows: bool) -> Rank:
         return Rank(borrows, -self.terms(self.team_of(owner)).tier)
