@@ -38,6 +38,7 @@ class Keys:
         self.shapes = f"{prefix}:shapes"
         self.gpus_held = f"{prefix}:usage:gpus"
         self.lines = f"{prefix}:lines"
+        self.teams = f"{prefix}:teams"
         self.usage_total = f"{prefix}:usage:total"
         self.refused_uploads = f"{prefix}:refused-uploads"
 

@@ -6,10 +6,10 @@ from typing import Annotated, Self
 from pydantic import Field, PrivateAttr, field_validator
 
 from broker.model.base import Input, Name, Seconds
+from broker.model.gpu_names import canonical
 from broker.model.resources import Image
 from broker.model.signing import PublicKey
 from broker.model.teams import Team, TeamName
-from workers.accelerators.names import canonical
 from workers.config.context import KubernetesSettings
 from workers.config.policy import Policy
 
