@@ -159,6 +159,7 @@ class Fit(Record):
     fit: FitWord
     reason: str
     message: str
+    stops: list[str] = Field([], description="The ids of the jobs that it would stop, up to 1,000.")
 
 
 class Rendering(Record):

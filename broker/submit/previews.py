@@ -41,6 +41,10 @@ class Previewer:
         for each in answers:
             if (context := contexts.get(each["context"])) and context.ready:
                 each.update(while_drained(context, each) or {})
+        with_room = {each["index"] for each in answers if each["fit"] == "now"}
+        for each in answers:
+            if each.get("stops") and each["index"] in with_room:
+                each.update(stops=[], message="it would stop nobody, since another context has room")
         return [Fit(**each) for each in answers]
 
     async def render(self, specs: Sequence[JobSpec]) -> list[Rendering]:

@@ -122,7 +122,7 @@ class StandInCluster:
 
 class VirtualBroker:
     def __init__(self, settings, scripts, tasks, cluster=None):
-        self.settings = settings
+        self.live = LiveSettings(settings)
         self._scripts, self._tasks = scripts, tasks
         clock = Clock(asyncio.get_running_loop().time, time.time)
         config = ContextConfig("broker", "east", "default", "image", settings.kubernetes)
@@ -141,7 +141,7 @@ class VirtualBroker:
         )
         self.attempts = AttemptManager(deps, ContextLedger(scripts), tasks)
         self._scheduler = SchedulerService(
-            settings,
+            self.live,
             config,
             clock,
             self.cache,
@@ -164,8 +164,7 @@ class VirtualBroker:
         self._tasks.create_task(self._run_timers())
 
     def configure(self, **settings):
-        self.settings = Settings.model_validate(settings)
-        self.loop.on_settings(self.settings)
+        self.live.replace(Settings.model_validate(settings))
 
     async def held(self):
         teams = await self._scripts.read("HGETALL", "broker:teams")
@@ -175,7 +174,7 @@ class VirtualBroker:
         batch = Batch(owner)
         entry = batch.add(to_spec(job))
         command = Command(version=1, id=batch.command_id, owner=owner, time=1, body=batch.body())
-        await Admission(JobLedger(self._scripts), LiveSettings(self.settings)).handlers["launch"](command)
+        await Admission(JobLedger(self._scripts), self.live).handlers["launch"](command)
         self._lines_changed()
         return entry.id
 

@@ -114,7 +114,7 @@ class LeaderSession:
 
         # Scheduling.
         self._scheduler = SchedulerService(
-            settings,
+            live,
             config,
             clock,
             cache,
@@ -128,7 +128,7 @@ class LeaderSession:
 
         # The context's own queue.
         self._gateway = Gateway(address, live, api, config, logs, key, self._attempts.find)
-        previews = Previews(settings, config, cache, self._secrets, self._facts)
+        previews = Previews(config, cache, self._secrets, self._facts, self._scheduler.loop)
         self._dispatcher = Dispatcher(CommandLog(scripts), live)
         for part in (self._secret_sync, self._gateway, previews):
             self._dispatcher.handlers |= part.handlers

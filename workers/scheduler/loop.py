@@ -231,7 +231,8 @@ class SchedulingLoop:
     def _cycle_input(self, now: float) -> CycleInput:
         def permissions(line_id: str) -> LinePermissions | None:
             line = self._lines.by_id[line_id]
-            if self._drained or self._deferrals.waits(line_id, now):
+            held = self._drained or self.settings.is_removed(line.owner)
+            if held or self._deferrals.waits(line_id, now):
                 return None
             line.may_return = line.may_return or self._may_return(line, now)
             waited = now >= line.since + _HEAD_START_SECONDS

@@ -140,6 +140,9 @@ class PendingReasons:
     def _verdict(self, line: Line) -> FitResult:
         """Why the line's first job is not starting here, unless it is about to."""
         loop, cluster = self._loop, self._cache.state
+        if loop.settings.is_removed(line.owner):
+            message = f"{line.owner} is no longer among the owners. An admin can cancel the job"
+            return FitResult("later", Reason.OWNER_REMOVED, message)
         limit = loop.settings.owner(line.owner).max_gpus
         result = line.shape.fit(cluster, line.missing_secrets, limit)
         if result.reason == Reason.NEVER_FITS and self._awaits_new_nodes(line):

@@ -1,13 +1,13 @@
 """`fit` and `render`: what would become of jobs in this context, with nothing launched."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 import orjson
 
 from broker.model.commands import MAX_REPLY_BYTES, Command, Preview
-from broker.model.job import JobSpec
+from broker.model.job import JobSpec, is_preemptible
 from broker.model.options import options_of
 from broker.model.reasons import Reason
 from broker.types import Json
@@ -15,7 +15,6 @@ from workers.accelerators.offers import Device
 from workers.cluster.cache import ClusterCache
 from workers.cluster.facts_cache import MAX_FACTS_AGE, FactsCache
 from workers.config.context import ContextConfig
-from workers.config.settings import Settings
 from workers.intake.bodies import body_with_jobs
 from workers.intake.dispatch import Handler, Reply
 from workers.manifests.devices import claim_for
@@ -24,7 +23,10 @@ from workers.manifests.pod import final_pod
 from workers.manifests.policy import PodRefused, as_invalid_pod
 from workers.manifests.ports import exposing
 from workers.placement.fit import FitResult, device_for
-from workers.scheduler.lines import shape_of
+from workers.queueing.limits import within
+from workers.queueing.preemption import RunningJob
+from workers.scheduler.lines import Line, shape_of
+from workers.scheduler.loop import SchedulingLoop
 from workers.secrets.records import SecretRecords
 from workers.secrets.selection import SecretSelector
 from workers.time_slices import take_turn
@@ -33,6 +35,8 @@ from workers.time_slices import take_turn
 _MAX_MANIFEST_BYTES = MAX_REPLY_BYTES - 256 * 1024
 _MAX_LARGE_RENDERS = 2
 _SMALL_RENDER_PODS = 32
+_MAX_NAMED_VICTIMS = 8
+_MAX_LISTED_VICTIMS = 1000
 _LEFT_OUT = {
     "reason": Reason.REPLY_TOO_LARGE,
     "message": f"this job was left out, because a reply may take at most {MAX_REPLY_BYTES:,} "
@@ -52,14 +56,14 @@ class Previews:
 
     def __init__(
         self,
-        settings: Settings,
         config: ContextConfig,
         cache: ClusterCache,
         secrets: SecretRecords,
         facts: FactsCache,
+        loop: SchedulingLoop,
     ) -> None:
         self.handlers: dict[str, Handler] = {"fit": self._fit, "render": self._render}
-        self._settings = settings
+        self._loop = loop
         self._config = config
         self._cache = cache
         self._secrets = secrets
@@ -71,7 +75,7 @@ class Previews:
         secrets = await self._secrets.secrets_of(command.owner)
         await self._refresh_facts()
         answers = [await self._answer(command.owner, spec, secrets) for spec in specs]
-        return {"answers": [answer._asdict() for answer in answers]}
+        return {"answers": answers}
 
     async def _render(self, command: Command) -> Reply:
         specs = (await body_with_jobs(command, Preview)).specs
@@ -96,14 +100,26 @@ class Previews:
         if not self._cache.problem:
             await self._facts.refresh(MAX_FACTS_AGE)
 
-    async def _answer(self, owner: str, spec: JobSpec, secrets: SecretSelector) -> FitResult:
+    async def _answer(self, owner: str, spec: JobSpec, secrets: SecretSelector) -> Json:
         if problem := self._cache.problem:
-            return FitResult("unknown", Reason.CONTEXT_NOT_READY, problem)
+            return FitResult("unknown", Reason.CONTEXT_NOT_READY, problem)._asdict()
         present, missing = secrets.for_job(spec.secrets)
-        limit = self._settings.owner(owner).max_gpus
+        limit = self._loop.settings.owner(owner).max_gpus
         shape = await shape_of(self._config, owner, spec, present, self._facts.current)
         await take_turn(owner)
-        return shape.fit(self._cache.state, missing, limit)
+        result = shape.fit(self._cache.state, missing, limit)
+        if result.fit == "never" or missing or not (teams := self._loop.scheduler.teams):
+            return result._asdict()
+        line = Line("", owner, shape, preemptible=is_preemptible(spec))
+        cluster, candidates = self._cache.state, within(shape.candidates, shape.count, limit)
+        if obstacle := teams.obstacle(line, candidates, cluster):
+            return obstacle._asdict()
+        if result.fit == "now":
+            return result._asdict()
+        await take_turn(owner)
+        loop = self._loop
+        victims, too_young = teams.preview(line, candidates, cluster, loop.running, loop.redis_time)
+        return _stopping([each for each in victims if not each.stopping], too_young) or result._asdict()
 
     async def _rendering(
         self, owner: str, spec: JobSpec, secrets: SecretSelector, room: int
@@ -142,6 +158,18 @@ class Previews:
         except PodRefused as refusal:
             return {"reason": refusal.reason, "message": str(refusal)}, 0
         return {"manifests": manifests}, size
+
+
+def _stopping(victims: Sequence[RunningJob], too_young: bool) -> Json | None:
+    if not victims:
+        return None
+    named = ", ".join(f"{each.id} of {each.owner}" for each in victims[:_MAX_NAMED_VICTIMS])
+    others = len(victims) - _MAX_NAMED_VICTIMS
+    message = f"it would stop {named}"
+    message += f" and {others} more" if others > 0 else ""
+    message += ", once they have run for min_runtime" if too_young else ""
+    stops = [each.id for each in victims[:_MAX_LISTED_VICTIMS]]
+    return FitResult("later", Reason.RECLAIMING, message)._asdict() | {"stops": stops}
 
 
 def _manifests(rank_inputs: Iterator[PodInputs], device: Device | None) -> Iterator[Json]:

@@ -9,7 +9,7 @@ from workers.cluster.cache import ClusterCache
 from workers.cluster.facts_cache import FactsCache
 from workers.cluster.pod_calls import PodCalls
 from workers.config.context import ContextConfig
-from workers.config.settings import Settings
+from workers.config.live import LiveSettings
 from workers.ledger.lines import LineLedger
 from workers.scheduler.dry_runs import DryRuns
 from workers.scheduler.line_cache import LineCache
@@ -24,7 +24,7 @@ class SchedulerService:
 
     def __init__(
         self,
-        settings: Settings,
+        live: LiveSettings,
         config: ContextConfig,
         clock: Clock,
         cache: ClusterCache,
@@ -36,16 +36,19 @@ class SchedulerService:
         compiled: dict[str, Line],
     ) -> None:
         self._cache, self._facts, self._attempts, self._tasks = cache, facts, attempts, tasks
+        self._live = live
         lines = self._lines = LineCache(config, facts, ledger, clock, tasks, compiled)
-        loop = self.loop = SchedulingLoop(settings, config, clock, cache, lines, ledger, attempts)
+        loop = self.loop = SchedulingLoop(live.current, config, clock, cache, lines, ledger, attempts)
         self._reasons = PendingReasons(clock, cache, lines, ledger, loop)
         self._dry_runs = DryRuns(config, clock, cache, lines, ledger, calls, attempts, loop)
 
     def start(self, stack: AsyncExitStack, lines_changed: Wakeup) -> None:
         """The cluster cache outlives the service, so each connection ends with `stack`."""
         lines, loop, reasons = self._lines, self.loop, self._reasons
+        loop.on_settings(self._live.current)
         for connection in (
             self._cache.room_freed.connected(loop.rescan),
+            self._live.changed.connected(lambda: loop.on_settings(self._live.current)),
             self._cache.nodes_changed.connected(loop.on_nodes_changed),
             self._facts.changed.connected(lines.review_all),
             self._attempts.progressed.connected(loop.on_attempt_progressed),

@@ -2,6 +2,7 @@
 
 from tests.support.placement import node
 from tests.support.virtual import in_virtual_time, virtual_broker
+from workers.config.settings import Settings
 
 TEAMS = {
     "teams": {
@@ -87,3 +88,15 @@ async def test_new_rules_count_the_jobs_that_already_run():
         broker.configure(**TEAMS)
         assert (await broker.job(mine, after=35)).state == "running"
         assert (await broker.job(gang)).reason == "Reclaimed"
+
+
+@in_virtual_time
+async def test_a_removed_owners_jobs_wait_until_the_owner_is_back():
+    async with virtual_broker(owners={"bob": {"max_gpus": 1}}) as broker:
+        broker.cluster.add_node(node("a", "L4", 4))
+        _, second = [await broker.submit(job(), "bob") for _ in range(2)]
+        await broker.job(second)
+        broker.live.replace(Settings().with_removed(["bob"]))
+        assert (await broker.job(second, after=20)).state == "queued"
+        broker.configure(owners={"bob": {}})
+        assert (await broker.job(second)).state == "running"
