@@ -11,13 +11,14 @@ import orjson
 from broker.archive.builder import ArchiveError, UploadBuilder
 from broker.errors import InvalidInput, KeyConflict
 from broker.model.batches import Batch
-from broker.model.job import JobSpec, to_spec
+from broker.model.job import JobSpec
 from broker.model.matrix import count_combinations, expand
 from broker.model.options import contexts_of
 from broker.model.outline import Outline
 from broker.model.problems import MAX_PROBLEMS
 from broker.model.records import SubmittedJob
 from broker.model.secrets import content_of
+from broker.model.spec_reader import SpecReader
 from broker.model.uploads import Upload
 from broker.model.versions import FIRST_VERSION, version_needed
 from broker.query.jobs import JobReader
@@ -161,9 +162,10 @@ class Submission:
         self, jobs: Iterable[JobLike], outline: Outline, problems: list[str]
     ) -> Iterator[tuple[tuple[int, JobSpec], int]]:
         """The valid jobs with their numbers, and their sizes. The others add to `problems`."""
+        reader = SpecReader()
         for number, job in enumerate(jobs, 1):
             try:
-                spec = to_spec(job)
+                spec = reader.read(job)
                 count = count_combinations(spec) if spec.matrix else 1
             except InvalidInput as error:
                 problems += [f"job {number}: {problem}" for problem in error.problems]

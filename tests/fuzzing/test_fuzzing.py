@@ -26,7 +26,7 @@ from workers.placement.placing import ClusterState, place_job
 from workers.sandbox.nodes import node_manifest
 from workers.scheduler.lines import shape_of
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 
 SITE = ContextConfig("ours", "east", "default", "busybox", ContextSettings())
 CAPACITY = Capacity()

@@ -135,6 +135,7 @@ async def test_owners_take_turns_at_the_connections(configs):
     assert arrivals == ["ada", "ada", "bob", "ada", "bob", *["ada"] * 17]
 
 
+@pytest.mark.slow
 async def test_an_open_stream_takes_little_memory(configs, cluster):
     allow_many_connections()
     async with configs.admin(cluster) as api, AsyncExitStack() as streams:

@@ -100,6 +100,7 @@ def some_job(dice):
     return fields | dice.choice([{}, {"num_nodes": 2}]) | dice.choice([{}, COPY, MOUNT])
 
 
+@pytest.mark.slow
 def test_random_rules_admit_just_the_pods_that_fit_says_they_do(cluster):
     dice, seen = random.Random(15), Counter()
     spaces = [some_rules(cluster, dice) for _ in range(30)]

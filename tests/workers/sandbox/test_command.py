@@ -63,6 +63,7 @@ def exported_url(process):
     return line.strip().partition("=")[2]
 
 
+@pytest.mark.slow
 def test_the_demo_runs_and_then_a_signal_goes_to_the_command_whose_exit_code_is_passed_on(sandbox):
     script = """trap 'exit 42' TERM; "$@"; code=$?; setsid sleep 600 & echo "ended $code"; wait"""
     demo = [*BROKER, "submit", "--wait", "--json", SWEEP]
@@ -79,6 +80,7 @@ def test_the_demo_runs_and_then_a_signal_goes_to_the_command_whose_exit_code_is_
     assert code == 42
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)])
 def test_it_serves_until_stopped_and_takes_running_jobs_along(sandbox, tmp_path, number, code):
     with sandbox() as process:
@@ -92,6 +94,7 @@ def test_it_serves_until_stopped_and_takes_running_jobs_along(sandbox, tmp_path,
         assert process.wait(30) == code
 
 
+@pytest.mark.slow
 def test_it_ends_with_a_message_when_a_server_dies(sandbox, tmp_path):
     with sandbox() as process:
         exported_url(process)
@@ -129,6 +132,7 @@ def test_loading_the_command_imports_nothing_of_the_extra():
     assert not {*loaded} & {"arq", "cryptography", "kubernetes_asyncio", "rattler"}
 
 
+@pytest.mark.slow
 def test_the_script_in_the_manual_runs(server_programs):
     manual = (SWEEP.parents[1] / "docs/internals/contributing.md").read_text()
     script = manual.partition("```python\n")[2].partition("```")[0]

@@ -15,6 +15,7 @@ def rows_of(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
+@pytest.mark.slow
 def test_the_recorded_cases(installation, cluster, tmp_path):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(cluster.add_node_manifest, (n for case in CASES for n in case["nodes"])))
