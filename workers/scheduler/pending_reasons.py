@@ -80,6 +80,7 @@ class PendingReasons:
         self._loop = loop
         self._changed = _RoundRobin()
         self._all = _RoundRobin()
+        self._review_at = 0.0
         self._recorded: dict[str, _Recorded] = {}
 
     def on_line_changed(self, line: Line) -> None:
@@ -96,9 +97,10 @@ class PendingReasons:
     async def run(self) -> NoReturn:
         while True:
             await self._loop.idle.wait(0 if self._changed else _REPEAT_SECONDS)
-            spent = 0.0
-            for lines in (self._changed, self._all):
-                spent += await self._explain(lines)
+            spent = await self._explain(self._changed)
+            if not self._changed or self._clock.monotonic() >= self._review_at:
+                spent += await self._explain(self._all)
+                self._review_at = self._clock.monotonic() + _MAX_PAUSE_SECONDS
             # Explaining must never take much time from scheduling.
             pause = spent * (1 if self._changed else 10)
             await asyncio.sleep(min(max(_MIN_PAUSE_SECONDS, pause), _MAX_PAUSE_SECONDS))

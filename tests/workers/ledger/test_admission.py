@@ -46,6 +46,6 @@ async def test_max_queued_cuts_a_sweep_at_its_limit(backend):
 
 
 async def test_fit_counts_all_matrices_before_it_expands_any(backend):
-    million = {"matrix": dict.fromkeys("AB", list(range(1000)))}
+    million = {"matrix": {name: list(range(1000)) for name in "AB"}}
     with pytest.raises(InvalidInput, match="2,000,000"):
         await backend.ada.fit_many([million] * 3)

@@ -3,6 +3,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.clusters import NODES
 from tests.support.fit_cases import CASES
 from tests.support.jobs import job
