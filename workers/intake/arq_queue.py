@@ -27,7 +27,7 @@ from workers.wakeups import Wakeup
 # For commands that were pushed with no wake-up message, or whose worker died.
 _POLL_SECONDS = 0.5
 # A long queue is listed less often, so that listing it takes a small share of the time.
-_PAUSE_PER_LISTED = 5e-6
+_PAUSE_PER_LISTED, _MAX_PAUSE_SECONDS = 5e-5, 0.4
 # A dead worker's lock lasts this long. A handler that loses it runs twice, to no further effect.
 _LOCK_SECONDS = 3
 _RENEW_SECONDS = 1
@@ -115,7 +115,8 @@ class QueueWorker:
                 if outdated and clock() >= read_at:
                     commands, urgent = await self._reader.read()
                     self._queues.replace(commands, urgent)
-                    outdated, read_at = False, clock() + len(commands) * _PAUSE_PER_LISTED
+                    pause = min(len(commands) * _PAUSE_PER_LISTED, _MAX_PAUSE_SECONDS)
+                    outdated, read_at = False, clock() + pause
                 if clock() >= renew_at:
                     renew_at = clock() + _RENEW_SECONDS
                     await self._renew_locks()

@@ -2,12 +2,13 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from broker.model.commands import MAX_COMMAND_BYTES
 
 MAX_RUNNING = 32
+_MAX_REMEMBERED = 100_000
 # A large command takes many times its size in memory, so only a few of them run at once.
 _SMALL_BYTES, _MAX_LARGE_BYTES = 128 * 1024, MAX_COMMAND_BYTES + 1
 
@@ -25,13 +26,20 @@ class WaitingCommand(NamedTuple):
 
 
 class OwnerQueues:
-    """A copy of one queue, split by owner. One command of each owner runs at a time."""
+    """A copy of one queue, split by owner. One command of each owner runs at a time.
+
+    Every other turn goes to an owner who has been served before, so that a flood of new owners
+    cannot keep those waiting.
+    """
 
     def __init__(self, is_admin: Callable[[str], bool]) -> None:
         self.running: dict[str, WaitingCommand] = {}
         self._is_admin = is_admin
         self._all: dict[bytes, WaitingCommand] = {}
         self._by_owner: OrderedDict[str, deque[WaitingCommand]] = OrderedDict()
+        self._served: set[str] = set()
+        self._returning: dict[str, None] = {}
+        self._turns = 0
 
     def replace(self, commands: Sequence[WaitingCommand], urgent: int) -> None:
         """Takes the queue as it is now, of which the first `urgent` commands are urgent.
@@ -46,6 +54,7 @@ class OwnerQueues:
         first = [each.owner for each in commands[:urgent] if each.owner not in self._by_owner]
         turns = dict.fromkeys([*first, *self._by_owner, *found])
         self._by_owner = OrderedDict((owner, found[owner]) for owner in turns if owner in found)
+        self._returning = dict.fromkeys(o for o in self._by_owner if o in self._served)
         self._all = {each.arq_id: each for each in commands}
 
     def take(self) -> WaitingCommand | None:
@@ -53,26 +62,33 @@ class OwnerQueues:
         if len(self.running) >= MAX_RUNNING:
             return None
         large = sum(each.size for each in self.running.values() if each.size > _SMALL_BYTES)
-        for owner, commands in self._by_owner.items():
-            command = commands[0]
+        for owner in chain(self._returning if self._turns % 2 else (), self._by_owner):
+            command = self._by_owner[owner][0]
             has_room = command.size <= _SMALL_BYTES or large < _MAX_LARGE_BYTES
             if owner not in self.running and has_room and not self._must_wait(command):
                 self.running[owner] = command
+                self._turns += 1
                 return command
         return None
 
     def done(self, command: WaitingCommand) -> None:
         """It has left the queue, or has been postponed."""
         del self.running[command.owner]
+        if len(self._served) >= _MAX_REMEMBERED:
+            self._served.clear()
+        self._served.add(command.owner)
         if self._all.pop(command.arq_id, None) and (rest := self._by_owner.pop(command.owner, ())):
+            self._returning.pop(command.owner, None)
             rest.remove(command)
             if rest:
                 self._by_owner[command.owner] = rest
+                self._returning[command.owner] = None
 
     def skip(self, command: WaitingCommand) -> None:
         """Another worker has it, so its owner is left out until the next `replace`."""
         del self.running[command.owner]
         self._by_owner.pop(command.owner, None)
+        self._returning.pop(command.owner, None)
 
     def _must_wait(self, command: WaitingCommand) -> bool:
         if command.function not in (*_ON_CONTEXTS, *_ON_JOBS):

@@ -113,3 +113,15 @@ async def test_a_long_cancel_that_ends_with_anothers_job_changes_nothing(backend
         await backend.push(payload("cancel", command({"ids": named})))
         await backend.drain()
         assert len(await backend.events("job.cancelled")) == cancelled
+
+
+def test_a_flood_of_new_owners_does_not_keep_a_known_owner_waiting():
+    queues, order = OwnerQueues(lambda _: False), []
+    queues.replace([WaitingCommand(b"first", "ada")], 0)
+    queues.done(queues.take())
+    flood = [WaitingCommand(b"%d" % n, f"new-{n}") for n in range(100)]
+    queues.replace([*flood, *(WaitingCommand(b"a%d" % n, "ada") for n in range(3))], 0)
+    while command := queues.take():
+        order.append(command.owner)
+        queues.done(command)
+    assert len(order) == 103 and order[:6].count("ada") == 3
