@@ -14,7 +14,7 @@ from broker.model.job import MAX_JOB_BYTES, JobSpec, mounted_places, uploads_of
 from broker.model.targets import target_of
 from broker.model.uploads import Upload, local_path
 
-_MAX_BATCH_JOBS = 500
+_MAX_BATCH_JOBS = 1000
 _MAX_BATCH_BYTES = 1024 * 1024
 
 _LOCAL = "is a local path, which the sender replaces with an upload"

@@ -29,8 +29,12 @@ class Admission:
     async def _admit(self, command: Command) -> Reply:
         launch = await body_with_jobs(command, Launch)
         entries, arrivals, hook_output = [], [], Batch(command.owner)
+        last = None
         for entry in Batch(command.owner, command.id).unpack_in_steps(launch):
-            await take_turn(command.owner)
+            # A job that only names a shared spec takes microseconds, unless the hook sees it.
+            if self._hook or not (entry and entry.shared is last) or len(entries) % 50 == 0:
+                await take_turn(command.owner)
+            last = entry and entry.shared
             if entry:
                 entries.append(entry)
                 arrivals.append(self._arrival(entry, hook_output))

@@ -14,7 +14,7 @@ from workers.time_slices import take_turn
 
 _Body = TypeVar("_Body", bound=BaseModel)
 
-_SMALL_BODY = 64 * 1024
+_SMALL_BODY = 128 * 1024
 # Room for the largest job, with its defaults spelt out and the ids of all its dependencies.
 _MAX_ENTRY_BYTES = 512 * 1024
 _MAX_FIELDS = 100
