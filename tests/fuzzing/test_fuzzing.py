@@ -14,8 +14,8 @@ from broker.model.uploads import local_path
 from broker.submit.submission import check_submission
 from tests.fuzzing.mutations import JOB, ROUNDS, generator, reshaped, scrambled
 from tests.support.backend import Backend
-from workers.config.live import LiveSettings
 from workers.config.context import ContextConfig, ContextSettings
+from workers.config.live import LiveSettings
 from workers.config.settings import Settings
 from workers.intake.arq_queue import Postponed, entry_of
 from workers.intake.shared_queue import shared_dispatcher

@@ -39,8 +39,8 @@ def serve(
 ) -> None:
     """Stopping never touches pods: the next worker reports how they ended.
 
-    `monitor` is the socket on which a monitor asks for the contexts' health. `path` is the file that
-    `settings` came from, which SIGHUP reads again.
+    `monitor` is the socket on which a monitor asks for the contexts' health. `path` is the file
+    that `settings` came from, which SIGHUP reads again.
     """
     selection = select_contexts(settings, load(), only)
     for name in selection.lacking:

@@ -30,7 +30,6 @@ class SharedTasks:
         self._retention = rules.live.current.retention
         self._rules = rules
         self._wakeups = wakeups
-        self._is_admin = settings.is_admin
 
     async def _follow_rules(self) -> NoReturn:
         await self._rules.follow(self._wakeups.of(Topic.RULES))
@@ -40,6 +39,9 @@ class SharedTasks:
         queue, dispatch = self._scripts.keys.commands, self._dispatcher.dispatch
         wakeup = self._wakeups.of_queue(queue)
         await QueueWorker(self._address, queue, wakeup, dispatch, self._is_admin).run()
+
+    def _is_admin(self, owner: str) -> bool:
+        return self._rules.live.current.is_admin(owner)
 
     async def _run_timers(self) -> NoReturn:
         """Backoffs, queue timeouts and dependencies. Their timers are in Redis."""

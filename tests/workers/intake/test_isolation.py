@@ -19,7 +19,10 @@ ONE_JOB = {"jobs": [{"run": "true"}]}
 
 
 async def test_a_slow_command_holds_up_only_its_own_owner(backend):
-    dispatch, go_on = shared_dispatcher(backend.scripts, LiveSettings(backend.settings)).dispatch, asyncio.Event()
+    dispatch, go_on = (
+        shared_dispatcher(backend.scripts, LiveSettings(backend.settings)).dispatch,
+        asyncio.Event(),
+    )
 
     async def handle(entry):
         if "slow" in entry.command["body"]:
