@@ -30,7 +30,9 @@ class SharedTasks:
         self._retention = rules.live.current.retention
         self._rules = rules
         self._wakeups = wakeups
-        self._is_admin = settings.is_admin
+
+    def _is_admin(self, owner: str) -> bool:
+        return self._rules.live.current.is_admin(owner)
 
     async def _follow_rules(self) -> NoReturn:
         await self._rules.follow(self._wakeups.of(Topic.RULES))
