@@ -5,7 +5,6 @@ import shlex
 from collections import Counter
 
 from tests.support.jobs import FOR_EVER, job, no_pod_is_left, pods_of
-from tests.support.teams import publish_teams
 from tests.support.waiting import eventually
 
 TEAMS = {
@@ -21,7 +20,6 @@ def test_teams_share_evenly_and_a_guarantee_is_reclaimed(installation, cluster, 
         cluster.add_node(name, gpus=3)
     cordon(cluster, True)
     installation.start_worker(cluster, settings={"teams": TEAMS, "scheduling": {"min_runtime": 1}})
-    publish_teams(installation, TEAMS)
 
     three_owners_get_as_much_as_one(installation, cluster)
     a_gang_makes_room_and_runs_again(installation, cluster, tmp_path)
@@ -74,8 +72,11 @@ def a_gang_makes_room_and_runs_again(installation, cluster, folder):
     periods = [pod["spec"]["terminationGracePeriodSeconds"] for pod in pods_of(cluster, gang)]
     assert periods == [45, 45]
 
-    preview = installation.run("fit", "--gpus", "L4:2", "--", "true", BROKER_USER="eve")
-    assert gang.id in preview.stdout
+    fit = ("fit", "--json", "--gpus", "L4:2", "--", "true")
+    preview = json.loads(installation.run(*fit, BROKER_USER="eve").stdout)
+    assert preview["stops"] == [gang.id]
+    assert f"it would stop {gang.id} of ada" in preview["message"]
+    assert "stops" not in json.loads(installation.run(*fit, BROKER_USER="dee").stdout)
     assert ada.status(gang.id).state == "running"
 
     urgent = eve.submit(job(gpus="L4:2"))
