@@ -83,7 +83,12 @@ class _Timed(TeamSimulation):
 
 
 def simulate(
-    partitions: Sequence[str], sizes: list[Task], lengths: list[int], seed: int, *, checkpoints: bool
+    partitions: Sequence[str],
+    sizes: list[Task],
+    lengths: list[int],
+    seed: int,
+    *,
+    checkpoints: bool,
 ) -> Result:
     """Each team keeps as many GPUs' worth of jobs submitted as its daily cycle asks for."""
     demands = {gpus: demand_for(gpus) for gpus in {task.gpus for task in sizes}}
@@ -130,7 +135,9 @@ def main() -> int:
             ("at least", 15),
             f"{busy:.1f}% against {before:.1f}%",
         ),
-        Figure("GPU time lost, with checkpoints", mean(r.lost for r in saving), "%", ("at most", 3)),
+        Figure(
+            "GPU time lost, with checkpoints", mean(r.lost for r in saving), "%", ("at most", 3)
+        ),
         Figure("GPU time lost, with none", mean(each.lost for each in restarting), "%"),
         Figure(
             "the longest wait within a guarantee",

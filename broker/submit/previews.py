@@ -44,7 +44,9 @@ class Previewer:
         with_room = {each["index"] for each in answers if each["fit"] == "now"}
         for each in answers:
             if each.get("stops") and each["index"] in with_room:
-                each.update(stops=[], message="it would stop nobody, since another context has room")
+                each.update(
+                    stops=[], message="it would stop nobody, since another context has room"
+                )
         return [Fit(**each) for each in answers]
 
     async def render(self, specs: Sequence[JobSpec]) -> list[Rendering]:

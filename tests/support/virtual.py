@@ -19,12 +19,12 @@ from broker.model.batches import Batch
 from broker.model.commands import Command
 from broker.model.job import to_spec
 from broker.store.keys import Keys
-from workers.config.live import LiveSettings
 from workers.attempts.deps import AttemptDeps
 from workers.attempts.manager import AttemptManager
 from workers.clock import Clock
 from workers.cluster.cache import ClusterCache
 from workers.config.context import ContextConfig
+from workers.config.live import LiveSettings
 from workers.config.settings import Settings
 from workers.intake.admission import Admission
 from workers.ledger.attempts import AttemptLedger

@@ -136,8 +136,10 @@ class Entitlements:
             return None
         able = could_preempt(cluster, self.not_held_back(candidates, rank, cluster))
         search = (rank, job.count, *(each.requirements for each in able))
-        if search in self._retry_at:
-            self.look_again = min(self.look_again, self._retry_at[search])
+        if (retry_at := self._retry_at.get(search)) is not None:
+            # Unless it failed in this very cycle, the cluster may have changed since.
+            if retry_at < self._now + _RETRY_SECONDS:
+                self.look_again = min(self.look_again, retry_at)
             return None
         self._waits.pop(job.id, None)
         if not (able and self.may_preempt(rank)):

@@ -119,7 +119,10 @@ class Previews:
         await take_turn(owner)
         loop = self._loop
         victims, too_young = teams.preview(line, candidates, cluster, loop.running, loop.redis_time)
-        return _stopping([each for each in victims if not each.stopping], too_young) or result._asdict()
+        return (
+            _stopping([each for each in victims if not each.stopping], too_young)
+            or result._asdict()
+        )
 
     async def _rendering(
         self, owner: str, spec: JobSpec, secrets: SecretSelector, room: int

@@ -38,7 +38,9 @@ class SchedulerService:
         self._cache, self._facts, self._attempts, self._tasks = cache, facts, attempts, tasks
         self._live = live
         lines = self._lines = LineCache(config, facts, ledger, clock, tasks, compiled)
-        loop = self.loop = SchedulingLoop(live.current, config, clock, cache, lines, ledger, attempts)
+        loop = self.loop = SchedulingLoop(
+            live.current, config, clock, cache, lines, ledger, attempts
+        )
         self._reasons = PendingReasons(clock, cache, lines, ledger, loop)
         self._dry_runs = DryRuns(config, clock, cache, lines, ledger, calls, attempts, loop)
 

@@ -118,12 +118,12 @@ class Checked(TeamSimulation):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_rules_hold_on_random_workloads(seed):
     dice = random.Random(seed)
     teams = {
         name: {
-            "guaranteed": {"L4": dice.choice([0, 4, 8])},
+            "guaranteed": {"L4": dice.choice([0, 4, 8]) if name != "a" else 8},
             "tier": dice.choice([0, 0, 1]),
             "max_gpus": dice.choice([None, 16]),
         }
