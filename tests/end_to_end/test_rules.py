@@ -46,12 +46,20 @@ def test_the_rules_outlive_their_worker_and_change_without_a_restart(
     with pytest.raises(Refused, match="must be signed"):
         installation.client.wait(installation.client.submit({"run": "true"}).id, 60)
 
+    assert installation.run("restore", "pause").returncode == 0
+    bobs = installation.client_of("bob", signing_key=tmp_path / "bob").submit({"run": "true"})
+    installation.until(bobs, state="queued")
     write(ada | eve)
     assert "bob's jobs wait" in installation.run("config", "apply", file).stdout
     eventually(lambda: in_force(3))
+    assert installation.run("restore", "resume").returncode == 0
     assert runs("eve")
+    installation.until(bobs, state="queued", reason="OwnerRemoved")
     with pytest.raises(Refused, match="no key for bob"):
         runs("bob")
+    write(ada | bob)
+    assert installation.run("config", "apply", file).returncode == 0
+    assert installation.client.wait(bobs.id, 60).state == "succeeded"
 
     secret = ("secret", "create", "n", "--kind", "env", "--inline", "N=7")
     assert installation.run(*secret, BROKER_SIGNING_KEY=str(tmp_path / "ada")).returncode == 0
