@@ -51,6 +51,8 @@ class Inbox:
         return {
             waiting.entry.id: waiting
             for arq_id in await self.commands_of(ids)
+            # A refusal is published before its command leaves the queue, and no event follows.
+            if not await self._refusal_of(arq_id)
             for waiting in await self._unpack(arq_id)
             if waiting.entry.id in wanted
         }
@@ -76,11 +78,13 @@ class Inbox:
     async def refusal(self, job_id: str) -> str | None:
         """Why the job's command was refused, if it was and that was not long ago."""
         for arq_id in await self.commands_of([job_id]):
-            command_id = arq_id.removeprefix(self._keys.arq_id(""))
-            for _, fields in await self._connection.one(
-                "XRANGE", self._keys.reply(command_id), "-", "+"
-            ):
-                return orjson.loads(fields["reply"]).get("refused")  # type: ignore[no-any-return]
+            return await self._refusal_of(arq_id)
+        return None
+
+    async def _refusal_of(self, arq_id: str) -> str | None:
+        reply = self._keys.reply(arq_id.removeprefix(self._keys.arq_id("")))
+        for _, fields in await self._connection.one("XRANGE", reply, "-", "+"):
+            return orjson.loads(fields["reply"]).get("refused")  # type: ignore[no-any-return]
         return None
 
     async def commands_of(self, ids: Sequence[str]) -> set[str]:

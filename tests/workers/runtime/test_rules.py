@@ -1,5 +1,6 @@
 """One set of rules in Redis: which file wins, who counts as removed, and who signed a change."""
 
+import asyncio
 import json
 import os
 import time
@@ -162,6 +163,19 @@ async def test_a_change_names_the_admin_who_signed_it(backend, start, tmp_path):
     assert cancelled.message == "cancelled by root (for ada)"
     changes = [(e["action"], e["signer"], e["jobs"]) for e in lines if e["event"] == "change"]
     assert changes == [("launch", "ada", [job.id]), ("cancel", "root", [job.id])]
+
+
+async def test_a_wait_ends_though_the_refused_command_is_still_on_the_queue(backend, start):
+    dispatch = shared_dispatcher(backend.scripts, (await start(limit(1))).live).dispatch
+
+    async def linger(entry):
+        await dispatch(entry)
+        await asyncio.Event().wait()
+
+    job = await backend.ada.submit({"run": "true"})
+    async with backend.serving(linger):
+        with pytest.raises(Refused, match="must be signed"):
+            await backend.ada.wait(job.id, 5)
 
 
 def test_the_worker_whose_policy_differs_is_named():
