@@ -5,7 +5,6 @@ import shlex
 from collections import Counter
 
 from tests.support.jobs import FOR_EVER, job, no_pod_is_left, pods_of
-from tests.support.teams import publish_teams
 from tests.support.waiting import eventually
 
 TEAMS = {
@@ -21,7 +20,6 @@ def test_teams_share_evenly_and_a_guarantee_is_reclaimed(installation, cluster, 
         cluster.add_node(name, gpus=3)
     cordon(cluster, True)
     installation.start_worker(cluster, settings={"teams": TEAMS, "scheduling": {"min_runtime": 1}})
-    publish_teams(installation, TEAMS)
 
     three_owners_get_as_much_as_one(installation, cluster)
     a_gang_makes_room_and_runs_again(installation, cluster, tmp_path)

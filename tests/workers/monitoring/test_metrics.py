@@ -8,7 +8,6 @@ import yaml
 
 from tests.support.checkout import ROOT
 from tests.support.metrics import Port, scrape
-from tests.support.teams import publish_teams
 from tests.support.waiting import eventually
 from workers.kube.transport import RequestCounts
 
@@ -38,7 +37,6 @@ def test_what_a_worker_and_its_standby_serve(installation, cluster, promtool):
     settings = {"teams": {"vision": {"members": ["ada"], "guaranteed": {"L4": 1}}}}
     first = Port.of_new_worker(installation, cluster, settings=settings)
     second = Port.of_new_worker(installation, cluster, settings=settings, ready=False)
-    publish_teams(installation, settings["teams"])
     assert first.address.startswith("127.0.0.1:")
     assert first.get("/readyz") == (200, "ok\neast: active\n")
     client = installation.client
