@@ -37,7 +37,9 @@ def fit(jobs: JobInput, as_json: bool, redis_url: str | None) -> None:
     """
     specs = list(jobs.read())
     fits = connect(redis_url).fit_many(specs)
-    show_rows((each.model_dump() for each in fits), _COLUMNS, as_json)
+    # Programs that were written before there were teams see no new key.
+    rows = (each.model_dump(exclude=None if each.stops else {"stops"}) for each in fits)
+    show_rows(rows, _COLUMNS, as_json)
     if full := next((each for each in fits if each.reason == "RedisFull"), None):
         raise Unreachable(f"{full.message}.")
     if all(each.reason in ("WorkerDown", "UnknownContext") for each in fits):

@@ -72,8 +72,11 @@ def a_gang_makes_room_and_runs_again(installation, cluster, folder):
     periods = [pod["spec"]["terminationGracePeriodSeconds"] for pod in pods_of(cluster, gang)]
     assert periods == [45, 45]
 
-    preview = installation.run("fit", "--gpus", "L4:2", "--", "true", BROKER_USER="eve")
-    assert gang.id in preview.stdout
+    fit = ("fit", "--json", "--gpus", "L4:2", "--", "true")
+    preview = json.loads(installation.run(*fit, BROKER_USER="eve").stdout)
+    assert preview["stops"] == [gang.id]
+    assert f"it would stop {gang.id} of ada" in preview["message"]
+    assert "stops" not in json.loads(installation.run(*fit, BROKER_USER="dee").stdout)
     assert ada.status(gang.id).state == "running"
 
     urgent = eve.submit(job(gpus="L4:2"))
