@@ -133,7 +133,7 @@ def _check_preemption(
             if attempt["outcome"] != "withdrawn":
                 yield "preemption", f"{name} was reclaimed, and counts as {attempt['outcome']}"
     due = sum(each["outcome"] in ("failed", "interrupted") for each in record["attempts"])
-    if record["spent"] > due:
+    if asked and record["spent"] > due:
         yield "preemption", f"it spent {record['spent']} retries on {due} attempts that cost one"
 
 
