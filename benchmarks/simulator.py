@@ -65,8 +65,8 @@ class Line:
     owner: str
     candidates: Sequence[Candidate]
     count: int
-    preemptible: bool = True
     head: LineHead = field(default_factory=LineHead)
+    preemptible: bool = True
     jobs: list[tuple[SortKey, Job]] = field(default_factory=list)
 
     def refresh(self) -> None:
@@ -132,7 +132,10 @@ class Simulation:
         shape = (job.owner, job.demand, job.count, job.preemptible)
         name = self._names.setdefault(shape, str(len(self._names)))
         if name not in self.lines:
-            self.lines[name] = Line(name, job.owner, [Candidate(0, job.demand)], *shape[2:])
+            candidates = [Candidate(0, job.demand)]
+            self.lines[name] = Line(
+                name, job.owner, candidates, job.count, LineHead(), job.preemptible
+            )
         sort_key = sort_key or SortKey(-job.priority, next(self._numbers))
         insort(self.lines[name].jobs, (sort_key, job))
         self._on_change(self.lines[name])

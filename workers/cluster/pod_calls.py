@@ -13,6 +13,7 @@ from workers.backoff import retry
 from workers.cluster.finalizers import RELEASE_DELETED_POD
 from workers.config.context import ContextConfig
 from workers.kube.api import Api
+from workers.kube.connections import MINIMAL_ANSWER
 from workers.kube.errors import ApiError, KubeError
 from workers.outcomes.outcome import Outcome, outcome_of_refusal
 from workers.outcomes.pod_status import PodView, view_of
@@ -34,7 +35,9 @@ class PodCalls:
     async def create(self, manifest: Json) -> PodView | Outcome:
         """One try: the pod, new or adopted, or a refusal. After a `KubeError` it may exist."""
         try:
-            pod = await self._post(manifest)
+            # Whatever admission adds to the spec, the watch will show.
+            created = await self._post(manifest, _headers=MINIMAL_ANSWER)
+            pod = manifest | {"metadata": created["metadata"]}
         except ApiError as error:
             if error.reason == "AlreadyExists":
                 pod = await self._pods.get(manifest["metadata"]["name"])

@@ -24,6 +24,8 @@ NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError
 Socket = aiohttp.ClientWebSocketResponse
 # The errors that OpenSSL gives only under X509_STRICT, such as 85, a missing authority key id.
 _STRICT_ERRORS = range(78, 95)
+MINIMAL_ANSWER = {"Prefer": "return=minimal"}
+"""A request with this header is answered with metadata alone, as every patch and delete is."""
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 _TLS_BUFFER_BYTES = 64 * 1024
 
@@ -72,8 +74,8 @@ class KubeClient(ApiClient):
         return obj
 
     def request(self, method: str, url: str, query_params: Any, headers: Json, **rest: Any) -> Any:  # type: ignore[override]
-        if method in ("PATCH", "DELETE"):
-            # Nobody reads these answers, and encoding a whole pod costs both sides dearly.
+        # Encoding a whole pod costs both sides dearly, and the library sets Accept by itself.
+        if method in ("PATCH", "DELETE") or headers.items() >= MINIMAL_ANSWER.items():
             headers["Accept"] = _METADATA_ONLY
         return super().request(method, url, _query(query_params), self._headers(headers), **rest)
 

@@ -38,7 +38,8 @@ spec:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Gt, values: ["1"]}]}]
 """)
-ANYTHING_GOES = Policy(**dict.fromkeys(Policy.model_fields.keys() - {"hook", "max_scratch"}, True))
+GRANTS = Policy.model_fields.keys() - {"hook", "max_scratch", "max_grace_period"}
+ANYTHING_GOES = Policy(**dict.fromkeys(GRANTS, True))
 SITE = ContextConfig("broker", "east", "default", "image", ContextSettings(), ANYTHING_GOES)
 WORDS = st.sampled_from(["name", "main", "cpu", "key", "", "1e400", "-1"]) | st.text(max_size=3)
 JSON = st.recursive(

@@ -35,7 +35,7 @@ def test_a_job_has_not_ended_while_its_output_is_uploaded():
 def test_an_upload_that_is_not_known_to_be_whole_is_no_success(rclone):
     outcome = view(ended(0), rclone, phase="Failed").outcome
     assert outcome.reason == "MountFailed"
-    assert "terminationGracePeriodSeconds" in outcome.message
+    assert "grace_period" in outcome.message
 
 
 @pytest.mark.parametrize("main", [ended(0), ended(137)])
