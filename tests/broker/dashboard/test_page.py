@@ -64,7 +64,7 @@ def test_a_tour(browser, installation, cluster, tmp_path):
     with dashboard(installation.environment(), tmp_path) as served:
         browser.errors()
         browser.open(served.url)
-        assert "1 of 6 free" in browser.sees("#contexts", "east\nready")
+        assert "east\nready" in browser.sees("#contexts", "1 of 6 free")
         browser.sees("#owners", "GpusBusy")
         assert [row[:4] for row in cells(browser, "#owners tbody tr")] == [
             ["bob", "0", "0", "30"],

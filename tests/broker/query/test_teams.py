@@ -41,7 +41,7 @@ async def shop(backend):
 async def test_without_teams(backend, cli):
     await backend.queued(asking("L4:1"))
     assert await backend.ada.teams() == []
-    assert "There are no teams" in CliRunner().invoke(main, ["teams"], env=cli.env).stderr
+    assert "There are no teams" in CliRunner().invoke(main, ["teams"], env=cli.env).output
     assert not any(name.startswith("broker_team") for name, *_ in await scrape(backend))
 
 
