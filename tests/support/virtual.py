@@ -166,6 +166,13 @@ class VirtualBroker:
     def configure(self, **settings):
         self.live.replace(Settings.model_validate(settings))
 
+    async def other_context(self):
+        """One that is ready, and whose verdicts the test gives through the returned ledger."""
+        lease = Lease(self._scripts.redis, "broker", "west", "another worker", 10**7)
+        assert await lease.acquire("another identity", "default")
+        await ContextLedger(lease.scripts).set_status(ready=True, message="", gpus=None)
+        return LineLedger(lease.scripts)
+
     async def held(self):
         teams = await self._scripts.read("HGETALL", "broker:teams")
         return {name: orjson.loads(text)["held"] for name, text in teams.items()}

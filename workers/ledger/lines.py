@@ -50,6 +50,8 @@ class Claim(NamedTuple):
     contexts: Sequence[str] | None = None
     """The only contexts that the line may use."""
     team: TeamClaim | None = None
+    awaits_verdicts: bool = True
+    """Whether it also yields to a context that has yet to say if it has room."""
 
 
 @dataclass(frozen=True)

@@ -293,10 +293,12 @@ class SchedulingLoop:
         nodes = [slot.node for slot in placement.slots] if placement.pinned else []
         record = PlacementRecord(option, nodes, placement.devices)
         team = team_claim(self.scheduler.config.teams, start)
-        # Nobody is stopped while another context has room for any of the job's options.
-        better = sys.maxsize if start.grant.floors else option * line.ordered
-        if better and not self._deferrals.has_waited_enough(line, self._now()):
-            return Claim(line.id, record, better, line.contexts, team)
+        patient = not self._deferrals.has_waited_enough(line, self._now())
+        if start.grant.floors:
+            # Nobody is stopped while another context has room for any of the job's options.
+            return Claim(line.id, record, sys.maxsize, line.contexts, team, patient)
+        if option and line.ordered and patient:
+            return Claim(line.id, record, option, line.contexts, team)
         return Claim(line.id, record, team=team)
 
     def _start(self, start: Start[Line], job: JobRecord) -> None:

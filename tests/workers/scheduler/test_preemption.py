@@ -3,6 +3,7 @@
 from tests.support.placement import node
 from tests.support.virtual import in_virtual_time, virtual_broker
 from workers.config.settings import Settings
+from workers.placement.fit import FitResult
 
 TEAMS = {
     "teams": {
@@ -100,3 +101,16 @@ async def test_a_removed_owners_jobs_wait_until_the_owner_is_back():
         assert (await broker.job(second, after=20)).state == "queued"
         broker.configure(owners={"bob": {}})
         assert (await broker.job(second)).state == "running"
+
+
+@in_virtual_time
+async def test_nobody_is_stopped_while_another_context_has_room():
+    async with virtual_broker(**TEAMS) as broker:
+        _, gang = await lent(broker)
+        west = await broker.other_context()
+        await broker.job(gang, after=700)
+        mine = await broker.job(await broker.submit(job(4)), after=2)
+        await west.set_verdict(mine.line, FitResult("now", "InLine", ""))
+        assert (await broker.job(gang, after=6)).reason != "Yielding"
+        await west.set_verdict(mine.line, FitResult("later", "GpusBusy", ""))
+        assert (await broker.job(gang, after=1)).reason == "Yielding"

@@ -22,8 +22,9 @@ local function is_better_elsewhere(wanted)
   for _, name in ipairs(wanted.contexts or redis.call('SMEMBERS', key('contexts'))) do
     if name ~= context and is_ready(name) and redis.call('HEXISTS', key('context', name), 'drained') == 0 then
       local said = cjson.decode(redis.call('HGET', key('verdicts', wanted.line), name) or '{}')
-      if said.lease ~= redis.call('GET', key('lease', name)) then return true end
-      if said.fit == 'now' and (said.option or 0) < wanted.defer_before then return true end
+      local has_said = said.lease == redis.call('GET', key('lease', name))
+      if not has_said and wanted.awaits_verdicts then return true end
+      if has_said and said.fit == 'now' and (said.option or 0) < wanted.defer_before then return true end
     end
   end
 end
