@@ -3,10 +3,8 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from broker import AsyncClient, NotFound
-from broker.cli import main
 from tests.support.meter import record
 from tests.support.metrics import scrape
 from workers.monitoring import snapshot
@@ -22,9 +20,7 @@ def asking(accelerators, **fields):
 
 
 def run(cli, *args):
-    done = CliRunner().invoke(main, args, env=cli.env)
-    assert done.exit_code == 0, done.output
-    return done.stdout
+    return cli.run(*args).stdout
 
 
 def table(text):
@@ -41,7 +37,7 @@ async def shop(backend):
 async def test_without_teams(backend, cli):
     await backend.queued(asking("L4:1"))
     assert await backend.ada.teams() == []
-    assert "There are no teams" in CliRunner().invoke(main, ["teams"], env=cli.env).output
+    assert "There are no teams" in cli.run("teams").stderr
     assert not any(name.startswith("broker_team") for name, *_ in await scrape(backend))
 
 
