@@ -47,6 +47,9 @@ def read_jobs(
     reader = _JobFileReader(overrides or Overrides(), table, strict, to_run, check_after)
     try:
         yield from reader.jobs(paths)
+        if warn and table:
+            for warning in table.warnings():
+                warn(warning.describe(_shown(table.path)))
     finally:
         if table:
             table.close()

@@ -1,7 +1,7 @@
 """Reads the file of `--rows`, which has one row for each job."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import PurePath
 from tempfile import SpooledTemporaryFile
 
@@ -12,12 +12,14 @@ from broker.jobfiles.formats import raw_jobs_in
 from broker.jobfiles.from_csv import Row, csv_rows
 from broker.jobfiles.from_json import json_lines_jobs
 from broker.jobfiles.raw_jobs import RawJob
+from broker.jobfiles.suspect_rows import suspect_rows
 from broker.model.base import NOT_A_VARIABLE, as_text, is_variable
 from broker.model.job import MAX_JOB_BYTES
 from broker.model.matrix import MAX_JOBS
 from broker.model.problems import ParseError
 
 _IN_MEMORY_BYTES = 8 * 1024 * 1024
+_MAX_SAMPLE_CELLS = 50_000
 
 
 class Rows:
@@ -27,7 +29,7 @@ class Rows:
         self.path = path
         self.count = 0
         self.columns: set[str] = set()
-        self.longest = Row(0, {})
+        self.longest = self._first = self._last = Row(0, {})
         self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (see `close`)
 
     def close(self) -> None:
@@ -42,12 +44,12 @@ class Rows:
                     yield row
                     continue
                 if not self.count:
-                    self.columns = set(row.values)
+                    self.columns, self._first = set(row.values), row
                 elif odd := self.columns ^ row.values.keys():
                     yield ParseError(row.line, "must be in every row, or in none", (min(odd),))
                 if self.count == MAX_JOBS:
                     raise ParseError(None, f"has more than the limit of {MAX_JOBS:,} rows")
-                self.count += 1
+                self.count, self._last = self.count + 1, row
                 size = self._spool.write(orjson.dumps(row.values) + b"\n")
                 if size > longest_bytes:
                     longest_bytes, self.longest = size, row
@@ -57,6 +59,14 @@ class Rows:
                 raise ParseError(None, "holds no rows")
         except ParseError as error:
             yield error
+
+    def warnings(self) -> Iterator[ParseError]:
+        """About rows that may not be meant as jobs. Call it only if `load` found no errors."""
+        if self.count > 1:
+            end = min(self.count - 1, 2 + _MAX_SAMPLE_CELLS // len(self.columns))
+            sample = list(islice(self, 1, end))
+            for line, message in suspect_rows(self._first, sample, self._last):
+                yield ParseError(line, message)
 
     def __iter__(self) -> Iterator[dict[str, str]]:
         self._spool.seek(0)
