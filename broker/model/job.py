@@ -36,6 +36,7 @@ from broker.model.mounts import (
     check_mount_paths,
     checked_source,
 )
+from broker.model.outputs import MAX_OUTPUTS, OutputPath
 from broker.model.plain import plain
 from broker.model.pod_config import Config, KubernetesConfig
 from broker.model.problems import problems_of
@@ -158,6 +159,11 @@ class JobSpec(Input):
         default_factory=dict
     )
     volumes: dict[MountPath, ClaimName | Volume] = Field(default_factory=dict)
+    outputs: tuple[OutputPath, ...] = Field(
+        (),
+        max_length=MAX_OUTPUTS,
+        description="Files and folders to keep when the job ends, relative to where it starts.",
+    )
     ssh: bool = False
 
     if TYPE_CHECKING:
@@ -246,6 +252,8 @@ def shape_fields(spec: JobSpec) -> dict[str, Any]:
     shape = spec.model_dump(mode="json", include=_SHAPE, exclude_defaults=True)
     if not spec.infra_retries:
         shape["infra_retries"] = 0  # It decides whether the job may borrow.
+    if spec.outputs:
+        shape["outputs"] = ["."]  # Its pod has one more container, whatever the paths are.
     # Without the paths inside, so that a sweep with a folder for each job waits as one.
     for volume in shape.get("volumes", {}).values():
         if isinstance(volume, dict):

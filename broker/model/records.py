@@ -113,6 +113,14 @@ class Endpoint(Record):
     address: str | None = None
 
 
+class Output(Record):
+    """A file or a folder that was kept when a job ended. `size` is in bytes, packed as tar."""
+
+    name: str
+    size: int
+    rank: int = 0
+
+
 class JobDetails(Job):
     """A job with all that is known of it. `timeline` lacks the events that have been trimmed."""
 
@@ -125,6 +133,7 @@ class JobDetails(Job):
     )
     endpoints: list[Endpoint] = Field(default_factory=list, description="Until the attempt ends.")
     last_lines: list[str] = Field(default_factory=list, description="Of a failed job's log.")
+    outputs: list[Output] = Field(default_factory=list, description="Those that are kept.")
 
 
 @dataclass(frozen=True, slots=True)

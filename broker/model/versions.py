@@ -14,4 +14,4 @@ def version_needed(spec: JobSpec) -> int:
     has_new_store = bool(stores - {None, "s3", "gs"})
     new_fields = (overrides_of(spec).set_pod_resource_limits, spec.preemptible, spec.grace_period)
     has_new_field = any(each is not None for each in new_fields)
-    return 2 if has_new_store or has_new_field else FIRST_VERSION
+    return 2 if spec.outputs or has_new_store or has_new_field else FIRST_VERSION
