@@ -11,6 +11,7 @@ its signal. This file runs as a script, on the standard library alone, so that i
 
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
 import select
@@ -18,6 +19,7 @@ import signal
 import socket
 import subprocess
 import sys
+import termios
 
 START_FAILED = 128
 
@@ -34,12 +36,18 @@ def supervise(parent: socket.socket) -> int:
     if not line.endswith(b"\n"):
         return START_FAILED
     request = json.loads(line)
+
+    def prepare() -> None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        if not request["foreground"] and os.isatty(0):
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)  # so that Ctrl-C and job control work
+
     try:
         command = subprocess.Popen(
             request["argv"],
             env=request["env"],
             start_new_session=not request["foreground"],
-            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0),
+            preexec_fn=prepare,
         )
     except (OSError, ValueError) as error:
         _reply(parent, {"error": getattr(error, "strerror", None) or str(error)})

@@ -18,6 +18,7 @@ from workers.kube.auth.contexts import load_contexts
 from workers.kube.pod_streams import PodStreams, RemoteFailure
 from workers.sandbox.agent.logs import FILE_BYTES
 from workers.sandbox.nodes import node_manifest
+from workers.sandbox.ports import ReservedPort
 from workers.sandbox.rest import RestError
 
 POD = f"{PODS}/job"
@@ -165,14 +166,30 @@ async def test_a_command_has_its_own_streams_and_exit_code(cluster, api):
     assert running.exit_code == 137
 
 
-async def test_the_rest_says_that_the_sandbox_does_not_do_it(cluster, api):
+async def test_a_main_container_gives_a_terminal_and_its_ports(cluster, api):
     start(cluster, "exec sleep 60")
     until(cluster, "running")
-    with pytest.raises(RemoteFailure, match="The sandbox does not do exec, cp or ssh"):
-        await run(api, "main", "true")
-    async with streams(api).forward(8000) as connection:
-        with pytest.raises(RemoteFailure, match="The sandbox does not do port-forward or ssh"):
+    script = "trap 'stty size; exit 5' INT; echo up; while :; do sleep 0.02; done"
+    said = b""
+    async with streams(api).execute("main", ["sh", "-c", script], stdin=True, tty=True) as running:
+        await running.resize(91, 17)
+        async for _, data in running.output():
+            if (said := said + data) == b"up\r\n":
+                await running.write(b"\x03")
+    assert (running.exit_code, said) == (5, b"up\r\n^C17 91\r\n")
+
+    async def shout(reader, writer):
+        writer.write((await reader.readline()).upper())
+        writer.close()
+
+    port = ReservedPort()
+    async with streams(api).forward(port.number) as connection:
+        with pytest.raises(RemoteFailure, match="connection refused"):
             await anext(connection.output())
+    server = await asyncio.start_server(shout, "127.0.0.1", port.number)
+    async with server, streams(api).forward(port.number) as connection:
+        await connection.write(b"hello\n")
+        assert [data async for data in connection.output()] == [b"HELLO\n"]
 
 
 def test_a_node_without_an_agent_is_never_dialled(cluster):
@@ -209,10 +226,14 @@ def test_the_port_takes_the_api_server_s_certificate_only(cluster):
             status(other)
 
 
-def test_the_refusals_reach_the_user(installation, cluster):
+def test_exec_and_cp_reach_a_job_and_ssh_is_refused(installation, cluster, tmp_path):
     cluster.add_node("node")
     installation.start_worker(cluster)
-    job = installation.until(installation.client.submit({"run": "sleep 60"}), state="running")
-    for words in (("exec", job.id, "true"), ("cp", __file__, f"{job.id}:")):
-        done = installation.run(*words)
-        assert (done.returncode, "The sandbox does not do exec, cp" in done.stderr) == (1, True)
+    job = installation.client.submit({"run": "sleep 60", "ssh": True})
+    job = installation.until(job, state="running")
+    (tmp_path / "sent").write_text("there and back")
+    assert installation.run("cp", str(tmp_path / "sent"), f"{job.id}:").returncode == 0
+    assert installation.run("exec", job.id, "mv", "sent", "moved").returncode == 0
+    assert installation.run("cp", f"{job.id}:moved", str(tmp_path)).returncode == 0
+    assert (tmp_path / "moved").read_text() == "there and back"
+    assert "SSH does not work in the sandbox" in installation.run("ssh", job.id).stderr

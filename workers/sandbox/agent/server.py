@@ -10,14 +10,11 @@ from pathlib import Path
 from aiohttp import web
 
 from workers.sandbox.agent import channels
-from workers.sandbox.agent.containers import LocalProcess
+from workers.sandbox.agent.containers import LocalProcess, SimulatedContainer
 from workers.sandbox.agent.lifecycle import PodLifecycle
 from workers.sandbox.agent.logs import LogOptions
 from workers.sandbox.ports import LOOPBACK
 
-_INSTEAD = "Its jobs are processes on this machine"
-_NO_EXEC = f"The sandbox does not do exec, cp or ssh. {_INSTEAD}, so use your own shell."
-_NO_PORTS = f"The sandbox does not do port-forward or ssh. {_INSTEAD}, so use {LOOPBACK}."
 _MAX_URL = 2**20  # it holds an exec's command
 
 FindPod = Callable[[str, str], PodLifecycle | None]
@@ -35,7 +32,7 @@ async def listening(port: int, keys: Path, find: FindPod) -> AsyncIterator[None]
     routes, application = _Routes(find), web.Application()
     application.router.add_get("/containerLogs/{namespace}/{pod}/{container}", routes.log)
     application.router.add_route("*", "/exec/{namespace}/{pod}/{container}", routes.execute)
-    application.router.add_route("*", "/portForward/{namespace}/{pod}", _forward)
+    application.router.add_route("*", "/portForward/{namespace}/{pod}", routes.forward)
     application.router.add_route("*", "/{other:.*}", _refuse)
     runner = web.AppRunner(
         application, access_log=None, handler_cancellation=True, max_line_size=_MAX_URL
@@ -73,12 +70,16 @@ class _Routes:
 
     async def execute(self, request: web.Request) -> web.StreamResponse:
         pod, name = self._pod(request), request.match_info["container"]
-        if not pod.is_init(name):
-            return await channels.refuse_command(request, _NO_EXEC)
         container = pod.started.get(name)
+        if isinstance(container, SimulatedContainer):
+            return await channels.refuse_command(request, "A simulated job has no process to join.")
         if not isinstance(container, LocalProcess) or container.exit_code.done():
             return await channels.refuse_command(request, f'container not found ("{name}")')
         return await channels.run_command(request, container)
+
+    async def forward(self, request: web.Request) -> web.StreamResponse:
+        self._pod(request)
+        return await channels.forward_port(request)
 
     def _pod(self, request: web.Request) -> PodLifecycle:
         name = request.match_info["pod"]
@@ -87,12 +88,8 @@ class _Routes:
         return pod
 
 
-async def _forward(request: web.Request) -> web.StreamResponse:
-    return await channels.refuse_ports(request, _NO_PORTS)
-
-
 async def _refuse(_: web.Request) -> web.StreamResponse:
-    raise web.HTTPBadRequest(text=f"The sandbox does not do this. {_INSTEAD}.")
+    raise web.HTTPBadRequest(text="The sandbox does not do this.")
 
 
 def _log_options(query: Mapping[str, str]) -> LogOptions:
