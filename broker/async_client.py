@@ -15,7 +15,7 @@ from collections.abc import (
 from contextlib import aclosing
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from broker.errors import InvalidInput
 from broker.model.records import (
@@ -43,6 +43,7 @@ from broker.query.events import read_events
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
 from broker.query.listing import Listing, Selector
+from broker.query.retries import latest_retries, without_retried
 from broker.query.teams import hours_by_team, read_roster, read_teams
 from broker.query.usage import read_usage
 from broker.store.address import Address, owner_of
@@ -50,6 +51,7 @@ from broker.store.connection import DEFAULT_TIMEOUT, Connection
 from broker.store.contexts import read_contexts, read_nodes
 
 if TYPE_CHECKING:
+    from broker.jobfiles.overrides import Overrides
     from broker.model.commands import Function
     from broker.remote.access import RemoteAccess
     from broker.submit.sender import Sender
@@ -157,12 +159,17 @@ class AsyncClient:
         context: str | None = None,
         team: str | None = None,
         newest_first: bool = False,
+        latest: bool = False,
     ) -> AsyncIterator[Job]:
-        """The jobs that match all that is given; with no `owner`, everyone's."""
+        """The jobs that match all that is given; with no `owner`, everyone's.
+
+        `latest` leaves out the jobs that have been retried.
+        """
         states = [state] if isinstance(state, str) else state or ()
         selector = Selector(owner, states, group, context, team)
         listing = Listing(self._connection, self._reader, selector)
-        return Paged(listing.newest_first() if newest_first else listing.oldest_first())
+        pages = listing.newest_first() if newest_first else listing.oldest_first()
+        return Paged(without_retried(self._reader, pages, self.owner) if latest else pages)
 
     async def wait(self, job_id: str, timeout: float | None = None) -> Job:
         """The job once it has ended, in whatever state."""
@@ -210,20 +217,29 @@ class AsyncClient:
         """Jobs that are not stale stay as they are."""
         return await self._change("requeue", job_ids, lambda job: job.stale)
 
-    async def retry(self, job_id: str) -> SubmittedJob:
+    async def retry(
+        self, job_id: str, *, overrides: Mapping[str, Any] | Overrides | None = None
+    ) -> SubmittedJob:
         """A new job of this owner, with an ended job's spec, params and group.
 
+        `overrides` are fields of a job, such as `{"workdir": "."}`, that replace the old ones.
         A job has one retry. Asking again returns that one as it stands, with `new` false.
         """
-        return (await self.retry_many([job_id]))[0]
+        return (await self.retry_many([job_id], overrides=overrides))[0]
 
-    async def retry_many(self, job_ids: Iterable[str]) -> list[SubmittedJob]:
+    async def retry_many(
+        self, job_ids: Iterable[str], *, overrides: Mapping[str, Any] | Overrides | None = None
+    ) -> list[SubmittedJob]:
         """Retries the jobs. Each new job waits for the jobs of its `after`, or for their retries.
 
         If any has not ended, none is retried.
         """
-        submission = await self._sender.retries_of(await self._resolve(job_ids))
-        return [job async for page in self._submit(submission) for job in page]
+        return await self._sender.retry(await self._resolve(job_ids), overrides)
+
+    async def latest_retries(self, job_ids: Iterable[str]) -> list[Job]:
+        """For each job, its retry, or the retry of that, and so on. With no retry, the job."""
+        jobs = await self._reader.require(await self._resolve(job_ids))
+        return await latest_retries(self._reader, jobs, self.owner)
 
     def events(
         self, after: str | None = None, *, follow: bool = False, job: str | None = None

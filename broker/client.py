@@ -101,6 +101,7 @@ class Client:
     cancel_many = _blocking(AsyncClient.cancel_many)
     retry = _blocking(AsyncClient.retry)
     retry_many = _blocking(AsyncClient.retry_many)
+    latest_retries = _blocking(AsyncClient.latest_retries)
     reprioritize = _blocking(AsyncClient.reprioritize)
     reprioritize_many = _blocking(AsyncClient.reprioritize_many)
     requeue = _blocking(AsyncClient.requeue)

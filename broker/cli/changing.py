@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import click
 
+from broker.cli.job_input import OverrideInput, RetryCommand
 from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import counted, say
 from broker.cli.selecting import JobFilter, filter_options, ids_argument, require_ids_or_filter
 from broker.cli.views import show_jobs
-from broker.errors import Refused, Unreachable
+from broker.errors import InvalidInput, Refused, Unreachable
 
 _WAITING = ("submitted", "queued")
 _PLACED = ("starting", "running")
@@ -44,29 +45,36 @@ def cancel(
         say(f"Asked to cancel {counted(pending, 'job')}. `broker wait` shows when that is done.")
 
 
-@click.command()
+@click.command(cls=RetryCommand)
 @ids_argument
 @filter_options(default_owner="you")
 @json_option
 @redis_url_option
 def retry(
-    job_ids: Sequence[str], job_filter: JobFilter, as_json: bool, redis_url: str | None
+    job_ids: Sequence[str],
+    job_filter: JobFilter,
+    overrides: OverrideInput,
+    as_json: bool,
+    redis_url: str | None,
 ) -> None:
     """Run ended jobs again as new jobs, and print the new jobs.
 
     With a selector such as --group, only the jobs that did not succeed are retried, unless you
     also give --state. Each job can be retried once, so repeating this command does no harm. To try
-    a third time, retry the new job.
+    a third time, retry the new job. Options such as --workdir and --memory, and a command after
+    --, change the new jobs as they do in `submit`.
 
     \b
     Examples:
-      broker retry 3f9c
-      broker retry --group lr-sweep
+      broker retry 3f9c --memory 64
+      broker retry --group lr-sweep --workdir .
     """
     require_ids_or_filter(job_ids, job_filter)
+    if (changes := overrides.read()).problems:
+        raise InvalidInput(changes.problems)
     client = connect(redis_url)
     job_filter = job_filter.with_defaults(client.owner, _UNSUCCESSFUL)
-    retries = client.retry_many(job_ids or job_filter.ids(client))
+    retries = client.retry_many(job_ids or job_filter.ids(client), overrides=changes)
     show_jobs((job.model_dump() for job in retries), as_json)
     new = sum(job.new for job in retries)
     if not retries:
@@ -78,6 +86,8 @@ def retry(
             f"Retried {counted(new, 'job')}; {len(retries) - new:,} had a retry already. "
             "To run such a job again, retry the job that is listed above."
         )
+    if new and not (changes.command or "workdir" in changes.fields):
+        say("A retry runs the old code, as it was submitted. To send fixed code, add --workdir.")
 
 
 @click.command()

@@ -1,7 +1,7 @@
 """Waits for jobs to end, for `wait` and `submit --wait`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -20,9 +20,13 @@ from broker.query.deadline import MAX_LATE_READS, Deadline, timed_out
 
 
 class JobWaiter:
-    """Follows jobs to their end, and keeps the latest of each in the order of first sight."""
+    """Follows jobs to their end, and keeps the latest of each in the order of first sight.
 
-    def __init__(self) -> None:
+    With `latest`, a job that has been retried, before or during the wait, gives way to its retry.
+    """
+
+    def __init__(self, *, latest: bool = False) -> None:
+        self._latest = latest
         self._states = StateCounts()
         # As JSON, which takes a fraction of a model's memory.
         self._jobs: dict[str, str] = {}
@@ -65,11 +69,10 @@ class JobWaiter:
         streaming: AbstractContextManager[None] = nullcontext()
         if log := log and len(self._jobs) == 1:
             streaming = showing_log(client, self.ids[0], sys.stderr if as_json else sys.stdout)
-        is_whole = True
+        is_whole, looked = True, False
         try:
             with showing(self._states.__str__, plain=as_json or log), streaming:
-                looked = False
-                for job in client.watch(ids, timeout):
+                for job in self._changes(client, ids, Deadline(timeout)):
                     if not (looked or job.ended):
                         looked = True
                         _warn_if_unserved(client)
@@ -86,6 +89,21 @@ class JobWaiter:
             self._show(as_json, is_whole=is_whole)
         if self._states.counts["succeeded"] < len(self._jobs):
             click.get_current_context().exit(1)
+
+    def _changes(self, client: Client, ids: Sequence[str], deadline: Deadline) -> Iterator[Job]:
+        yield from client.watch(ids, deadline.remaining)
+        while self._latest and (retries := self._replace_retried(client)):
+            yield from client.watch(retries, deadline.remaining)
+
+    def _replace_retried(self, client: Client) -> list[str]:
+        retries = []
+        for job_id, latest in zip(self.ids, client.latest_retries(self.ids), strict=True):
+            if latest.id != job_id:
+                del self._jobs[job_id]
+                self._states.forget(job_id)
+                self.record(latest)
+                retries.append(latest.id)
+        return retries
 
     def _unended(self) -> list[str]:
         return [id for id, state in self._states.states.items() if state not in END_STATES]

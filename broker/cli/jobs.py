@@ -14,6 +14,7 @@ from broker.cli.selecting import (
     filter_options,
     id_argument,
     ids_argument,
+    latest_option,
     require_ids_or_filter,
 )
 from broker.cli.views import TABLE_ROWS, show_details, show_jobs
@@ -21,6 +22,7 @@ from broker.cli.views import TABLE_ROWS, show_details, show_jobs
 
 @click.command()
 @ids_argument
+@latest_option
 @filter_options(default_owner="every owner")
 @click.option(
     "--csv", "as_csv", is_flag=True, help="Print CSV, with params and results as columns."
@@ -51,6 +53,8 @@ def jobs(
         from broker.model.records import Job
 
         require_ids_or_filter(job_ids, job_filter)
+        if job_filter.latest:
+            job_ids = [job.id for job in client.latest_retries(job_ids)]
         named = job_ids[::-1] if newest_first else job_ids
         rows = (client.status(each).model_dump(include=set(Job.model_fields)) for each in named)
     else:
@@ -98,6 +102,7 @@ def status(job_id: str, as_json: bool, redis_url: str | None) -> None:
 
 @click.command()
 @ids_argument
+@latest_option
 @filter_options(default_owner="every owner")
 @timeout_option
 @json_option
@@ -116,13 +121,14 @@ def wait(
     \b
     Examples:
       broker wait 3f9c a41b
-      broker wait --group lr-sweep --timeout 10m --json
+      broker wait --group lr-sweep --latest --timeout 10m --json
     """
     from broker.cli.following import JobWaiter
 
     require_ids_or_filter(job_ids, job_filter)
     client = connect(redis_url)
+    waiter = JobWaiter(latest=job_filter.latest)
     if job_ids:
-        JobWaiter().follow(client, job_ids, timeout, as_json)
+        waiter.follow(client, job_ids, timeout, as_json)
     else:
-        JobWaiter().follow_selected(client, job_filter, timeout, as_json)
+        waiter.follow_selected(client, job_filter, timeout, as_json)

@@ -44,6 +44,9 @@ class StateCounts:
         self.states[job_id] = state
         self.counts[state] += 1
 
+    def forget(self, job_id: str) -> None:
+        self.counts[self.states.pop(job_id)] -= 1
+
     def __str__(self) -> str:
         ended = sum(self.counts[state] for state in END_STATES)
         parts = ", ".join(f"{count:,} {state}" for state, count in self.counts.items() if count)

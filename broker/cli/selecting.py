@@ -18,6 +18,9 @@ _Command = Callable[..., None]
 
 id_argument = click.argument("job_id", metavar="ID", shell_complete=complete_ids)
 ids_argument = click.argument("job_ids", nargs=-1, metavar="[ID]...", shell_complete=complete_ids)
+latest_option = click.option(
+    "--latest", is_flag=True, help="Count only each job's latest retry, and not the tries before."
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class JobFilter:
     group: str | None
     context: str | None
     team: str | None
+    latest: bool = False
+    """Whether --latest leaves out the jobs that have been retried."""
 
     def __bool__(self) -> bool:
         return any([self.owner, self.states, self.group, self.context, self.team])
@@ -46,6 +51,7 @@ class JobFilter:
             context=self.context,
             team=self.team,
             newest_first=newest_first,
+            latest=self.latest,
         )
 
     def ids(self, client: "Client") -> list[str]:
@@ -86,10 +92,11 @@ def filter_options(*, default_owner: str) -> Callable[[_Command], _Command]:
             group: str | None,
             context: str | None,
             team: str | None,
+            latest: bool = False,
             **others: Any,
         ) -> None:
             states = [word.strip().lower() for each in state for word in each.split(",")]
-            command(job_filter=JobFilter(owner, states, group, context, team), **others)
+            command(job_filter=JobFilter(owner, states, group, context, team, latest), **others)
 
         return selecting
 

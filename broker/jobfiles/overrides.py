@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from broker.errors import InvalidInput
 from broker.jobfiles.env_files import read_env_file
@@ -24,12 +24,30 @@ class Overrides:
     An invalid one is left out and listed in `problems`, so that the files can still be checked.
     """
 
-    fields: dict[str, str] = field(default_factory=dict)
-    resources: dict[str, str] = field(default_factory=dict)
+    fields: dict[str, Any] = field(default_factory=dict)
+    resources: dict[str, Any] = field(default_factory=dict)
     envs: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     command: Sequence[str] = ()
     problems: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """From some fields of a job. Those that are maps add to what a job has."""
+        spec = to_spec(given, "overrides: ")
+        fields = spec.model_dump(mode="json", exclude_unset=True)
+        for name in ("resources", "envs", "secret_envs"):
+            fields.pop(name, None)
+        if "run" in fields or "command" in fields:
+            fields = {"run": None, "command": None} | fields
+        if isinstance(given.get("secrets"), Mapping):
+            del fields["secrets"]
+        return cls(
+            fields=fields,
+            resources=spec.resources.model_dump(mode="json", exclude_unset=True),
+            envs=dict(spec.envs),
+            secrets={k: v.get_secret_value() for k, v in spec.secret_envs.items() if v is not None},
+        )
 
     def set_option(self, option: str, value: str) -> None:
         """`option` is as on the command line, without its dashes."""
@@ -76,13 +94,17 @@ class Overrides:
         """`columns` are the variables that rows will give. A malformed field is left as it is."""
         if not isinstance(raw_job.fields, dict):
             return raw_job
-        job = raw_job.fields | self.fields
+        return replace(raw_job, fields=self.over(raw_job.fields, columns))
+
+    def over(self, fields: dict[str, Any], columns: Collection[str] = ()) -> dict[str, Any]:
+        """A job's fields with these values in their place."""
+        job = fields | self.fields
         if self.resources:
             job["resources"] = self._over_resources(job.get("resources") or {})
         if self.command:
             job = self._with_command(job)
         job = self._with_envs(job, columns)
-        return replace(raw_job, fields=self._with_secrets(job) if self.secrets else job)
+        return self._with_secrets(job) if self.secrets else job
 
     def _with_secrets(self, job: dict[str, Any]) -> dict[str, Any]:
         section = "secrets" if isinstance(job.get("secrets"), dict) else "secret_envs"

@@ -16,6 +16,15 @@ def keyed_id(owner: str, key: str, params: Mapping[str, str]) -> str:
     return _hash("\0".join(["key", owner, key, *pairs]).encode())
 
 
+def retry_key(job_id: str) -> str:
+    """It names the original, so a job has one retry however often that is asked for."""
+    return f"retry:{job_id}"
+
+
+def retry_id(owner: str, job_id: str, params: Mapping[str, str]) -> str:
+    return keyed_id(owner, retry_key(job_id), params)
+
+
 def unkeyed_id(owner: str, nonce: str) -> str:
     return _hash(f"nonce\0{owner}\0{nonce}".encode())
 

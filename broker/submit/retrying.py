@@ -1,12 +1,15 @@
 """Builds the jobs that retry ended ones, and works out what each of them waits for."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import orjson
 
-from broker.errors import Refused
+from broker.errors import InvalidInput, Refused
+from broker.jobfiles.overrides import Overrides
 from broker.model.dependencies import MAX_AFTER_ENTRIES, MAX_DEPENDENCIES
-from broker.model.identity import keyed_id
+from broker.model.identity import retry_id, retry_key
 from broker.model.job import JobSpec
 from broker.model.records import END_STATES, Job
 from broker.query.jobs import JobReader
@@ -18,13 +21,16 @@ from broker.types import Json
 _PAGE = 500
 
 
-def _retry_key(job_id: str) -> str:
-    """It names the original, so a job has one retry however often that is asked for."""
-    return f"retry:{job_id}"
+class Retries(NamedTuple):
+    """What a request to retry jobs comes to."""
 
-
-def _retry_id(owner: str, job_id: str, params: Mapping[str, str]) -> str:
-    return keyed_id(owner, _retry_key(job_id), params)
+    ids: list[str]
+    """Of all the retries, in the order of the request."""
+    existing: dict[str, Job]
+    specs: list[Json]
+    """Of the retries that do not exist yet."""
+    after_ids: dict[str, list[str]]
+    """By a new retry's id, the jobs that it waits for."""
 
 
 class RetryBuilder:
@@ -38,26 +44,29 @@ class RetryBuilder:
         self._shared: dict[str, Json] = {}
         self._jobs: dict[str, Job | None] = {}
 
-    async def of(self, ids: Sequence[str]) -> tuple[list[Json], dict[str, list[str]]]:
-        """The retries' specs, and by each retry's id, the ids of the jobs that it waits for."""
+    async def of(self, ids: Sequence[str], overrides: Overrides) -> Retries:
+        retry_ids: dict[str, str] = {}
+        existing: dict[str, Job] = {}
         specs: dict[str, Json] = {}
         dependents: list[JobRecord] = []
         for start in range(0, len(ids), _PAGE):
-            for job in await self._ended(ids[start : start + _PAGE]):
-                specs[job.id] = await self._spec(job)
-                if specs[job.id].pop("after", None):
-                    dependents.append(job)
-        retry_ids = {job.id: _retry_id(self._owner, job.id, job.params) for job in dependents}
-        await self._load(retry_ids.values())
-        fresh = [job for job in dependents if not self._jobs[retry_ids[job.id]]]
-        awaited = await self._awaited(fresh, specs.keys())
-        for job_id, retry_id in retry_ids.items():
-            if job_id not in awaited:
-                # The retry exists. Its key takes only the spec that it was made with.
-                awaited[job_id] = (await self._reader.details(retry_id)).spec.get("after", [])
-            specs[job_id]["after"] = awaited[job_id][:MAX_AFTER_ENTRIES]
-        after_ids = {retry_ids[job_id]: each for job_id, each in awaited.items()}
-        return [specs[job_id] for job_id in ids], after_ids
+            page = await self._ended(ids[start : start + _PAGE])
+            retry_ids |= {job.id: retry_id(self._owner, job.id, job.params) for job in page}
+            existing |= await self._reader.read([retry_ids[job.id] for job in page])
+            for job in page:
+                if retry_ids[job.id] not in existing:
+                    specs[job.id] = _overridden(job, await self._spec(job), overrides)
+                    if specs[job.id].pop("after", None):
+                        dependents.append(job)
+        awaited = await self._awaited(dependents, retry_ids.keys())
+        for job_id, each in awaited.items():
+            specs[job_id]["after"] = each[:MAX_AFTER_ENTRIES]
+        return Retries(
+            [retry_ids[job_id] for job_id in ids],
+            existing,
+            [specs[job_id] for job_id in ids if job_id in specs],
+            {retry_ids[job_id]: each for job_id, each in awaited.items()},
+        )
 
     async def _awaited(
         self, jobs: Sequence[JobRecord], asked: Collection[str]
@@ -95,13 +104,13 @@ class RetryBuilder:
             for each in set(unsettled) - tries.keys():
                 del latest[each]
             retries = {each: self._retry_ids(job, asked) for each, job in tries.items()}
-            await self._load(retry_id for some in retries.values() for retry_id in some)
+            await self._load(chain.from_iterable(retries.values()))
             unsettled = []
             for each, job in tries.items():
                 if job.state == "succeeded":
                     succeeded.add(each)
-                if retry_id := next(filter(self._jobs.get, retries[each]), None):
-                    latest[each] = retry_id
+                if retry := next(filter(self._jobs.get, retries[each]), None):
+                    latest[each] = retry
                     unsettled.append(each)
                 elif job.id in asked:
                     latest[each] = retries[each][0]
@@ -112,7 +121,7 @@ class RetryBuilder:
     def _retry_ids(self, job: Job, asked: Collection[str]) -> list[str]:
         """Those that its retry could have: ours, or one that its own owner asked for."""
         owners = [self._owner] if job.id in asked else dict.fromkeys([self._owner, job.owner])
-        return [_retry_id(owner, job.id, job.params) for owner in owners] if job.ended else []
+        return [retry_id(owner, job.id, job.params) for owner in owners] if job.ended else []
 
     def _has_ended(self, job_id: str) -> bool:
         return bool((job := self._jobs[job_id]) and job.ended)
@@ -123,7 +132,7 @@ class RetryBuilder:
             page = unread[start : start + _PAGE]
             self._jobs |= dict.fromkeys(page) | await self._reader.read(page)
 
-    async def _ended(self, ids: Sequence[str]) -> Iterable[JobRecord]:
+    async def _ended(self, ids: Sequence[str]) -> Collection[JobRecord]:
         ended = {job.id: job for job in await self._reader.stored(ids) if job.state in END_STATES}
         if others := [job_id for job_id in ids if job_id not in ended]:
             [job] = await self._reader.require(others[:1])
@@ -137,15 +146,26 @@ class RetryBuilder:
                 raise Refused("A job's spec is no longer retained. Nothing was retried.")
             self._shared[name] = orjson.loads(text)
         shared = self._shared[name]
-        if names := shared.get("secret_envs"):
-            options = " ".join(f"--secret {name}" for name in names)
-            raise Refused(
-                f"Job {job.id} had secret values for its submission only, and they are not "
-                f"kept. Submit it again with {options}. Nothing was retried."
-            )
         if unknown := sorted(shared.keys() - JobSpec.model_fields.keys()):
             raise Refused(
                 f"Job {job.id} uses {', '.join(unknown)}, which this client does not know. "
                 "Upgrade kube-broker. Nothing was retried."
             )
-        return job.spec(shared) | {"key": _retry_key(job.id)}
+        return job.spec(shared) | {"key": retry_key(job.id)}
+
+
+def _overridden(job: JobRecord, spec: Json, overrides: Overrides) -> Json:
+    if missing := [name for name in spec.get("secret_envs", ()) if name not in overrides.secrets]:
+        options = " ".join(f"--secret {name}" for name in missing)
+        raise Refused(
+            f"Job {job.id} had secret values for its submission only, and they are not "
+            f"kept. Submit it again with {options}, or retry it with that. Nothing was retried."
+        )
+    changed: Json = overrides.over(spec)
+    for name, value in job.params.items():
+        if changed["params"][name] != value:
+            raise InvalidInput(
+                f"{name} is a param of job {job.id}, and a retry keeps its params. To try another "
+                "value, submit a new job. Nothing was retried."
+            )
+    return changed

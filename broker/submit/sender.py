@@ -3,12 +3,13 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import aclosing, closing
 from itertools import islice
 from typing import Any
 
 from broker.archive.builder import UploadBuilder
 from broker.errors import InvalidInput, Unreachable
+from broker.jobfiles.overrides import Overrides
 from broker.model.batches import require_uploaded
 from broker.model.commands import MAX_JOBS_PER_COMMAND, Function
 from broker.model.job import JobSpec, to_spec
@@ -24,6 +25,8 @@ from broker.submit.retrying import RetryBuilder
 from broker.submit.secrets import SecretSender
 from broker.submit.submission import JobLike, Submission
 from broker.submit.uploading import Uploader
+
+_KEPT_BY_RETRIES = {"key", "params", "matrix", "after"}
 
 
 class Sender:
@@ -83,11 +86,25 @@ class Sender:
                 await asyncio.sleep(0)
         return await self._previewer.render(specs)
 
-    async def retries_of(self, ids: Sequence[str]) -> Submission:
-        """A prepared submission of the jobs that retry these."""
-        specs, after_ids = await RetryBuilder(self._connection, self._reader, self._owner).of(ids)
-        submission = Submission(self._owner, dependencies=Dependencies(after_ids))
-        return await submission.prepare_async(specs)
+    async def retry(
+        self, ids: Sequence[str], overrides: Mapping[str, Any] | Overrides | None
+    ) -> list[SubmittedJob]:
+        """Sends the retries that do not exist yet, and returns all of them."""
+        if not isinstance(overrides, Overrides):
+            overrides = Overrides.of(overrides or {})
+        if kept := sorted(overrides.fields.keys() & _KEPT_BY_RETRIES):
+            raise InvalidInput(f"overrides: a retry cannot change {', '.join(kept)}.")
+        builder = RetryBuilder(self._connection, self._reader, self._owner)
+        retries = await builder.of(ids, overrides)
+        jobs = {id: SubmittedJob(**dict(job), new=False) for id, job in retries.existing.items()}
+        submission = Submission(self._owner, dependencies=Dependencies(retries.after_ids))
+        async with aclosing(
+            await self.submit(await submission.prepare_async(retries.specs))
+        ) as pages:
+            async for page in pages:
+                for job in page:
+                    jobs.setdefault(job.id, job)
+        return [jobs[each] for each in retries.ids]
 
     async def change_jobs(self, function: Function, ids: Sequence[str], **more: int) -> None:
         await self._send_urgent(function, [{"ids": page, **more} for page in _pages(ids)])

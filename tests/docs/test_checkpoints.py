@@ -10,7 +10,6 @@ import yaml
 
 from tests.support.checkout import ROOT, blocks
 from tests.support.waiting import eventually
-from workers.sandbox.ports import free_port
 
 JOB = (ROOT / "examples/resume/job.yaml").read_text()
 TORCH = "torch==2.13.0"
@@ -32,7 +31,7 @@ def torch_programs(tmp_path):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_a_stopped_job_resumes_at_the_step_that_it_saved(
-    installation, cluster, torch_programs, tmp_path
+    installation, cluster, torch_programs, tmp_path, unused_tcp_port
 ):
     for name in ("a", "b"):
         cluster.add_node(name, gpus=1)
@@ -42,7 +41,7 @@ def test_a_stopped_job_resumes_at_the_step_that_it_saved(
     spec["envs"] = {
         "CHECKPOINTS": str(tmp_path),
         "STEPS": 10**9,
-        "MASTER_PORT": free_port(),
+        "MASTER_PORT": unused_tcp_port,
         "GLOO_SOCKET_IFNAME": "lo",
         "PATH": f"{torch_programs}:{os.environ['PATH']}",
         "PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode"),

@@ -90,6 +90,33 @@ async def test_retry_selects_what_did_not_succeed(backend, cli):
     assert (taken["name"], taken["owner"]) == ("bobs", "ada")
 
 
+async def test_latest_counts_the_retry_in_place_of_the_failure(backend, cli):
+    good, bad = await backend.queued({"group": "g"}, {"group": "g", "run": "old"})
+    east = await backend.context()
+    await east.claim(2)
+    await east.end(good)
+    await east.end(bad, "failed")
+    assert "runs the old code" in cli.run("retry", "--memory", "64", "--", bad).stderr
+    await backend.drain()
+    [second] = await east.claim()
+    await east.end(second, "failed")
+    assert "old code" not in cli.run("retry", "--group", "g", "--", "new --fixed").stderr
+    await backend.drain()
+    [third] = await east.claim()
+    await east.end(third)
+    spec = (await backend.ada.status(third)).spec
+    assert (spec["run"], "memory" in spec["resources"]) == ("new --fixed", True)
+
+    def ids(*args):
+        return [job["id"] for job in cli.json(*args)]
+
+    assert ids("jobs", "--group", "g") == [good, bad, second, third]
+    assert ids("jobs", "--group", "g", "--latest", "--state", "failed") == []
+    assert ids("wait", "--group", "g", "--latest") == [good, third]
+    assert ids("wait", bad, "--latest") == ids("jobs", bad, "--latest") == [third]
+    assert CliRunner().invoke(main, ["wait", "--group", "g"], env=cli.env).exit_code == 1
+
+
 async def test_events_are_printed_until_acknowledged(backend, cli):
     await backend.queued({}, {})
     group = ("events", "--consumer-group", "billing")

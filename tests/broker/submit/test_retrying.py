@@ -1,6 +1,6 @@
 import pytest
 
-from broker import NotFound, Refused
+from broker import InvalidInput, JobSpec, NotFound, Refused
 from workers.ledger.jobs import JobsRequest
 
 SPEC = {"name": "a", "key": "k", "group": "g", "priority": 3, "run": "x", "params": {"N": "1"}}
@@ -59,3 +59,36 @@ async def test_the_stages_of_a_pipeline_are_retried_in_their_order(backend):
     assert (await backend.ada.status(second.id)).spec["after"] == [first.id]
     again = await backend.ada.retry(train)
     assert (again.id, again.new) == (second.id, False)
+
+
+async def test_overrides_change_only_the_new_retries(backend):
+    resources = {"accelerators": "L4:1", "memory": 8}
+    old, other = await cancelled(
+        backend, *(SPEC | {"key": key, "envs": {"A": "1"}, "resources": resources} for key in "kl")
+    )
+    overrides = {"resources": {"memory": 64}, "envs": {"B": 2}, "command": ["y"]}
+    first = await backend.ada.retry(old, overrides=overrides)
+    await backend.drain()
+    spec = (await backend.ada.status(first.id)).spec
+    assert (spec["envs"], spec["command"], "run" in spec) == ({"A": "1", "B": "2"}, ["y"], False)
+    expected = JobSpec(resources=resources | {"memory": 64}).as_dict()
+    assert spec["resources"] == expected["resources"]
+
+    again, second = await backend.ada.retry_many([old, other])
+    assert (again.id, again.new, second.new) == (first.id, False, True)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ({"envs": {"N": "2"}}, "N is a param"),
+        ({"key": "other"}, "cannot change key"),
+        ({"resources": {"memry": 1}}, "overrides: resources.memry"),
+        ({"workdir": "no-such-folder"}, "no-such-folder"),
+    ],
+)
+async def test_a_bad_override_retries_nothing(backend, overrides, words):
+    [job] = await cancelled(backend, SPEC)
+    with pytest.raises(InvalidInput, match=words):
+        await backend.ada.retry(job, overrides=overrides)
+    assert await backend.redis.zcard(backend.keys.commands) == 0
