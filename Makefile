@@ -5,7 +5,7 @@ BIN := .venv/bin
 .PHONY: demo test-fast test test-slow test-all lint bench chaos schemas permissions constraints
 
 demo: .venv/.sandbox
-	$(BIN)/broker sandbox -- $(BIN)/broker submit --wait examples/sweep.yaml
+	PATH="$(CURDIR)/$(BIN):$$PATH" broker sandbox -- sh examples/best-model.sh
 
 # tests/support/tiers.py gives the markers. Tests that use servers mostly wait, so they run in more
 # processes than there are cores. Without cached bytecode, each process would compile its imports.

@@ -7,6 +7,7 @@ from broker.errors import (
     BrokerError,
     CursorExpired,
     InvalidInput,
+    JobFailed,
     KeyConflict,
     NotFound,
     Refused,
@@ -17,6 +18,7 @@ from broker.errors import (
 if TYPE_CHECKING:
     from broker.async_client import AsyncClient
     from broker.client import Client
+    from broker.executor.pool import Executor
     from broker.model.job import JobSpec
     from broker.model.records import (
         Attempt,
@@ -52,11 +54,13 @@ __all__ = [
     "Endpoint",
     "Event",
     "ExecResult",
+    "Executor",
     "Fit",
     "GpuStock",
     "InvalidInput",
     "Job",
     "JobDetails",
+    "JobFailed",
     "JobSpec",
     "KeyConflict",
     "LogLine",
@@ -80,6 +84,7 @@ __all__ = [
 _HOMES = {
     "AsyncClient": "async_client",
     "Client": "client",
+    "Executor": "executor.pool",
     "JobSpec": "model.job",
     "Resources": "model.resources",
 }

@@ -15,6 +15,7 @@ from collections.abc import (
 from contextlib import aclosing
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from broker.errors import InvalidInput
@@ -64,7 +65,7 @@ class AsyncClient:
     `url`, `owner` and `prefix` default to BROKER_REDIS_URL, BROKER_USER and BROKER_PREFIX.
     `timeout` is how long a call waits for Redis, or for a worker's answer, before it gives up.
     `signing_key` is the path of a key from `broker keygen`; it defaults to BROKER_SIGNING_KEY.
-    Wherever a job's id is taken, its first few characters are enough, if they are unique.
+    Wherever a job's id is taken, its first few characters or its name will do, if unique.
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class AsyncClient:
         self._timeout = timeout
         self._connection = Connection(Address.resolve(url, prefix), timeout)
         self._signing_key = signing_key
-        self._reader = JobReader(self._connection)
+        self._reader = JobReader(self._connection, self.owner)
         self._follower = Follower(self._connection, self._reader)
 
     async def __aenter__(self) -> Self:
@@ -137,12 +138,27 @@ class AsyncClient:
         tail: int | None = None,
         rank: int | None = None,
         attempt: int | None = None,
+        bars: bool = False,
     ) -> AsyncIterator[LogLine]:
         """What the latest attempt wrote, on all ranks; with `tail`, the last lines of each.
 
         `follow` waits for the job to start, and goes on through its retries until it ends.
+        `bars` adds the states of progress bars whose lines have not ended.
         """
-        return Paged(self._remote.logs.pages(job_id, follow, tail, rank, attempt))
+        return Paged(self._remote.logs.pages(job_id, follow, tail, rank, attempt, bars))
+
+    async def download(
+        self,
+        job_id: str,
+        folder: str | os.PathLike[str],
+        *,
+        output: str | None = None,
+        rank: int = 0,
+    ) -> list[Path]:
+        """Copies an ended job's outputs, or only one, into the folder. Returns their paths."""
+        return [
+            each.path for each in await self._remote.download(job_id, Path(folder), rank, output)
+        ]
 
     async def exec(
         self, job_id: str, command: Sequence[str], *, rank: int = 0, stdin: bytes | None = None
@@ -208,6 +224,24 @@ class AsyncClient:
     async def reprioritize_many(self, job_ids: Iterable[str], priority: int) -> list[Job]:
         priority = self._sender.checked_priority(priority)
         return await self._change("reprioritize", job_ids, lambda j: not j.ended, priority=priority)
+
+    async def hold(self, job_id: str) -> Job:
+        """Keeps a waiting job from starting until it is released, and returns the job."""
+        return (await self.hold_many([job_id]))[0]
+
+    async def hold_many(self, job_ids: Iterable[str]) -> list[Job]:
+        """Jobs that have started stay as they are."""
+        return await self._change("hold", job_ids, lambda job: not job.ended)
+
+    async def release(self, job_id: str) -> Job:
+        return (await self.release_many([job_id]))[0]
+
+    async def release_many(self, job_ids: Iterable[str]) -> list[Job]:
+        return await self._change("release", job_ids, lambda job: not job.ended)
+
+    async def set_max_parallel(self, group: str, max_parallel: int) -> None:
+        """Changes the cap on this owner's jobs in the group. No job is stopped for it."""
+        await self._sender.set_max_parallel(group, max_parallel)
 
     async def requeue(self, job_id: str) -> Job:
         """Queues a `stale` job again. Its pods may still be running, so it may run twice."""
@@ -368,7 +402,7 @@ class AsyncClient:
         applies: Callable[[Job], bool],
         **more: int,
     ) -> list[Job]:
-        ids = await self._resolve(job_ids)
+        ids = [await self._reader.resolve(each, any_owner=False) for each in _several(job_ids)]
         wanted = [job.id for job in await self._reader.require(ids) if applies(job)]
         await self._sender.change_jobs(function, wanted, **more)
         return await self._reader.require(ids)

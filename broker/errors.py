@@ -45,3 +45,7 @@ class Timeout(BrokerError, TimeoutError):
     """The caller's `timeout` ran out. The jobs go on."""
 
     exit_code = 4
+
+
+class JobFailed(BrokerError):
+    """The job of an `Executor`'s call ended with no value and no exception to hand back."""

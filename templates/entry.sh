@@ -24,6 +24,7 @@ if [ -n "$1" ]; then
   step "$1" || {
     code=$?
     echo 'setup failed' 2>/dev/null >"$BROKER_RESULT"
+    BROKER_RESULT=
     exit $code
   }
   # A setup that finds its lines there already changes nothing.
@@ -34,6 +35,7 @@ step "$2" "$_first" || exit
 # One rank of several stays, with its background processes, until the worker stops them all.
 if [ -n "$BROKER_SIGNALS" ]; then
   trap 'exit 0' TERM
+  [ -z "$_start" ] || pack
   : >"$BROKER_SIGNALS/done"
   while :; do sleep 3600 & wait $!; done
 fi

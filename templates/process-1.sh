@@ -40,6 +40,7 @@ piped() {
 # Gives every program its time to save, also one whose script has died of TERM.
 stop() {
   trap '' TERM
+  _told=1
   look $$
   our_session=$session our_group=$group
   survey
@@ -59,6 +60,21 @@ stop() {
   exit 143
 } 2>/dev/null
 trap stop TERM
+# The result is the only text that outlives a container, and must stay JSON for any worker. So the
+# peak memory follows it as white space: the binary digits of its MiB, with a tab for each 1.
+note_peak_memory() {
+  [ $$ = 1 ] && [ -f "$BROKER_RESULT" ] || return 0
+  [ ! -s "$BROKER_RESULT" ] || [ "$(wc -c <"$BROKER_RESULT")" -lt 4000 ] || return 0
+  read -r peak </sys/fs/cgroup/memory.peak ||
+    read -r peak </sys/fs/cgroup/memory/memory.max_usage_in_bytes || return 0
+  peak=$((peak / 1048576 + 1)) digits=
+  while [ $peak != 0 ]; do
+    [ $((peak % 2)) = 1 ] && digits="\t$digits" || digits=" $digits"
+    peak=$((peak / 2))
+  done
+  printf "\r$digits\r" >>"$BROKER_RESULT"
+} 2>/dev/null
+trap '_code=$?; trap "" TERM; note_peak_memory; [ -z "$_start" ] || pack; exit $_code' EXIT
 # A command in the background inherits INT and QUIT as ignored, which only env can undo.
 _reset='env --default-signal=INT,QUIT'
 $_reset true 2>/dev/null || _reset=

@@ -2,10 +2,11 @@
 
 import click
 
-from broker.cli.access import cp, exec_, port_forward
-from broker.cli.changing import cancel, reprioritize, requeue, retry
+from broker.cli.access import exec_, port_forward
+from broker.cli.changing import cancel, hold, limit, release, reprioritize, requeue, retry
 from broker.cli.completion import completion
 from broker.cli.contexts import contexts
+from broker.cli.cp import cp
 from broker.cli.dashboard import dashboard
 from broker.cli.events import events
 from broker.cli.fit import fit
@@ -17,6 +18,7 @@ from broker.cli.options import redis_url_option
 from broker.cli.render import render
 from broker.cli.root import RootGroup
 from broker.cli.secrets import secret
+from broker.cli.shell import shell
 from broker.cli.ssh import ssh
 from broker.cli.submit import submit
 from broker.cli.teams import teams
@@ -28,9 +30,9 @@ __all__ = ["main"]
 @click.group(
     cls=RootGroup,
     sections={
-        "Submitting": [submit, fit, render],
+        "Submitting": [submit, shell, fit, render],
         "Following jobs": [jobs, status, logs, wait, events],
-        "Changing jobs": [cancel, retry, reprioritize, requeue],
+        "Changing jobs": [cancel, retry, hold, release, limit, reprioritize, requeue],
         "Into a running job": [exec_, ssh, cp, port_forward],
         "Clusters": [gpus, teams, usage, contexts, dashboard],
         "Setting up": [secret, keygen, completion],

@@ -1,4 +1,4 @@
-"""`broker exec`, `cp` and `port-forward`."""
+"""`broker exec` and `port-forward`."""
 
 import re
 import sys
@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from broker.cli.options import rank_option, redis_url_option
+from broker.cli.options import rank_option, redis_url_option, wait_option
 from broker.cli.output import say, show
 from broker.cli.selecting import id_argument
 
 if TYPE_CHECKING:
-    from broker.remote.dialer import Dialer
-
-_IN_A_JOB = re.compile(r"([0-9a-fA-F]{3,24}):(.*)", re.DOTALL)
+    from broker.remote.access import RemoteAccess
 
 
 @click.command("exec")
@@ -29,6 +27,7 @@ _IN_A_JOB = re.compile(r"([0-9a-fA-F]{3,24}):(.*)", re.DOTALL)
 )
 @click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
 @rank_option
+@wait_option
 @redis_url_option
 def exec_(
     job_id: str,
@@ -36,6 +35,7 @@ def exec_(
     stdin: bool | None,
     tty: bool,
     rank: int,
+    wait: bool,
     redis_url: str | None,
 ) -> None:
     """Run a command in a running job, and exit with its exit code.
@@ -54,51 +54,16 @@ def exec_(
         say("stdin is not a terminal, so the command runs without a terminal.")
         tty = False
 
-    async def run(dialer: "Dialer") -> int:
+    async def run(access: "RemoteAccess") -> int:
+        job = await access.job(job_id, wait=wait)
         size = streams.window_size() if tty else None
         async with session.start(
-            dialer, job_id, command=command, rank=rank, stdin=reads, terminal=size
+            access.dialer, job.id, command=command, rank=rank, stdin=reads, terminal=size
         ) as running:
             with streams.raw_terminal(running) if tty and reads else nullcontext():
                 return await streams.attach(running, stdin=reads)
 
-    click.get_current_context().exit(streams.run_with_dialer(redis_url, run))
-
-
-@click.command()
-@click.argument("source")
-@click.argument("target")
-@rank_option
-@redis_url_option
-def cp(source: str, target: str, rank: int, redis_url: str | None) -> None:
-    """Copy a file or a folder to or from a running job.
-
-    Write the path in the job as ID:PATH. If TARGET is a folder or ends in /, the copy goes inside
-    that folder. The job's image must have sh and tar.
-
-    \b
-    Examples:
-      broker cp config.yaml 3f9c:/tmp/
-      broker cp 3f9c:checkpoints ./saved
-    """
-    from broker.cli.streams import run_with_dialer
-    from broker.remote.copying import Copier
-
-    there, into = _IN_A_JOB.fullmatch(source), _IN_A_JOB.fullmatch(target)
-    if there and not into and target:
-        job_id, path = there.groups()
-        for skipped in run_with_dialer(
-            redis_url, lambda d: Copier(d, job_id, rank).get(path, target)
-        ):
-            say(f"Left out {skipped}")
-    elif into and not there and source:
-        job_id, path = into.groups()
-        run_with_dialer(redis_url, lambda dialer: Copier(dialer, job_id, rank).put(source, path))
-    else:
-        raise click.UsageError(
-            "Exactly one of SOURCE and TARGET must be ID:PATH. If a local path looks like ID:PATH, "
-            "write ./ before it."
-        )
+    click.get_current_context().exit(streams.run_with_access(redis_url, run))
 
 
 def _ports(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[tuple[int, int]]:
@@ -119,9 +84,15 @@ def _ports(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[
     "--address", default="127.0.0.1", show_default=True, help="The local address to listen on."
 )
 @rank_option
+@wait_option
 @redis_url_option
 def port_forward(
-    job_id: str, ports: list[tuple[int, int]], address: str, rank: int, redis_url: str | None
+    job_id: str,
+    ports: list[tuple[int, int]],
+    address: str,
+    rank: int,
+    wait: bool,
+    redis_url: str | None,
 ) -> None:
     """Forward local ports to a running job, until the job ends.
 
@@ -131,18 +102,18 @@ def port_forward(
       broker port-forward 3f9c 9000:8888 :8265
     """
     from broker.async_client import AsyncClient
-    from broker.cli.streams import run_with_dialer
+    from broker.cli.streams import run_with_access
     from broker.remote.forwarding import forwarding
 
     if not address.strip():
         raise click.BadParameter("it is empty", param_hint="--address")
 
-    async def run(dialer: "Dialer") -> None:
+    async def run(access: "RemoteAccess") -> None:
         async with AsyncClient(redis_url) as client, AsyncExitStack() as listening:
-            job = await dialer.check_access(job_id, rank)
+            job = await access.dialer.check_access((await access.job(job_id, wait=wait)).id, rank)
             for local, far in ports:
                 forward = forwarding(
-                    dialer,
+                    access.dialer,
                     job.id,
                     rank,
                     host=address,
@@ -156,4 +127,4 @@ def port_forward(
                 sys.stdout.flush()
             say(f"Job {job.id} has ended. Its state is {(await client.wait(job.id)).state}.")
 
-    run_with_dialer(redis_url, run)
+    run_with_access(redis_url, run)

@@ -1,11 +1,11 @@
-"""`broker cancel`, `retry`, `reprioritize` and `requeue`. They select one's own jobs by default."""
+"""The commands that change jobs. They select one's own jobs by default."""
 
 from collections.abc import Sequence
 
 import click
 
 from broker.cli.job_input import OverrideInput, RetryCommand
-from broker.cli.options import connect, json_option, redis_url_option
+from broker.cli.options import connect, json_option, not_empty, redis_url_option
 from broker.cli.output import counted, say
 from broker.cli.selecting import JobFilter, filter_options, ids_argument, require_ids_or_filter
 from broker.cli.views import show_jobs
@@ -168,6 +168,85 @@ def requeue(
         say(f"Queued {counted(len(jobs), 'stale job')} again.")
     else:
         _say_none_match(job_filter, "requeue")
+
+
+@click.command()
+@ids_argument
+@filter_options(default_owner="you")
+@json_option
+@redis_url_option
+def hold(
+    job_ids: Sequence[str], job_filter: JobFilter, as_json: bool, redis_url: str | None
+) -> None:
+    """Keep waiting jobs from starting, until you release them.
+
+    A job that has already started does not change.
+
+    \b
+    Examples:
+      broker hold 3f9c
+      broker hold --group lr-sweep
+    """
+    require_ids_or_filter(job_ids, job_filter)
+    client = connect(redis_url)
+    job_filter = job_filter.with_defaults(client.owner, _WAITING)
+    jobs = client.hold_many(job_ids or job_filter.ids(client))
+    show_jobs((job.model_dump() for job in jobs), as_json)
+    if not jobs:
+        _say_none_match(job_filter, "hold")
+    elif pending := sum(job.state in _WAITING and job.reason != "Held" for job in jobs):
+        say(f"The hold on {counted(pending, 'job')} takes effect once a worker is up.")
+    elif started := sum(job.reason != "Held" for job in jobs):
+        say(f"Only waiting jobs can be held, so this left out {counted(started, 'job')}.")
+
+
+@click.command()
+@ids_argument
+@filter_options(default_owner="you")
+@json_option
+@redis_url_option
+def release(
+    job_ids: Sequence[str], job_filter: JobFilter, as_json: bool, redis_url: str | None
+) -> None:
+    """Let jobs that are on hold go on, in their old places in line.
+
+    \b
+    Examples:
+      broker release 3f9c
+      broker release --group lr-sweep
+    """
+    require_ids_or_filter(job_ids, job_filter)
+    client = connect(redis_url)
+    job_filter = job_filter.with_defaults(client.owner, _WAITING)
+    jobs = client.release_many(job_ids or job_filter.ids(client))
+    show_jobs((job.model_dump() for job in jobs), as_json)
+    if not jobs:
+        _say_none_match(job_filter, "release")
+    elif pending := sum(job.reason == "Held" for job in jobs):
+        say(f"The release of {counted(pending, 'job')} takes effect once a worker is up.")
+
+
+@click.command()
+@click.option("--group", required=True, metavar="NAME", callback=not_empty, help="The group.")
+@click.option(
+    "--max-parallel",
+    type=click.IntRange(1, 1_000_000),
+    required=True,
+    metavar="COUNT",
+    help="The most of its jobs that start or run at once.",
+)
+@redis_url_option
+def limit(group: str, max_parallel: int, redis_url: str | None) -> None:
+    """Change how many of your jobs in a group run at once.
+
+    Lowering the number stops no job.
+
+    \b
+    Examples:
+      broker limit --group lr-sweep --max-parallel 8
+    """
+    connect(redis_url).set_max_parallel(group, max_parallel)
+    say(f"The group {group} now runs at most {counted(max_parallel, 'job')} at once.")
 
 
 def _say_none_match(job_filter: JobFilter, verb: str) -> None:

@@ -15,6 +15,7 @@ from broker.cli.selecting import JobFilter
 from broker.cli.views import show_jobs
 from broker.client import Client
 from broker.errors import NotFound, Timeout
+from broker.model.reasons import Reason
 from broker.model.records import END_STATES, STATES, Job
 from broker.query.deadline import MAX_LATE_READS, Deadline, timed_out
 
@@ -28,6 +29,7 @@ class JobWaiter:
     def __init__(self, *, latest: bool = False) -> None:
         self._latest = latest
         self._states = StateCounts()
+        self._skipped: set[str] = set()
         # As JSON, which takes a fraction of a model's memory.
         self._jobs: dict[str, str] = {}
 
@@ -38,6 +40,8 @@ class JobWaiter:
     def record(self, job: Job) -> None:
         self._states.record(job.id, job.state)
         self._jobs[job.id] = job.model_dump_json()
+        if job.reason == Reason.SKIPPED:
+            self._skipped.add(job.id)
 
     def follow_selected(
         self, client: Client, job_filter: JobFilter, timeout: float | None, as_json: bool
@@ -87,7 +91,7 @@ class JobWaiter:
             raise
         finally:
             self._show(as_json, is_whole=is_whole)
-        if self._states.counts["succeeded"] < len(self._jobs):
+        if self._states.counts["succeeded"] + len(self._skipped) < len(self._jobs):
             click.get_current_context().exit(1)
 
     def _changes(self, client: Client, ids: Sequence[str], deadline: Deadline) -> Iterator[Job]:
@@ -101,6 +105,7 @@ class JobWaiter:
             if latest.id != job_id:
                 del self._jobs[job_id]
                 self._states.forget(job_id)
+                self._skipped.discard(job_id)
                 self.record(latest)
                 retries.append(latest.id)
         return retries

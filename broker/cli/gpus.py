@@ -1,6 +1,8 @@
 """`broker gpus`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
@@ -9,6 +11,7 @@ import click
 from broker.cli.contexts import NO_CONTEXT
 from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import Columns, Row, say, show_rows
+from broker.cli.views import holders_text
 
 if TYPE_CHECKING:
     from broker.model.records import ContextStatus
@@ -31,6 +34,7 @@ _GPU_COLUMNS: Columns = {
     "FREE": _free_gpus,
     "MOST FREE ON A NODE": itemgetter("largest"),
     "NODES": itemgetter("nodes"),
+    "HELD BY": itemgetter("holders"),
 }
 _NODE_COLUMNS: Columns = {
     "CONTEXT": itemgetter("context"),
@@ -40,6 +44,7 @@ _NODE_COLUMNS: Columns = {
     "FREE CPUS": lambda node: _free_of(node["free_cpus"], node["cpus"]),
     "FREE GB": lambda node: _free_of(node["free_memory"], node["memory"], 1e9),
     "STATE": itemgetter("state"),
+    "HELD BY": itemgetter("holders"),
 }
 
 
@@ -48,7 +53,7 @@ _NODE_COLUMNS: Columns = {
 @json_option
 @redis_url_option
 def gpus(nodes: bool, as_json: bool, redis_url: str | None) -> None:
-    """Show the GPUs of each context, and how many are free.
+    """Show the GPUs of each context, how many are free, and who holds the others.
 
     \b
     Examples:
@@ -57,11 +62,27 @@ def gpus(nodes: bool, as_json: bool, redis_url: str | None) -> None:
     """
     client = connect(redis_url)
     stock = [each.model_dump() for each in (client.nodes() if nodes else client.gpus())]
-    show_rows(stock, _NODE_COLUMNS if nodes else _GPU_COLUMNS, as_json)
     known = client.contexts()
+    rows = stock if as_json else _with_holders(stock, known, redis_url)
+    show_rows(rows, _NODE_COLUMNS if nodes else _GPU_COLUMNS, as_json)
     _say_what_is_missing(known)
     if known and not stock:
         say(f"No context has reported any {'node' if nodes else 'GPU'}.")
+
+
+def _with_holders(
+    stock: Sequence[Row], known: Sequence["ContextStatus"], redis_url: str | None
+) -> Sequence[Row]:
+    from broker.cli.reading import run_with_reader
+    from broker.query.holders import holders_of
+    from broker.query.holdings import read_holdings
+
+    names, held = [context.name for context in known], defaultdict(list)
+    for each in run_with_reader(redis_url, partial(read_holdings, contexts=names)):
+        for node in {None, each.node}:
+            held[each.context, node, each.model].append(each)
+    found = (holders_of(held[row["context"], row.get("node"), row["model"]]) for row in stock)
+    return [{**row, "holders": holders_text(of)} for row, of in zip(stock, found, strict=True)]
 
 
 def _say_what_is_missing(known: Sequence["ContextStatus"]) -> None:

@@ -1,9 +1,9 @@
-"""The files and options that describe jobs, for `submit`, `fit`, `render` and `retry`."""
+"""The files and options that describe jobs, for `submit`, `fit`, `render`, `retry` and `shell`."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -25,10 +25,12 @@ _FIELDS = {
     "group": ("NAME", "A name by which other commands can select these jobs together."),
     "key": ("KEY", "A name that makes it safe to submit again. Only missing jobs are added."),
     "priority": ("NUMBER", "Among your jobs, the higher priority starts first."),
+    "max-parallel": ("COUNT", "Run at most this many of the group's jobs at once."),
     "workdir": ("FOLDER", "Upload this folder, and start the jobs in it."),
 }
 # In `retry`, --context and --group select jobs, and the key names the original.
 _RETRY_FIELDS = [option for option in _FIELDS if option not in ("context", "group", "key")]
+_SHELL_FIELDS = [option for option in _FIELDS if option not in ("key", "max-parallel")]
 
 
 @dataclass(frozen=True)
@@ -65,12 +67,14 @@ class JobInput:
     strict: bool
     overrides: OverrideInput
 
-    def read(self, *, to_run: bool = False, check_after: bool = False) -> Iterator["JobSpec"]:
+    def read(
+        self, *, to_run: bool = False, check_after: bool = False, after: Sequence[str] = ()
+    ) -> Iterator["JobSpec"]:
         from broker.jobfiles import read_jobs
 
         return read_jobs(
             self.files,
-            self.overrides.read(),
+            replace(self.overrides.read(), after=after),
             rows=self.rows,
             strict=self.strict,
             to_run=to_run,
@@ -115,6 +119,17 @@ class RetryCommand(_CommandAfterDashes):
             # Scripts also write `--` before ids.
             ctx.params["job_ids"], command = (*ctx.params["job_ids"], *command), []
         ctx.params["overrides"] = _take_overrides(ctx, _RETRY_FIELDS, command)
+
+
+class ShellCommand(_CommandAfterDashes):
+    """Its function gets the options that describe the job as one, `overrides: OverrideInput`."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.params += _override_options(_SHELL_FIELDS)
+
+    def _gather(self, ctx: click.Context, command: list[str]) -> None:
+        ctx.params["overrides"] = _take_overrides(ctx, _SHELL_FIELDS, command)
 
 
 def _parameters() -> list[click.Parameter]:

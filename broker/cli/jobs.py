@@ -3,12 +3,13 @@
 import io
 import sys
 from collections.abc import Sequence
-from itertools import islice
+from dataclasses import asdict, replace
+from functools import partial
 
 import click
 
 from broker.cli.options import connect, json_option, redis_url_option, timeout_option
-from broker.cli.output import json_line, say
+from broker.cli.output import json_line
 from broker.cli.selecting import (
     JobFilter,
     filter_options,
@@ -17,13 +18,22 @@ from broker.cli.selecting import (
     latest_option,
     require_ids_or_filter,
 )
-from broker.cli.views import TABLE_ROWS, show_details, show_jobs
+from broker.cli.views import show_details, show_jobs
+
+_MAX_HOLDERS = 10
 
 
 @click.command()
 @ids_argument
 @latest_option
 @filter_options(default_owner="every owner")
+@click.option("--mine", is_flag=True, help="Select your own jobs.")
+@click.option(
+    "--sort",
+    metavar="FIELD",
+    help="Sort by result.KEY or params.NAME, lowest first. With - in front, highest first.",
+)
+@click.option("--watch", is_flag=True, help="Show the table anew as it changes, until Ctrl-C.")
 @click.option(
     "--csv", "as_csv", is_flag=True, help="Print CSV, with params and results as columns."
 )
@@ -32,50 +42,47 @@ from broker.cli.views import TABLE_ROWS, show_details, show_jobs
 def jobs(
     job_ids: Sequence[str],
     job_filter: JobFilter,
+    mine: bool,
+    sort: str | None,
+    watch: bool,
     as_csv: bool,
     as_json: bool,
     redis_url: str | None,
 ) -> None:
-    """List jobs, oldest first.
+    """List jobs.
 
-    Give ids or filters to list only some jobs. The table shows the newest 100 jobs, while --json
-    and --csv print all of them.
+    Give ids or filters to list only some jobs. The table has up to 100 jobs, with the active ones
+    first, and compares the params and results of a --group. --json and --csv print all the jobs,
+    oldest first.
 
     \b
     Examples:
-      broker jobs --state queued --state running
-      broker jobs --owner "$USER" --group lr-sweep --csv > results.csv
+      broker jobs --mine --watch
+      broker jobs --group lr-sweep --sort result.loss
+      broker jobs --mine --group lr-sweep --csv > results.csv
     """
-    if as_csv and as_json:
-        raise click.UsageError("Give --csv or --json, but not both.")
-    client, newest_first = connect(redis_url), not (as_json or as_csv)
-    if job_ids:
-        from broker.model.records import Job
+    if as_csv + as_json + watch > 1:
+        both = "Give --csv or --json, but not both." if as_csv and as_json else ""
+        raise click.UsageError(both or "--watch shows a table, so it takes no --csv or --json.")
+    if mine and job_filter.owner:
+        raise click.UsageError("Give --mine or --owner, but not both.")
+    from broker.cli.job_list import JobList
 
+    client = connect(redis_url)
+    job_filter = replace(job_filter, owner=client.owner) if mine else job_filter
+    if job_ids:
         require_ids_or_filter(job_ids, job_filter)
-        if job_filter.latest:
-            job_ids = [job.id for job in client.latest_retries(job_ids)]
-        named = job_ids[::-1] if newest_first else job_ids
-        rows = (client.status(each).model_dump(include=set(Job.model_fields)) for each in named)
-    else:
-        rows = (job.model_dump() for job in job_filter.jobs(client, newest_first=newest_first))
+    listing = JobList(client, job_ids, job_filter, sort)
     if as_csv:
         from broker.cli.export import write_csv
 
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
-        write_csv(rows, sys.stdout)
+        write_csv((job.model_dump() for job in listing.all()), sys.stdout)
     elif as_json:
-        show_jobs(rows, as_json)
+        show_jobs((job.model_dump() for job in listing.all()), as_json)
     else:
-        newest = list(islice(rows, TABLE_ROWS))
-        show_jobs(reversed(newest), as_json)
-        if not newest:
-            say("No jobs match." if job_filter else "There are no jobs.")
-        elif next(rows, None):
-            say(
-                f"These are the newest {TABLE_ROWS} jobs. Use --json or --csv to print all of them."
-            )
+        listing.show_table(redis_url, watch=watch)
 
 
 @click.command()
@@ -85,7 +92,7 @@ def jobs(
 def status(job_id: str, as_json: bool, redis_url: str | None) -> None:
     """Show a job's spec, attempts and timeline, and why it waits.
 
-    The first few characters of the ID are enough, if no other job's id starts with them.
+    The first few characters of the ID are enough, and so is the job's name, if they are unique.
 
     \b
     Examples:
@@ -97,7 +104,11 @@ def status(job_id: str, as_json: bool, redis_url: str | None) -> None:
     if as_json:
         sys.stdout.write(json_line(row))
     else:
-        show_details(row)
+        from broker.cli.reading import run_with_reader
+        from broker.query.holdings import holders_in_the_way
+
+        holders = run_with_reader(redis_url, partial(holders_in_the_way, job=job))
+        show_details(row, list(map(asdict, holders[:_MAX_HOLDERS])))
 
 
 @click.command()
@@ -116,7 +127,7 @@ def wait(
 ) -> None:
     """Wait for jobs to end, and print how they ended.
 
-    The exit code is 0 only if every job succeeded. Ctrl-C leaves the jobs running.
+    The exit code is 0 only if every job succeeded or was skipped. Ctrl-C leaves the jobs running.
 
     \b
     Examples:

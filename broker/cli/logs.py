@@ -1,8 +1,9 @@
 """`broker logs`, and the log that `submit --wait` shows."""
 
-import re
+import shutil
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -14,12 +15,14 @@ from broker.cli.options import connect, json_option, redis_url_option
 from broker.cli.output import json_line, printable, say
 from broker.cli.selecting import id_argument
 from broker.errors import BrokerError
+from broker.terminal_text import as_shown
 
 if TYPE_CHECKING:
     from broker.client import Client
     from broker.model.records import LogLine
 
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+_CLEAR_LINE = "\r\x1b[K"
+_BAR_SECONDS = 1.0
 
 
 @click.command()
@@ -57,26 +60,27 @@ def logs(
 ) -> None:
     """Print a job's log.
 
-    Once the job's pods are gone, only the last lines of the log are kept.
+    Of a very long log, only the start and the end are kept once the job's pods are gone.
 
     \b
     Examples:
       broker logs 3f9c -f
       broker logs 3f9c --rank 0 --tail 50
     """
-    lines = connect(redis_url).logs(job_id, follow=follow, tail=tail, rank=rank, attempt=attempt)
+    lines = connect(redis_url).logs(
+        job_id, follow=follow, tail=tail, rank=rank, attempt=attempt, bars=not (as_json or raw)
+    )
     if as_json:
         for line in lines:
-            sys.stdout.write(json_line(asdict(line)))
+            sys.stdout.write(json_line({k: v for k, v in asdict(line).items() if k != "bar"}))
             sys.stdout.flush()
     else:
         _print(lines, sys.stdout, prefixed=rank is None, raw=raw)
 
 
-def as_text(line: str) -> list[str]:
-    """A progress bar's every state is a line, colours go, and other controls are spelt out."""
-    parts = _COLOURS.sub("", line).strip("\r").split("\r")
-    return ["\t".join(map(printable, part.split("\t"))) for part in parts]
+def as_text(line: str) -> str:
+    """As a terminal would leave the line, with any other controls spelt out."""
+    return "\t".join(map(printable, as_shown(line).split("\t")))
 
 
 @contextmanager
@@ -86,7 +90,7 @@ def showing_log(client: "Client", job_id: str, out: TextIO) -> Iterator[None]:
     wanted.set()
 
     def show() -> None:
-        lines = client.logs(job_id, follow=True)
+        lines = client.logs(job_id, follow=True, bars=True)
         try:
             _print((each for each in lines if each.attempt and wanted.is_set()), out)
         except (BrokerError, OSError) as error:
@@ -105,16 +109,27 @@ def showing_log(client: "Client", job_id: str, out: TextIO) -> Iterator[None]:
 def _print(
     lines: Iterable["LogLine"], out: TextIO, *, prefixed: bool = True, raw: bool = False
 ) -> None:
-    attempt = 0
+    """On a terminal, a progress bar moves in place. Elsewhere it gets a line each second."""
+    attempt, bar, next_bar = 0, "", 0.0
     for line in lines:
+        if bar:
+            out.write(_CLEAR_LINE)
+            out.flush()
+            bar = ""
         if attempt and line.attempt != attempt:
             say(f"--- Attempt {line.attempt}")
         attempt = line.attempt
         prefix = f"[rank {line.rank}] " if prefixed and line.num_nodes > 1 else ""
+        text = prefix + (line.text if raw else as_text(line.text))
         if line.notice:
             say(f"--- {prefix}{line.text}")
-        else:
-            out.writelines(
-                f"{prefix}{each}\n" for each in ([line.text] if raw else as_text(line.text))
-            )
-            out.flush()
+        elif not line.bar:
+            out.write(f"{text}\n")
+        elif out.isatty():
+            out.write(bar := text[: shutil.get_terminal_size().columns - 1])
+        elif time.monotonic() >= next_bar:
+            out.write(f"{text}\n")
+            next_bar = time.monotonic() + _BAR_SECONDS
+        out.flush()
+    if bar:
+        out.write("\n")

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -35,13 +35,19 @@ def not_empty(_: click.Context, __: click.Parameter, text: str | None) -> str | 
     return text
 
 
+def none_empty(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> Sequence[str]:
+    for text in texts:
+        not_empty(ctx, option, text)
+    return texts
+
+
 def _innermost_url(ctx: click.Context, option: click.Parameter, url: str | None) -> str | None:
     if not_empty(ctx, option, url):
         ctx.meta[_REDIS_URL] = url
     return ctx.meta.get(_REDIS_URL)
 
 
-def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+def seconds_in(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
     from broker.model.quantities import parse_duration
@@ -96,10 +102,14 @@ rank_option = click.option(
     help="Which rank of a multi-node job to use. Default: 0.",
 )
 
+wait_option = click.option(
+    "--wait", is_flag=True, help="If the job has not started yet, wait until it has."
+)
+
 timeout_option = click.option(
     "--timeout",
     metavar="TIME",
-    callback=_seconds,
+    callback=seconds_in,
     help="Stop waiting after this long (600, 10m, 2h), with exit code 4. The jobs keep running.",
 )
 

@@ -14,7 +14,7 @@ from broker.cli.options import not_empty, rank_option, redis_url_option
 from broker.cli.output import say, show
 
 if TYPE_CHECKING:
-    from broker.remote.dialer import Dialer
+    from broker.remote.access import RemoteAccess
 
 
 @click.command()
@@ -60,7 +60,7 @@ def ssh(
       broker ssh 3f9c --rank 1 -- nvidia-smi
       broker ssh --config
     """
-    from broker.cli.streams import run_with_dialer
+    from broker.cli.streams import run_with_access
     from broker.remote import openssh
     from broker.remote.ssh import EVERY_HOST, login_of
 
@@ -71,7 +71,9 @@ def ssh(
     if config and command:
         raise click.UsageError("--config takes no command.")
     if job_id is not None:
-        host, user = run_with_dialer(redis_url, lambda dialer: login_of(dialer, job_id, rank))
+        host, user = run_with_access(
+            redis_url, lambda access: login_of(access.dialer, job_id, rank)
+        )
     elif config and not rank:
         host, user = EVERY_HOST, "root"
     else:
@@ -110,13 +112,13 @@ def _print_entry(host: str, user: str, key: Path, redis_url: str | None) -> None
 def _run_proxy(login: str, public_key: str, redis_url: str | None) -> NoReturn:
     import asyncio
 
-    from broker.cli.streams import attach, run_with_dialer
+    from broker.cli.streams import attach, run_with_access
     from broker.remote.ssh import connection
 
     user, _, host = login.rpartition("@")
 
-    async def relay_connection(dialer: "Dialer") -> int:
-        async with connection(dialer, host, user, public_key) as sshd:
+    async def relay_connection(access: "RemoteAccess") -> int:
+        async with connection(access.dialer, host, user, public_key) as sshd:
             relay = asyncio.create_task(attach(sshd))
             # ssh stops its proxy with SIGHUP. The tunnel must still be closed.
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, relay.cancel)
@@ -124,4 +126,4 @@ def _run_proxy(login: str, public_key: str, redis_url: str | None) -> NoReturn:
                 return await relay
         return 0
 
-    click.get_current_context().exit(run_with_dialer(redis_url, relay_connection))
+    click.get_current_context().exit(run_with_access(redis_url, relay_connection))

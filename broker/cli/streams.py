@@ -9,37 +9,43 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+from broker.cli.reading import run_with_reader
 from broker.model.access import WindowSize
+from broker.query.following import Follower
 from broker.query.jobs import JobReader
-from broker.remote.dialer import Dialer
+from broker.remote.access import RemoteAccess
 from broker.remote.session import RemoteSession, Sink
-from broker.store.address import Address, owner_of
+from broker.store.address import owner_of
 from broker.store.connection import DEFAULT_TIMEOUT, Connection
-from broker.submit.outbox import Outbox
 from broker.tunnel.stream import CHUNK
 
 _T = TypeVar("_T")
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 
 
-def run_with_dialer(redis_url: str | None, work: Callable[[Dialer], Awaitable[_T]]) -> _T:
+class Left(Exception):
+    """The user has typed the key that leaves a terminal."""
+
+
+def run_with_access(redis_url: str | None, work: Callable[[RemoteAccess], Awaitable[_T]]) -> _T:
     """Runs `work` in an event loop, with a way to open tunnels to jobs."""
-    owner = owner_of(None)
-    connection = Connection(Address.resolve(redis_url), DEFAULT_TIMEOUT)
-    dialer = Dialer(connection, JobReader(connection), Outbox(connection, owner), DEFAULT_TIMEOUT)
 
-    async def run() -> _T:
+    async def run(connection: Connection, reader: JobReader) -> _T:
+        follower = Follower(connection, reader)
+        access = RemoteAccess(connection, reader, follower, owner_of(None), None, DEFAULT_TIMEOUT)
         try:
-            return await work(dialer)
+            return await work(access)
         finally:
-            await dialer.close()
-            await connection.close()
+            await access.close()
+            await follower.close()
 
-    return asyncio.run(run())
+    return run_with_reader(redis_url, run)
 
 
-async def attach(remote: RemoteSession, *, stdin: bool = True) -> int:
-    return await remote.relay(_input() if stdin else None, _output(_STDOUT), _output(_STDERR))
+async def attach(remote: RemoteSession, *, stdin: bool = True, leave_key: bytes = b"") -> int:
+    """Raises `Left` once `leave_key` is typed."""
+    typed = _input(leave_key) if stdin else None
+    return await remote.relay(typed, _output(_STDOUT), _output(_STDERR))
 
 
 def window_size() -> WindowSize:
@@ -76,7 +82,7 @@ def raw_terminal(remote: RemoteSession) -> Iterator[None]:
         termios.tcsetattr(_STDIN, termios.TCSADRAIN, before)
 
 
-async def _input() -> AsyncIterator[bytes]:
+async def _input(leave_key: bytes) -> AsyncIterator[bytes]:
     """On a thread that does not hold up the exit. The loop cannot wait on a plain file."""
     loop, queue = asyncio.get_running_loop(), asyncio.Queue[bytes](1)
 
@@ -92,6 +98,8 @@ async def _input() -> AsyncIterator[bytes]:
 
     threading.Thread(target=read, daemon=True).start()
     while data := await queue.get():
+        if leave_key and leave_key in data:
+            raise Left
         yield data
 
 

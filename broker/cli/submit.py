@@ -2,13 +2,13 @@
 
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
 from broker.cli.job_input import JobCommand, JobInput
-from broker.cli.options import connect, json_option, redis_url_option, timeout_option
+from broker.cli.options import connect, json_option, none_empty, redis_url_option, timeout_option
 from broker.cli.output import counted, say
 from broker.cli.views import show_jobs
 from broker.errors import BrokerError
@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 )
 @timeout_option
 @click.option(
+    "--after",
+    metavar="ID",
+    multiple=True,
+    callback=none_empty,
+    help="Start only after this job has succeeded. You can repeat this option.",
+)
+@click.option(
     "--dry-run",
     is_flag=True,
     help="Check and print the jobs, but send nothing. Redis is not needed.",
@@ -35,6 +42,7 @@ def submit(
     jobs: JobInput,
     wait: bool,
     timeout: float | None,
+    after: Sequence[str],
     dry_run: bool,
     as_json: bool,
     redis_url: str | None,
@@ -57,12 +65,13 @@ def submit(
     if dry_run:
         from broker.cli.dry_run import show_specs
 
-        show_specs(jobs.read(check_after=True), as_json)
+        show_specs(jobs.read(check_after=True, after=_whole_ids(after, redis_url)), as_json)
         return
     client = connect(redis_url)
     # A bar cannot share a terminal with lines that are printed as they come.
     plain = as_json and sys.stdout.isatty()
-    sent = _send(client, jobs.read(to_run=True, check_after=True), plain)
+    specs = jobs.read(to_run=True, check_after=True, after=_whole_ids(after, redis_url))
+    sent = _send(client, specs, plain, redis_url)
     if wait:
         from broker.cli.following import JobWaiter
 
@@ -79,16 +88,26 @@ def submit(
         raise
 
 
-def _send(client: "Client", specs: Iterable["JobSpec"], plain: bool) -> Iterator["SubmittedJob"]:
+def _whole_ids(given: Sequence[str], redis_url: str | None) -> list[str]:
+    from broker.model.identity import is_job_id
+
+    return [each if is_job_id(each) else connect(redis_url).status(each).id for each in given]
+
+
+def _send(
+    client: "Client", specs: Iterable["JobSpec"], plain: bool, redis_url: str | None
+) -> Iterator["SubmittedJob"]:
     """Shows how far the sending is, and says how many were sent, however it ends."""
+    from broker.cli.first_look import FirstLook
     from broker.cli.progress import SendProgress, showing_bar
 
-    count = SendProgress()
+    count, look = SendProgress(), FirstLook()
     known, keyed = 0, False
     try:
         with showing_bar(count, plain=plain):
-            for job in client.submit_iter(count.checking(specs)):
+            for job in client.submit_iter(count.checking(look.sampling(specs))):
                 count.sent += 1
+                look.on_sent(job)
                 known += not job.new
                 keyed |= job.key is not None
                 yield job
@@ -101,3 +120,4 @@ def _send(client: "Client", specs: Iterable["JobSpec"], plain: bool) -> Iterator
         raise
     split = f": {count.sent - known:,} new, {known:,} already known by key" if keyed else ""
     say(f"Submitted {counted(count.sent, 'job')}{split}.")
+    look.report(redis_url)

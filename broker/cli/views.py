@@ -1,21 +1,40 @@
 """Formats jobs and events for people."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import islice
 from operator import itemgetter
+from typing import TYPE_CHECKING
 
 from broker.cli.logs import as_text
 from broker.cli.output import Columns, Row, say, show, show_rows, show_table
 
+if TYPE_CHECKING:
+    from broker.query.holders import Holder
+
 TABLE_ROWS = 100
+SHORT_ID = 8
 _MAX_CELL_LENGTH = 160
+_UNITS = ((10**9, "GB"), (10**6, "MB"), (10**3, "KB"), (1, "B"))
 _PLACE = "This job is number {:,} among its owner's waiting jobs that have the same requirements."
 
 
 def format_time(seconds: float | None) -> str | None:
     return None if seconds is None else f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
+
+
+def format_size(size: int | None) -> str | None:
+    if size is None:
+        return None
+    unit, name = next(each for each in _UNITS if size >= each[0] or each[0] == 1)
+    return f"{size / unit:.3g} {name}" if size < 999.5 * unit else f"{size / unit:,.0f} {name}"
+
+
+def holders_text(holders: Sequence["Holder"], most: int = 3) -> str:
+    named = [f"{each.owner} {each.gpus}" for each in holders[:most]]
+    others = sum(each.gpus for each in holders[most:])
+    return ", ".join([*named, *([f"others {others}"] if others else [])])
 
 
 def why(row: Row) -> str:
@@ -54,6 +73,7 @@ _ATTEMPT_COLUMNS: Columns = {
     "ENDED": lambda attempt: format_time(attempt["ended_at"]),
     "OUTCOME": itemgetter("outcome"),
     "EXIT": itemgetter("exit_code"),
+    "PEAK MEMORY": lambda attempt: format_size(attempt["peak_memory"]),
     "NOTE": why,
 }
 _OBSTACLE_COLUMNS: Columns = {
@@ -64,6 +84,19 @@ _OBSTACLE_COLUMNS: Columns = {
 _ENDPOINT_COLUMNS: Columns = {
     "PORT": itemgetter("port"),
     "ADDRESS": lambda endpoint: endpoint["address"] or "none yet",
+}
+_HOLDER_COLUMNS: Columns = {
+    "OWNER": itemgetter("owner"),
+    "GPUS": itemgetter("gpus"),
+    "JOBS": lambda holder: (
+        " ".join(id[:SHORT_ID] for id in holder["job_ids"][:6])
+        + (" ..." if len(holder["job_ids"]) > 6 else "")
+    ),
+}
+_OUTPUT_COLUMNS: Columns = {
+    "PATH": itemgetter("name"),
+    "SIZE": lambda output: format_size(output["size"]),
+    "RANK": lambda output: output["rank"] or None,
 }
 _TIMELINE_COLUMNS: Columns = {
     "TIME": lambda event: format_time(event["time"]),
@@ -91,7 +124,7 @@ def event_line(event: Row) -> str:
     return "  ".join(filter(None, [format_time(event["time"]), *about, why(event)]))
 
 
-def show_details(job: Row) -> None:
+def show_details(job: Row, holders: list[Row]) -> None:
     from broker.jobfiles import as_yaml
 
     facts = {
@@ -113,11 +146,13 @@ def show_details(job: Row) -> None:
         _heading("Why it waits")
         show("  No worker has taken the job yet. `broker contexts` shows whether a worker is up.")
     _section("Why it waits", job["obstacles"], _OBSTACLE_COLUMNS)
+    _section("Who holds the GPUs", holders, _HOLDER_COLUMNS)
+    _section("Outputs", job["outputs"], _OUTPUT_COLUMNS)
     _section("Ports", job["endpoints"], _ENDPOINT_COLUMNS)
     if job["last_lines"]:
         _heading("Last lines of its log")
         for line in job["last_lines"]:
-            show(f"  {as_text(line)[-1].expandtabs()}")
+            show(f"  {as_text(line).expandtabs()}")
     _heading("Spec")
     for line in as_yaml(job["spec"]).splitlines():
         show(f"  {line}")

@@ -76,12 +76,14 @@ def _preview(document: RawJob) -> RawJob:
     fields = document.fields
     if isinstance(fields, dict):
         fields = fields | {"after": fields.get("after") or None}
-    return replace(document, fields=fields, preview=True)
+    return replace(document, fields=fields, preview=True, follows=True)
 
 
 def _steps(documents: list[RawJob], group: str | None, stem: str) -> Iterator[RawJob]:
     written = {str(each.fields.get("name")) for each in documents if isinstance(each.fields, dict)}
     names: list[str] = []
+    # The last step with no condition and all steps since, each with its `when`.
+    recent: dict[str, object] = {}
     for index, raw_job in enumerate(documents, 1):
         if not isinstance(raw_job.fields, dict):
             yield raw_job
@@ -92,11 +94,17 @@ def _steps(documents: list[RawJob], group: str | None, stem: str) -> Iterator[Ra
             numbered = (f"{(name or stem)[:_MAX_STEM]}-{n}" for n in count(index))
             fields["name"] = next(each for each in numbered if each not in written)
             written.add(fields["name"])
-        after = fields.get("after") or []
+        after, when = fields.get("after") or [], fields.get("when") or "success"
         if names and isinstance(after, list) and names[-1] not in after:
-            fields["after"] = [*after, names[-1]]
+            fields["after"] = [*after, *(n for n in _awaited(recent, when) if n not in after)]
         if group and fields.get("group") is None:
             fields["group"] = group
         if isinstance(fields["name"], str):
             names.append(fields["name"])
-        yield replace(raw_job, fields=fields)
+            recent = ({} if when == "success" else recent) | {fields["name"]: when}
+        yield replace(raw_job, fields=fields, follows=index > 1)
+
+
+def _awaited(recent: dict[str, object], when: object) -> list[str]:
+    """A cleanup must not hide a failure from later steps, nor a skipped handler hold them back."""
+    return [name for name, its in recent.items() if (when, its) != ("success", "failure")]

@@ -29,6 +29,8 @@ class Overrides:
     envs: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     command: Sequence[str] = ()
+    after: Sequence[str] = ()
+    """The ids of jobs that the submission waits for. A pipeline's later steps wait anyway."""
     problems: list[str] = field(default_factory=list)
 
     @classmethod
@@ -94,7 +96,10 @@ class Overrides:
         """`columns` are the variables that rows will give. A malformed field is left as it is."""
         if not isinstance(raw_job.fields, dict):
             return raw_job
-        return replace(raw_job, fields=self.over(raw_job.fields, columns))
+        job = self.over(raw_job.fields, columns)
+        if self.after and not raw_job.follows and isinstance(own := job.get("after") or [], list):
+            job["after"] = [*own, *self.after]
+        return replace(raw_job, fields=job)
 
     def over(self, fields: dict[str, Any], columns: Collection[str] = ()) -> dict[str, Any]:
         """A job's fields with these values in their place."""

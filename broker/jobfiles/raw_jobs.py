@@ -13,7 +13,8 @@ class RawJob:
     `fields` holds numbers as the text that was typed; the model knows which are numbers. `line_of`
     gives the line of a field, or of the nearest thing around it that was written. `written_as`
     gives the name that a translated field has in the file. `size` is roughly its length in
-    characters. A `preview` is only to be checked: the same job comes again later.
+    characters. A `preview` is only to be checked: the same job comes again later. A job
+    `follows` if it is a step of a pipeline, and not the first.
     """
 
     fields: object
@@ -22,3 +23,4 @@ class RawJob:
     is_document: bool = False
     size: int = 0
     preview: bool = False
+    follows: bool = False

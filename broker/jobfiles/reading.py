@@ -1,6 +1,7 @@
 """Reads all the files of a submission into specs, and collects every problem in them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -11,9 +12,11 @@ from broker.jobfiles.formats import raw_jobs_in
 from broker.jobfiles.overrides import Overrides
 from broker.jobfiles.raw_jobs import RawJob
 from broker.jobfiles.rows import Rows
+from broker.jobfiles.step_keys import StepKeys
 from broker.jobfiles.substitution import SweptPaths
 from broker.jobfiles.validate import validate_job
 from broker.model.batches import check_size
+from broker.model.dependencies import NOTHING_TO_FAIL
 from broker.model.job import JobSpec
 from broker.model.matrix import count_combinations, expand
 from broker.model.outline import Outline
@@ -97,6 +100,7 @@ class _JobFileReader:
         added = sum(len(name) + len(value) for name, value in self._overrides.envs.items())
         added += sum(map(len, self._rows.columns)) if self._rows else 0
         waiting: dict[str, None] = {}
+        keys: defaultdict[str, StepKeys] = defaultdict(StepKeys)
         invalid_characters = 0
         for source, written in self._raw_jobs(paths):
             if invalid_characters > _MAX_INVALID_CHARACTERS:
@@ -111,7 +115,8 @@ class _JobFileReader:
                     raise InvalidInput([*self._problems, f"{_shown(source)}: {error}"]) from None
                 if spec.after:
                     waiting[_shown(source)] = None
-                yield (source, raw_job, spec), written.size + added
+                keyed = keys[source].of(spec) if "key" in self._overrides.fields else spec
+                yield (source, raw_job, keyed), written.size + added
             if self._reports > reports:
                 if written.preview:
                     raise InvalidInput([*self._problems, _STOPPED])
@@ -187,6 +192,8 @@ class _JobFileReader:
                 continue
             try:
                 self._check(found)
+                if found.when == "failure" and not (found.after or written.preview):
+                    raise InvalidInput(NOTHING_TO_FAIL)
             except InvalidInput as error:
                 self._report(source, (_at(raw_job, problem) for problem in error.problems))
             else:

@@ -138,6 +138,8 @@ class Batch:
     def _require_runnable(self, spec: JobSpec) -> None:
         if spec.matrix:
             raise InvalidInput("matrix: the sender expands it, into one job for each combination")
+        if spec.max_parallel and not spec.group:
+            raise InvalidInput("max_parallel: needs a group, whose jobs it counts")
         require_uploaded(spec)
 
     def _share(self, spec: JobSpec) -> tuple[int, SharedSpec]:

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Discriminator, Field, Tag, model_validator
 
 from broker.model.base import Input, Name, Text, VariableName, matching
 from broker.model.dependencies import MAX_AFTER_ENTRIES, MAX_DEPENDENCIES
-from broker.model.job import JobSpec, Priority
+from broker.model.job import JobSpec, MaxParallel, Priority
 from broker.model.secrets import LaunchSecretName, SecretKind, SecretName, is_launch_secret
 from broker.model.uploads import MAX_PARTS, PART_BYTES, UploadId
 
@@ -25,6 +25,9 @@ Function = Literal[
     "cancel",
     "reprioritize",
     "requeue",
+    "hold",
+    "release",
+    "limit",
     "drain",
     "resume",
     "forget",
@@ -33,6 +36,7 @@ Function = Literal[
     "secret_put",
     "secret_delete",
     "tunnel",
+    "download",
     "upload_keys",
     "upload_part",
 ]
@@ -108,7 +112,7 @@ class Launch(Input):
 
 
 class JobIds(Input):
-    """The body of `cancel` and of `requeue`."""
+    """The body of `cancel`, `requeue`, `hold` and `release`."""
 
     ids: list[JobId] = Field(min_length=1, max_length=MAX_JOBS_PER_COMMAND)
 
@@ -117,6 +121,13 @@ class Reprioritize(JobIds):
     """The body of `reprioritize`."""
 
     priority: Priority
+
+
+class Limit(Input):
+    """The body of `limit`, which changes the cap of one of the owner's groups."""
+
+    group: Name
+    max_parallel: MaxParallel
 
 
 class ContextChange(Input):
@@ -183,10 +194,21 @@ class UploadPart(Input):
     data: str = Field(max_length=PART_BYTES * 3 // 2, description="Encrypted, in base64.")
 
 
-class OpenTunnel(Input):
-    """The body of `tunnel`, on one context's queue."""
+class TunnelOffer(Input):
+    """The client's half of a tunnel that concerns one job."""
 
     job: JobId
-    attempt: int = Field(ge=1)
     key: str = Field(max_length=44, description="In base64, an X25519 key for this tunnel alone.")
     address: Annotated[str, matching(r"^[0-9a-f]{48}$", "an address is 48 hexadecimal digits")]
+
+
+class OpenTunnel(TunnelOffer):
+    """The body of `tunnel`, on one context's queue."""
+
+    attempt: int = Field(ge=1)
+
+
+class Download(TunnelOffer):
+    """The body of `download`, on one context's queue. It opens a tunnel for an artifact's bytes."""
+
+    name: str = Field(max_length=100)

@@ -14,6 +14,7 @@ MAX_AFTER_ENTRIES = 1000
 """As written. One name can stand for many jobs."""
 
 TOO_MANY_DEPENDENCIES = f"after: a job can wait for at most {MAX_DEPENDENCIES:,} others"
+NOTHING_TO_FAIL = "when: failure needs after, which names the jobs that may fail"
 
 _Params = Mapping[str, str]
 

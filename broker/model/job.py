@@ -62,8 +62,12 @@ _SHAPE = {
     # A worker of release 1 leaves a line alone if it cannot read the shape.
     "preemptible",
     "grace_period",
+    "when",
+    "upstream_outputs",
+    "max_parallel",
 }
 Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
+MaxParallel = Annotated[int, Field(ge=1, le=1_000_000)]
 _Duration = Annotated[Seconds, Field(gt=0)]
 _Count = Annotated[int, Field(ge=0, le=1000)]
 # However a spec is printed or sent, these values are left out.
@@ -137,7 +141,16 @@ class JobSpec(Input):
     after: tuple[Name, ...] = Field(
         (),
         max_length=MAX_AFTER_ENTRIES,
-        description="Jobs that must succeed first: names in the same submission, or ids.",
+        description="Jobs that must end first: names in the same submission, or ids.",
+    )
+    when: Literal["success", "failure", "always"] = Field(
+        "success", description="How those must end: all succeed, at least one does not, or anyhow."
+    )
+    upstream_outputs: bool = Field(
+        False, description="Whether its pods get the outputs of the jobs in `after`."
+    )
+    max_parallel: MaxParallel | None = Field(
+        None, description="The most jobs of this owner and group that start or run at once."
     )
     retries: _Count = Field(0, description="Further attempts after the job's own failures.")
     infra_retries: _Count = Field(3, description="The same, after evictions and lost nodes.")

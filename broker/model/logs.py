@@ -1,18 +1,13 @@
 """A log's lines, a cursor among them, and the tail that is saved when a pod ends."""
 
 import zlib
-from base64 import b64decode, b64encode
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import orjson
-from nacl.public import SealedBox
-from nacl.secret import SecretBox
 from nacl.signing import SigningKey
-from nacl.utils import random
 
-from broker.errors import Refused
-from broker.model.signing import public_key_of, verify_key_of
+from broker.model.readers import for_readers, open_as
 
 Line = tuple[int, str]
 """Unix nanoseconds by the node's clock, and the text without its line break."""
@@ -121,37 +116,25 @@ class Tail:
     problem: str = ""
 
     def stored(self, readers: Collection[str], public_keys: Collection[str] | None) -> str:
-        """With `public_keys`, only those open it. Without, `readers` is advice to the client."""
-        content = zlib.compress(orjson.dumps(self))
-        if public_keys is None:
-            return orjson.dumps({"readers": sorted(readers), "content": _text(content)}).decode()
-        key = random(SecretBox.KEY_SIZE)
-        keys = {
-            each: _text(SealedBox(theirs.to_curve25519_public_key()).encrypt(key))
-            for each in public_keys
-            if (theirs := verify_key_of(each))
-        }
-        content = SecretBox(key).encrypt(content)
-        return orjson.dumps({"keys": keys, "content": _text(content)}).decode()
+        return for_readers(zlib.compress(orjson.dumps(self)), readers, public_keys)
 
     @classmethod
     def read(cls, stored: str, reader: str, signing_key: SigningKey | None) -> "Tail":
-        record = orjson.loads(stored)
-        content = b64decode(record["content"])
-        if "keys" in record:
-            sealed = signing_key and record["keys"].get(public_key_of(signing_key))
-            if not (signing_key and sealed):
-                raise Refused(
-                    "Only the job's owner and admins may read its log, with the key that they "
-                    "had when it ended. Check BROKER_SIGNING_KEY."
-                )
-            key = SealedBox(signing_key.to_curve25519_private_key()).decrypt(b64decode(sealed))
-            content = SecretBox(key).decrypt(content)
-        elif not {reader, "*"} & set(record["readers"]):
-            raise Refused(f"The job does not belong to {reader}.")
-        fields = orjson.loads(zlib.decompress(content))
+        fields = orjson.loads(zlib.decompress(open_as(stored, reader, signing_key)))
         return cls([tuple(each) for each in fields["lines"]], fields["cut"], fields["problem"])
 
 
-def _text(content: bytes) -> str:
-    return b64encode(content).decode()
+GAP = b"null"
+"""In a whole log, which is a JSON list of lines on each line, the place where some are left out."""
+
+
+def whole_log(content: bytes) -> tuple[list[Line], int | None]:
+    """Its lines, and the index before which some are missing."""
+    lines: list[Line] = []
+    gap = None
+    for page in content.splitlines():
+        if page == GAP:
+            gap = len(lines)
+        else:
+            lines += map(tuple, orjson.loads(page))
+    return lines, gap

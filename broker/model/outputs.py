@@ -1,5 +1,6 @@
 """A job's outputs: the paths in its pod that are kept when it ends."""
 
+from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -24,3 +25,8 @@ OutputPath = Annotated[
     FromScalar,
     AfterValidator(_checked),
 ]
+
+
+def place_of(output: str) -> PurePosixPath:
+    """Where an output goes inside a folder that holds all of one job's."""
+    return PurePosixPath(*target_of(output).parts)

@@ -58,6 +58,7 @@ class Reason(StrEnum):
     # A job was cancelled or rejected.
     CANCELLED = "Cancelled"
     DEPENDENCY_FAILED = "DependencyFailed"
+    SKIPPED = "Skipped"
     NEVER_FITS = "NeverFits"
     OVER_GPU_LIMIT = "OverGpuLimit"
     TOO_MANY_QUEUED = "TooManyQueued"
@@ -68,6 +69,8 @@ class Reason(StrEnum):
     IN_LINE = "InLine"
     BACKOFF = "Backoff"
     DEPENDENCY_PENDING = "DependencyPending"
+    HELD = "Held"
+    MAX_PARALLEL_REACHED = "MaxParallelReached"
     GPUS_BUSY = "GpusBusy"
     CPUS_BUSY = "CpusBusy"
     MEMORY_BUSY = "MemoryBusy"
@@ -99,11 +102,13 @@ class Reason(StrEnum):
     CREATE_FAILED = "CreateFailed"
     UPLOAD_DELAYED = "UploadDelayed"
     COPYING = "Copying"
+    COLLECTING = "Collecting"
     NODE_NOT_READY = "NodeNotReady"
     CANCELLING = "Cancelling"
     DRAINING = "Draining"
     YIELDING = "Yielding"
     REPRIORITIZED = "Reprioritized"
+    RELEASED = "Released"
 
     # A command was refused.
     INVALID_COMMAND = "InvalidCommand"

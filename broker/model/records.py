@@ -95,6 +95,7 @@ class Attempt(Record):
     reason: str | None = None
     message: str | None = None
     exit_code: int | None = None
+    peak_memory: int | None = Field(None, description="In bytes, of the rank that used the most.")
 
 
 class Obstacle(Record):
@@ -140,7 +141,8 @@ class JobDetails(Job):
 class LogLine:
     """A line without its break, from one of `num_nodes` ranks.
 
-    A `notice` is the broker's own, such as that the log is cut, and has no `time`.
+    A `notice` is the broker's own, such as that the log is cut, and has no `time`. A `bar` is the
+    present state of a progress bar whose line has not ended, and a later line takes its place.
     """
 
     text: str
@@ -149,6 +151,7 @@ class LogLine:
     rank: int
     num_nodes: int
     notice: bool = False
+    bar: bool = False
 
 
 class ExecResult(Record):

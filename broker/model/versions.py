@@ -9,9 +9,24 @@ from broker.model.job import JobSpec, buckets_of, overrides_of
 FIRST_VERSION = 1
 
 
+_NEW_FIELDS = {
+    name: JobSpec.model_fields[name].get_default(call_default_factory=True)
+    for name in (
+        *("preemptible", "grace_period", "outputs", "when", "upstream_outputs", "max_parallel"),
+    )
+}
+
+
 def version_needed(spec: JobSpec) -> int:
     stores = {bucket.store for bucket in buckets_of(spec).values()}
-    has_new_store = bool(stores - {None, "s3", "gs"})
-    new_fields = (overrides_of(spec).set_pod_resource_limits, spec.preemptible, spec.grace_period)
-    has_new_field = any(each is not None for each in new_fields)
-    return 2 if spec.outputs or has_new_store or has_new_field else FIRST_VERSION
+    is_new = (
+        any(getattr(spec, name) != default for name, default in _NEW_FIELDS.items())
+        or stores - {None, "s3", "gs"}
+        or overrides_of(spec).set_pod_resource_limits is not None
+    )
+    return 2 if is_new else FIRST_VERSION
+
+
+def version_of(function: str) -> int:
+    """Of a command other than `launch`."""
+    return 2 if function in ("hold", "release", "limit") else FIRST_VERSION

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 
 import orjson
 
 from broker.errors import BrokerError, InvalidInput, NotFound, Refused
+from broker.model.artifacts import artifacts_in
 from broker.model.identity import ID_LENGTH, MIN_ID_PREFIX
-from broker.model.records import END_STATES, Event, Job, JobDetails, Obstacle
+from broker.model.records import END_STATES, Event, Job, JobDetails, Obstacle, Output
 from broker.query.inbox import Inbox
+from broker.query.names import NameSearch
 from broker.query.obstacles import obstacles_of, place_in_line, summary, while_full, while_held
 from broker.store.connection import Connection
 from broker.store.contexts import ContextRecord, read_contexts
@@ -23,7 +26,9 @@ _SHOWN = [name for name in Job.model_fields if name != "stale"]
 class JobReader:
     """Reads jobs from the ledger, or from the launch commands that no worker has taken yet."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, owner: str = "") -> None:
+        """Among the jobs that have one name, those of `owner` come first."""
+        self._owner = owner
         self._connection = connection
         self._keys = connection.keys
         self.inbox = Inbox(connection)
@@ -106,7 +111,20 @@ class JobReader:
             obstacles=obstacles,
             place=place,
             endpoints=stored.endpoints,
+            outputs=(await self.outputs([job_id]))[0] if stored.attempt else [],
         )
+
+    async def outputs(self, ids: Sequence[str]) -> list[list[Output]]:
+        """Those that are kept of each job."""
+        hashes = await self._connection.many(("HGETALL", self._keys.artifacts(id)) for id in ids)
+        return [
+            [
+                Output(name=each.output.path, size=each.size, rank=each.output.rank)
+                for each in artifacts_in(fields)
+                if each.output
+            ]
+            for fields in hashes
+        ]
 
     async def timeline(self, job: JobRecord) -> list[Event]:
         """The job's events, as far as they are retained."""
@@ -114,21 +132,26 @@ class JobReader:
         entries = await self._connection.many(("XRANGE", self._keys.events, id, id) for id in ids)
         return [Event.model_validate_json(each[0][1]["event"]) for each in entries if each]
 
-    async def resolve(self, text: str) -> str:
-        """The id that starts with `text`."""
+    async def resolve(self, text: str, *, any_owner: bool = True) -> str:
+        """The id that starts with `text`, or else that of the only job with this name."""
         if not isinstance(text, str):
             raise InvalidInput(f"A job's id is text, as in job.id, not {type(text).__name__}.")
         start = text.strip().lower()
+        by_name = NameSearch(self._connection, self.inbox, self._owner, text)
         if not _START_OF_ID.fullmatch(start):
-            raise NotFound(f"Job {text[:80]!r} not found. An id is hexadecimal: see `broker jobs`.")
+            return await by_name.id(any_owner=any_owner)
         if len(start) == ID_LENGTH:
             return start
         if len(start) < MIN_ID_PREFIX:
+            with suppress(NotFound):
+                return await by_name.id(any_owner=any_owner)
             raise InvalidInput(f"Give at least {MIN_ID_PREFIX} characters of a job's id.")
         ids = await self.inbox.ids_starting(start)
         bucket = await self._connection.one("SMEMBERS", self._keys.ids(start))
         matches = sorted(ids | {each for each in bucket if each.startswith(start)})
         if not matches:
+            with suppress(NotFound):
+                return await by_name.id(any_owner=any_owner)
             raise NotFound(f"Job {start} not found.")
         if len(matches) > 1:
             raise InvalidInput(

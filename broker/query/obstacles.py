@@ -39,9 +39,16 @@ def summary(obstacles: Sequence[Obstacle]) -> dict[str, str]:
 
 def while_held(job: JobRecord) -> dict[str, str]:
     """The reason and message of a queued job that is in no line."""
-    if job.held == "after":
+    if job.held_by:
+        message = f"{job.held_by} put it on hold. `broker release` lets it go on"
+        return {"reason": Reason.HELD, "message": message}
+    if job.held == "cap":
+        message = "its group is at its max_parallel, which `broker limit` can change"
+        return {"reason": Reason.MAX_PARALLEL_REACHED, "message": message}
+    if job.held in ("after", "when"):
         names, verb = ", ".join(job.after[:5]), "job has" if job.awaits == 1 else "jobs have"
-        message = f"after {names}: {job.awaits} {verb} yet to succeed"
+        goal = "succeed" if job.held == "after" else "end"
+        message = f"after {names}: {job.awaits} {verb} yet to {goal}"
         return {"reason": Reason.DEPENDENCY_PENDING, "message": message}
     if job.held == "backoff":
         last = job.attempts[-1]

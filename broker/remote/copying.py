@@ -5,14 +5,15 @@ import os
 import posixpath
 import tarfile
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from broker.errors import InvalidInput, Refused
 from broker.remote import session
 from broker.remote.dialer import Dialer
-from broker.remote.unpacking import merge, unpack
+from broker.remote.unpacking import Unpacked, contents_only, local_path, receive
 from broker.tunnel.stream import CHUNK
 
 # Each script gets a path as $1. No shell is there to expand its ~, or may see it as an option.
@@ -51,39 +52,15 @@ class Copier:
         answer = bytearray()
         await self._shell(_IS_FOLDER, target, None, session.into(answer))
         if answer or target.endswith("/"):
-            folder, name = target, "." if _contents_only(source) else local.absolute().name
+            folder, name = target, "." if contents_only(source) else local.absolute().name
         else:
             folder, name = posixpath.split(target)
         with tempfile.TemporaryFile() as archive:
             await asyncio.to_thread(_pack, local, name, archive)
             await self._shell(_RECEIVE, folder, archive, session.into(answer, 0))
 
-    async def get(self, source: str, target: str) -> Sequence[str]:
-        """Returns what was left out, and why."""
-        local = Path(target)
-        if (local.is_dir() or target.endswith("/")) and not _contents_only(source):
-            local /= posixpath.basename(source.rstrip("/"))
-        local = local.resolve()
-        nearest = next(each for each in (local, *local.parents) if each.is_dir())
-        try:
-            with (
-                tempfile.TemporaryDirectory(prefix=".broker-cp-", dir=nearest) as staging,
-                tempfile.TemporaryFile(dir=staging) as archive,
-            ):
-
-                async def write(data: bytes) -> None:
-                    archive.write(data)
-
-                await self._shell(_SEND, source, None, write)
-                archive.seek(0)
-                skipped = await asyncio.to_thread(unpack, archive, copy := Path(staging, "copy"))
-                local.parent.mkdir(parents=True, exist_ok=True)
-                merge(copy, local)
-        except tarfile.TarError as error:
-            raise Refused(f"The pod's tar sent a damaged archive: {error}.") from None
-        except OSError as error:
-            raise Refused(f"{target}: {os.strerror(error.errno or 5)}") from None
-        return skipped
+    async def get(self, source: str, target: str) -> Unpacked:
+        return await receive(partial(self._shell, _SEND, source, None), local_path(source, target))
 
     async def _shell(
         self, script: str, path: str, source: IO[bytes] | None, out: session.Sink
@@ -97,11 +74,6 @@ class Copier:
         if code:
             why = stderr.decode(errors="replace").strip() or f"tar exited with {code}"
             raise Refused(f"In the job: {why}")
-
-
-def _contents_only(path: str) -> bool:
-    """It has no name of its own to give the copy."""
-    return posixpath.basename(path.rstrip("/")) in ("", ".", "..", "~")
 
 
 def _pack(source: Path, name: str, archive: IO[bytes]) -> None:

@@ -1,4 +1,4 @@
-"""Reads a job's log: through a tunnel while its pods last, and from the saved tail afterwards."""
+"""Reads a job's log: through a tunnel while its pods last, and from what is saved afterwards."""
 
 import asyncio
 import time
@@ -6,19 +6,22 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-from broker.errors import InvalidInput, NotFound, Refused, Unreachable
+from broker.errors import BrokerError, InvalidInput, NotFound, Refused, Unreachable
 from broker.model.access import LogRequest
-from broker.model.logs import Cursor, Line, Overlap, Resumption, Tail
+from broker.model.artifacts import log_name
+from broker.model.logs import Cursor, Line, Overlap, Resumption, Tail, whole_log
 from broker.model.records import Job, LogLine
 from broker.query.deadline import Deadline
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
 from broker.query.tails import TailReader
+from broker.remote.artifacts import ArtifactReader
 from broker.remote.dialer import AttemptOver, Dialer, result_of
 from broker.tunnel.stream import Kind
 
 _Pages = AsyncGenerator[list[LogLine], None]
 
+_MIDDLE = "The log is cut here: only its start and its end were saved."
 _LAST_LINES = 20
 _CLAIM_SECONDS = 5.0
 _MAX_BACKOFF = 1.0
@@ -59,35 +62,63 @@ class _LogPosition:
     def notice(self, rank: int, text: str) -> list[LogLine]:
         return [LogLine(text, None, self.attempt, rank, self.size, notice=True)]
 
-    def rest_of(self, rank: int, saved: Tail) -> list[LogLine]:
+    def bar(self, rank: int, state: str) -> list[LogLine]:
+        return [LogLine(state, None, self.attempt, rank, self.size, bar=True)]
+
+    def unseen(self, rank: int, saved: Sequence[Line]) -> tuple[Sequence[Line], bool]:
+        """The saved lines that are still to be shown, and whether earlier ones would be too."""
         cursor = self.cursors.get(rank, Cursor())
         overlap = Overlap(cursor)
-        overlap.search(saved.lines)
-        lines = overlap.unseen(Resumption(cursor).unseen(saved.lines))
-        gap = saved.cut and len(lines) == len(saved.lines) and not overlap.found
+        overlap.search(saved)
+        lines = overlap.unseen(Resumption(cursor).unseen(saved))
         if self.tail is not None and rank not in self.cursors and self.tail <= len(lines):
-            lines, gap = lines[len(lines) - self.tail :], False
+            return lines[len(lines) - self.tail :], False
+        return lines, len(lines) == len(saved) and not overlap.found
+
+    def rest_of(self, rank: int, saved: Tail) -> list[LogLine]:
+        lines, from_start = self.unseen(rank, saved.lines)
         cut = f"The log is cut here: only its last {len(saved.lines):,} lines were saved."
         return [
-            *(self.notice(rank, cut) if gap else ()),
+            *(self.notice(rank, cut) if saved.cut and from_start else ()),
             *self.take(rank, lines),
             *(self.notice(rank, saved.problem) if saved.problem else ()),
         ]
+
+    def rest_of_whole(self, rank: int, content: bytes, problem: str) -> list[LogLine]:
+        saved, gap = whole_log(content)
+        lines, _ = self.unseen(rank, saved)
+        before = -1 if gap is None else gap - (len(saved) - len(lines))
+        rest = self.take(rank, lines)
+        if before >= 0 and not (self.tail == len(lines) and before == 0):
+            rest[before:before] = self.notice(rank, _MIDDLE)
+        return [*rest, *(self.notice(rank, problem) if problem else ())]
 
 
 class LogReader:
     """Reads a job's log across its attempts, and resumes when a tunnel breaks."""
 
     def __init__(
-        self, reader: JobReader, follower: Follower, dialer: Dialer, tails: TailReader
+        self,
+        reader: JobReader,
+        follower: Follower,
+        dialer: Dialer,
+        tails: TailReader,
+        artifacts: ArtifactReader,
     ) -> None:
         self._reader = reader
         self._follower = follower
         self._dialer = dialer
         self._tails = tails
+        self._artifacts = artifacts
 
     async def pages(
-        self, job_id: str, follow: bool, tail: int | None, rank: int | None, attempt: int | None
+        self,
+        job_id: str,
+        follow: bool,
+        tail: int | None,
+        rank: int | None,
+        attempt: int | None,
+        bars: bool = False,
     ) -> _Pages:
         for name, given, minimum in (("tail", tail, 0), ("rank", rank, 0), ("attempt", attempt, 1)):
             if given is not None and not minimum <= given < 2**53:
@@ -103,7 +134,7 @@ class LogReader:
             position = await self._start_position(job.id, number, rank, follow, tail)
             async with aclosing(self._attempt_pages(position)) as pages:
                 async for page in pages:
-                    yield page
+                    yield page if bars else [line for line in page if not line.bar]
             if attempt or not follow:
                 return
             number, tail = number + 1, None
@@ -173,7 +204,22 @@ class LogReader:
         record = await self._tails.attempt(position.job_id, position.attempt)
         for rank in position.ranks:
             if rank not in position.whole:
-                yield position.rest_of(rank, await self._tails.read(job.id, record, rank))
+                yield await self._saved(
+                    position, rank, await self._tails.read(job.id, record, rank)
+                )
+
+    async def _saved(self, position: _LogPosition, rank: int, tail: Tail) -> list[LogLine]:
+        """The whole log is read only if the tail does not reach far enough back."""
+        name = log_name(position.attempt, rank)
+        needs_more = tail.cut and position.unseen(rank, tail.lines)[1]
+        if not (needs_more and (whole := await self._artifacts.find(position.job_id, name))):
+            return position.rest_of(rank, tail)
+        try:
+            content = b"".join([part async for part in self._artifacts.read(whole)])
+        except BrokerError as error:
+            notice = position.notice(rank, f"The whole log cannot be read. {error}")
+            return [*notice, *position.rest_of(rank, tail)]
+        return position.rest_of_whole(rank, content, tail.problem)
 
     async def _live_pages(self, job: Job, position: _LogPosition) -> _Pages:
         async with self._dialer.tunnel(job, position.request()) as tunnel:
@@ -185,6 +231,8 @@ class LogReader:
                     position.cursors[content["rank"]] = Cursor(*content["after"])
                 if "notice" in content:
                     yield position.notice(content["rank"], content["notice"])
+                if "bar" in content:
+                    yield position.bar(content["rank"], content["bar"])
                 yield position.take(content["rank"], content.get("lines", ()))
             result_of(message)
 

@@ -1,12 +1,68 @@
 """Unpacks a tar stream that a pod made. Nothing in it is trusted."""
 
+import asyncio
 import os
+import posixpath
 import shutil
 import tarfile
+import tempfile
+from collections.abc import Awaitable, Callable
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, NamedTuple
 
-from broker.errors import Refused
+from broker.errors import BrokerError, NotFound, Refused
+from broker.remote.session import Sink
+
+
+class Unpacked(NamedTuple):
+    """Where a copy is, and what was left out of it, with the reasons."""
+
+    path: Path
+    skipped: list[str]
+
+
+def contents_only(path: str) -> bool:
+    """It has no name of its own to give the copy."""
+    return posixpath.basename(path.rstrip("/")) in ("", ".", "..", "~")
+
+
+def local_path(source: str, target: str) -> Path:
+    """Where cp would put a copy of `source`."""
+    local = Path(target)
+    if (local.is_dir() or target.endswith("/")) and not contents_only(source):
+        return local / posixpath.basename(source.rstrip("/"))
+    return local
+
+
+async def receive(
+    send: Callable[[Sink], Awaitable[None]], target: Path, inside: str = ""
+) -> Unpacked:
+    """Unpacks an archive, or only a path `inside` it. A failure at its source changes nothing."""
+    local = target.resolve()
+    nearest = next(each for each in (local, *local.parents) if each.is_dir())
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix=".broker-cp-", dir=nearest) as staging,
+            tempfile.TemporaryFile(dir=staging) as archive,
+        ):
+
+            async def write(data: bytes) -> None:
+                archive.write(data)
+
+            await send(write)
+            archive.seek(0)
+            skipped = await asyncio.to_thread(unpack, archive, copy := Path(staging, "copy"))
+            if inside and not (copy / inside).exists():
+                raise NotFound(f"The output has no {inside} in it.")
+            local.parent.mkdir(parents=True, exist_ok=True)
+            merge((copy / inside).resolve() if inside else copy, local)
+    except tarfile.TarError as error:
+        raise Refused(f"The pod's tar sent a damaged archive: {error}.") from None
+    except BrokerError:
+        raise
+    except OSError as error:
+        raise Refused(f"{target}: {os.strerror(error.errno or 5)}") from None
+    return Unpacked(target, skipped)
 
 
 def unpack(stream: IO[bytes], root: Path) -> list[str]:

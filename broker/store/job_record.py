@@ -65,7 +65,7 @@ class JobRecord:
     expires: float | None
     """When its `queue_timeout` runs out."""
     held: str | None
-    """Why a queued job is in no line: `after` or `backoff`."""
+    """Why a queued job is in no line: `after`, `when`, `backoff`, `cap` or `user`."""
     awaits: int
     """How many of its dependencies have yet to end."""
     seq: int
@@ -115,6 +115,10 @@ class JobRecord:
             _hash=stored,
         )
 
+    @staticmethod
+    def name_in(about: str) -> str | None:
+        return cast(str | None, orjson.loads(about).get("name"))
+
     @property
     def active(self) -> bool:
         return self.state in ACTIVE_STATES
@@ -125,8 +129,13 @@ class JobRecord:
         return self._hash.get("reclaimed") == str(self.attempt)
 
     @property
+    def held_by(self) -> str | None:
+        """Who has put it on hold."""
+        return self._hash.get("on_hold")
+
+    @property
     def in_line(self) -> bool:
-        return self.state == "queued" and self.held is None
+        return self.state == "queued" and self.held is None and self.held_by is None
 
     # The rest is large or seldom needed, so it is parsed on demand.
 

@@ -40,6 +40,7 @@ class Keys:
         self.lines = f"{prefix}:lines"
         self.teams = f"{prefix}:teams"
         self.usage_total = f"{prefix}:usage:total"
+        self.artifact_deletions = f"{prefix}:artifact-deletions"
         self.refused_uploads = f"{prefix}:refused-uploads"
 
     def context_commands(self, context: str) -> str:
@@ -120,6 +121,12 @@ class Keys:
 
     def logs(self, job_id: str) -> str:
         return f"{self.prefix}:logs:{job_id}"
+
+    def artifacts(self, job_id: str) -> str:
+        return f"{self.prefix}:artifacts:{job_id}"
+
+    def artifact(self, copy_id: str) -> str:
+        return f"{self.prefix}:artifact:{copy_id}"
 
     def retired(self, context: str) -> str:
         return f"{self.prefix}:retired:{context}"

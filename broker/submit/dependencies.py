@@ -11,7 +11,7 @@ import orjson
 from broker.errors import InvalidInput
 from broker.model.batches import Batch
 from broker.model.commands import MAX_COMMAND_BYTES
-from broker.model.dependencies import NamedJob, NameIndex, outside_ids
+from broker.model.dependencies import NOTHING_TO_FAIL, NamedJob, NameIndex, outside_ids
 from broker.query.jobs import JobReader
 from broker.submit.spool import LaunchCommand, Spool
 
@@ -36,13 +36,15 @@ class Dependencies:
         for entry in batch.entries:
             if entry.after:
                 self._after_by_name[entry.name].update(entry.after)
+            elif entry.shared.spec.when == "failure" and self._known is None:
+                raise InvalidInput(NOTHING_TO_FAIL)
 
     def resolve(self, spool: Spool) -> Spool:
         """The same commands with `after_ids`. A new spool takes the place of the old."""
+        if known := self._known:
+            return _with_after_ids(spool, lambda job_id, _: known.get(job_id, ()))
         if not self._after_by_name:
             return spool
-        if (known := self._known) is not None:
-            return _with_after_ids(spool, lambda job_id, _: known[job_id])
         wanted = set().union(*self._after_by_name.values())
         named = [job for job in _named_jobs(spool) if job.name in wanted]
         some = islice(_named_jobs(spool), _NAMES_FOR_SUGGESTIONS)
@@ -51,7 +53,7 @@ class Dependencies:
             self._outside.difference_update(command.ids)
         names = NameIndex(named)
         return _with_after_ids(
-            spool, lambda _, job: names.resolve(job["after"], job.get("params", {}))
+            spool, lambda _, job: names.resolve(job.get("after", ()), job.get("params", {}))
         )
 
     async def require_outside_jobs(self, reader: JobReader) -> None:
@@ -85,9 +87,9 @@ def _command_with_after_ids(command: LaunchCommand, resolve: _Resolve) -> Launch
     # Each id takes 29 bytes once the body is quoted, and so may any other character take two.
     room = (MAX_COMMAND_BYTES - 2 * len(command.body) - 65_536) // 29
     for job_id, job in zip(command.ids, body["jobs"], strict=True):
-        if "after" in job:
-            job["after_ids"] = resolve(job_id, job)
-            if (room := room - len(job["after_ids"])) < 0:
+        if ids := resolve(job_id, job):
+            job["after_ids"] = ids
+            if (room := room - len(ids)) < 0:
                 raise InvalidInput(
                     "after: too many jobs each wait for many other jobs. Add one job that waits "
                     "for the first group, and let the second group wait for that job."

@@ -14,7 +14,7 @@ from nacl.signing import SigningKey
 from broker.errors import Refused
 from broker.model.commands import Command, Function, new_command_id
 from broker.model.signing import Route
-from broker.model.versions import FIRST_VERSION
+from broker.model.versions import FIRST_VERSION, version_of
 from broker.store.connection import Connection
 from broker.store.signing_key import KeyFile
 
@@ -60,7 +60,10 @@ class Outbox:
         """To the shared queue, or to one context's. Returns the id to pass to `reply`."""
         text = orjson.dumps(body).decode()
         mode: Literal["urgent", "fair"] = "urgent" if urgent else "fair"
-        reply_id, arguments = self._prepare(function, new_command_id(), text, context, mode)
+        version = version_of(function)
+        reply_id, arguments = self._prepare(
+            function, new_command_id(), text, context, mode, version
+        )
         await self._run(arguments, (), ())
         return reply_id
 

@@ -92,11 +92,11 @@ class RetryBuilder:
     async def _latest(self, ids: Iterable[str], asked: Collection[str]) -> dict[str, str]:
         """By each id, that of its latest try: the job, its retry, the retry of that, and so on.
 
-        The retries that are being asked for count too. A job is left out if it is not retained, or
-        if all its tries have ended and one succeeded.
+        The retries that are being asked for count too. A job is left out if it is not retained.
+        If all its tries have ended, one that succeeded counts, since a step is told of its result.
         """
         latest = {each: each for each in ids}
-        succeeded = set()
+        succeeded = {}
         unsettled = list(latest)
         while unsettled:
             await self._load(latest[each] for each in unsettled)
@@ -108,14 +108,14 @@ class RetryBuilder:
             unsettled = []
             for each, job in tries.items():
                 if job.state == "succeeded":
-                    succeeded.add(each)
+                    succeeded[each] = job.id
                 if retry := next(filter(self._jobs.get, retries[each]), None):
                     latest[each] = retry
                     unsettled.append(each)
                 elif job.id in asked:
                     latest[each] = retries[each][0]
                 elif job.ended and each in succeeded:
-                    del latest[each]
+                    latest[each] = succeeded[each]
         return latest
 
     def _retry_ids(self, job: Job, asked: Collection[str]) -> list[str]:

@@ -26,6 +26,9 @@ from broker.submit.secrets import SecretSender
 from broker.submit.submission import JobLike, Submission
 from broker.submit.uploading import Uploader
 
+NO_ANSWER = (
+    "No worker answered. The request stays queued, and the next worker to start will carry it out."
+)
 _KEPT_BY_RETRIES = {"key", "params", "matrix", "after"}
 
 
@@ -107,19 +110,25 @@ class Sender:
         return [jobs[each] for each in retries.ids]
 
     async def change_jobs(self, function: Function, ids: Sequence[str], **more: int) -> None:
-        await self._send_urgent(function, [{"ids": page, **more} for page in _pages(ids)])
+        await self._send_and_wait(function, [{"ids": page, **more} for page in _pages(ids)])
+
+    async def set_max_parallel(self, group: str, max_parallel: int) -> None:
+        """In the owner's own order, so that it follows the launch of the group's jobs."""
+        spec = to_spec({"group": group, "max_parallel": max_parallel})
+        body = {"group": spec.group, "max_parallel": spec.max_parallel}
+        if not await self._send_and_wait("limit", [body], urgent=False):
+            raise Unreachable(NO_ANSWER)
 
     async def change_context(self, function: Function, name: str, **more: bool) -> None:
         require_context(name, await read_contexts(self._connection))
-        if not await self._send_urgent(function, [{"context": name, **more}]):
-            raise Unreachable(
-                "No worker answered. The request stays queued, and the next worker to start will "
-                "carry it out."
-            )
+        if not await self._send_and_wait(function, [{"context": name, **more}]):
+            raise Unreachable(NO_ANSWER)
 
-    async def _send_urgent(self, function: Function, bodies: Sequence[Mapping[str, Any]]) -> bool:
+    async def _send_and_wait(
+        self, function: Function, bodies: Sequence[Mapping[str, Any]], *, urgent: bool = True
+    ) -> bool:
         """False if the commands still wait for a worker. A refusal is raised."""
-        reply_ids = [await self._outbox.send(function, body) for body in bodies]
+        reply_ids = [await self._outbox.send(function, body, urgent=urgent) for body in bodies]
         contexts = await read_contexts(self._connection)
         if not any(context.lease or context.error for context in contexts.values()):
             return False

@@ -11,6 +11,8 @@ import orjson
 from broker.archive.builder import ArchiveError, UploadBuilder
 from broker.errors import InvalidInput, KeyConflict
 from broker.model.batches import Batch
+from broker.model.commands import new_command_id
+from broker.model.identity import digest
 from broker.model.job import JobSpec
 from broker.model.matrix import count_combinations, expand
 from broker.model.options import contexts_of
@@ -54,6 +56,7 @@ class Submission:
         # By command. Never in the spool, which may move to disk.
         self._secrets: dict[str, _LaunchSecret] = {}
         self._repeated: set[str] = set()
+        self._own_group = ""
         self._builder = UploadBuilder(owner, dry_run=not to_run)
         self._uploads: dict[str, list[Upload]] = {}
         self._upload_contexts: set[frozenset[str]] = set()
@@ -135,7 +138,7 @@ class Submission:
         outline = Outline()
         for number, spec in outline.read_ahead(self._specs(jobs, outline, problems)):
             try:
-                own = self._secret_of(spec)
+                spec, own = self._with_group(spec), self._secret_of(spec)
                 spec = yield from self._builder.with_uploads(spec)
                 if own and self._secrets.get(batch.command_id, own) != own:
                     # A command has one secret.
@@ -188,6 +191,13 @@ class Submission:
                 self._upload_contexts.add(frozenset(contexts_of(shared.spec.resources) or ()))
         if uploads:
             self._uploads[batch.command_id] = list(uploads)
+
+    def _with_group(self, spec: JobSpec) -> JobSpec:
+        """A cap counts a group's jobs. With a key, submitting again must give the same group."""
+        if spec.group or not spec.max_parallel:
+            return spec
+        self._own_group = self._own_group or f"sweep-{digest(spec.key or new_command_id())[:8]}"
+        return spec.model_copy(update={"group": self._own_group})
 
     def _secret_of(self, spec: JobSpec) -> _LaunchSecret | None:
         if not (spec.secret_envs and self._to_run):

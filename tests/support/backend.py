@@ -14,7 +14,7 @@ from workers.config.live import LiveSettings
 from workers.config.settings import Settings
 from workers.intake.arq_queue import QueueWorker
 from workers.intake.shared_queue import shared_dispatcher
-from workers.ledger.attempts import AttemptLedger, PlacementRecord
+from workers.ledger.attempts import AttemptFacts, AttemptLedger, PlacementRecord
 from workers.ledger.contexts import ContextLedger
 from workers.ledger.jobs import JobLedger
 from workers.ledger.lease import Lease
@@ -35,6 +35,13 @@ def payload(function, argument, **changes):
     return orjson.dumps({"t": None, "f": function, "a": [argument], "k": {}, "et": 1} | changes)
 
 
+class _Restless(Wakeup):
+    """In place of pub/sub."""
+
+    async def wait(self, timeout=None):
+        return await super().wait(min(timeout, 0.05))
+
+
 class Context:
     def __init__(self, lease):
         self.lease = lease
@@ -53,7 +60,8 @@ class Context:
     async def end(self, job_id, kind="succeeded", attempt=1, logged=(), bound=None, **details):
         [job] = await self.attempts.jobs([job_id])
         job.attempt = attempt
-        return await self.attempts.finish(job, JobSpec(), Outcome(kind, **details), logged, bound)
+        facts = AttemptFacts(logged, bound)
+        return await self.attempts.finish(job, JobSpec(), Outcome(kind, **details), facts)
 
 
 class Backend:
@@ -80,7 +88,7 @@ class Backend:
     async def serving(self, handle=None):
         handle = handle or shared_dispatcher(self.scripts, LiveSettings(self.settings)).dispatch
         worker = QueueWorker(
-            self.address, self.keys.commands, Wakeup(), handle, self.settings.is_admin
+            self.address, self.keys.commands, _Restless(), handle, self.settings.acts_for_others
         )
         task = asyncio.create_task(worker.run())
         try:

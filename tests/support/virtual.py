@@ -137,7 +137,7 @@ class VirtualBroker:
         ledger, lines = AttemptLedger(scripts, 0), LineLedger(scripts)
         facts = Mock(current=PLAIN, changed=Signal(), refresh=AsyncMock(return_value=PLAIN))
         deps = AttemptDeps(
-            config, clock, self.cache, self.cluster, ledger, logs, objects, None, facts
+            config, clock, self.cache, self.cluster, ledger, logs, objects, None, facts, None
         )
         self.attempts = AttemptManager(deps, ContextLedger(scripts), tasks)
         self._scheduler = SchedulerService(

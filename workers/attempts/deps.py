@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from workers.attempts.output_collection import OutputCollector
 from workers.attempts.owned_objects import OwnedObjects
 from workers.attempts.upload_copy import UploadCopier
 from workers.clock import Clock
@@ -26,3 +27,4 @@ class AttemptDeps:
     owned_objects: OwnedObjects
     copier: UploadCopier
     facts: FactsCache
+    collector: OutputCollector

@@ -72,6 +72,8 @@ class AttemptPods:
         self._put(pod := pod.after(self._views.get(pod.name)))
         if pod.deleting and not pod.gone:
             self._deps.log_saver.start_following(self._source, pod)
+        elif pod.started and not (pod.stopped or pod.rank):
+            self._deps.log_saver.keep_start(self._source, pod)
         for wakeup in (self.wakeup, *self._observers.get(pod.name, ())):
             wakeup.notify()
 
@@ -91,6 +93,10 @@ class AttemptPods:
 
     def node_state(self, pod: PodView) -> NodeState:
         return self._deps.cache.node_state(pod.node) if pod.node else "ready"
+
+    def reachable(self, rank: int) -> PodView | None:
+        pod = self.of_rank(rank)
+        return pod if pod and self._deps.cache.is_reachable(pod) else None
 
     def may_be_running(self, pod: PodView) -> bool:
         return not (pod.stopped or self._is_lost(pod))

@@ -16,16 +16,25 @@ from broker.store.job_record import JobRecord
 from broker.store.secret_refs import SecretRef
 from workers.attempts.creation import PodCreation
 from workers.attempts.deps import AttemptDeps
+from workers.attempts.output_collection import OutputCollections
 from workers.attempts.pods import AttemptPods
 from workers.attempts.reporting import ProgressReporter
 from workers.attempts.upload_copy import UploadCopies
-from workers.ledger.attempts import PlacementRecord, avoidances_of, stop_requests, stop_under_way
+from workers.attempts.upstream import read_upstream
+from workers.ledger.attempts import (
+    AttemptFacts,
+    PlacementRecord,
+    avoidances_of,
+    stop_requests,
+    stop_under_way,
+)
 from workers.manifests.gang import peer_annotations
-from workers.manifests.inputs import PodInputs
+from workers.manifests.inputs import PodInputs, Upstream
 from workers.manifests.naming import pod_name
 from workers.outcomes.attempt_outcome import final_outcome, of_rank, outcome_of, suspect_nodes
 from workers.outcomes.avoidance import Avoidance
 from workers.outcomes.missing_programs import lacks_a_program, with_programs_named
+from workers.outcomes.next_state import next_state
 from workers.outcomes.node_time import bound_interval_of
 from workers.outcomes.outcome import PERMANENT_REFUSALS, Outcome, StopRequest
 from workers.outcomes.pod_status import LOST
@@ -104,20 +113,34 @@ class AttemptRunner:
         """`created` is called once no more pods are to be created."""
         spec = await self.spec()
         await self.pods.take_turn()
-        self.preemptible, inputs = is_preemptible(spec), self._inputs(spec)
+        self.preemptible = is_preemptible(spec)
+        inputs = self._inputs(spec, await read_upstream(self._deps.ledger, self.job, spec))
         failure = await (self._recover() if self.job.started_at else self._create(inputs))
         created()
-        request = stop_under_way(self.job) or failure or await self._follow(inputs)
-        self.stopping = True
-        outcome = await self._stop(request)
+        async with OutputCollections(
+            self._deps.collector, self.source, spec.outputs, self.pods.reachable
+        ) as outputs:
+            request = stop_under_way(self.job) or failure or await self._follow(inputs, outputs)
+            self.stopping = True
+            await self._collect(request.cause, spec, outputs)
+            outcome = await self._stop(request)
+            outputs.update(self.pods)
+            remark = await outputs.finish()
         suspects = suspect_nodes(request.cause, list(self.pods))
         outcome = await self._send_elsewhere(await self._explained(outcome), spec, suspects)
-        return AttemptEnd(outcome, suspects, await self._record(outcome, spec))
+        return AttemptEnd(outcome, suspects, await self._record(outcome, spec, remark))
 
-    def _inputs(self, spec: JobSpec) -> list[PodInputs]:
+    def _inputs(self, spec: JobSpec, upstream: Upstream | None) -> list[PodInputs]:
         job, option = self.job, options_of(spec.resources)[self.placement.option]
         first = PodInputs(
-            self._deps.config, job.owner, spec, option, self.source.secrets, job.id, job.attempt
+            self._deps.config,
+            job.owner,
+            spec,
+            option,
+            self.source.secrets,
+            job.id,
+            job.attempt,
+            upstream=upstream,
         )
         return [first, *(replace(first, rank=rank) for rank in range(1, len(self.pods.names)))]
 
@@ -136,7 +159,7 @@ class AttemptRunner:
                 self.pods.add(pod)
         return None if self.pods.complete else StopRequest(LOST)
 
-    async def _follow(self, inputs: Sequence[PodInputs]) -> StopRequest:
+    async def _follow(self, inputs: Sequence[PodInputs], outputs: OutputCollections) -> StopRequest:
         """Returns once the pods have ended, or there is a cause to stop them."""
         pods, spec, ports = self.pods, inputs[0].spec, inputs[0].option.ports
         pods.timeouts.provision_timeout = overrides_of(spec).provision_timeout
@@ -149,6 +172,7 @@ class AttemptRunner:
                     await self._deps.owned_objects.publish_ports(first, ports)
                     ports = ()
                 await self._progress.update()
+                outputs.update(pods)
                 deadlines = self._deadlines(spec, queue_deadline)
                 if request := self._cause_to_stop(deadlines):
                     return request
@@ -196,6 +220,18 @@ class AttemptRunner:
 
         await asyncio.gather(*(annotate() for _ in range(_ANNOTATIONS_AT_ONCE)))
         return True
+
+    async def _collect(self, cause: Outcome, spec: JobSpec, outputs: OutputCollections) -> None:
+        """Before any pod is deleted. A job that is stopped only to run again is not held up."""
+        if not spec.outputs:
+            return
+        job = self.job
+        outputs.update(self.pods)
+        if next_state(cause, spec, job.retries_used, stop_requests(job)).state != "queued":
+            await outputs.before_deleting(list(self.pods))
+        if cause.kind == "succeeded":
+            await self._progress.say(Reason.COLLECTING, "collecting its outputs")
+            await outputs.finish()  # Ranks that linger are not held to their grace period.
 
     async def _stop(self, request: StopRequest) -> Outcome:
         """Nothing is recorded, and so nothing runs again, while a pod may still be running."""
@@ -253,11 +289,13 @@ class AttemptRunner:
             await ledger.avoid(self.job, {**avoidances, context: own})
         return outcome
 
-    async def _record(self, outcome: Outcome, spec: JobSpec) -> float:
+    async def _record(self, outcome: Outcome, spec: JobSpec, remark: str) -> float:
         pods, job = list(self.pods), self.job
         logged = [pod.rank for pod in pods if pod.log_container]
         bound = bound_interval_of(pods, ran=self._progress.running_since is not None)
-        fence = await self._deps.ledger.finish(job, spec, outcome, logged, bound)
+        peak_memory = max((pod.peak_memory or 0 for pod in pods), default=None)
+        facts = AttemptFacts(logged, bound, peak_memory, remark)
+        fence = await self._deps.ledger.finish(job, spec, outcome, facts)
         self.over = True
         self.pods.notify_all()
         _log.info(

@@ -2,14 +2,17 @@
 
 import asyncio
 import posixpath
-import tarfile
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from functools import partial
 from typing import Self
 
 from broker.errors import InvalidInput
-from broker.model.job import uploads_of
 from broker.model.reasons import Reason
 from broker.model.uploads import open_part, unseal_key
+from workers.artifacts.errors import ArtifactError
+from workers.artifacts.store import ArtifactStore
+from workers.attempts.archives import Archive, folders, renamed
+from workers.attempts.upstream import upstream_archives
 from workers.backoff import Backoff
 from workers.config.context import ContextConfig
 from workers.fair_slots import FairSlots
@@ -45,30 +48,43 @@ class NotYetStored(Exception):
 
 
 class UploadCopier:
-    """Streams uploads from Redis into tar, in a pod's init container."""
+    """Streams uploads and upstream outputs into tar, in a pod's init container."""
 
     def __init__(
         self,
         api: Api,
         config: ContextConfig,
         ledger: UploadLedger,
+        artifacts: ArtifactStore,
         private_key: str,
         check_lease: Callable[[], None],
     ) -> None:
         self._api = api
         self._config = config
         self._ledger = ledger
+        self._artifacts = artifacts
         self._private_key = private_key
         self._check_lease = check_lease
         self._slots = FairSlots(_AT_ONCE)
 
-    async def copy(self, pod: str, owner: str, upload_mounts: Sequence[UploadMount]) -> None:
+    async def copy(self, pod: str, inputs: PodInputs, upload_mounts: Sequence[UploadMount]) -> None:
         unpack = templating.script("unpack.sh")
+        archives = [
+            Archive(each.field, _folder_of(each), partial(self._parts, inputs.owner, each))
+            for each in upload_mounts
+        ]
+        archives += [each async for each in upstream_archives(self._artifacts, inputs)]
         async with self._slots:
-            await self._run(pod, "the job's files", unpack, ".", _folders(upload_mounts))
-            for upload_mount in upload_mounts:
-                parts = self._parts(owner, upload_mount)
-                await self._run(pod, upload_mount.field, unpack, _folder_of(upload_mount), parts)
+            await self._run(
+                pod, "the job's files", unpack, ".", folders(a.folder for a in archives)
+            )
+            for what, folder, read in archives:
+                try:
+                    await self._run(pod, what, unpack, folder, read())
+                except ArtifactError as error:
+                    raise UploadError(
+                        Reason.UPLOAD_FAILED, f"cannot read {what}: {error}"
+                    ) from None
             # Apart, because tar can take a stream that was cut for a whole one.
             await self._run(pod, "the job's files", _MARK_AS_DONE, "", None)
 
@@ -80,7 +96,7 @@ class UploadCopier:
             for number in range(upload.parts):
                 part = open_part(await self._stored(owner, upload.upload, number), number, key)
                 if upload.file and number == 0:
-                    part = _renamed(part, posixpath.basename(upload_mount.place))
+                    part = renamed(part, posixpath.basename(upload_mount.place))
                 yield part
         except InvalidInput as error:
             message = (
@@ -152,29 +168,6 @@ def _folder_of(upload_mount: UploadMount) -> str:
     return posixpath.dirname(upload_mount.place) if upload_mount.upload.file else upload_mount.place
 
 
-async def _folders(upload_mounts: Sequence[UploadMount]) -> AsyncIterator[bytes]:
-    """An archive of the folders to unpack in, so that the image needs no mkdir."""
-    paths = [_folder_of(each).split("/") for each in upload_mounts]
-    names = {"/".join(path[: end + 1]) for path in paths for end in range(len(path))}
-    archive = bytearray()
-    for name in sorted(names):
-        folder = tarfile.TarInfo(name)
-        folder.type, folder.mode = tarfile.DIRTYPE, 0o755
-        archive += folder.tobuf(tarfile.GNU_FORMAT, "utf-8")
-    yield bytes(archive) + bytes(2 * tarfile.RECORDSIZE - len(archive) % tarfile.RECORDSIZE)
-
-
-def _renamed(first_part: bytes, name: str) -> bytes:
-    """A file is stored once under one name, whatever its targets call it."""
-    try:
-        given = tarfile.TarInfo.frombuf(first_part[: tarfile.BLOCKSIZE], "utf-8", "replace")
-        header = tarfile.TarInfo(name)
-        header.size, header.mode = given.size, given.mode
-        return header.tobuf(tarfile.GNU_FORMAT, "utf-8") + first_part[tarfile.BLOCKSIZE :]
-    except (tarfile.HeaderError, ValueError):
-        raise InvalidInput("it is not a tar archive") from None
-
-
 # tar also fails when its pod is stopped or its connection cut, which is not the job's fault.
 _TRIES = 3
 _FIRST_PAUSE = 0.5
@@ -192,7 +185,7 @@ class UploadCopies:
     ) -> None:
         self._copier = copier
         self._ranks = ranks
-        self._has_uploads = bool(uploads_of(ranks[0].spec))
+        self._has_uploads = ranks[0].awaits_files
         self._on_event = on_event
         self._notify = notify
         self._tasks: dict[str, asyncio.Task[Outcome | None]] = {}
@@ -231,7 +224,7 @@ class UploadCopies:
         backoff, failures, delays = Backoff(_FIRST_PAUSE), 0, 0
         while True:
             try:
-                await self._copier.copy(pod, inputs.owner, upload_mounts)
+                await self._copier.copy(pod, inputs, upload_mounts)
                 return None
             except UploadError as error:
                 if (failures := failures + 1) == _TRIES:

@@ -72,4 +72,5 @@ def config_of(settings: Settings, context: KubeContext, prefix: str) -> ContextC
         policy=settings.policy,
         overlays=settings.kubernetes.overlays_of(context.name),
         metadata=settings.kubernetes.metadata_of(context.name),
+        artifacts=settings.artifacts,
     )

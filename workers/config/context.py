@@ -14,6 +14,7 @@ from broker.model.buckets import BUCKET_NAME, STORES
 from broker.model.mounts import ClaimName
 from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdentity
 from broker.model.resources import Cpus, Image, Size
+from workers.config.artifacts import ArtifactSettings
 from workers.config.node_shapes import NodeShape
 from workers.config.policy import Policy
 
@@ -215,6 +216,7 @@ class ContextConfig:
     """The administrator's changes to every pod: the file's, then the context's."""
     metadata: Sequence[dict[str, Any]] = ()
     """Their custom_metadata alone, for all that is not a pod."""
+    artifacts: ArtifactSettings = field(default_factory=ArtifactSettings)
 
     def key(self, pod: str) -> str:
         return f"{self.namespace}/{pod}"

@@ -10,6 +10,7 @@ from broker.model.gpu_names import canonical
 from broker.model.resources import Image
 from broker.model.signing import PublicKey
 from broker.model.teams import Team, TeamName
+from workers.config.artifacts import ArtifactSettings
 from workers.config.context import KubernetesSettings
 from workers.config.policy import Policy
 
@@ -89,6 +90,7 @@ class Settings(Input):
     scheduling: Scheduling = Field(default_factory=Scheduling)
     policy: Policy = Field(default_factory=Policy)
     retention: Retention = Field(default_factory=Retention)
+    artifacts: ArtifactSettings = Field(default_factory=ArtifactSettings)
     lease: Annotated[Seconds, Field(ge=1)] = Field(
         8, description="How long a silent worker keeps its context before a standby takes it."
     )

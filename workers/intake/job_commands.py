@@ -1,9 +1,9 @@
-"""The handlers of `cancel`, `reprioritize` and `requeue`."""
+"""The handlers of the commands that change jobs."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from broker.model.commands import Command, JobIds, Reprioritize
+from broker.model.commands import Command, JobIds, Limit, Reprioritize
 from workers.config.live import LiveSettings
 from workers.intake.arq_queue import QueueEntry, entry_of
 from workers.intake.bodies import body_of
@@ -25,6 +25,9 @@ class JobCommands:
             "cancel": self._cancel,
             "reprioritize": self._reprioritize,
             "requeue": self._requeue,
+            "hold": partial(self._hold, "hold"),
+            "release": partial(self._hold, "release"),
+            "limit": self._limit,
         }
         self._ledger = ledger
         self._settings = settings
@@ -44,6 +47,17 @@ class JobCommands:
     async def _requeue(self, command: Command) -> Reply:
         ids = body_of(command, JobIds).ids
         await self._ledger.abandon(await self._request("requeue", command, ids))
+        return {}
+
+    async def _hold(self, action: str, command: Command) -> Reply:
+        request = await self._request(action, command, body_of(command, JobIds).ids)
+        await self._ledger.hold(request, release=action == "release")
+        return {}
+
+    async def _limit(self, command: Command) -> Reply:
+        body = body_of(command, Limit)
+        await self._ledger.set_cap(command.owner, body.group, body.max_parallel)
+        log_change("limit", command, group=body.group, max_parallel=body.max_parallel)
         return {}
 
     async def _request(self, action: str, command: Command, ids: Sequence[str]) -> JobsRequest:

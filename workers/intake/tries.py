@@ -15,7 +15,7 @@ from workers.ledger.command_log import CommandLog
 MAX_TRIES = 4
 
 # Their senders wait for seconds only and can ask again, so every unfinished try counts.
-_QUESTIONS = ("fit", "render", "tunnel")
+_QUESTIONS = ("fit", "render", "tunnel", "download")
 # These wait for Kubernetes for as long as it takes, so a worker's death says nothing about them.
 _NEVER_SET_ASIDE = ("secret_put", "secret_delete")
 _AGAIN_SECONDS = 1.0

@@ -80,38 +80,54 @@ def avoidances_of(job: JobRecord) -> Avoidances:
     return AVOIDANCES.validate_python(job.avoidances)
 
 
+@dataclass(frozen=True)
+class AttemptFacts:
+    """What is recorded of an attempt besides its outcome. None of it changes the job's state."""
+
+    logged: Sequence[int] = ()
+    """The ranks whose logs are about to be saved."""
+    bound: BoundInterval | None = None
+    peak_memory: int | None = None
+    remark: str = ""
+    """It follows the message, if the job ends."""
+
+
+NO_FACTS = AttemptFacts()
+
+
 def ending_of(
-    job: JobRecord,
-    spec: JobSpec,
-    outcome: Outcome,
-    logged: Sequence[int] = (),
-    bound: BoundInterval | None = None,
+    job: JobRecord, spec: JobSpec, outcome: Outcome, facts: AttemptFacts = NO_FACTS
 ) -> Json:
     """The job's next state, in the form that lib/attempts.lua records."""
     decided = next_state(outcome, spec, job.retries_used, stop_requests(job))
-    outcome = decided.outcome
+    outcome, remark = decided.outcome, "" if decided.state == "queued" else facts.remark
     record = {
         "outcome": outcome.kind,
         "reason": outcome.reason,
-        "message": outcome.message,
+        "message": _joined(outcome.message, remark),
         "exit_code": outcome.exit_code,
         "rank": outcome.rank,
-        "logged": logged,
+        "logged": facts.logged,
+        **({"peak_memory": facts.peak_memory} if facts.peak_memory else {}),
     }
     ending = {
         "state": decided.state,
         "reason": decided.cause.reason,
-        "message": decided.cause.message,
+        "message": _joined(decided.cause.message, remark),
         "exit_code": outcome.exit_code,
         "result": outcome.result,
         "counter": decided.counter,
         "delay": decided.delay * random.uniform(1, 1.25),
         "record": as_json(record),
-        "bound": bound,
+        "bound": facts.bound,
         "cancel_request": job.cancel_request,
         "drain_request": job.drain_request,
     }
     return {name: value for name, value in ending.items() if value is not None}
+
+
+def _joined(message: str | None, remark: str) -> str | None:
+    return f"{message}; {remark}" if message and remark else remark or message
 
 
 class AttemptLedger:
@@ -177,23 +193,15 @@ class AttemptLedger:
         )
 
     async def finish(
-        self,
-        job: JobRecord,
-        spec: JobSpec,
-        outcome: Outcome,
-        logged: Sequence[int] = (),
-        bound: BoundInterval | None = None,
+        self, job: JobRecord, spec: JobSpec, outcome: Outcome, facts: AttemptFacts = NO_FACTS
     ) -> float:
-        """Ends the job's attempt. `logged` is the ranks whose logs are about to be saved.
-
-        Returns the seconds for which the names of the attempt's pods must stay taken.
-        """
+        """Ends the job's attempt. Returns the seconds for which its pods' names must stay taken."""
         while True:
             answer = await self._scripts.run(
                 "attempt_finish",
                 id=job.id,
                 attempt=job.attempt,
-                ending=ending_of(job, spec, outcome, logged, bound),
+                ending=ending_of(job, spec, outcome, facts),
                 fence_seconds=self._fence_seconds,
             )
             if isinstance(answer, int):

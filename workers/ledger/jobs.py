@@ -50,7 +50,7 @@ class Arrival(NamedTuple):
 
 
 class JobLedger:
-    """Admits, cancels, reprioritizes and abandons jobs."""
+    """Admits jobs, and changes them on request."""
 
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
@@ -110,6 +110,17 @@ class JobLedger:
     async def reprioritize(self, request: JobsRequest, priority: int) -> None:
         async for ids in self._pages(request):
             await self._change("jobs_reprioritize", request, ids, priority=str(priority))
+
+    async def hold(self, request: JobsRequest, *, release: bool) -> None:
+        async for ids in self._pages(request):
+            await self._change("jobs_hold", request, ids, release=release)
+
+    async def set_cap(self, owner: str, group: str, limit: int) -> None:
+        status = "more"
+        while status == "more":
+            status = await self._scripts.run("group_set_cap", owner=owner, group=group, limit=limit)
+        if status == "unknown":
+            raise NotFound(f"The group {group!r} has no jobs.")
 
     async def abandon(self, request: JobsRequest) -> None:
         """Gives up the attempts of those jobs whose context is silent."""
@@ -217,6 +228,8 @@ def _shared(
         "group": spec.group,
         "priority": spec.priority or None,
         "queue_timeout": spec.queue_timeout,
+        "when": None if spec.when == "success" else spec.when,
+        "max_parallel": spec.max_parallel,
         "uploads": [each.upload for each in shared.uploads] or None,
     }
     return {name: value for name, value in described.items() if value is not None}

@@ -53,6 +53,13 @@ class LineSplitter:
         """The last line, if it has no break. Only for a log that can grow no more."""
         return self.feed(b"\n", mask) if self._rest or self._masked is not None else []
 
+    def bar(self, mask: Mask) -> str:
+        """The latest state of a progress bar on the unfinished line, if there is one."""
+        # What is still being written may end in part of a secret.
+        states = self._rest.split(b"\r")[1 : None if mask.is_empty else -1]
+        state = next((each for each in reversed(states) if each.strip()), b"")
+        return mask.apply([state])[0].decode(errors="replace")
+
     def _go_on(self, text: bytes, mask: Mask, *, ends: bool) -> list[Line]:
         masked, rest, self._hidden = mask.stretch(text, self._hidden, ends=ends)
         pieces, self._masked = _pieces((self._masked or b"") + masked), None
@@ -77,11 +84,11 @@ class LineSplitter:
 class TailKeeper:
     """The last lines, within one rank's share of what an attempt may save."""
 
-    def __init__(self, ranks: int) -> None:
+    def __init__(self, ranks: int, *, cut: bool = False) -> None:
         self._room = min(_RANK_TAIL_BYTES, _ATTEMPT_TAIL_BYTES // ranks)
         self._lines: deque[Line] = deque()
         self._size = 0
-        self._cut = False
+        self._cut = cut
 
     def add(self, lines: Sequence[Line]) -> None:
         kept = self._lines

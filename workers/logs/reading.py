@@ -1,7 +1,7 @@
 """Reading one pod's log. Nothing leaves here unmasked."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 
 from broker.model.logs import Cursor, Line, Resumption
@@ -13,8 +13,9 @@ from workers.kube.pod_streams import PodStreams
 from workers.logs.lines import LineSplitter, whole_second
 from workers.outcomes.pod_status import PodView
 from workers.secrets.value_cache import LogSource, SecretValueCache
+from workers.time_slices import take_turn
 
-_CHUNK = 64 * 1024
+_CHUNK, _SMALL = 64 * 1024, 8 * 1024
 # A log that is followed needs a new connection, and each TLS handshake costs milliseconds.
 _OPENING_AT_ONCE = 16
 _OPENING_SECONDS = 1.0
@@ -41,12 +42,14 @@ class PodLogs:
         timeout: float | None = None,
         opened: Callable[[], object] = lambda: None,
         withheld: Callable[[list[Line]], object] = lambda _: None,
+        on_bar: Callable[[str], Awaitable[None]] | None = None,
     ) -> AsyncGenerator[list[Line], None]:
         """`timeout` is how long the kubelet may be silent before `TimeoutError`.
 
         `final` says that the log ends with this stream, so a line with no break is complete.
         Otherwise `withheld` gets what is left of such a line. It may end in part of a secret.
         `opened` is called once the kubelet has answered, or has taken too long to wait for.
+        `on_bar` gets the state of a progress bar whose line has not ended.
         """
         resuming = after is not None and after.time > 0
         resumption, splitter = Resumption(after or Cursor()), LineSplitter()
@@ -76,7 +79,9 @@ class PodLogs:
                         raise NoAnswer("the node no longer has it")
                     if unseen := resumption.unseen(lines):
                         yield list(unseen)
-                    await asyncio.sleep(0)
+                    await (take_turn(source.owner) if len(data) > _SMALL else asyncio.sleep(0))
+                if on_bar and data and not final and (state := splitter.bar(mask)):
+                    await on_bar(state)
                 if not data:
                     if rest := resumption.unseen(splitter.finish(mask)):
                         withheld(list(rest))

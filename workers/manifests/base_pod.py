@@ -101,9 +101,15 @@ def _has_raw_nvidia(main: Json) -> bool:
     return any(n and is_accelerator(r) and r.startswith("nvidia.com/") for r, n in limits.items())
 
 
+def first_process(inputs: PodInputs, *scripts: str) -> str:
+    """The script that runs as process 1 of `main`."""
+    packing = ["pack-outputs.sh"] if inputs.spec.outputs else []
+    return templating.script(*packing, "process-1.sh", *scripts)
+
+
 def _command(inputs: PodInputs) -> list[str]:
     spec = inputs.spec
-    entry = templating.script("process-1.sh", "gpu-driver.sh", "entry.sh")
+    entry = first_process(inputs, "gpu-driver.sh", "entry.sh")
     words = spec.command or ("/bin/sh", "-c", entry, naming.ENTRY, spec.setup or "", spec.run or "")
     return [variables.literal(word) for word in words]
 

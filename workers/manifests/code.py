@@ -15,10 +15,11 @@ from broker.types import Json
 from workers.manifests import naming, variables
 from workers.manifests.base_pod import main_container
 from workers.manifests.helpers import amounts_like, helper_like
+from workers.manifests.inputs import PodInputs
 from workers.manifests.mount_paths import add_home_setup, is_inside, mount_path
 from workers.manifests.volumes import add_volume
 
-_VOLUME = "broker-files"
+FILES_VOLUME = "broker-files"
 _FOLDER = "/var/run/broker/files"
 _WORKDIR_PLACE = "workdir"
 _SETTINGS = {"secret", "projected", "configMap"}
@@ -56,20 +57,24 @@ def _upload_mounts(spec: JobSpec) -> Iterator[UploadMount]:
             yield UploadMount(f"file_mounts.{path}", source, target, place, apart)
 
 
-def bring_code(pod: Json, job: JobSpec) -> None:
+def bring_code(pod: Json, inputs: PodInputs) -> None:
     """After policy, since its containers have nothing that `main` has not."""
+    job = inputs.spec
     upload_mounts, mounted = upload_mounts_of(job), mounted_places(job)
-    if not (upload_mounts or mounted or job.workdir):
+    if not (inputs.awaits_files or mounted or job.workdir):
         return
     spec, main = pod["spec"], main_container(pod)
     fillers = [_cloner(pod, job.workdir)] if isinstance(job.workdir, GitSource) else []
-    if upload_mounts:
-        fillers.append(_filler(main, naming.FILES))
+    # An image that is run by `command` may have no shell, unless its own files need one.
+    has_shell = bool(fillers or upload_mounts or job.upstream_outputs) or not job.command
+    if inputs.awaits_files:
+        image = main["image"] if has_shell else inputs.config.default_image
+        fillers.append(_filler(main, naming.FILES) | {"image": image})
     if fillers:
         spec["initContainers"] = [*fillers, *(spec.get("initContainers") or ())]
 
     mounts: list[Json] = [
-        {"name": _VOLUME, "mountPath": mount_path(each.target), "subPath": each.place}
+        {"name": FILES_VOLUME, "mountPath": mount_path(each.target), "subPath": each.place}
         for each in upload_mounts
         if each.apart
     ]
@@ -77,7 +82,7 @@ def bring_code(pod: Json, job: JobSpec) -> None:
     if job.workdir or "workdir" in {
         each.base for each in (*mounted, *(p.target for p in upload_mounts))
     }:
-        mounts.insert(0, {"name": _VOLUME, "mountPath": WORKDIR, "subPath": _WORKDIR_PLACE})
+        mounts.insert(0, {"name": FILES_VOLUME, "mountPath": WORKDIR, "subPath": _WORKDIR_PLACE})
         pointers["BROKER_WORKDIR"] = WORKDIR
         if job.workdir or "workingDir" not in main:
             main["workingDir"] = WORKDIR
@@ -85,22 +90,21 @@ def bring_code(pod: Json, job: JobSpec) -> None:
         each.target for each in upload_mounts if each.target.base == "home" and not each.apart
     ]
     if copies:
-        mounts.append({"name": _VOLUME, "mountPath": _FOLDER, "readOnly": True})
+        mounts.append({"name": FILES_VOLUME, "mountPath": _FOLDER, "readOnly": True})
         pointers["BROKER_FILES"] = _FOLDER
-    if mounts:
-        add_volume(pod, _VOLUME, {"emptyDir": {}})
+    if mounts or fillers:
+        add_volume(pod, FILES_VOLUME, {"emptyDir": {}})
         main["volumeMounts"] = [*mounts, *(main.get("volumeMounts") or ())]
         main["env"] = variables.merged(main["env"], variables.plain(pointers))
     links = sorted(each for each in mounted if each.base == "home" and not is_inside(each, mounted))
     # The workdir's other names are not worth demanding a shell for.
-    has_shell = bool(fillers) or not job.command
     if links or (pointers and has_shell):
         add_home_setup(main, copies, links)
 
 
 def _filler(main: Json, name: str) -> Json:
     """In the job's own image, so that the files belong to the job's user."""
-    filler = helper_like(main, name, main["image"], "BROKER_FILES", _VOLUME, _FOLDER)
+    filler = helper_like(main, name, main["image"], "BROKER_FILES", FILES_VOLUME, _FOLDER)
     filler["resources"] = amounts_like(main, None)
     filler["env"] += variables.plain({"NVIDIA_VISIBLE_DEVICES": "void"})
     return filler

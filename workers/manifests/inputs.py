@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from broker.model.job import JobSpec
+from broker.model.job import JobSpec, uploads_of
 from broker.model.options import Option
 from broker.store.secret_refs import SecretRef
 from workers.config.context import ContextConfig
 from workers.manifests import naming
 from workers.manifests.rules.facts import PLAIN, ClusterFacts
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """The jobs that a job ran after. `listing` is the JSON that its pods get."""
+
+    ids: Sequence[str]
+    listing: bytes
+    is_copied: bool
+    """Whether the worker brings it, because it is long or comes with outputs."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,11 @@ class PodInputs:
     attempt: int = 1
     rank: int = 0
     facts: ClusterFacts = PLAIN
+    upstream: Upstream | None = None
+
+    @property
+    def awaits_files(self) -> bool:
+        return bool(uploads_of(self.spec) or (self.upstream and self.upstream.is_copied))
 
     @property
     def pod_name(self) -> str:

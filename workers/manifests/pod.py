@@ -14,6 +14,7 @@ from workers.manifests.gang import join_gang
 from workers.manifests.grace_period import set_grace_period
 from workers.manifests.inputs import PodInputs
 from workers.manifests.node_selection import select_nodes
+from workers.manifests.outputs import keep_outputs
 from workers.manifests.paths import with_paths_expanded
 from workers.manifests.policy import as_invalid_pod, validated_pod
 from workers.manifests.ports import declare_ports
@@ -23,6 +24,7 @@ from workers.manifests.rules.sizing import size_pod
 from workers.manifests.secret_mounts import let_the_job_read_its_key
 from workers.manifests.ssh import equip_for_ssh
 from workers.manifests.stopping import make_stoppable
+from workers.manifests.upstream import tell_of_upstream
 
 _ISTIO_NATIVE = "sidecar.istio.io/nativeSidecar"
 
@@ -49,9 +51,11 @@ def _completed(pod: Json, inputs: PodInputs) -> Json:
     make_stoppable(pod, inputs)
     declare_ports(main_container(pod), inputs)
     equip_for_ssh(pod, main_container(pod), inputs)
-    bring_code(pod, inputs.spec)
+    bring_code(pod, inputs)
+    tell_of_upstream(pod, inputs)
     if inputs.spec.num_nodes > 1:
         join_gang(pod, inputs)
+    keep_outputs(pod, inputs)
     set_grace_period(pod, inputs)
     spec = pod["spec"]
     if timeout := inputs.spec.timeout:

@@ -5,7 +5,7 @@ import posixpath
 from broker.model.job import uploads_of
 from broker.types import Json
 from workers.manifests import naming, templating, variables
-from workers.manifests.base_pod import main_container
+from workers.manifests.base_pod import first_process, main_container
 from workers.manifests.inputs import PodInputs
 from workers.manifests.naming import COPIER
 
@@ -20,13 +20,15 @@ def make_stoppable(pod: Json, inputs: PodInputs) -> None:
         return
     if command and posixpath.basename(command[0]) in _SHELLS:
         # A shell would die at once, and take with it the programs that could have saved.
-        main["command"] = _supervised(command, shell=command[0])
+        main["command"] = _supervised(command, inputs, shell=command[0])
+    elif command and inputs.spec.outputs:
+        main["command"] = _supervised(command, inputs, shell="/bin/sh")
     elif spec.get("hostPID") or spec.get("shareProcessNamespace"):
         return
     elif "shareProcessNamespace" not in spec and _is_alone(spec, main):
         spec["shareProcessNamespace"] = True  # The pod's pause container is then process 1.
     elif command and _has_shell(main, inputs):
-        main["command"] = _supervised(command, shell="/bin/sh")
+        main["command"] = _supervised(command, inputs, shell="/bin/sh")
     else:
         # In an image with no shell this fails, and does no harm.
         hook = ["/bin/sh", "-c", templating.script("interrupt.sh")]
@@ -41,8 +43,8 @@ def known_shell(main: Json, inputs: PodInputs) -> str | None:
     return "/bin/sh" if _has_shell(main, inputs) else None
 
 
-def _supervised(command: list[str], shell: str) -> list[str]:
-    script = templating.script("process-1.sh", "command.sh")
+def _supervised(command: list[str], inputs: PodInputs, shell: str) -> list[str]:
+    script = first_process(inputs, "command.sh")
     return [shell, "-c", variables.literal(script), "sh", *command]
 
 

@@ -42,6 +42,8 @@ def built_in_values(inputs: PodInputs) -> dict[str, object]:
     config, accelerator = inputs.config, inputs.option.accelerator
     return {
         "BROKER_JOB_ID": inputs.job_id,
+        "BROKER_JOB_NAME": inputs.spec.name or "",
+        "BROKER_GROUP": inputs.spec.group or "",
         "BROKER_ATTEMPT": inputs.attempt,
         "BROKER_CONTEXT": config.context,
         "BROKER_RESULT": RESULT_PATH,

@@ -70,7 +70,7 @@ ATTEMPTS: Mapping[str, tuple[str, ...]] = {
 JOBS: Mapping[str, tuple[str, ...]] = {
     "succeeded": ("",),
     "failed": (*_FAILED, *ATTEMPTS["interrupted"]),
-    "cancelled": (Reason.CANCELLED, Reason.DEPENDENCY_FAILED),
+    "cancelled": (Reason.CANCELLED, Reason.DEPENDENCY_FAILED, Reason.SKIPPED),
     "rejected": (
         *(Reason.NEVER_FITS, Reason.OVER_GPU_LIMIT, Reason.TOO_MANY_QUEUED),
         *(

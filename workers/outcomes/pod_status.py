@@ -10,7 +10,7 @@ from workers.manifests import naming
 from workers.outcomes import bucket_status
 from workers.outcomes.node_faults import runtime_failure
 from workers.outcomes.outcome import Outcome
-from workers.outcomes.results import containers_in, result_of
+from workers.outcomes.results import containers_in, peak_memory_of, result_of
 
 Stage = Literal["new", "gated", "unschedulable", "preparing", "stuck", "running", "ended"]
 
@@ -75,6 +75,9 @@ class PodView:
     awaiting_files: bool = False
     has_mount: bool = False
     """By FUSE, so its output is safe only once the pod has been seen to end well."""
+    holds_outputs: bool = False
+    """Whether the container that keeps its outputs is running."""
+    peak_memory: int | None = None
 
     @property
     def forced(self) -> bool:
@@ -87,7 +90,7 @@ class PodView:
 
     def vanished(self) -> "PodView":
         outcome = self.outcome or (_DONE if self.done and not self.has_mount else LOST)
-        return replace(self, stage="ended", outcome=outcome, gone=True)
+        return replace(self, stage="ended", outcome=outcome, gone=True, holds_outputs=False)
 
     def after(self, earlier: "PodView | None") -> "PodView":
         """This view, with what only the order of events shows."""
@@ -166,6 +169,8 @@ def view_of(pod: Json, install: str) -> PodView | None:
         image=_image(pod, log_container or naming.MAIN),
         awaiting_files="running" in _state(status, naming.FILES, "initContainerStatuses"),
         has_mount=bucket_status.has_mount(status),
+        holds_outputs="running" in _state(status, naming.COLLECTION),
+        peak_memory=peak_memory_of(main.get("terminated")),
     )
 
 

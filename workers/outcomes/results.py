@@ -15,6 +15,8 @@ _STRING_OR_NUMBER = re.compile(
     r'"(?:[^"\\]|\\.)*"?|([-+]?(?:nan|inf(?:inity)?|\d+(?:\.\d+)?(?:e[-+]?\d+)?))',
     re.IGNORECASE | re.ASCII,
 )
+# As templates/process-1.sh writes it.
+_PEAK_MEMORY = re.compile(r"\r(\t[ \t]{0,30})\r\Z")
 _DROPPED = "$BROKER_RESULT was dropped"
 
 
@@ -30,7 +32,7 @@ def max_result_bytes(containers: int) -> int:
 def result_of(ended: dict[str, Any] | None, containers: int = 1) -> tuple[str | None, str | None]:
     """What the job wrote to $BROKER_RESULT, as one line of JSON, and any problem about it."""
     message = (ended or {}).get("message") or ""
-    written = message.removeprefix("\ufeff")
+    written = _PEAK_MEMORY.sub("", message).removeprefix("\ufeff")
     if not written.strip():
         return None, None
     text = _STRING_OR_NUMBER.sub(_finite, written)
@@ -49,6 +51,12 @@ def result_of(ended: dict[str, Any] | None, containers: int = 1) -> tuple[str | 
     changed = None if text == written else "NaN or Infinity in $BROKER_RESULT became null"
     # Kept as written, so that no number is rounded. Line breaks can only be between tokens.
     return text.strip().replace("\r", " ").replace("\n", " "), changed
+
+
+def peak_memory_of(ended: dict[str, Any] | None) -> int | None:
+    """In bytes, if the container's cgroup told it."""
+    found = _PEAK_MEMORY.search((ended or {}).get("message") or "")
+    return int(found[1].replace("\t", "1").replace(" ", "0"), 2) * 2**20 if found else None
 
 
 def _finite(token: re.Match[str]) -> str:

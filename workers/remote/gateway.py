@@ -3,20 +3,23 @@
 import asyncio
 import traceback
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from functools import partial
 
 import structlog
 from pydantic import TypeAdapter, ValidationError
 
-from broker.errors import BrokerError, Refused
+from broker.errors import BrokerError, NotFound, Refused
 from broker.model.access import ExecRequest, LogRequest, PortRequest, Request
-from broker.model.commands import Command, OpenTunnel
+from broker.model.artifacts import Artifact
+from broker.model.commands import Command, Download, OpenTunnel, TunnelOffer
 from broker.store.address import Address
 from broker.tunnel.cipher import answer_offer
 from broker.tunnel.mux import TunnelMux
 from broker.tunnel.stream import Kind, Tunnel, TunnelClosed
 from broker.types import Json
+from workers.artifacts.store import ArtifactStore
 from workers.attempts.runner import AttemptRunner
 from workers.config.context import ContextConfig
 from workers.config.live import LiveSettings
@@ -31,12 +34,13 @@ from workers.remote.sessions import relay_command, relay_port
 
 MAX_TUNNELS, MAX_TUNNELS_PER_OWNER = 512, 128
 
+_Serve = Callable[[Tunnel], Awaitable[Json]]
 _REQUEST: TypeAdapter[Request] = TypeAdapter(Request)
 _log = structlog.get_logger()
 
 
 class Gateway:
-    """Handles `tunnel`: checks who is asking, and relays their request to the job's pod."""
+    """Handles `tunnel` and `download`: checks who is asking, and serves their request."""
 
     def __init__(
         self,
@@ -45,15 +49,17 @@ class Gateway:
         api: Api,
         config: ContextConfig,
         logs: PodLogs,
+        artifacts: ArtifactStore,
         private_key: str,
         find: Callable[[str, int], AttemptRunner | None],
     ) -> None:
-        self.handlers: dict[str, Handler] = {"tunnel": self._open}
+        self.handlers: dict[str, Handler] = {"tunnel": self._open, "download": self._download}
         self._mux = TunnelMux(address)
         self._settings = settings
         self._api = api
         self._config = config
         self._logs = logs
+        self._artifacts = artifacts
         self._private_key = private_key
         self._find = find
         self._sessions: dict[asyncio.Task[None], str] = {}
@@ -64,10 +70,21 @@ class Gateway:
         await self._mux.close()
 
     async def _open(self, command: Command) -> Reply:
-        body, owner = body_of(command, OpenTunnel), command.owner
+        body = body_of(command, OpenTunnel)
         if (attempt := self._find(body.job, body.attempt)) is None:
             return {}
-        if attempt.job.owner != owner and not self._settings.current.owner(owner).admin:
+        serve = partial(self._serve, attempt, command.owner)
+        return await self._accept(body, command.owner, attempt.job.owner, serve)
+
+    async def _download(self, command: Command) -> Reply:
+        body = body_of(command, Download)
+        if (artifact := await self._artifacts.find(body.job, body.name)) is None:
+            raise NotFound(f"That output or log of job {body.job} is no longer kept.")
+        serve = partial(self._send, artifact)
+        return await self._accept(body, command.owner, artifact.owner, serve)
+
+    async def _accept(self, body: TunnelOffer, owner: str, jobs_owner: str, serve: _Serve) -> Reply:
+        if jobs_owner != owner and not self._settings.current.is_admin(owner):
             raise Refused(f"Job {body.job} does not belong to {owner}.")
         held = Counter(self._sessions.values())
         if held.total() >= MAX_TUNNELS or held[owner] >= MAX_TUNNELS_PER_OWNER:
@@ -78,17 +95,17 @@ class Gateway:
         key, cipher = answer_offer(body.key, self._private_key)
         address = await self._mux.new_address()
         tunnel = self._mux.connect(address, body.address, cipher)
-        session = asyncio.create_task(self._run_session(tunnel, attempt, owner))
+        session = asyncio.create_task(self._run_session(tunnel, serve))
         self._sessions[session] = owner
         session.add_done_callback(self._sessions.pop)
         tunnel.closed.add_done_callback(lambda _: session.cancel())
         return {"key": key, "address": address}
 
-    async def _run_session(self, tunnel: Tunnel, attempt: AttemptRunner, owner: str) -> None:
+    async def _run_session(self, tunnel: Tunnel, serve: _Serve) -> None:
         end: Json
         try:
             try:
-                end = await self._serve(tunnel, attempt, owner)
+                end = await serve(tunnel)
             except* Exception as errors:
                 end = _failure(errors)
             with suppress(TunnelClosed):
@@ -96,7 +113,14 @@ class Gateway:
         finally:
             tunnel.close()
 
-    async def _serve(self, tunnel: Tunnel, attempt: AttemptRunner, owner: str) -> Json:
+    async def _send(self, artifact: Artifact, tunnel: Tunnel) -> Json:
+        await tunnel.receive()  # The client listens once it has sent something.
+        async with aclosing(self._artifacts.read(artifact)) as parts:
+            async for part in parts:
+                await tunnel.write(part)
+        return {}
+
+    async def _serve(self, attempt: AttemptRunner, owner: str, tunnel: Tunnel) -> Json:
         request = _REQUEST.validate_json((await tunnel.receive()).payload)
         _log.info("tunnel opened", job=attempt.job.id, owner=owner, purpose=request.purpose)
         ranks = request.ranks if isinstance(request, LogRequest) else [request.rank]

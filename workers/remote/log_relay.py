@@ -134,6 +134,7 @@ class LogRelay:
                 tail=self._tails[rank],
                 after=self._cursors[rank],
                 withheld=lambda lines: self._withheld.setdefault(rank, [*overlap.unseen(lines)]),
+                on_bar=lambda state: self._say(rank, bar=state),
             )
         ) as pages:
             async for lines in pages:

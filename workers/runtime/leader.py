@@ -5,8 +5,10 @@ from contextlib import AsyncExitStack
 from typing import NoReturn
 
 from broker.store.address import Address
+from workers.artifacts.store import ArtifactStore
 from workers.attempts.deps import AttemptDeps
 from workers.attempts.manager import AttemptManager
+from workers.attempts.output_collection import OutputCollector
 from workers.attempts.owned_objects import OwnedObjects
 from workers.attempts.upload_copy import UploadCopier
 from workers.clock import Clock
@@ -76,7 +78,8 @@ class LeaderSession:
         self._status = StatusPublisher(cache, contexts)
         self._quarantine = Quarantine(cache, contexts, config.settings.bad_nodes, clock)
 
-        # Secrets and logs.
+        # Secrets, artifacts and logs.
+        self._artifacts = ArtifactStore(scripts, settings, key)
         self._secrets = SecretRecords(scripts)
         self._secret_values = SecretValueCache(api, config, self._secrets, key)
         self._secret_sync = SecretSync(api, config, self._secrets, key, self._secret_values)
@@ -88,6 +91,8 @@ class LeaderSession:
             self._secrets,
             Authenticator(live),
             cache,
+            self._artifacts,
+            settings.artifacts.log_limit,
         )
 
         # Attempts.
@@ -104,8 +109,9 @@ class LeaderSession:
             attempts,
             self._log_saver,
             self._owned_objects,
-            UploadCopier(api, config, UploadLedger(scripts), key, lease.check),
+            UploadCopier(api, config, UploadLedger(scripts), self._artifacts, key, lease.check),
             self._facts,
+            OutputCollector(api, config, self._artifacts, Authenticator(live)),
         )
         self._attempts = AttemptManager(deps, contexts, self._tasks)
         self._events = PodEvents(api, config, self._attempts.on_event)
@@ -127,7 +133,9 @@ class LeaderSession:
         )
 
         # The context's own queue.
-        self._gateway = Gateway(address, live, api, config, logs, key, self._attempts.find)
+        self._gateway = Gateway(
+            address, live, api, config, logs, self._artifacts, key, self._attempts.find
+        )
         previews = Previews(config, cache, self._secrets, self._facts, self._scheduler.loop)
         self._dispatcher = Dispatcher(CommandLog(scripts), live)
         for part in (self._secret_sync, self._gateway, previews):

@@ -1,13 +1,17 @@
 """The work that belongs to no context. Every worker does it, so it goes on while any one lives."""
 
 import asyncio
+from contextlib import suppress
 from typing import NoReturn
 
 from redis.asyncio import Redis
 
 from broker.store.address import Address
+from workers.artifacts.bucket import bucket_of
+from workers.artifacts.errors import ArtifactError
 from workers.intake.arq_queue import QueueWorker
 from workers.intake.shared_queue import shared_dispatcher
+from workers.ledger.artifacts import ArtifactLedger
 from workers.ledger.scripts import Scripts
 from workers.runtime.rules_sync import RulesSync
 from workers.wakeups import Topic, WakeupListener
@@ -23,7 +27,14 @@ class SharedTasks:
     def __init__(
         self, address: Address, redis: Redis, rules: RulesSync, wakeups: WakeupListener
     ) -> None:
-        self.tasks = (self._follow_rules, self._serve_queue, self._run_timers, self._trim)
+        self.tasks = (
+            self._follow_rules,
+            self._serve_queue,
+            self._run_timers,
+            self._trim,
+            self._delete_from_bucket,
+        )
+        self._bucket = bucket_of(rules.live.current.artifacts)
         self._address = address
         self._scripts = Scripts(redis, address.prefix)
         self._dispatcher = shared_dispatcher(self._scripts, rules.live)
@@ -59,3 +70,13 @@ class SharedTasks:
                 "retention_trim", **retention.model_dump(), commands=retention.commands
             )
             await asyncio.sleep(_BETWEEN_TRIMS if more else retention.interval)
+
+    async def _delete_from_bucket(self) -> NoReturn:
+        """What retention has dropped. A bucket that fails is asked again later."""
+        ledger = ArtifactLedger(self._scripts)
+        while True:
+            with suppress(ArtifactError):
+                while self._bucket and (dropped := await ledger.deletions()):
+                    await self._bucket.delete(dropped)
+                    await ledger.deleted(dropped)
+            await asyncio.sleep(self._retention.interval)

@@ -35,6 +35,10 @@ class Mask:
         self._lines.discard(b"")
         self._reach = max(map(len, self._needles), default=0)
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._needles or self._lines)
+
     def apply(self, lines: list[bytes]) -> list[bytes]:
         if self._lines:
             lines = [MASK if line.strip() in self._lines else line for line in lines]

@@ -42,6 +42,7 @@ def _add_to_job(job: Schema) -> None:
             form["patternProperties"][pattern] = {"anyOf": [value, {"type": "null"}]}
     job["managed_secrets"] = {"type": ["array", "null"], "items": {"type": ["string", "object"]}}
     job["experimental"] = _map(config_overrides=job["config"])
+    job["outputs"]["anyOf"].append({"type": "object"})
     job["execution"] = {"const": "serial"}
 
 

@@ -8,6 +8,8 @@ _REFERENCE = "secrets:"
 
 def translate_task(job: Section) -> None:
     job.drop_unsupported(unsupported.TASK)
+    if isinstance(job.fields.get("outputs"), dict):
+        job.drop_unsupported(unsupported.OUTPUT_SIZES)
     if job.fields.pop("execution", None) not in (None, "serial"):
         job.report("execution", unsupported.NO_GROUPS)
     _config(job)

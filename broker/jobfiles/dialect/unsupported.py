@@ -31,9 +31,10 @@ TASK: UnsupportedFields = {
     "event_callback": NO_HOOKS,
     **dict.fromkeys(("primary_tasks", "termination_delay", "inter_connection"), NO_GROUPS),
     "inputs": _NO_PRICES,
-    "outputs": _NO_PRICES,
     "api_server_access": _OWN_SERVER,
 }
+OUTPUT_SIZES: UnsupportedFields = {"outputs": _NO_PRICES}
+"""For SkyPilot's map of sizes. Our own `outputs` is a list."""
 RESOURCES: UnsupportedFields = {
     "volumes": "these are disks of cloud VMs. Name a claim under volumes, at the top level",
     "hooks": NO_HOOKS,

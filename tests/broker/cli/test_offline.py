@@ -52,7 +52,7 @@ def test_each_help_has_examples(command):
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_a_dry_run_prints_what_can_be_submitted_again(offline, flags):
     first = offline.run("submit", "--dry-run", ROOT / "examples/sweep.yaml", *flags).stdout
-    assert first.count("lr-0") == 12
+    assert first.count("Training") == 12
     assert offline.run("submit", "--dry-run", "-", *flags, stdin=first).stdout == first
 
 

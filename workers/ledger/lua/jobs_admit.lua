@@ -7,24 +7,29 @@
 --   5. its digest
 --   6. optionally {after, named, reason, message}. `after` holds the ids of its dependencies, and
 --      `named` is true if the job gave them by name or key. With a `reason` the job is rejected.
--- uses: jobs uploads
+-- uses: jobs caps dependencies uploads
 if redis.call('ZSCORE', key('handled'), input.command) then return {} end
 redis.call('SADD', key('owners'), input.owner)
 redis.call('HSETNX', meta, 'format', input.format)
 
 local places_left = input.max_queued and input.max_queued - redis.call('ZCARD', key('index', 'queued', input.owner))
 
--- Returns why the job can never run, if one of its dependencies has already failed.
+-- Returns a reason and a message, if the jobs that have already ended mean that this one never runs.
 local function await(id, dependencies, fields)
   local pending, absent = {}, {}
   for _, other in ipairs(dependencies) do
-    local state = redis.call('HGET', key('job', other), 'state')
-    if ENDED[state] and state ~= 'succeeded' then return failed_dependency(load(other)) end
+    local state, reason = unpack(redis.call('HMGET', key('job', other), 'state', 'reason'))
+    if ENDED[state] and state ~= 'succeeded' then
+      if not fields.when then return unmet_by(load(other)) end
+      if is_failure(state, reason) then fields.upstream_failed = 1 end
+    end
     if not ENDED[state] then pending[#pending + 1] = other end
     if not state then absent[#absent + 1] = other end
   end
+  if #pending == 0 then return unmet_when(fields) end
   for _, other in ipairs(pending) do redis.call('RPUSH', key('dependents', other), id) end
-  if #pending > 0 then fields.held, fields.awaits = 'after', #pending end
+  fields.held, fields.awaits = fields.when and 'when' or 'after', #pending
+  if fields.when then recheck_at(id, now + RECHECK_SECONDS) end
   if #absent > 0 then
     fields.absent = table.concat(absent, ' ')
     set_timer('absent', id, now + ABSENT_SECONDS)
@@ -37,8 +42,8 @@ local function first_state(id, more, fields)
     return 'rejected', 'TooManyQueued',
       input.owner .. ' already has max_queued (' .. input.max_queued .. ') jobs waiting'
   end
-  local failure = more.after and await(id, more.after, fields)
-  if failure then return 'cancelled', 'DependencyFailed', failure end
+  local reason, message = await(id, more.after or {}, fields)
+  if reason then return 'cancelled', reason, message end
   places_left = places_left and places_left - 1
   return 'queued'
 end
@@ -77,6 +82,9 @@ for _, given in ipairs(input.jobs) do
       redis.call('HSET', key('shapes'), shared.spec, shared.shape)
       if shared.uploads then use_uploads(shared.spec, input.owner, shared.uploads) end
     end
+    if shared.max_parallel and not uses[shared.spec] then
+      set_cap(input.owner, shared.group, shared.max_parallel, true)
+    end
     uses[shared.spec] = (uses[shared.spec] or 0) + 1
     if shared.uploads then need_uploads(input.owner, shared.uploads) end
     order = order + 1
@@ -84,7 +92,7 @@ for _, given in ipairs(input.jobs) do
     local plan = '{"order":' .. place .. ',"queued_at":' .. now .. ',"line":"' .. shared.line
       .. '","spec":"' .. shared.spec .. (own == '{}' and '"}' or '",' .. string.sub(own, 2))
     redis.call('SADD', IDS .. string.sub(id, 1, 3), id)
-    local is_plain = not (given[6] or shared.queue_timeout) and (places_left or 1) > 0
+    local is_plain = not (given[6] or shared.when or shared.queue_timeout) and (places_left or 1) > 0
     if is_plain and followers[shared] then
       follow(followers[shared], job_key, id, place, about, plan, digest)
     else
@@ -92,12 +100,14 @@ for _, given in ipairs(input.jobs) do
       local more = given[6] or nothing
       local fields = {
         about = about, plan = plan, priority = shared.priority, digest = digest ~= '' and digest,
-        queue_timeout = shared.queue_timeout, after_ids = more.named and table.concat(more.after, ' '),
+        queue_timeout = shared.queue_timeout, when = shared.when,
+        after_ids = (more.named or shared.when) and more.after and table.concat(more.after, ' '),
       }
       local state
       state, fields.reason, fields.message = first_state(id, more, fields)
-      move({id = id, owner = input.owner, order = order, line = shared.line, spec = shared.spec}, state, fields)
-      if is_plain then followers[shared] = rest_of(shared) end
+      local job = {id = id, owner = input.owner, group = shared.group, order = order, line = shared.line, spec = shared.spec}
+      move(job, state, fields)
+      if is_plain and not cap_of(job) then followers[shared] = rest_of(shared) end
     end
   elseif (redis.call('HGET', job_key, 'digest') or '') ~= digest then
     conflicts[#conflicts + 1] = id

@@ -9,6 +9,7 @@ for _, job in ipairs(jobs) do
       message = requester() .. ' set its priority to ' .. input.priority,
     })
     if not job.held then join_line(job) end
+    if job.held == 'cap' then wait_for_slot(job, cap_of(job)) end
   end
 end
 return {count}

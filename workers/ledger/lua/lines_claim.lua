@@ -1,7 +1,7 @@
 -- Starts an attempt of the first job of each line asked for. The pods come only after this record.
 -- For each claim it returns the job, or a word that says why not. It returns nothing at all while
 -- something that was sent earlier could still change the outcome for any job.
--- uses: jobs usage meter line_head urgent secret_changes preemption
+-- uses: jobs usage meter line_head urgent secret_changes preemption caps
 require_lease()
 local awaits_command = urgent_commands(input.admins)
 local _, unnamed_changes = secrets_version()
@@ -33,6 +33,7 @@ local function obstacle(job, wanted, placement)
   if not job then return 'empty' end
   local changed = tonumber(redis.call('ZSCORE', key('secret-changes'), job.owner) or 0)
   if awaits_command(job) or changed > input.secrets[1] then return 'command' end
+  if turn_back(job) then return 'limit' end
   if not within_limit(job.owner, placement.gpus) or not keeps_to_teams(wanted) then return 'limit' end
   if wanted.defer_before and is_better_elsewhere(wanted) then return 'elsewhere' end
 end

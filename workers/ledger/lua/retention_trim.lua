@@ -1,6 +1,6 @@
 -- One small step of retention. Needs no lease. Returns 1 if there is more to do.
 -- Only ended jobs are ever looked at, and a spec goes with the last job that uses it.
--- uses: jobs logs uploads
+-- uses: artifacts caps jobs logs uploads
 local MAX_JOBS, MAX_ENTRIES, RETRY_SECONDS = 100, 1000, 60
 local more = 0
 
@@ -21,12 +21,12 @@ local function still_needed(job)
 end
 
 local function remove(job)
-  local group = cjson.decode(job.about).group
   redis.call('DEL', key('job', job.id))
   drop_logs(job.id)
+  drop_artifacts(job.id)
   redis.call('ZREM', key('index', job.state, job.owner), job.id)
   redis.call('SREM', key('ids', string.sub(job.id, 1, 3)), job.id)
-  if group ~= cjson.null then redis.call('ZREM', key('index', 'group', group), job.id) end
+  if job.group then redis.call('ZREM', key('index', 'group', job.group), job.id) end
   for _, attempt in ipairs(attempts_of(job)) do
     redis.call('ZREM', key('index', 'context', attempt.context), job.id)
   end
@@ -54,6 +54,23 @@ end
 local stale = redis.call('ZRANGEBYSCORE', key('logged'), '-inf', now - input.logs, 'LIMIT', 0, MAX_JOBS)
 for _, id in ipairs(stale) do drop_logs(id) end
 if drop_oldest_logs(MAX_JOBS) or #stale == MAX_JOBS then more = 1 end
+
+local STALLED_SECONDS = 900
+for index, seconds in pairs({
+  ['artifact-logs:redis'] = input.logs, ['artifact-logs:bucket'] = input.logs,
+  ['artifact-writes'] = STALLED_SECONDS,
+}) do
+  local due = redis.call('ZRANGEBYSCORE', key(index), '-inf', now - seconds, 'LIMIT', 0, MAX_JOBS)
+  for _, entry in ipairs(due) do drop_entry(index, entry) end
+  if #due == MAX_JOBS then more = 1 end
+end
+make_room_for_logs(0, input.max_log_bytes)
+-- Release 1 deletes a job and leaves its artifacts.
+for _, id in ipairs(redis.call('SRANDMEMBER', key('artifact-jobs'), MAX_JOBS)) do
+  if redis.call('EXISTS', key('job', id)) == 0 then drop_artifacts(id) end
+end
+
+for _, name in ipairs(redis.call('HRANDFIELD', key('caps'), 20)) do mend_cap(name) end
 
 -- The last event always stays: the next one's id follows from it, and so do readers' cursors.
 local length = redis.call('XLEN', events)

@@ -1,11 +1,17 @@
 -- Acts on the timers that are due, a few at a time. Needs no lease.
 -- Returns the seconds until the next, or nothing if there is none.
--- uses: jobs
+-- uses: jobs dependencies
 local MAX_CHANGES = 200
 local timers, left = key('timers'), MAX_CHANGES
 
-local function give_up(job, why)
-  move(job, 'cancelled', {reason = 'DependencyFailed', message = why})
+local function give_up(job, reason, message)
+  move(job, 'cancelled', {reason = reason, message = message})
+end
+
+-- All that the job waited for has ended.
+local function settle(job)
+  local reason, message = unmet_when(job)
+  if reason then give_up(job, reason, message) else release_job(job) end
 end
 
 -- Each returns true if it has more to do.
@@ -34,12 +40,12 @@ function actions.ended(job)
     if not id then return false end
     left = left - 1 / 4
     -- Not loaded each time, since a job that waits for thousands is large.
-    if redis.call('HGET', key('job', id), 'held') == 'after' then
-      if job.state ~= 'succeeded' then
-        give_up(load_counted(id), failed_dependency(job))
-      elseif redis.call('HINCRBY', key('job', id), 'awaits', -1) == 0 then
-        release_job(load_counted(id))
-      end
+    local held = redis.call('HGET', key('job', id), 'held')
+    if held == 'after' and job.state ~= 'succeeded' then
+      give_up(load_counted(id), unmet_by(job))
+    elseif held == 'after' or held == 'when' then
+      if is_failure(job.state, job.reason) then redis.call('HSET', key('job', id), 'upstream_failed', 1) end
+      if redis.call('HINCRBY', key('job', id), 'awaits', -1) == 0 then settle(load_counted(id)) end
     end
   until left <= 0
   return redis.call('EXISTS', dependents) == 1
@@ -57,7 +63,9 @@ function actions.absent(job)
       end
       -- Timers come due in the order of the list, so the job is near its start.
       redis.call('LREM', key('dependents', id), 1, job.id)
-      if job.held == 'after' then give_up(job, 'job ' .. id .. ' was never submitted') end
+      if job.held == 'after' or job.held == 'when' then
+        give_up(job, 'DependencyFailed', 'job ' .. id .. ' was never submitted')
+      end
     end
     if left <= 0 and after <= #job.absent then
       store(job, {absent = string.sub(job.absent, after)})
@@ -67,10 +75,41 @@ function actions.absent(job)
   store(job, {absent = false})
 end
 
+-- Goes on from the first dependency that had not ended last time. Returns when to look again.
+local function recheck(job)
+  local checked = tonumber(job.checked or 0)
+  for id in string.gmatch(string.sub(job.after_ids, checked + 1), '%S+') do
+    local state, reason = unpack(redis.call('HMGET', key('job', id), 'state', 'reason'))
+    -- One that is neither here nor expected has ended, and retention has removed it.
+    local is_pending = not ENDED[state] and (state or job.absent)
+    if is_pending or left <= 0 then
+      store(job, {checked = checked})
+      return is_pending and now + RECHECK_SECONDS or now
+    end
+    if state and is_failure(state, reason) and not job.upstream_failed then store(job, {upstream_failed = 1}) end
+    checked, left = checked + #id + 1, left - 1 / 10
+  end
+  settle(job)
+end
+
+-- Returns true if more may be due.
+local function run_rechecks()
+  -- The other half is for the timers, which are more urgent.
+  while left > MAX_CHANGES / 2 do
+    local id = redis.call('ZRANGEBYSCORE', key('rechecks'), '-inf', now, 'LIMIT', 0, 1)[1]
+    if not id then return false end
+    local job = load_counted(id)
+    local again = job and job.held == 'when' and recheck(job)
+    if again then recheck_at(id, again) else redis.call('ZREM', key('rechecks'), id) end
+  end
+  return true
+end
+
+local is_behind = run_rechecks()
 while left > 0 do
   local first = redis.call('ZRANGE', timers, 0, 0, 'WITHSCORES')
-  if not first[1] then return nil end
-  if tonumber(first[2]) > tonumber(now) then return tostring(first[2] - now) end
+  if not first[1] then return is_behind and '0' or nil end
+  if tonumber(first[2]) > tonumber(now) then return is_behind and '0' or tostring(first[2] - now) end
   redis.call('ZREM', timers, first[1])
   local action, id = string.match(first[1], '(%a+):(%x+)')
   local job = load_counted(id)

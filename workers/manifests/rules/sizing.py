@@ -182,7 +182,7 @@ def _need(container: Json, spec: Json, resource: str, bounds: _Bounds, wish: int
     request, limit = (amount_in(container, each, resource) for each in ("requests", "limits"))
     if request is None:
         request = limit  # As the API server does.
-    if name == naming.DONE:
+    if name in (naming.DONE, naming.COLLECTION):
         limited = limit is not None or bounds.needs_limits
         return _Need(name, role, 0, None, _SMALL[resource] if limited else None)
     if name.startswith((naming.COPIER, naming.MOUNTER)):

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from broker.model.targets import WORKDIR
 from broker.types import Json
+from workers.manifests import upstream
 from workers.sandbox.agent.environment import command_line, main_container
 from workers.sandbox.agent.files import PodFiles
 from workers.sandbox.agent.logs import ContainerLog
@@ -124,7 +125,7 @@ def _mount_warning(container: Json) -> bytes:
     paths = [
         each["mountPath"]
         for each in container.get("volumeMounts", ())
-        if each["name"] == "broker-files" and "subPath" in each and each["mountPath"] != WORKDIR
+        if each["name"] == "broker-files" and "subPath" in each and each["mountPath"] != WORKDIR and each["subPath"] != upstream.PLACE
     ]
     if not paths:
         return b""

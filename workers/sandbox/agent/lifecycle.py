@@ -170,13 +170,22 @@ class PodLifecycle:
         exit_code = await self._supervise(main, report_changes)
         message = self._files.termination_message(exit_code) if self._files else ""
         ended = statuses.ended(self._pod, started, exit_code, message)
+        if holder := self._holder_of_outputs():
+            await self._report(self._with_sidecars(ended))
+            await self._supervise(holder)
         return self._with_sidecars(ended)
+
+    def _holder_of_outputs(self) -> containers.Container | None:
+        """The only sidecar that is left to run after `main`."""
+        holder = self._sidecars.get(naming.COLLECTION)
+        return holder if holder and not holder.exit_code.done() else None
 
     def _with_sidecars(self, status: Json) -> Json:
         for name, exit_code in self._ended_sidecars().items():
             kind = "initContainerStatuses" if self.is_init(name) else "containerStatuses"
             status = statuses.with_others(status, kind, {name: exit_code})
-        return status
+        holds = self._holder_of_outputs()
+        return statuses.with_running(status, naming.COLLECTION) if holds else status
 
     def _ended_sidecars(self) -> dict[str, int]:
         sidecars = self._sidecars.items()

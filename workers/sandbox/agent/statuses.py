@@ -43,6 +43,12 @@ def with_others(status: Json, kind: str, exit_codes: dict[str, int]) -> Json:
     return status | {kind: [*status.get(kind, ()), *ended]}
 
 
+def with_running(status: Json, name: str) -> Json:
+    """Adds a container that goes on beside `main`, or after it."""
+    other = _other(name, {"running": {"startedAt": timestamp()}}) | {"started": True}
+    return status | {"phase": "Running", "containerStatuses": [*status["containerStatuses"], other]}
+
+
 def initializing(pod: Json, exit_codes: dict[str, int], running: str | None = None) -> Json:
     """`exit_codes` are those of the init containers that have ended."""
     status = with_others(waiting(pod, "PodInitializing"), "initContainerStatuses", exit_codes)

@@ -8,7 +8,8 @@ local function load(id)
   local job = as_table(redis.call('HGETALL', key('job', id)))
   if not job.state then return nil end
   local plan = cjson.decode(job.plan)
-  job.id, job.owner = id, cjson.decode(job.about).owner
+  local about = cjson.decode(job.about)
+  job.id, job.owner, job.group = id, about.owner, about.group ~= cjson.null and about.group or nil
   job.order, job.line, job.spec = plan.order, plan.line, plan.spec
   return job
 end
@@ -91,7 +92,64 @@ local function set_timer(action, id, time)
   wake(TOPIC_TIMERS)
 end
 
--- A queued job that is `held`, by a backoff or by dependencies, is in no line until it is released.
+-- A group with a cap has that many slots. Only a job with a slot is in its line or active, and
+-- the others wait in `capped`. So a scheduler never sees a job that the cap would turn down.
+local caps = {}
+local function cap_of(job)
+  if not job.group then return end
+  local name = job.owner .. '\t' .. job.group
+  if caps[name] == nil then
+    local stored = redis.call('HGET', key('caps'), name)
+    caps[name] = stored and {
+      limit = tonumber(string.match(stored, '%d+')),
+      slots = key('slots', name), waiting = key('capped', name),
+    }
+  end
+  return caps[name]
+end
+
+local function wait_for_slot(job, cap)
+  store(job, {held = 'cap'})
+  redis.call('ZADD', cap.waiting, 0 - (job.priority or 0), sort_key(job))
+end
+
+-- Returns whether slots are still free and jobs still wait for them.
+local function fill_slots(cap)
+  for _ = 1, 200 do
+    local first = redis.call('SCARD', cap.slots) < cap.limit and redis.call('ZPOPMIN', cap.waiting)[1]
+    if not first then return false end
+    local job = job_of_sort_key(first)
+    if job and job.held == 'cap' then
+      redis.call('SADD', cap.slots, job.id)
+      store(job, {held = false})
+      join_line(job)
+    end
+  end
+  return true
+end
+
+local function leave_cap(job)
+  local cap = cap_of(job)
+  if not cap then return end
+  redis.call('ZREM', cap.waiting, sort_key(job))
+  if redis.call('SREM', cap.slots, job.id) == 1 then fill_slots(cap) end
+end
+
+-- For a queued job that waits for no other job, and for no backoff.
+local function seek_line(job, new)
+  if job.on_hold then
+    store(job, {held = 'user'})
+    return leave_cap(job)
+  end
+  local cap = cap_of(job)
+  if cap and redis.call('SISMEMBER', cap.slots, job.id) == 0 then
+    if redis.call('SCARD', cap.slots) >= cap.limit then return wait_for_slot(job, cap) end
+    redis.call('SADD', cap.slots, job.id)
+  end
+  join_line(job, new)
+end
+
+-- A queued job that is `held` is in no line. docs/internals/redis-layout.md lists the causes.
 local function move(job, state, fields)
   local new = not job.state
   if not new then redis.call('ZREM', key('index', job.state, job.owner), job.id) end
@@ -121,18 +179,16 @@ local function move(job, state, fields)
     if redis.call('EXISTS', key('dependents', job.id)) == 1 then set_timer('ended', job.id, now) end
   end
   announce(job, 'job.' .. state, fields)
-  if state == 'queued' and not job.held then join_line(job, new) end
+  if state == 'queued' and not job.held then
+    seek_line(job, new)
+  elseif not (new or ACTIVE[state]) then
+    leave_cap(job)
+  end
 end
 
 local function release_job(job)
   store(job, {held = false, awaits = false})
-  join_line(job)
-end
-
-local function failed_dependency(job)
-  local name = cjson.decode(job.about).name
-  return 'it was to run after job ' .. job.id .. (name ~= cjson.null and ' (' .. name .. ')' or '')
-    .. ', which ended as ' .. job.state
+  seek_line(job)
 end
 
 -- About how many small jobs could be loaded in the time that this one takes.
