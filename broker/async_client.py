@@ -14,11 +14,12 @@ from collections.abc import (
 )
 from contextlib import aclosing
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from broker.errors import InvalidInput
+from broker.model.identity import keyed_id
 from broker.model.records import (
     ContextStatus,
     Event,
@@ -37,17 +38,20 @@ from broker.model.records import (
     TeamHours,
     Usage,
 )
+from broker.model.tags import checked_tags
 from broker.paging import Paged
 from broker.query.consuming import ConsumerGroup
 from broker.query.deadline import Deadline
+from broker.query.event_filter import EventFilter
 from broker.query.events import read_events
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
 from broker.query.listing import Listing, Selector
 from broker.query.retries import latest_retries, without_retried
+from broker.query.tagged_usage import read_tagged_usage
 from broker.query.teams import hours_by_team, read_roster, read_teams
 from broker.query.usage import read_usage
-from broker.store.address import Address, owner_of
+from broker.store.address import Address, checked_owner, owner_of
 from broker.store.connection import DEFAULT_TIMEOUT, Connection
 from broker.store.contexts import read_contexts, read_nodes
 
@@ -59,6 +63,22 @@ if TYPE_CHECKING:
     from broker.submit.submission import JobLike, Submission
 
 
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _with_group_as_a_filter(consume: Callable[_P, _T]) -> Callable[_P, _T]:
+    """So that `consume(name, **filters)` takes what `events(**filters)` takes."""
+
+    @wraps(consume)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        if len(args) > 1 and "group" in kwargs:
+            kwargs["job_group"] = kwargs.pop("group")
+        return consume(*args, **kwargs)
+
+    return call
+
+
 class AsyncClient:
     """Submits and follows jobs. It needs Redis and nothing else.
 
@@ -66,6 +86,7 @@ class AsyncClient:
     `timeout` is how long a call waits for Redis, or for a worker's answer, before it gives up.
     `signing_key` is the path of a key from `broker keygen`; it defaults to BROKER_SIGNING_KEY.
     Wherever a job's id is taken, its first few characters or its name will do, if unique.
+    A method that sends something takes an `owner` for whom this client may act.
     """
 
     def __init__(
@@ -96,32 +117,52 @@ class AsyncClient:
         await self._follower.close()
         await self._connection.close()
 
-    async def submit(self, job: JobLike) -> SubmittedJob:
-        """Returns once Redis holds the job, whether or not a worker is up."""
-        return (await self.submit_many([self._sender.single(job)]))[0]
+    async def submit(
+        self, job: JobLike, *, owner: str | None = None, confirm: bool = False
+    ) -> SubmittedJob:
+        """Returns once Redis holds the job, whether or not a worker is up.
 
-    async def submit_many(self, jobs: Iterable[JobLike]) -> list[SubmittedJob]:
+        With `confirm`, it returns once a worker has admitted the job, and raises a refusal.
+        """
+        return (await self.submit_many([self._sender.single(job)], owner=owner, confirm=confirm))[0]
+
+    async def submit_many(
+        self, jobs: Iterable[JobLike], *, owner: str | None = None, confirm: bool = False
+    ) -> list[SubmittedJob]:
         """If any job is invalid, or its key belongs to another spec, none is sent."""
-        return [job async for page in self._submit(jobs) for job in page]
+        sent = [job async for page in self._submit(jobs, owner) for job in page]
+        return await self._admitted(sent) if confirm else sent
 
-    def submit_iter(self, jobs: Iterable[JobLike] | Submission) -> AsyncIterator[SubmittedJob]:
+    def submit_iter(
+        self, jobs: Iterable[JobLike] | Submission, *, owner: str | None = None
+    ) -> AsyncIterator[SubmittedJob]:
         """As `submit_many`, in bounded memory. Jobs are sent as the result is consumed."""
-        return Paged(self._submit(jobs))
+        return Paged(self._submit(jobs, owner))
 
-    async def fit(self, job: JobLike) -> list[Fit]:
+    async def fit(self, job: JobLike, *, owner: str | None = None) -> list[Fit]:
         """Whether the job would start now, later or never, in each context. Nothing is launched."""
-        return await self.fit_many([job])
+        return await self.fit_many([job], owner=owner)
 
-    async def fit_many(self, jobs: Iterable[JobLike]) -> list[Fit]:
+    async def fit_many(self, jobs: Iterable[JobLike], *, owner: str | None = None) -> list[Fit]:
         """One answer for each job and context. Each job is checked by itself."""
-        return await self._sender.fit(jobs)
+        return await self._sender_for(owner).fit(jobs)
 
-    async def render(self, job: JobLike) -> list[Rendering]:
+    async def render(self, job: JobLike, *, owner: str | None = None) -> list[Rendering]:
         """The manifests that each context would create for the job. Nothing is launched."""
-        return await self.render_many([job])
+        return await self.render_many([job], owner=owner)
 
-    async def render_many(self, jobs: Iterable[JobLike]) -> list[Rendering]:
-        return await self._sender.render(jobs)
+    async def render_many(
+        self, jobs: Iterable[JobLike], *, owner: str | None = None
+    ) -> list[Rendering]:
+        return await self._sender_for(owner).render(jobs)
+
+    async def find(
+        self, key: str, *, params: Mapping[str, object] | None = None, owner: str | None = None
+    ) -> Job | None:
+        """The job with this key and these params, if there is one."""
+        spec = self._sender.single({"key": key, "params": dict(params or {})})
+        job_id = keyed_id(self._owner_or_own(owner), spec.key or "", spec.params)
+        return (await self._reader.read([job_id])).get(job_id)
 
     async def status(self, job_id: str) -> JobDetails:
         """The job with its spec, attempts and timeline, and why it waits if it does."""
@@ -176,13 +217,15 @@ class AsyncClient:
         team: str | None = None,
         newest_first: bool = False,
         latest: bool = False,
+        tags: Mapping[str, object] | None = None,
+        key: str | None = None,
     ) -> AsyncIterator[Job]:
         """The jobs that match all that is given; with no `owner`, everyone's.
 
         `latest` leaves out the jobs that have been retried.
         """
         states = [state] if isinstance(state, str) else state or ()
-        selector = Selector(owner, states, group, context, team)
+        selector = Selector(owner, states, group, context, team, checked_tags(tags), key)
         listing = Listing(self._connection, self._reader, selector)
         pages = listing.newest_first() if newest_first else listing.oldest_first()
         return Paged(without_retried(self._reader, pages, self.owner) if latest else pages)
@@ -209,13 +252,13 @@ class AsyncClient:
         """Yields each job now, and again whenever it is in a new state, until all have ended."""
         return Paged(self._follow(list(_several(job_ids)), timeout, False))
 
-    async def cancel(self, job_id: str) -> Job:
+    async def cancel(self, job_id: str, *, owner: str | None = None) -> Job:
         """Cancels the job and returns it. A job with pods is `cancelled` once they have stopped."""
-        return (await self.cancel_many([job_id]))[0]
+        return (await self.cancel_many([job_id], owner=owner))[0]
 
-    async def cancel_many(self, job_ids: Iterable[str]) -> list[Job]:
+    async def cancel_many(self, job_ids: Iterable[str], *, owner: str | None = None) -> list[Job]:
         """If any job is not found, none is cancelled. With no worker up, the request waits."""
-        return await self._change("cancel", job_ids, lambda job: not job.ended)
+        return await self._change("cancel", job_ids, lambda job: not job.ended, owner)
 
     async def reprioritize(self, job_id: str, priority: int) -> Job:
         """Changes the priority of a waiting job, and returns the job."""
@@ -239,9 +282,11 @@ class AsyncClient:
     async def release_many(self, job_ids: Iterable[str]) -> list[Job]:
         return await self._change("release", job_ids, lambda job: not job.ended)
 
-    async def set_max_parallel(self, group: str, max_parallel: int) -> None:
+    async def set_max_parallel(
+        self, group: str, max_parallel: int, *, owner: str | None = None
+    ) -> None:
         """Changes the cap on this owner's jobs in the group. No job is stopped for it."""
-        await self._sender.set_max_parallel(group, max_parallel)
+        await self._sender_for(owner).set_max_parallel(group, max_parallel)
 
     async def requeue(self, job_id: str) -> Job:
         """Queues a `stale` job again. Its pods may still be running, so it may run twice."""
@@ -252,23 +297,31 @@ class AsyncClient:
         return await self._change("requeue", job_ids, lambda job: job.stale)
 
     async def retry(
-        self, job_id: str, *, overrides: Mapping[str, Any] | Overrides | None = None
+        self,
+        job_id: str,
+        *,
+        overrides: Mapping[str, Any] | Overrides | None = None,
+        owner: str | None = None,
     ) -> SubmittedJob:
         """A new job of this owner, with an ended job's spec, params and group.
 
         `overrides` are fields of a job, such as `{"workdir": "."}`, that replace the old ones.
         A job has one retry. Asking again returns that one as it stands, with `new` false.
         """
-        return (await self.retry_many([job_id], overrides=overrides))[0]
+        return (await self.retry_many([job_id], overrides=overrides, owner=owner))[0]
 
     async def retry_many(
-        self, job_ids: Iterable[str], *, overrides: Mapping[str, Any] | Overrides | None = None
+        self,
+        job_ids: Iterable[str],
+        *,
+        overrides: Mapping[str, Any] | Overrides | None = None,
+        owner: str | None = None,
     ) -> list[SubmittedJob]:
         """Retries the jobs. Each new job waits for the jobs of its `after`, or for their retries.
 
         If any has not ended, none is retried.
         """
-        return await self._sender.retry(await self._resolve(job_ids), overrides)
+        return await self._sender_for(owner).retry(await self._resolve(job_ids), overrides)
 
     async def latest_retries(self, job_ids: Iterable[str]) -> list[Job]:
         """For each job, its retry, or the retry of that, and so on. With no retry, the job."""
@@ -276,11 +329,24 @@ class AsyncClient:
         return await latest_retries(self._reader, jobs, self.owner)
 
     def events(
-        self, after: str | None = None, *, follow: bool = False, job: str | None = None
+        self,
+        after: str | None = None,
+        *,
+        follow: bool = False,
+        job: str | None = None,
+        owner: str | None = None,
+        group: str | None = None,
+        types: str | Collection[str] | None = None,
+        tags: Mapping[str, object] | None = None,
     ) -> AsyncIterator[Event]:
-        """What is retained after the event with the id `after`; with `follow`, for ever."""
-        return Paged(read_events(self._connection, self._reader, after, follow, job))
+        """What is retained after the event with the id `after`; with `follow`, for ever.
 
+        `owner` and each of `types` may be a pattern, such as `shop/*`.
+        """
+        wanted = EventFilter.of(owner, group, types, tags)
+        return Paged(read_events(self._connection, self._reader, after, follow, job, wanted))
+
+    @_with_group_as_a_filter
     def consume(
         self,
         group: str,
@@ -288,15 +354,29 @@ class AsyncClient:
         consumer: str | None = None,
         follow: bool = False,
         skip_expired: bool = False,
+        from_now: bool = False,
+        claim_after: float | None = 300,
+        owner: str | None = None,
+        job_group: str | None = None,
+        types: str | Collection[str] | None = None,
+        tags: Mapping[str, object] | None = None,
     ) -> AsyncIterator[Event]:
         """The events that the consumer group has not acknowledged; with `follow`, for ever.
 
-        A new group starts at the oldest retained event. Readers with different `consumer` names
-        share the events, and each gets its unacknowledged ones again when it restarts. If any
-        have been trimmed, this raises `CursorExpired` until it is called with `skip_expired`.
+        A new group starts at the oldest retained event, or `from_now`. Readers with different
+        `consumer` names share the events, and take over those that another has left for
+        `claim_after` seconds. Events that the filters leave out are acknowledged. If any have been
+        trimmed, this raises `CursorExpired` until it is called with `skip_expired`.
         """
-        read = ConsumerGroup(self._connection, group).pages
-        return Paged(read(consumer or "default", follow=follow, skip_expired=skip_expired))
+        pages = ConsumerGroup(self._connection, group).pages(
+            consumer or "default",
+            EventFilter.of(owner, job_group, types, tags),
+            follow=follow,
+            skip_expired=skip_expired,
+            from_now=from_now,
+            claim_after=claim_after,
+        )
+        return Paged(pages)
 
     async def ack(self, group: str, *events: Event | str) -> None:
         """Tells the consumer group that these events, or those with these ids, are dealt with."""
@@ -333,9 +413,18 @@ class AsyncClient:
         until: float | datetime | None = None,
         owner: str | None = None,
         team: str | None = None,
+        tags: Mapping[str, object] | None = None,
     ) -> list[Usage]:
-        """GPU-hours by owner and model, of every attempt so far. Numbers are Unix seconds."""
-        rows = await read_usage(self._connection, since, until, owner)
+        """GPU-hours by owner and model, of every attempt so far. Numbers are Unix seconds.
+
+        With `tags`, only the jobs that are still retained count.
+        """
+        if wanted := checked_tags(tags):
+            rows = await read_tagged_usage(
+                self._connection, self._reader, since, until, owner, wanted
+            )
+        else:
+            rows = await read_usage(self._connection, since, until, owner)
         if team is None:
             return rows
         roster = await read_roster(self._connection)
@@ -349,9 +438,10 @@ class AsyncClient:
         until: float | datetime | None = None,
         owner: str | None = None,
         team: str | None = None,
+        tags: Mapping[str, object] | None = None,
     ) -> list[TeamHours]:
         """As `usage`, added up by the team that each owner is in now."""
-        rows = await self.usage(since=since, until=until, owner=owner, team=team)
+        rows = await self.usage(since=since, until=until, owner=owner, team=team, tags=tags)
         return hours_by_team(await read_roster(self._connection), rows)
 
     async def teams(self) -> list[TeamGpus]:
@@ -365,6 +455,7 @@ class AsyncClient:
         *,
         kind: str = "env",
         contexts: Sequence[str] | None = None,
+        owner: str | None = None,
     ) -> list[SecretDelivery]:
         """Creates or wholly replaces the owner's secret, in every context or in those named."""
         if not all(isinstance(k, str) and isinstance(v, str | bytes) for k, v in values.items()):
@@ -372,21 +463,34 @@ class AsyncClient:
                 "A secret's keys must be text, and its values must be text or bytes."
             )
         content = {key: os.fsencode(value) for key, value in values.items()}
-        return await self._sender.secrets.put(name, kind, content, contexts)
+        return await self._sender_for(owner).secrets.put(name, kind, content, contexts)
 
-    async def secrets(self, *, all_users: bool = False) -> list[Secret]:
+    async def secrets(self, *, all_users: bool = False, owner: str | None = None) -> list[Secret]:
         """The secrets that contexts hold, without their values. No worker is needed."""
-        return await self._sender.secrets.stored(None if all_users else self.owner)
+        return await self._sender.secrets.stored(None if all_users else self._owner_or_own(owner))
 
-    async def delete_secret(self, name: str) -> list[SecretDelivery]:
+    async def delete_secret(self, name: str, *, owner: str | None = None) -> list[SecretDelivery]:
         """Removes the owner's secret from every context."""
-        return await self._sender.secrets.delete(name)
+        return await self._sender_for(owner).secrets.delete(name)
 
     @cached_property
     def _sender(self) -> Sender:
+        from broker.submit.outbox import Outbox
         from broker.submit.sender import Sender
 
-        return Sender(self._connection, self._reader, self.owner, self._signing_key, self._timeout)
+        outbox = Outbox(self._connection, self.owner, self._signing_key)
+        return Sender(self._connection, self._reader, outbox, self._timeout)
+
+    def _sender_for(self, owner: str | None) -> Sender:
+        return self._sender if owner is None else self._sender.acting_for(self._owner_or_own(owner))
+
+    def _owner_or_own(self, owner: str | None) -> str:
+        """An empty name is a mistake, and must not pass for the client's own."""
+        return self.owner if owner is None else checked_owner(owner)
+
+    async def _admitted(self, sent: list[SubmittedJob]) -> list[SubmittedJob]:
+        jobs = await self._follower.admitted([job.id for job in sent], Deadline(self._timeout))
+        return [SubmittedJob(**dict(jobs[job.id]), new=job.new) for job in sent]
 
     @cached_property
     def _remote(self) -> RemoteAccess:
@@ -400,17 +504,19 @@ class AsyncClient:
         function: Function,
         job_ids: Iterable[str],
         applies: Callable[[Job], bool],
+        owner: str | None = None,
+        /,
         **more: int,
     ) -> list[Job]:
         ids = [await self._reader.resolve(each, any_owner=False) for each in _several(job_ids)]
         wanted = [job.id for job in await self._reader.require(ids) if applies(job)]
-        await self._sender.change_jobs(function, wanted, **more)
+        await self._sender_for(owner).change_jobs(function, wanted, **more)
         return await self._reader.require(ids)
 
     async def _submit(
-        self, jobs: Iterable[JobLike] | Submission
+        self, jobs: Iterable[JobLike] | Submission, owner: str | None
     ) -> AsyncGenerator[list[SubmittedJob], None]:
-        async with aclosing(await self._sender.submit(jobs)) as pages:
+        async with aclosing(await self._sender_for(owner).submit(jobs)) as pages:
             async for page in pages:
                 yield page
 

@@ -89,6 +89,7 @@ class Client:
     fit_many = _blocking(AsyncClient.fit_many)
     render = _blocking(AsyncClient.render)
     render_many = _blocking(AsyncClient.render_many)
+    find = _blocking(AsyncClient.find)
     status = _blocking(AsyncClient.status)
     logs = _iterating(AsyncClient.logs)
     download = _blocking(AsyncClient.download)
@@ -128,17 +129,22 @@ class Client:
     secrets = _blocking(AsyncClient.secrets)
     delete_secret = _blocking(AsyncClient.delete_secret)
 
-    def submit_many(self, jobs: Iterable["JobLike"]) -> list[SubmittedJob]:
+    def submit_many(
+        self, jobs: Iterable["JobLike"], *, owner: str | None = None, confirm: bool = False
+    ) -> list[SubmittedJob]:
         """If any job is invalid, or its key belongs to another spec, none is sent."""
-        return list(self.submit_iter(jobs))
+        sent = list(self.submit_iter(jobs, owner=owner))
+        return self._run(lambda: self._async._admitted(sent)) if confirm else sent
 
-    def submit_iter(self, jobs: Iterable["JobLike"]) -> Iterator[SubmittedJob]:
+    def submit_iter(
+        self, jobs: Iterable["JobLike"], *, owner: str | None = None
+    ) -> Iterator[SubmittedJob]:
         """As `submit_many`, in bounded memory. Jobs are sent as the result is consumed."""
         from broker.submit.submission import Submission
 
         # Read in the caller's thread: the iterator may use this client, or thread-local data.
-        submission = Submission(self.owner).prepare(jobs)
-        yield from self._iterate(self._async.submit_iter(submission))
+        submission = Submission(self._async._owner_or_own(owner)).prepare(jobs)
+        yield from self._iterate(self._async.submit_iter(submission, owner=owner))
 
     def _run(self, work: Callable[[], Awaitable[_T]]) -> _T:
         return self._own_thread().run(work)

@@ -49,3 +49,23 @@ class Timeout(BrokerError, TimeoutError):
 
 class JobFailed(BrokerError):
     """The job of an `Executor`'s call ended with no value and no exception to hand back."""
+
+
+class _RefusedAsNotFound(Refused, NotFound):
+    pass
+
+
+class _RefusedAsInvalid(Refused, InvalidInput):
+    exit_code = 1  # 2 says that nothing was sent.
+
+
+_REFUSALS: dict[str, type[Refused]] = {
+    "NotFound": _RefusedAsNotFound,
+    "InvalidCommand": _RefusedAsInvalid,
+    "KeyConflict": KeyConflict,
+}
+
+
+def refusal(reason: str | None, message: str) -> Refused:
+    """A worker's refusal is always a `Refused`, and also has the type that the worker raised."""
+    return _REFUSALS.get(reason or "", Refused)(message)

@@ -13,6 +13,9 @@ const prefix = process.env.BROKER_PREFIX || "broker";
 const owner = process.env.BROKER_USER || userInfo().username;
 const ENDINGS = ["job.succeeded", "job.failed", "job.cancelled", "job.rejected"];
 
+// With version 2, a command waits for a worker that knows these fields.
+const NEW_FIELDS = /"(tags|outputs|when|upstream_outputs|max_parallel|preemptible|grace_period|topology|network_tier)":/;
+
 // Values of params must be strings here.
 function jobId(job, commandId) {
   const params = Object.keys(job.params ?? {}).sort().flatMap((name) => [name, job.params[name]]);
@@ -23,7 +26,8 @@ function jobId(job, commandId) {
 async function push(commandId, name, body, score, jobIds = []) {
   const arqId = `${prefix}:${commandId}`;
   const time = Date.now() / 1000;
-  const command = { version: 1, id: commandId, owner, time, body: JSON.stringify(body) };
+  const text = JSON.stringify(body);
+  const command = { version: NEW_FIELDS.test(text) ? 2 : 1, id: commandId, owner, time, body: text };
   const payload = { t: null, f: name, a: [command], k: {}, et: Date.now() };
   await redis("MULTI");
   await redis("SET", `arq:job:${arqId}`, JSON.stringify(payload));

@@ -26,6 +26,7 @@ from broker import (
 
 GROUP = "training-service"
 ENDED = ("succeeded", "failed", "cancelled", "rejected")
+ENDINGS = [f"job.{state}" for state in ENDED]
 STATUS_CODES = {InvalidInput: 422, NotFound: 404, Unreachable: 503}
 
 
@@ -48,9 +49,8 @@ async def record_endings(client: AsyncClient, database: sqlite3.Connection) -> N
                 async for job in client.jobs(group=GROUP, state=ENDED):
                     record(job.id, job.state)
                 missed = False
-            async for event in client.consume(GROUP, follow=True):
-                if event.group == GROUP and event.state in ENDED:
-                    record(event.job_id, event.state)
+            async for event in client.consume(GROUP, follow=True, job_group=GROUP, types=ENDINGS):
+                record(event.job_id, event.state)
                 await client.ack(GROUP, event)
         except CursorExpired:
             missed = True
@@ -74,7 +74,8 @@ app = FastAPI(lifespan=lifespan)
 
 @app.exception_handler(BrokerError)
 async def explain(request: Request, error: BrokerError) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, STATUS_CODES.get(type(error), 409))
+    codes = (code for kind, code in STATUS_CODES.items() if isinstance(error, kind))
+    return JSONResponse({"detail": str(error)}, next(codes, 409))
 
 
 @app.post("/runs", status_code=202)
@@ -82,6 +83,7 @@ async def start(run: Run, request: Request) -> Job:
     spec = JobSpec(
         key=f"{GROUP}:{run.request_id}",  # a request that is sent again starts no second run
         group=GROUP,
+        tags={"request": run.request_id},
         resources={"accelerators": "L4:1"},
         envs={"LR": run.learning_rate},
         run="""echo "{\\"lr\\": $LR}" > "$BROKER_RESULT" """,

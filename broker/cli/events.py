@@ -5,7 +5,14 @@ import sys
 import click
 
 from broker.cli.completion import complete_ids
-from broker.cli.options import connect, json_option, not_empty, redis_url_option
+from broker.cli.options import (
+    connect,
+    json_option,
+    not_empty,
+    redis_url_option,
+    seconds_in,
+    tag_option,
+)
 from broker.cli.output import Row, json_line, show
 from broker.cli.views import event_line
 
@@ -16,6 +23,24 @@ from broker.cli.views import event_line
 @click.option(
     "--job", metavar="ID", shell_complete=complete_ids, help="Print only this job's events."
 )
+@click.option(
+    "--owner", metavar="PATTERN", callback=not_empty, help="Print only these owners' events."
+)
+@click.option(
+    "--group",
+    "job_group",
+    metavar="NAME",
+    callback=not_empty,
+    help="Print only this group's events.",
+)
+@click.option(
+    "--type",
+    "types",
+    metavar="PATTERN",
+    multiple=True,
+    help="Print only events of this type, such as job.failed. You can repeat this option.",
+)
+@tag_option("Print only the events of jobs that have this tag. You can repeat this option.")
 @click.option(
     "--consumer-group",
     "group",
@@ -41,17 +66,31 @@ from broker.cli.views import event_line
     is_flag=True,
     help="Continue even though events were removed before the group read them.",
 )
+@click.option("--from-now", is_flag=True, help="Start a new consumer group after the latest event.")
+@click.option(
+    "--claim-after",
+    metavar="TIME",
+    default="5m",
+    callback=seconds_in,
+    help="Take over the events that another reader has left for this long. Default: 5m.",
+)
 @json_option
 @redis_url_option
 def events(
     follow: bool,
     after: str | None,
     job: str | None,
+    owner: str | None,
+    job_group: str | None,
+    types: tuple[str, ...],
+    tags: dict[str, str],
     group: str | None,
     consumer: str | None,
     no_ack: bool,
     ack: tuple[str, ...],
     skip_expired: bool,
+    from_now: bool,
+    claim_after: float,
     as_json: bool,
     redis_url: str | None,
 ) -> None:
@@ -67,6 +106,8 @@ def events(
         raise click.UsageError(
             "--consumer, --ack, --no-ack and --skip-expired need --consumer-group."
         )
+    if from_now and not group:
+        raise click.UsageError("--from-now needs --consumer-group.")
     if group and (after or job):
         raise click.UsageError(
             "A consumer group keeps its own position, so it takes no --after or --job."
@@ -77,13 +118,24 @@ def events(
         )
     client = connect(redis_url)
     if not group:
-        for event in client.events(after, follow=follow, job=job):
+        for event in client.events(
+            after, follow=follow, job=job, owner=owner, group=job_group, types=types, tags=tags
+        ):
             _print(event.as_dict(), as_json, flush=follow)
     elif ack:
         client.ack(group, *ack)
     else:
         for event in client.consume(
-            group, consumer=consumer, follow=follow, skip_expired=skip_expired
+            group,
+            consumer=consumer,
+            follow=follow,
+            skip_expired=skip_expired,
+            from_now=from_now,
+            claim_after=claim_after,
+            owner=owner,
+            job_group=job_group,
+            types=types,
+            tags=tags,
         ):
             _print(event.as_dict(), as_json, flush=True)
             if not no_ack:

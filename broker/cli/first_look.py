@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from broker.cli.output import say
 from broker.client import Client
-from broker.errors import BrokerError
+from broker.errors import BrokerError, Timeout, Unreachable
 from broker.model.job import JobSpec
 from broker.model.reasons import Reason
 from broker.model.records import SubmittedJob
@@ -17,12 +17,13 @@ _placing = attrgetter("resources", "num_nodes", "node_selector", "tolerations", 
 
 
 class FirstLook:
-    """Keeps the first few kinds of job in a submission, and then asks whether they can ever run."""
+    """Asks whether a submission was refused, and whether its first few kinds of job can run."""
 
     def __init__(self) -> None:
         self._samples: list[JobSpec] = []
         self._own_group: str | None = None
         self._lacks_group = False
+        self._first: str | None = None
 
     def sampling(self, specs: Iterable[JobSpec]) -> Iterator[JobSpec]:
         seen: list[object] = []
@@ -38,8 +39,17 @@ class FirstLook:
             yield spec
 
     def on_sent(self, job: SubmittedJob) -> None:
+        if job.new and not self._first:
+            self._first = job.id
         if self._lacks_group and (job.group or "").startswith("sweep-"):
             self._own_group = job.group
+
+    def require_no_refusal(self, client: Client) -> None:
+        """A wrong key or clock makes a worker refuse every command, so the first one tells."""
+        with suppress(Timeout, Unreachable):
+            if self._first and any(each.ready for each in client.contexts()):
+                changes = client.watch([self._first], _ANSWER_SECONDS)
+                next(job for job in changes if job.state != "submitted")
 
     def report(self, redis_url: str | None) -> None:
         if self._own_group:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -68,13 +68,19 @@ class JobInput:
     overrides: OverrideInput
 
     def read(
-        self, *, to_run: bool = False, check_after: bool = False, after: Sequence[str] = ()
+        self,
+        *,
+        to_run: bool = False,
+        check_after: bool = False,
+        after: Sequence[str] = (),
+        tags: Mapping[str, str] | None = None,
     ) -> Iterator["JobSpec"]:
         from broker.jobfiles import read_jobs
+        from broker.model.tags import checked_tags
 
         return read_jobs(
             self.files,
-            replace(self.overrides.read(), after=after),
+            replace(self.overrides.read(), after=after, tags=checked_tags(tags)),
             rows=self.rows,
             strict=self.strict,
             to_run=to_run,

@@ -58,6 +58,13 @@ def seconds_in(_: click.Context, __: click.Parameter, text: str | None) -> float
     raise click.BadParameter("write seconds, or a time such as 90s, 10m, 1h30m or 1d")
 
 
+def _tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    pairs = [each.partition("=") for each in given]
+    if not all(name and value for name, _, value in pairs):
+        raise click.BadParameter("write NAME=VALUE")
+    return {name: value for name, _, value in pairs}
+
+
 def _listen(_: click.Context, __: click.Parameter, text: str | None) -> Listen | None:
     if text is None:
         return None
@@ -89,6 +96,14 @@ redis_url_option = click.option(
     help="The URL of Redis. Default: BROKER_REDIS_URL, or localhost.",
 )
 """Passes `redis_url: str | None`, whether it was given before or after the command's name."""
+
+
+def tag_option(text: str) -> Callable[[_Command], _Command]:
+    """Passes `tags: dict[str, str]`."""
+    return click.option(
+        "--tag", "tags", metavar="NAME=VALUE", multiple=True, callback=_tags, help=text
+    )
+
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print JSON Lines, one object on each line."

@@ -1,4 +1,4 @@
-"""The arguments that choose jobs: by id, or by owner, team, state, group and context."""
+"""The arguments that choose jobs: by id, or by owner, team, state, group, context, tag and key."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from broker.cli.completion import complete_ids, complete_states
-from broker.cli.options import not_empty
+from broker.cli.options import not_empty, tag_option
 
 if TYPE_CHECKING:
     from broker.client import Client
@@ -25,18 +25,22 @@ latest_option = click.option(
 
 @dataclass(frozen=True)
 class JobFilter:
-    """The values of --owner, --state, --group, --context and --team. False if none was given."""
+    """The values of the options that select jobs. False if none was given."""
 
     owner: str | None
     states: Sequence[str]
     group: str | None
     context: str | None
     team: str | None
+    tags: dict[str, str]
+    key: str | None
     latest: bool = False
     """Whether --latest leaves out the jobs that have been retried."""
 
     def __bool__(self) -> bool:
-        return any([self.owner, self.states, self.group, self.context, self.team])
+        return any(
+            [self.owner, self.states, self.group, self.context, self.team, self.tags, self.key]
+        )
 
     def with_defaults(self, owner: str, states: Sequence[str]) -> "JobFilter":
         """A team says whose jobs are meant, as an owner does."""
@@ -52,6 +56,8 @@ class JobFilter:
             team=self.team,
             newest_first=newest_first,
             latest=self.latest,
+            tags=self.tags,
+            key=self.key,
         )
 
     def ids(self, client: "Client") -> list[str]:
@@ -67,7 +73,7 @@ def require_ids_or_filter(job_ids: Sequence[str], job_filter: JobFilter) -> None
 
 
 def filter_options(*, default_owner: str) -> Callable[[_Command], _Command]:
-    """Adds the five options, and passes them as `job_filter`."""
+    """Adds the options that select jobs, and passes them as `job_filter`."""
 
     def named(flag: str, text: str) -> Callable[[_Command], _Command]:
         return click.option(flag, metavar="NAME", callback=not_empty, help=text)
@@ -85,6 +91,8 @@ def filter_options(*, default_owner: str) -> Callable[[_Command], _Command]:
         @named("--owner", f"Select this owner's jobs. Default: {default_owner}.")
         @named("--team", "Select the jobs of all of this team's members.")
         @named("--context", "Select the jobs that were placed in this context.")
+        @named("--key", "Select the jobs that have this key.")
+        @tag_option("Select the jobs that have this tag. You can repeat this option.")
         @wraps(command)
         def selecting(
             owner: str | None,
@@ -92,11 +100,16 @@ def filter_options(*, default_owner: str) -> Callable[[_Command], _Command]:
             group: str | None,
             context: str | None,
             team: str | None,
+            tags: dict[str, str],
+            key: str | None,
             latest: bool = False,
             **others: Any,
         ) -> None:
             states = [word.strip().lower() for each in state for word in each.split(",")]
-            command(job_filter=JobFilter(owner, states, group, context, team, latest), **others)
+            command(
+                job_filter=JobFilter(owner, states, group, context, team, tags, key, latest),
+                **others,
+            )
 
         return selecting
 

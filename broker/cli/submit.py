@@ -3,12 +3,20 @@
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
 from broker.cli.job_input import JobCommand, JobInput
-from broker.cli.options import connect, json_option, none_empty, redis_url_option, timeout_option
+from broker.cli.options import (
+    connect,
+    json_option,
+    none_empty,
+    redis_url_option,
+    tag_option,
+    timeout_option,
+)
 from broker.cli.output import counted, say
 from broker.cli.views import show_jobs
 from broker.errors import BrokerError
@@ -24,6 +32,7 @@ if TYPE_CHECKING:
     "--wait", is_flag=True, help="Wait for the jobs to end. If there is only one job, show its log."
 )
 @timeout_option
+@tag_option("Put one of your own ids on the jobs and their events. You can repeat this option.")
 @click.option(
     "--after",
     metavar="ID",
@@ -42,6 +51,7 @@ def submit(
     jobs: JobInput,
     wait: bool,
     timeout: float | None,
+    tags: dict[str, str],
     after: Sequence[str],
     dry_run: bool,
     as_json: bool,
@@ -62,16 +72,16 @@ def submit(
     """
     if timeout is not None and not wait:
         raise click.UsageError("--timeout needs --wait.")
+    read = partial(jobs.read, check_after=True, after=_whole_ids(after, redis_url), tags=tags)
     if dry_run:
         from broker.cli.dry_run import show_specs
 
-        show_specs(jobs.read(check_after=True, after=_whole_ids(after, redis_url)), as_json)
+        show_specs(read(), as_json)
         return
     client = connect(redis_url)
     # A bar cannot share a terminal with lines that are printed as they come.
     plain = as_json and sys.stdout.isatty()
-    specs = jobs.read(to_run=True, check_after=True, after=_whole_ids(after, redis_url))
-    sent = _send(client, specs, plain, redis_url)
+    sent = _send(client, read(to_run=True), plain, redis_url)
     if wait:
         from broker.cli.following import JobWaiter
 
@@ -118,6 +128,7 @@ def _send(
                 "Jobs that have a key can be submitted again without running twice."
             )
         raise
+    look.require_no_refusal(client)
     split = f": {count.sent - known:,} new, {known:,} already known by key" if keyed else ""
     say(f"Submitted {counted(count.sent, 'job')}{split}.")
     look.report(redis_url)

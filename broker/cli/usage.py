@@ -8,7 +8,7 @@ from operator import itemgetter
 
 import click
 
-from broker.cli.options import connect, json_option, not_empty, redis_url_option
+from broker.cli.options import connect, json_option, not_empty, redis_url_option, tag_option
 from broker.cli.output import Columns, say, show_rows
 from broker.cli.teams import team_cell
 
@@ -67,6 +67,7 @@ def _utc(seconds: float) -> str:
     "--team", metavar="NAME", callback=not_empty, help="Count only the jobs of this team's members."
 )
 @click.option("--by-team", is_flag=True, help="Add up the owners who are now in each team.")
+@tag_option("Count only the retained jobs that have this tag. You can repeat this option.")
 @json_option
 @redis_url_option
 def usage(
@@ -75,6 +76,7 @@ def usage(
     owner: str | None,
     team: str | None,
     by_team: bool,
+    tags: dict[str, str],
     as_json: bool,
     redis_url: str | None,
 ) -> None:
@@ -92,11 +94,11 @@ def usage(
     """
     client = connect(redis_url)
     read = client.usage_by_team if by_team else client.usage
-    rows = read(since=since, until=until, owner=owner, team=team)
+    rows = read(since=since, until=until, owner=owner, team=team, tags=tags)
     whose: Columns = {"TEAM": team_cell} if by_team else {"OWNER": itemgetter("owner")}
     show_rows([each.model_dump() for each in rows], {**whose, **_COLUMNS}, as_json)
     if not rows:
-        selected = since or until or owner or team
+        selected = since or until or owner or team or tags
         say("No GPU was used" + (" in this selection." if selected else " yet."))
     elif not as_json:
         total = _hours(sum(each.gpu_hours for each in rows))

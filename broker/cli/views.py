@@ -110,13 +110,18 @@ def show_jobs(jobs: Iterable[Row], as_json: bool) -> None:
     """Always reads `jobs` to the end."""
     rest = iter(jobs)
     if as_json:
-        show_rows(rest, JOB_COLUMNS, as_json)
+        show_rows(map(_without_unused, rest), JOB_COLUMNS, as_json)
         return
     first = list(islice(rest, TABLE_ROWS))
     more = sum(1 for _ in rest)
     show_table(first, JOB_COLUMNS)
     if more:
         say(f"{more:,} more jobs are not shown. Use --json to print all of them.")
+
+
+def _without_unused(job: Row) -> Row:
+    """Scripts may rely on the keys, so a job has these two only if it uses them."""
+    return {name: each for name, each in job.items() if each or name not in ("tags", "actor")}
 
 
 def event_line(event: Row) -> str:
@@ -131,6 +136,7 @@ def show_details(job: Row, holders: list[Row]) -> None:
         "Job": job["id"],
         "Name": job["name"],
         "Owner": job["owner"],
+        "Sent by": job["actor"],
         "State": _state(job),
         "Reason": job["reason"],
         "Message": job["message"],

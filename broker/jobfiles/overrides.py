@@ -27,6 +27,7 @@ class Overrides:
     fields: dict[str, Any] = field(default_factory=dict)
     resources: dict[str, Any] = field(default_factory=dict)
     envs: dict[str, str] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     command: Sequence[str] = ()
     after: Sequence[str] = ()
@@ -38,7 +39,7 @@ class Overrides:
         """From some fields of a job. Those that are maps add to what a job has."""
         spec = to_spec(given, "overrides: ")
         fields = spec.model_dump(mode="json", exclude_unset=True)
-        for name in ("resources", "envs", "secret_envs"):
+        for name in ("resources", "envs", "tags", "secret_envs"):
             fields.pop(name, None)
         if "run" in fields or "command" in fields:
             fields = {"run": None, "command": None} | fields
@@ -48,6 +49,7 @@ class Overrides:
             fields=fields,
             resources=spec.resources.model_dump(mode="json", exclude_unset=True),
             envs=dict(spec.envs),
+            tags=dict(spec.tags),
             secrets={k: v.get_secret_value() for k, v in spec.secret_envs.items() if v is not None},
         )
 
@@ -106,6 +108,8 @@ class Overrides:
         job = fields | self.fields
         if self.resources:
             job["resources"] = self._over_resources(job.get("resources") or {})
+        if self.tags and isinstance(tags := job.get("tags") or {}, dict):
+            job["tags"] = tags | self.tags
         if self.command:
             job = self._with_command(job)
         job = self._with_envs(job, columns)

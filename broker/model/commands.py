@@ -56,6 +56,7 @@ class Command(Input):
     version: Literal[1, 2]
     id: CommandId = Field(description="Unique for the owner. A repeat does nothing.")
     owner: Name
+    actor: Name | None = Field(None, description="Who sends it, if that is not the owner.")
     time: float = Field(ge=0, lt=1e15, description="Unix seconds.")
     body: str = Field(description="JSON text, so that it can be signed as it stands.")
     signature: str | None = Field(None, max_length=200)

@@ -42,6 +42,7 @@ from broker.model.pod_config import Config, KubernetesConfig
 from broker.model.problems import problems_of
 from broker.model.resources import Resources, Size
 from broker.model.secrets import SecretName
+from broker.model.tags import Tags
 from broker.model.targets import Target, target_of
 from broker.model.uploads import MountSource, Upload, Workdir
 
@@ -109,6 +110,10 @@ class JobSpec(Input):
         None, description="The same owner, key and params are the same job, however often sent."
     )
     group: Name | None = Field(None, description="A handle for working with jobs together.")
+    tags: Tags = Field(
+        default_factory=dict,
+        description="Your own ids. They are on its events, and not in its pod.",
+    )
     priority: Priority = Field(0, description="Among the owner's jobs, higher starts first.")
     resources: Resources = Field(default_factory=Resources)
     num_nodes: int = Field(1, ge=1, le=MAX_NODES, description="They start together or not at all.")

@@ -38,6 +38,8 @@ class Job(Record):
     queued_at: float | None = None
     started_at: float | None = None
     ended_at: float | None = None
+    tags: dict[str, str] = Field(default_factory=dict)
+    actor: str | None = Field(None, description="Who submitted it, if that was not its owner.")
 
     @property
     def ended(self) -> bool:
@@ -67,9 +69,13 @@ class Event(Record):
     signer: str | None = Field(None, description="Whose signing key signed the command behind it.")
     command_id: str | None = Field(None, description="Of a refused command, if it can be read.")
     job_id: str | None = None
-    seq: int | None = Field(None, description="1, 2, ... for each job.")
+    seq: int | None = Field(
+        None, description="1, 2, ... for each job. 0 if its launch was refused."
+    )
     key: str | None = None
     group: str | None = None
+    tags: dict[str, str] = Field(default_factory=dict)
+    actor: str | None = Field(None, description="Who submitted the job, if not its owner.")
     state: str | None = None
     attempt: int | None = None
     exit_code: int | None = None

@@ -72,5 +72,6 @@ class Route:
         route = ("kube-broker-command", self.prefix, self.context, self.function)
         # Whole seconds have no point. A fraction is spelt out, so that none can be slipped in.
         time = str(command.time).removesuffix(".0")
-        envelope = (str(command.version), command.id, command.owner, time)
+        owner = f"{command.owner}\x1f{command.actor}" if command.actor else command.owner
+        envelope = (str(command.version), command.id, owner, time)
         return "\0".join((*route, *envelope, command.body)).encode()

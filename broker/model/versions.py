@@ -7,14 +7,20 @@ So a job that uses something new waits for a newer worker, and all other jobs ru
 from broker.model.job import JobSpec, buckets_of, overrides_of
 
 FIRST_VERSION = 1
+ACTOR_VERSION = 2
+"""Of any command that is sent for another owner."""
 
 
 _NEW_FIELDS = {
-    name: JobSpec.model_fields[name].get_default(call_default_factory=True)
-    for name in (
-        *("preemptible", "grace_period", "outputs", "when", "upstream_outputs", "max_parallel"),
-    )
+    "preemptible": None,
+    "grace_period": None,
+    "outputs": (),
+    "when": "success",
+    "upstream_outputs": False,
+    "max_parallel": None,
+    "tags": {},
 }
+"""Each with the value that says it is not used."""
 
 
 def version_needed(spec: JobSpec) -> int:

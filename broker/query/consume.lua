@@ -1,8 +1,9 @@
 -- Hands a consumer its next events, unless some that its group has not acknowledged are gone.
 -- One script, because reading moves the group past a gap and so hides it.
--- ARGV: stream, group, consumer, the last id that the consumer has, count, 'skip' or 'check'.
--- Returns the group's position and the entries, or nil if there is a gap.
-local stream, name, consumer, reached, count, mode = unpack(ARGV)
+-- ARGV: stream, group, consumer, the last id that the consumer has, count, 'skip' or 'check', where a
+-- new group starts ('now' or 'oldest'), and the idle milliseconds after which events are claimed.
+-- Returns the group's position, the entries, and whether claiming was denied; or nil for a gap.
+local stream, name, consumer, reached, count, mode, start, idle = unpack(ARGV)
 
 local function as_table(flat)
   local fields = {}
@@ -32,7 +33,10 @@ else
 end
 
 if missed and mode == 'check' then return nil end
-if missed or created then
+if created and start == 'now' then
+  position = info['last-generated-id']
+  redis.call('XGROUP', 'SETID', stream, name, position, unpack(trimmed and {'ENTRIESREAD', info['entries-added']} or {}))
+elseif missed or created then
   redis.call('XGROUP', 'SETID', stream, name, 0, unpack(trimmed and {'ENTRIESREAD', trimmed} or {}))
 end
 while true do
@@ -47,7 +51,24 @@ local function read(from)
   return reply and reply[1][2] or {}
 end
 
+-- What another consumer was given long ago. Release 1's Redis users may not claim it.
+local denied = 0
+local function claim()
+  for _, other in ipairs(idle ~= '' and redis.call('XPENDING', stream, name)[4] or {}) do
+    local ids = {}
+    if other[1] ~= consumer then
+      for i, entry in ipairs(redis.call('XPENDING', stream, name, 'IDLE', idle, '-', '+', count, other[1])) do
+        ids[i] = entry[1]
+      end
+    end
+    local claimed = ids[1] and redis.pcall('XCLAIM', stream, name, consumer, idle, unpack(ids)) or {}
+    if claimed.err then denied = 1 elseif claimed[1] then return claimed end
+  end
+  return {}
+end
+
 -- Unacknowledged ones first: those of an earlier run, and those whose reply was lost on the way.
 local entries = read(reached)
+if #entries == 0 then entries = claim() end
 if #entries == 0 then entries = read('>') end
-return {position, entries}
+return {position, entries, denied}

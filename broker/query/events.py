@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 
 from broker.errors import CursorExpired, InvalidInput
 from broker.model.records import Event
+from broker.query.event_filter import EventFilter
 from broker.query.jobs import JobReader
 from broker.store.connection import Connection
 
@@ -56,7 +57,12 @@ async def event_pages(
 
 
 async def read_events(
-    connection: Connection, reader: JobReader, after: str | None, follow: bool, job: str | None
+    connection: Connection,
+    reader: JobReader,
+    after: str | None,
+    follow: bool,
+    job: str | None,
+    wanted: EventFilter,
 ) -> AsyncGenerator[list[Event], None]:
     job_id = None if job is None else await reader.resolve(job)
     seen = 0
@@ -64,12 +70,14 @@ async def read_events(
         # A job knows its own events, which spares reading everyone's.
         latest = await latest_event_id(connection)
         for stored in await reader.stored([job_id]):
-            yield await reader.timeline(stored)
+            yield list(filter(wanted.accepts, await reader.timeline(stored)))
             if not follow:
                 return
             after, seen = latest, stored.seq
     async for page in event_pages(connection, after or START, follow=follow):
         events = [Event.model_validate_json(text) for text in page if (job_id or "") in text]
         if job_id:
-            events = [each for each in events if each.job_id == job_id and (each.seq or 0) > seen]
-        yield events
+            events = [
+                each for each in events if each.job_id == job_id and not 0 < (each.seq or 0) <= seen
+            ]
+        yield list(filter(wanted.accepts, events))

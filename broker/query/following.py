@@ -5,12 +5,12 @@ Events only say which jobs to read again. So a missed or repeated event can do n
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from itertools import islice
 
 import orjson
 
-from broker.errors import CursorExpired
+from broker.errors import CursorExpired, Timeout
 from broker.model.records import END_STATES, Job
 from broker.per_loop import PerLoop
 from broker.query.deadline import Deadline, timed_out
@@ -50,6 +50,22 @@ class Follower:
     ) -> AsyncGenerator[list[Job], None]:
         """Each job as it stands, then again when its state has changed, until all have ended."""
         return self._listeners.get().changes(ids, deadline, ends_only=ends_only)
+
+    async def admitted(self, ids: Iterable[str], deadline: Deadline) -> dict[str, Job]:
+        """The jobs by id, once none is `submitted` any more."""
+        waiting, jobs = set(ids), dict[str, Job]()
+        try:
+            async with aclosing(self.changes(list(waiting), deadline, ends_only=False)) as pages:
+                async for page in pages:
+                    jobs |= {job.id: job for job in page}
+                    waiting.difference_update(job.id for job in page if job.state != "submitted")
+                    if not waiting:
+                        break
+        except Timeout:
+            raise Timeout(
+                f"No worker has admitted job {min(waiting)} in time. It stays submitted."
+            ) from None
+        return jobs
 
 
 class _Listener:

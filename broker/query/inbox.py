@@ -24,6 +24,7 @@ class InboxJob:
 
     owner: str
     entry: "BatchJob"
+    actor: str | None
 
     def job(self) -> Job:
         entry, spec = self.entry, self.entry.shared.spec
@@ -36,6 +37,8 @@ class InboxJob:
             params=entry.params,
             state="submitted",
             priority=spec.priority,
+            actor=self.actor,
+            tags=spec.tags,
         )
 
 
@@ -75,16 +78,17 @@ class Inbox:
             if not cursor:
                 return found
 
-    async def refusal(self, job_id: str) -> str | None:
-        """Why the job's command was refused, if it was and that was not long ago."""
+    async def refusal(self, job_id: str) -> dict[str, str] | None:
+        """The reply that refused the job's command, if there was one in the last day."""
         for arq_id in await self.commands_of([job_id]):
             return await self._refusal_of(arq_id)
         return None
 
-    async def _refusal_of(self, arq_id: str) -> str | None:
+    async def _refusal_of(self, arq_id: str) -> dict[str, str] | None:
         reply = self._keys.reply(arq_id.removeprefix(self._keys.arq_id("")))
         for _, fields in await self._connection.one("XRANGE", reply, "-", "+"):
-            return orjson.loads(fields["reply"]).get("refused")  # type: ignore[no-any-return]
+            answer: dict[str, str] = orjson.loads(fields["reply"])
+            return answer if "refused" in answer else None
         return None
 
     async def commands_of(self, ids: Sequence[str]) -> set[str]:
@@ -111,7 +115,7 @@ class Inbox:
                 command = Command.model_validate(envelope)
                 launch = Launch.model_validate_json(command.body)
             entries = Batch(command.owner, command.id).unpack(launch)
-            return [InboxJob(command.owner, entry) for entry in entries]
+            return [InboxJob(command.owner, entry, command.actor) for entry in entries]
         except (ValueError, TypeError, LookupError):
             # Taken meanwhile, or not valid. A worker says so in its turn.
             return []

@@ -7,7 +7,7 @@ from itertools import islice
 
 import orjson
 
-from broker.errors import BrokerError, InvalidInput, NotFound, Refused
+from broker.errors import BrokerError, InvalidInput, NotFound, refusal
 from broker.model.artifacts import artifacts_in
 from broker.model.identity import ID_LENGTH, MIN_ID_PREFIX
 from broker.model.records import END_STATES, Event, Job, JobDetails, Obstacle, Output
@@ -161,8 +161,9 @@ class JobReader:
         return str(matches[0])
 
     async def _not_found_error(self, job_id: str) -> BrokerError:
-        if refusal := await self.inbox.refusal(job_id):
-            return Refused(f"The command that carried job {job_id} was refused: {refusal}")
+        if reply := await self.inbox.refusal(job_id):
+            message = f"The command that carried job {job_id} was refused: {reply['refused']}"
+            return refusal(reply.get("reason"), message)
         return NotFound(f"Job {job_id} not found.")
 
     async def _obstacles(

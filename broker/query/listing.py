@@ -1,11 +1,12 @@
 """Lists jobs through the indexes, a page at a time, in the order of their arrival."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Collection
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
+from dataclasses import dataclass, field
 
 from broker.errors import InvalidInput
 from broker.model.problems import suggestion
 from broker.model.records import STATES, Job
+from broker.model.tags import has_tags
 from broker.query.jobs import JobReader
 from broker.query.teams import Roster, read_roster
 from broker.store.connection import Connection
@@ -23,6 +24,8 @@ class Selector:
     context: str | None = None
     team: str | None = None
     """`Listing` checks this one, because only Redis knows the members."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    key: str | None = None
 
     def __post_init__(self) -> None:
         for state in self.states:
@@ -36,6 +39,8 @@ class Selector:
             and (not self.states or job.state in self.states)
             and self.group in (None, job.group)
             and self.context in (None, job.context)
+            and self.key in (None, job.key)
+            and (not self.tags or has_tags(job.tags, self.tags))
         )
 
 
@@ -121,6 +126,7 @@ class Listing:
             candidates.append([keys.by_group(selector.group)])
         if selector.context is not None:
             candidates.append([keys.by_context(selector.context)])
+        candidates += ([keys.by_tag(*tag)] for tag in selector.tags.items())
         if len(candidates) == 1:
             return candidates[0]
         sizes = [

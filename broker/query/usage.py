@@ -37,6 +37,15 @@ def buckets_from(edge: int, now: float) -> Iterator[Bucket]:
         edge += step
 
 
+def checked_range(
+    since: float | datetime | None, until: float | datetime | None
+) -> tuple[float, float]:
+    first, last = _seconds("since", since, -math.inf), _seconds("until", until, math.inf)
+    if first > last:
+        raise InvalidInput("The range ends before it starts: since is later than until.")
+    return first, last
+
+
 async def read_usage(
     connection: Connection,
     since: float | datetime | None,
@@ -44,9 +53,7 @@ async def read_usage(
     owner: str | None,
 ) -> list[Usage]:
     keys = connection.keys
-    first, last = _seconds("since", since, -math.inf), _seconds("until", until, math.inf)
-    if first > last:
-        raise InvalidInput("The range ends before it starts: since is later than until.")
+    first, last = checked_range(since, until)
     clock, metered = await connection.many([("TIME",), ("HGET", keys.meta, "metered")])
     now = clock[0] + clock[1] / 1e6
     if metered is None or last <= int(metered) or first >= now:

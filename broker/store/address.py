@@ -3,6 +3,7 @@
 import getpass
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,6 +22,9 @@ from broker.store.pools import (
 )
 
 DEFAULT_URL = "redis://localhost:6379/0"
+
+IN_PROCESS: dict[str, Callable[[bool], ConnectionPool]] = {}
+"""By URL, the pools of each running `FakeBroker`. The argument says whether they decode."""
 
 _FORMS = (
     "redis://[USER:PASSWORD@]HOST[:PORT][/DB], rediss://..., unix:///PATH or "
@@ -59,6 +63,8 @@ class Address:
             "socket_timeout": timeout,
             "socket_connect_timeout": min(timeout, 5),
         }
+        if make_pool := IN_PROCESS.get(self.url):
+            return make_pool(decode)
         try:
             if "+sentinel://" in self.url:
                 pool = _sentinel_pool(self.url, options)
@@ -129,7 +135,13 @@ def owner_of(given: str | None) -> str:
         owner = given or os.environ.get("BROKER_USER") or getpass.getuser()
     except (KeyError, OSError):
         raise InvalidInput("This process has no login name. Set BROKER_USER.") from None
-    if not re.fullmatch(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,253}", owner):
+    return checked_owner(owner)
+
+
+def checked_owner(owner: object) -> str:
+    if not (
+        isinstance(owner, str) and re.fullmatch(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,253}", owner)
+    ):
         raise InvalidInput(
             "An owner's name (BROKER_USER) must be one line of up to 253 characters."
         )

@@ -37,6 +37,8 @@ class JobRecord:
     name: str | None
     key: str | None
     group: str | None
+    tags: dict[str, str]
+    actor: str | None
 
     # From `plan`.
     order: int
@@ -90,6 +92,8 @@ class JobRecord:
             name=about.get("name"),
             key=about.get("key"),
             group=about.get("group"),
+            tags=about.get("tags", {}),
+            actor=about.get("actor"),
             order=plan["order"],
             queued_at=plan["queued_at"],
             line=plan["line"],

@@ -29,6 +29,7 @@ class Keys:
         self.results = f"{prefix}:results"
         self.wake = f"{prefix}:wake"
         self.handled = f"{prefix}:handled"
+        self.timers = f"{prefix}:timers"
         self.owners = f"{prefix}:owners"
         self.rules = f"{prefix}:rules"
         self.rules_seen = f"{prefix}:rules:seen"
@@ -67,6 +68,9 @@ class Keys:
 
     def by_group(self, group: str) -> str:
         return f"{self.prefix}:index:group:{group}"
+
+    def by_tag(self, name: str, value: str) -> str:
+        return f"{self.prefix}:index:tag:{name}={value}"
 
     def by_context(self, context: str) -> str:
         return f"{self.prefix}:index:context:{context}"

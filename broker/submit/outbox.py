@@ -4,17 +4,18 @@ import asyncio
 import os
 import time
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import orjson
 from nacl.signing import SigningKey
 
-from broker.errors import Refused
+from broker.errors import refusal
 from broker.model.commands import Command, Function, new_command_id
 from broker.model.signing import Route
-from broker.model.versions import FIRST_VERSION, version_of
+from broker.model.versions import ACTOR_VERSION, FIRST_VERSION, version_of
 from broker.store.connection import Connection
 from broker.store.signing_key import KeyFile
 
@@ -27,10 +28,16 @@ class Outbox:
     def __init__(
         self, connection: Connection, owner: str, signing_key: str | os.PathLike[str] | None = None
     ) -> None:
+        self.actor = self.owner = owner
         self._connection = connection
         self._keys = connection.keys
-        self._owner = owner
         self._key_file = KeyFile(signing_key)
+
+    def acting_for(self, owner: str) -> Self:
+        other = copy(self)
+        other._key = self._key
+        other.owner = owner
+        return other
 
     async def launch(
         self,
@@ -77,7 +84,7 @@ class Outbox:
             if read := await self._connection.one("XREAD", *block, "STREAMS", key, "0"):
                 reply: dict[str, Any] = orjson.loads(read[0][1][0][1]["reply"])
                 if "refused" in reply:
-                    raise Refused(reply["refused"])
+                    raise refusal(reply.get("reason"), reply["refused"])
                 return reply
             if not block:
                 return None
@@ -104,7 +111,9 @@ class Outbox:
         """The command's reply id, and the arguments of the script."""
         now = time.time()
         route = Route(self._keys.prefix, context or "", function)
-        envelope: dict[str, Any] = {"version": version, "id": command_id, "owner": self._owner}
+        envelope: dict[str, Any] = {"version": version, "id": command_id, "owner": self.owner}
+        if self.actor != self.owner:
+            envelope |= {"version": ACTOR_VERSION, "actor": self.actor}
         command = Command.model_construct(**envelope, time=int(now), body=body)
         if self._key is not None:
             command = route.sign(command, self._key)
@@ -119,6 +128,6 @@ class Outbox:
             queue,
             arq_id,
             orjson.dumps(arq_job),
-            self._owner,
+            self.owner,
             mode,
         ]

@@ -1,7 +1,6 @@
 """The client's sending side. It is imported on first use, since reading needs none of it."""
 
 import asyncio
-import os
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
 from itertools import islice
@@ -36,21 +35,20 @@ class Sender:
     """Sends one owner's jobs, secrets and other commands."""
 
     def __init__(
-        self,
-        connection: Connection,
-        reader: JobReader,
-        owner: str,
-        signing_key: str | os.PathLike[str] | None,
-        timeout: float,
+        self, connection: Connection, reader: JobReader, outbox: Outbox, timeout: float
     ) -> None:
         self._connection = connection
         self._reader = reader
-        self._owner = owner
+        self._owner = outbox.owner
         self._timeout = timeout
-        self._outbox = Outbox(connection, owner, signing_key)
-        self._previewer = Previewer(connection, self._outbox, timeout)
-        self._uploader = Uploader(connection, self._outbox, owner)
-        self.secrets = SecretSender(connection, self._outbox, owner, timeout)
+        self._outbox = outbox
+        self._previewer = Previewer(connection, outbox, timeout)
+        self._uploader = Uploader(connection, outbox, outbox.owner)
+        self.secrets = SecretSender(connection, outbox, outbox.owner, timeout)
+
+    def acting_for(self, owner: str) -> "Sender":
+        """It shares this one's connections and signing key."""
+        return Sender(self._connection, self._reader, self._outbox.acting_for(owner), self._timeout)
 
     async def submit(
         self, jobs: Iterable[JobLike] | Submission

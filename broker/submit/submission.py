@@ -124,7 +124,7 @@ class Submission:
                     await uploader.send(upload, self._builder, public_keys)
                 statuses = await outbox.launch(*command, self._version)
                 _refuse_conflicts(command, statuses)
-                jobs = self._as_submitted(command)
+                jobs = self._as_submitted(command, outbox.actor)
                 if "k" in statuses or self._repeated:
                     jobs = await self._with_current_states(jobs, statuses, seen, reader)
                 yield jobs
@@ -210,7 +210,7 @@ class Submission:
         contexts = frozenset(contexts_of(spec.resources) or ())
         return _LaunchSecret(content_of("secret_envs", "env", values), contexts)
 
-    def _as_submitted(self, command: LaunchCommand) -> list[SubmittedJob]:
+    def _as_submitted(self, command: LaunchCommand, actor: str) -> list[SubmittedJob]:
         body = orjson.loads(command.body)
         common = [
             {
@@ -218,6 +218,8 @@ class Submission:
                 "state": "submitted",
                 "group": shared.get("group"),
                 "priority": shared.get("priority", 0),
+                **({"tags": shared["tags"]} if "tags" in shared else {}),
+                **({"actor": actor} if actor != self._owner else {}),
             }
             for shared in body["shared"]
         ]

@@ -76,7 +76,7 @@ async def fill(backend, folder):
         await east.line(), FitResult("never", "NeverFits", "there is no such node")
     )
     [cancelled] = await backend.queued(job("cancelled"))
-    await backend.ledger.cancel(JobsRequest("ada", False, [cancelled]))
+    await backend.ledger.cancel(JobsRequest("ada", [cancelled]))
     await backend.queued(job("queued", priority=5), job("dependent", after=["queued"]))
     workdir = make(folder / "work", {"answer": "42"})
     await backend.queued(job("uploaded", workdir=str(workdir), run='cat answer > "$BROKER_RESULT"'))

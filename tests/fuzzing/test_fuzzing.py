@@ -17,7 +17,7 @@ from tests.support.backend import Backend
 from workers.config.context import ContextConfig, ContextSettings
 from workers.config.live import LiveSettings
 from workers.config.settings import Settings
-from workers.intake.arq_queue import Postponed, entry_of
+from workers.intake.entries import Postponed, entry_of
 from workers.intake.shared_queue import shared_dispatcher
 from workers.manifests.inputs import PodInputs
 from workers.manifests.pod import final_pod

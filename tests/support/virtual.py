@@ -186,7 +186,7 @@ class VirtualBroker:
         return entry.id
 
     async def cancel(self, job_id):
-        await JobLedger(self._scripts).cancel(JobsRequest("ada", True, [job_id]))
+        await JobLedger(self._scripts).cancel(JobsRequest("ada", [job_id], lambda _: True))
         self._stops.notify()
 
     async def job(self, job_id, after=0.1):

@@ -1,6 +1,7 @@
 """The top level of the worker config."""
 
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Annotated, Self
 
 from pydantic import Field, PrivateAttr, field_validator
@@ -22,6 +23,9 @@ class Owner(Input):
         (), description="From `broker keygen`. Once any owner has one, all commands are signed."
     )
     admin: bool = Field(False, description="May cancel any job, and sign for any owner.")
+    may_act_for: tuple[Name, ...] = Field(
+        (), description="Owners, or patterns such as shop/*, for whom it may send commands."
+    )
     weight: float = Field(
         1, ge=0.001, le=1_000_000, description="Their share of GPU time, relative to others'."
     )
@@ -123,6 +127,29 @@ class Settings(Input):
     def is_admin(self, name: str) -> bool:
         return self.owner(name).admin
 
+    def acts_for_others(self, name: str) -> bool:
+        return self.is_admin(name) or bool(self.owner(name).may_act_for)
+
+    def may_act_for(self, actor: str, owner: str) -> bool:
+        """No pattern reaches an owner who acts for others, whose rights would come with it."""
+        if actor == owner or self.is_admin(actor):
+            return True
+        patterns = () if self.acts_for_others(owner) else self.owner(actor).may_act_for
+        return any(each == owner or fnmatchcase(owner, each) for each in patterns)
+
+    def actors_for(self, owner: str) -> list[str]:
+        """The other entries that may act for this owner, the admins among them."""
+        return [name for name in self._actors if name != owner and self.may_act_for(name, owner)]
+
+    @property
+    def _actors(self) -> list[str]:
+        return [name for name, each in self.owners.items() if each.admin or each.may_act_for]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the rules set nobody apart, so that anyone may act for anyone."""
+        return not (self._actors or self.requires_signatures)
+
     def may_operate(self, name: str) -> bool:
         """On contexts. Anyone may, in an installation that has neither admins nor keys."""
         guarded = any(each.admin or each.public_keys for each in self.owners.values())
@@ -134,8 +161,9 @@ class Settings(Input):
 
     def is_removed(self, name: str) -> bool:
         """Whether the entry that stood for this owner has been taken out of the rules."""
-        removed = self._removed
-        return name not in self.owners and (name in removed or "*" in removed)
+        if name in self.owners or self._removed.isdisjoint((name, "*")):
+            return False
+        return name in self._removed or all(map(self.is_admin, self.actors_for(name)))
 
     def with_removed(self, names: Iterable[str]) -> Self:
         """No file says who was removed. That follows from the rules' earlier revisions."""

@@ -9,7 +9,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NoReturn, get_args
 
 import orjson
@@ -17,9 +17,10 @@ from arq import ArqRedis, Retry, Worker, func
 from arq.constants import in_progress_key_prefix, retry_key_prefix
 from redis.exceptions import ResponseError
 
-from broker.model.commands import MAX_COMMAND_BYTES, Function
+from broker.model.commands import Function
 from broker.store.address import Address
 from broker.store.keys import ARQ_PAYLOAD
+from workers.intake.entries import Postponed, QueueEntry, entry_of
 from workers.intake.owner_queues import MAX_RUNNING, OwnerQueues, WaitingCommand
 from workers.intake.queue_reader import QueueReader
 from workers.wakeups import Wakeup
@@ -33,33 +34,6 @@ _LOCK_SECONDS = 3
 _RENEW_SECONDS = 1
 _POSTPONED_SECONDS = 15
 _FUNCTIONS: tuple[str, ...] = get_args(Function)
-
-
-@dataclass(frozen=True)
-class QueueEntry:
-    """One entry of a queue. `problem` is set if it is not even an arq job with one argument."""
-
-    function: str = ""
-    command: object = field(default=None, repr=False)
-    problem: str = ""
-    try_number: int = 1
-
-
-class Postponed(Exception):
-    """The command stays on its queue, for another worker or a later day."""
-
-
-def entry_of(payload: bytes) -> QueueEntry:
-    if len(payload) > MAX_COMMAND_BYTES:
-        return QueueEntry(problem=f"it is larger than the limit of {MAX_COMMAND_BYTES:,} bytes")
-    try:
-        job = orjson.loads(payload)
-    except orjson.JSONDecodeError:
-        return QueueEntry(problem="it is not JSON")
-    match job:
-        case {"f": str(function), "a": [command]}:
-            return QueueEntry(function, command)
-    return QueueEntry(problem="it is not an arq job with a function `f` and one argument in `a`")
 
 
 def _deserialize(payload: bytes) -> dict[str, Any]:
@@ -81,7 +55,7 @@ class QueueWorker:
         queue: str,
         wakeup: Wakeup,
         handle: Callable[[QueueEntry], Awaitable[None]],
-        is_admin: Callable[[str], bool] = lambda _: False,
+        acts_for_others: Callable[[str], bool] = lambda _: False,
     ) -> None:
         logging.getLogger("arq").setLevel(logging.CRITICAL)
         self._queue = queue
@@ -90,7 +64,7 @@ class QueueWorker:
         self._failure: Exception | None = None
         self._redis = ArqRedis(address.pool(timeout=30, decode=False))
         self._reader = QueueReader(self._redis, queue)
-        self._queues = OwnerQueues(is_admin)
+        self._queues = OwnerQueues(acts_for_others)
         self._followers: set[asyncio.Task[None]] = set()
         self._taken: set[str] = set()
         self._arq = Worker(

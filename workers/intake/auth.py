@@ -19,7 +19,7 @@ class Authenticator:
     def readers(self, owner: str) -> tuple[set[str], set[str] | None]:
         """Who may read the logs of this owner's jobs: by name, and by key if keys are in force."""
         settings = self._settings.current
-        names = {owner, *(name for name, each in settings.owners.items() if each.admin)}
+        names = {owner, *settings.actors_for(owner)}
         if not settings.requires_signatures:
             return names, None
         entries = (settings.owners[name] for name in _signers_for(settings, owner))
@@ -27,7 +27,14 @@ class Authenticator:
 
     def signer(self, command: Command, route: Route) -> str | None:
         """The entry of `owners` whose key signed the command, or None if signatures are off."""
-        settings = self._settings.current
+        settings, sender = self._settings.current, command.actor or command.owner
+        if sender != command.owner and not (
+            settings.is_open or settings.may_act_for(sender, command.owner)
+        ):
+            raise Unauthenticated(
+                f"{sender} may not act for {command.owner}. An administrator can allow that with "
+                f"may_act_for, under {sender} in the worker config's owners."
+            )
         if not settings.requires_signatures:
             return None
         if command.signature is None:
@@ -35,21 +42,20 @@ class Authenticator:
                 "Commands must be signed here, and this one is not. Set BROKER_SIGNING_KEY to "
                 "your key's file, or make a key with `broker keygen`."
             )
-        for name in _signers_for(settings, command.owner):
+        for name in _signers_for(settings, sender):
             if route.verifies(command, settings.owners[name].public_keys):
                 return name
-        if not settings.owner(command.owner).public_keys:
+        if not settings.owner(sender).public_keys:
             raise Unauthenticated(
-                f"The worker config lists no key for {command.owner}. Check BROKER_USER, or give "
+                f"The worker config lists no key for {sender}. Check BROKER_USER, or give "
                 "the administrator the lines that `broker keygen --show` prints."
             )
         raise Unauthenticated(
-            f"The signature matches no key of {command.owner}. Check BROKER_USER and "
-            "BROKER_SIGNING_KEY."
+            f"The signature matches no key of {sender}. Check BROKER_USER and BROKER_SIGNING_KEY."
         )
 
 
 def _signers_for(settings: Settings, owner: str) -> list[str]:
-    """The owner's own entry first, and then the admins'."""
+    """The owner's own entry first, and then those that may act for the owner."""
     own = [name for name in (owner, "*") if name in settings.owners][:1]
-    return [*own, *(name for name, each in settings.owners.items() if each.admin)]
+    return [*own, *settings.actors_for(owner)]

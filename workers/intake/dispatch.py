@@ -3,6 +3,7 @@
 import re
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any
 
 import structlog
@@ -13,9 +14,10 @@ from broker.errors import BrokerError, InvalidInput
 from broker.model.commands import VERSION, Command
 from broker.model.reasons import Reason
 from workers.config.live import LiveSettings
-from workers.intake.arq_queue import Postponed, QueueEntry
 from workers.intake.auth import Authenticator, Unauthenticated
 from workers.intake.bodies import invalid, require_few_fields, worded
+from workers.intake.entries import Postponed, QueueEntry
+from workers.intake.refused_jobs import jobs_in
 from workers.intake.tries import MAX_TRIES, TooManyTries, counted_try
 from workers.ledger.command_log import CommandLog
 from workers.ledger.scripts import LeaseLost
@@ -47,21 +49,20 @@ class Dispatcher:
             return
         route = self._command_log.route(entry.function)
         reply_id = route.reply_id(command)
+        refuse = partial(self._refuse, entry.function, command, reply_id)
         try:
             signer = self._authenticator.signer(command, route)
         except Unauthenticated as error:
             problem = str(error)
             _log.warning("command refused", reason=Reason.UNAUTHENTICATED, message=problem)
-            await self._command_log.refuse(
-                command, reply_id, Reason.UNAUTHENTICATED, problem, genuine=False
-            )
+            await refuse(Reason.UNAUTHENTICATED, problem, genuine=False)
             return
         handled, forgotten, now = await self._command_log.dedup_status(command)
         if handled:
             return
         # A context may be offline for any time, and its secrets have revisions against replays.
         if bad_time := _check_time(command, None if route.context else forgotten, now):
-            await self._command_log.refuse(command, reply_id, *_refusal(bad_time))
+            await refuse(*_refusal(bad_time))
             return
         try:
             async with counted_try(self._command_log, entry.function, command, entry.try_number):
@@ -69,7 +70,9 @@ class Dispatcher:
                     await self._handle(entry.function, command, reply_id)
         except TooManyTries:
             _log.error("command set aside", command=command.id, owner=command.owner)
-            await self._set_aside(command, reply_id, f"its worker stopped in {MAX_TRIES} tries")
+            await self._set_aside(
+                entry.function, command, reply_id, f"its worker stopped in {MAX_TRIES} tries"
+            )
 
     async def _handle(self, function: str, command: Command, reply_id: str) -> None:
         try:
@@ -79,7 +82,7 @@ class Dispatcher:
             reply = await self.handlers[function](command)
             await self._command_log.finish(command, reply_id, reply)
         except BrokerError as error:
-            await self._command_log.refuse(command, reply_id, *_refusal(error))
+            await self._refuse(function, command, reply_id, *_refusal(error))
         except Exception as error:
             if _is_passing(error):
                 raise
@@ -87,12 +90,19 @@ class Dispatcher:
             where = "".join(traceback.format_tb(error.__traceback__))
             _log.error("command set aside", error=type(error).__name__, traceback=where)
             why = f"its handler crashed with {type(error).__name__}"
-            await self._set_aside(command, reply_id, why)
+            await self._set_aside(function, command, reply_id, why)
 
-    async def _set_aside(self, command: Command, reply_id: str, why: str) -> None:
-        await self._command_log.refuse(
-            command, reply_id, Reason.HANDLER_CRASHED, f"{why}, so it was set aside", set_aside=True
+    async def _set_aside(self, function: str, command: Command, reply_id: str, why: str) -> None:
+        message = f"{why}, so it was set aside"
+        await self._refuse(
+            function, command, reply_id, Reason.HANDLER_CRASHED, message, set_aside=True
         )
+
+    async def _refuse(
+        self, function: str, command: Command, reply_id: str, reason: str, message: str, **how: bool
+    ) -> None:
+        jobs = await jobs_in(command) if function == "launch" else []
+        await self._command_log.refuse(command, reply_id, reason, message, jobs=jobs, **how)
 
 
 def _is_passing(error: Exception) -> bool:

@@ -5,9 +5,9 @@ from functools import partial
 
 from broker.model.commands import Command, JobIds, Limit, Reprioritize
 from workers.config.live import LiveSettings
-from workers.intake.arq_queue import QueueEntry, entry_of
 from workers.intake.bodies import body_of
 from workers.intake.dispatch import Handler, Reply
+from workers.intake.entries import QueueEntry, entry_of
 from workers.ledger.jobs import JobLedger, JobsRequest
 from workers.ledger.signers import log_change
 
@@ -63,14 +63,15 @@ class JobCommands:
     async def _request(self, action: str, command: Command, ids: Sequence[str]) -> JobsRequest:
         """An urgent command overtakes launches, so the jobs that it names are admitted first.
 
-        Only an admin can bring forward another owner's launch.
+        Only one who may act for another owner can bring forward that owner's launch.
         """
-        owner, admin = command.owner, self._settings.current.is_admin(command.owner)
+        owner = command.owner
+        may_act_for = partial(self._settings.current.may_act_for, owner)
         foreign: set[str] = set()
         async for payload, carried in self._ledger.launches_of(ids):
             match entry := entry_of(payload):
-                case QueueEntry("launch", {"owner": sender}) if admin or sender == owner:
+                case QueueEntry("launch", {"owner": str(sender)}) if may_act_for(sender):
                     await self._dispatch(entry)
                 case QueueEntry("launch"):
                     foreign.update(carried)
-        return JobsRequest(owner, admin, ids, foreign, partial(log_change, action, command))
+        return JobsRequest(owner, ids, may_act_for, foreign, partial(log_change, action, command))

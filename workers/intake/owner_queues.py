@@ -32,9 +32,9 @@ class OwnerQueues:
     cannot keep those waiting.
     """
 
-    def __init__(self, is_admin: Callable[[str], bool]) -> None:
+    def __init__(self, acts_for_others: Callable[[str], bool]) -> None:
         self.running: dict[str, WaitingCommand] = {}
-        self._is_admin = is_admin
+        self._acts_for_others = acts_for_others
         self._all: dict[bytes, WaitingCommand] = {}
         self._by_owner: OrderedDict[str, deque[WaitingCommand]] = OrderedDict()
         self._served: set[str] = set()
@@ -93,17 +93,17 @@ class OwnerQueues:
     def _must_wait(self, command: WaitingCommand) -> bool:
         if command.function not in (*_ON_CONTEXTS, *_ON_JOBS):
             return False
-        by_admin = self._is_admin(command.owner)
-        if command.function in ("cancel", "requeue") and not by_admin:
+        for_others = self._acts_for_others(command.owner)
+        if command.function in ("cancel", "requeue") and not for_others:
             return False
         ahead = takewhile(lambda each: each.arq_id != command.arq_id, self._all.values())
-        return any(self._follows(command, by_admin, each) for each in ahead)
+        return any(self._follows(command, for_others, each) for each in ahead)
 
-    def _follows(self, command: WaitingCommand, by_admin: bool, earlier: WaitingCommand) -> bool:
+    def _follows(self, command: WaitingCommand, for_others: bool, earlier: WaitingCommand) -> bool:
         """The only cases in which the order of two owners' commands can change the result."""
         if command.function in _ON_CONTEXTS:
             return earlier.function in _ON_CONTEXTS
         if command.function == earlier.function == "reprioritize":
-            return by_admin or self._is_admin(earlier.owner)
+            return for_others or self._acts_for_others(earlier.owner)
         # An admin's command first admits the jobs that it names, and those need their uploads.
-        return by_admin and earlier.function == "upload_keys"
+        return for_others and earlier.function == "upload_keys"

@@ -1,6 +1,6 @@
 """What the ledger keeps of commands: which are done, and what was answered."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -13,6 +13,7 @@ from workers.ledger.scripts import Scripts, as_json
 
 # No larger than a refusal, which Redis would therefore not take either.
 _SMALL_REPLY = 1024
+_MAX_JOB_MESSAGE = 300
 
 
 class DedupStatus(NamedTuple):
@@ -26,6 +27,18 @@ class DedupStatus(NamedTuple):
 
 def dedup_key(command: Command) -> str:
     return f"{command.id}:{command.owner}"
+
+
+def about_job(
+    command: Command, name: str | None, key: str | None, group: str | None, tags: Mapping[str, str]
+) -> str:
+    """The JSON that each of a job's events repeats."""
+    about: dict[str, object] = {"name": name, "owner": command.owner, "key": key, "group": group}
+    if command.actor:
+        about["actor"] = command.actor
+    if tags:
+        about["tags"] = tags
+    return as_json(about)
 
 
 class CommandLog:
@@ -86,8 +99,14 @@ class CommandLog:
         *,
         genuine: bool = True,
         set_aside: bool = False,
+        jobs: Sequence[tuple[str, str]] = (),
     ) -> None:
-        """One that is not `genuine` leaves its id free, since its owner may not have sent it."""
+        """One that is not `genuine` leaves its id free, since its owner may not have sent it.
+
+        `jobs` has the id and the `about` of each job that a refused launch carried.
+        """
+        ending = {"state": "rejected", "reason": reason, "message": message[:_MAX_JOB_MESSAGE]}
+        nothing = {"context": None, "attempt": 0, "exit_code": None, "result": None, "stale": False}
         await self._scripts.run(
             "command_finish",
             orjson.dumps({"refused": message, "reason": reason}),
@@ -95,6 +114,9 @@ class CommandLog:
             time=command.time,
             reply_id=reply_id,
             refusal=_refusal(command, reason, message),
+            owner=command.owner,
+            jobs=jobs or None,
+            ending=as_json(ending | nothing | {"command_id": command.id}),
             set_aside=command.model_dump_json() if set_aside else None,
         )
 

@@ -13,7 +13,7 @@ from broker.model.reasons import Reason
 from broker.model.secrets import launch_secret_name
 from broker.store.keys import ARQ_PAYLOAD, FORMAT
 from workers.ledger.attempts import ending_of
-from workers.ledger.command_log import dedup_key
+from workers.ledger.command_log import about_job, dedup_key
 from workers.ledger.scripts import Scripts, as_json
 from workers.ledger.uploads import UploadLedger
 from workers.outcomes.outcome import Outcome
@@ -30,13 +30,13 @@ _NO_UPLOAD = (
 
 
 class JobsRequest(NamedTuple):
-    """Who asks for a change to which jobs. Only an admin may change other owners' jobs."""
+    """Who asks for a change to which jobs, and which other owners' jobs they may change."""
 
     owner: str
-    admin: bool
     ids: Sequence[str]
+    may_act_for: Callable[[str], bool] = lambda _: False
     others_submitted: Collection[str] = ()
-    """Those of `ids` that another owner's launch seems to carry."""
+    """Those of `ids` that the launch of an owner out of their reach seems to carry."""
     on_accepted: Callable[[list[str]], None] | None = None
     """Is given the jobs that exist, once it is known that the request may change them."""
 
@@ -72,7 +72,7 @@ class JobLedger:
             await take_turn(command.owner)
             shared: dict[SharedSpec, int] = {}
             jobs = [
-                _job(command.owner, each, shared.setdefault(each.entry.shared, len(shared)))
+                _job(command, each, shared.setdefault(each.entry.shared, len(shared)))
                 for each in step
             ]
             conflicts += await self._scripts.run(
@@ -136,9 +136,10 @@ class JobLedger:
     async def _pages(self, request: JobsRequest) -> AsyncIterator[list[str]]:
         """The jobs that exist. A request that names another owner's job changes nothing."""
         ids = list(dict.fromkeys(request.ids))
-        missing, foreign = await self._scripts.run("jobs_check", owner=request.owner, ids=ids)
+        missing, others = await self._scripts.run("jobs_check", owner=request.owner, ids=ids)
+        foreign = [job_id for job_id, owner in others if not request.may_act_for(owner)]
         foreign += [each for each in missing if each in request.others_submitted]
-        if foreign and not request.admin:
+        if foreign:
             raise Refused(f"Job {foreign[0]} does not belong to {request.owner}.")
         absent = set(missing)
         found = [each for each in ids if each not in absent]
@@ -156,9 +157,7 @@ class JobLedger:
         """Returns the ids that the script wants to be given again."""
         again: list[str] = []
         while ids:
-            count, *outdated = await self._scripts.run(
-                script, owner=request.owner, ids=ids, admin=request.admin, **more
-            )
+            count, *outdated = await self._scripts.run(script, owner=request.owner, ids=ids, **more)
             ids, again = ids[count:], again + outdated
         return again
 
@@ -190,12 +189,13 @@ def _in_steps(arrivals: Sequence[Arrival]) -> Iterator[Sequence[Arrival]]:
             start, work = end, 0
 
 
-def _job(owner: str, arrival: Arrival, shared: int) -> tuple[object, ...]:
+def _job(command: Command, arrival: Arrival, shared: int) -> tuple[object, ...]:
     entry = arrival.entry
-    about = {"name": entry.name, "owner": owner, "key": entry.key, "group": entry.shared.spec.group}
+    spec = entry.shared.spec
+    about = about_job(command, entry.name, entry.key, spec.group, spec.tags)
     fields = (("params", entry.params), ("envs", entry.envs), ("after", entry.after))
     own = {name: value for name, value in fields if value}
-    job = (entry.id, as_json(about), as_json(own), shared, arrival.digest)
+    job = (entry.id, about, as_json(own), shared, arrival.digest)
     more: dict[str, object] = {}
     if arrival.refusal:
         more["reason"], more["message"] = arrival.refusal
@@ -229,6 +229,7 @@ def _shared(
         "priority": spec.priority or None,
         "queue_timeout": spec.queue_timeout,
         "when": None if spec.when == "success" else spec.when,
+        "tags": [f"{name}={value}" for name, value in spec.tags.items()] or None,
         "max_parallel": spec.max_parallel,
         "uploads": [each.upload for each in shared.uploads] or None,
     }

@@ -35,4 +35,5 @@ def log_change(
     if jobs is not None:
         what |= {"jobs": jobs[:_MAX_LISTED], "job_count": len(jobs)}
     who = {"owner": command.owner, "signer": current_signer(), "command": command.id}
+    who |= {"actor": command.actor} if command.actor else {}
     _log.info("change", action=action, **who, **what)

@@ -84,7 +84,7 @@ class Gateway:
         return await self._accept(body, command.owner, artifact.owner, serve)
 
     async def _accept(self, body: TunnelOffer, owner: str, jobs_owner: str, serve: _Serve) -> Reply:
-        if jobs_owner != owner and not self._settings.current.is_admin(owner):
+        if not self._settings.current.may_act_for(owner, jobs_owner):
             raise Refused(f"Job {body.job} does not belong to {owner}.")
         held = Counter(self._sessions.values())
         if held.total() >= MAX_TUNNELS or held[owner] >= MAX_TUNNELS_PER_OWNER:

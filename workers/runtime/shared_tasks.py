@@ -49,10 +49,10 @@ class SharedTasks:
         await self._rules.refresh()
         queue, dispatch = self._scripts.keys.commands, self._dispatcher.dispatch
         wakeup = self._wakeups.of_queue(queue)
-        await QueueWorker(self._address, queue, wakeup, dispatch, self._is_admin).run()
+        await QueueWorker(self._address, queue, wakeup, dispatch, self._acts_for_others).run()
 
-    def _is_admin(self, owner: str) -> bool:
-        return self._rules.live.current.is_admin(owner)
+    def _acts_for_others(self, owner: str) -> bool:
+        return self._rules.live.current.acts_for_others(owner)
 
     async def _run_timers(self) -> NoReturn:
         """Backoffs, queue timeouts and dependencies. Their timers are in Redis."""

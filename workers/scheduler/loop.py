@@ -177,7 +177,7 @@ class SchedulingLoop:
         """Between cycles, so that no claim is made under two sets of rules."""
         if settings := self._new_settings:
             self.settings, self._new_settings, config = settings, None, _config_of(settings)
-            self._admins = [name for name, each in settings.owners.items() if each.admin]
+            self._admins = list(filter(settings.acts_for_others, settings.owners))
             await self._accounts.recount(config.teams)
             self.scheduler.configure(config)
             self._ledger.follow_teams(wanted=bool(config.teams))

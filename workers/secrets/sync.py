@@ -16,9 +16,9 @@ from broker.store.secret_refs import SecretRef
 from broker.types import Json
 from workers.backoff import retry
 from workers.config.context import ContextConfig
-from workers.intake.arq_queue import Postponed
 from workers.intake.bodies import body_of
 from workers.intake.dispatch import Handler, Reply
+from workers.intake.entries import Postponed
 from workers.kube.api import Api
 from workers.kube.errors import ApiError, KubeError
 from workers.ledger.signers import log_change

@@ -27,7 +27,7 @@ async def test_a_wait_stops_reading_unless_all_jobs_have_ended(backend, cli, rea
         return CliRunner().invoke(main, arguments, env=cli.env)
 
     for ended in (ids[:1], ids[1:-1]):
-        await backend.ledger.cancel(JobsRequest("ada", False, ended))
+        await backend.ledger.cancel(JobsRequest("ada", ended))
         reads.clear()
         done = wait()
         assert done.exit_code == 4
@@ -39,7 +39,7 @@ async def test_a_wait_stops_reading_unless_all_jobs_have_ended(backend, cli, rea
         with Client(backend.url, prefix=backend.prefix) as client, pytest.raises(Timeout):
             list(client.as_completed(ids, 0))
         assert len(reads) <= 2 * 501
-    await backend.ledger.cancel(JobsRequest("ada", False, ids[-1:]))
+    await backend.ledger.cancel(JobsRequest("ada", ids[-1:]))
     assert len(await backend.ada.wait_many(ids, 0)) == 1500
     done = wait()
     assert (done.exit_code, done.output.count('"state":"cancelled"')) == (1, 1500)

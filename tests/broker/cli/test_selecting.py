@@ -73,7 +73,7 @@ async def test_cancel_selects_ones_own_jobs_and_wait_everyones(backend, cli):
 async def test_retry_selects_what_did_not_succeed(backend, cli):
     bobs = (await backend.bob.submit({"group": "g", "name": "bobs"})).id
     await backend.drain()
-    await backend.ledger.cancel(JobsRequest("bob", False, [bobs]))
+    await backend.ledger.cancel(JobsRequest("bob", [bobs]))
     good, bad, _ = await backend.queued(
         *({"group": "g", "name": n} for n in ("good", "bad", "live"))
     )

@@ -36,7 +36,7 @@ async def test_a_key_gives_the_job_as_it_stands(backend):
     assert await resend() == (first.id, "submitted", False)
     await backend.drain()
     assert await resend() == (first.id, "queued", False)
-    await backend.ledger.cancel(JobsRequest("ada", False, [first.id]))
+    await backend.ledger.cancel(JobsRequest("ada", [first.id]))
     assert await resend() == (first.id, "cancelled", False)
     assert await backend.redis.zcard(backend.keys.commands) == 0
     assert (await backend.bob.submit(KEYED)).id != first.id
@@ -79,7 +79,7 @@ async def test_a_listing_has_each_job_once_while_jobs_move(backend, newest_first
     listing = backend.ada.jobs(newest_first=newest_first)
     seen = [(await anext(listing)).id]
     await backend.drain()
-    await backend.ledger.cancel(JobsRequest("ada", False, ids[:1100:3]))
+    await backend.ledger.cancel(JobsRequest("ada", ids[:1100:3]))
     seen += [job.id async for job in listing]
     assert len(seen) == len(ids)
     assert set(seen) == set(ids)

@@ -32,7 +32,7 @@ async def test_a_wait_outlasts_a_connection_that_is_dropped_silently(backend):
             states = client.watch([job_id])
             assert (await anext(states)).state == "queued"
             nat.forget()
-            await backend.ledger.cancel(JobsRequest("ada", False, [job_id]))
+            await backend.ledger.cancel(JobsRequest("ada", [job_id]))
             assert (await anext(states)).state == "cancelled"
 
 

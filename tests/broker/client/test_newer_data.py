@@ -102,7 +102,7 @@ async def test_a_job_that_is_held_for_a_new_cause_can_be_read(backend):
 
 async def test_a_retry_never_drops_a_field_that_it_does_not_know(backend):
     [job_id] = await backend.queued()
-    await backend.ledger.cancel(JobsRequest("ada", False, [job_id]))
+    await backend.ledger.cancel(JobsRequest("ada", [job_id]))
     [(name, spec)] = (await backend.redis.hgetall(backend.keys.specs)).items()
     await backend.redis.hset(backend.keys.specs, name, json.dumps(json.loads(spec) | NEW))
     with pytest.raises(Refused, match="uses added_later, which this client does not know"):

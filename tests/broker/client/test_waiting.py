@@ -29,7 +29,7 @@ async def test_a_timeout_spares_the_job_and_does_not_apply_to_an_ended_one(backe
     with pytest.raises(Timeout, match=job):
         await backend.ada.wait(job, timeout)
     assert await backend.states(job) == ["queued"]
-    await backend.ledger.cancel(JobsRequest("ada", False, [job]))
+    await backend.ledger.cancel(JobsRequest("ada", [job]))
     assert (await backend.ada.wait(job, timeout)).state == "cancelled"
     with pytest.raises(NotFound):
         await backend.ada.wait("0" * 24, timeout)
@@ -53,7 +53,7 @@ async def test_thousands_of_jobs_are_followed_over_one_connection(server):
         waits = [asyncio.create_task(backend.ada.wait_many(ids[n::20], 60)) for n in range(20)]
         await eventually_async(lambda: blocked(backend))
         assert await blocked(backend) == 1
-        await backend.ledger.cancel(JobsRequest("ada", False, ids))
+        await backend.ledger.cancel(JobsRequest("ada", ids))
         for n, jobs in enumerate(await asyncio.gather(*waits)):
             assert [(job.id, job.state) for job in jobs] == [(id, "cancelled") for id in ids[n::20]]
 
@@ -66,7 +66,7 @@ async def test_a_wait_outlives_a_crash_of_redis(server):
         await asyncio.to_thread(server.kill)
         await asyncio.to_thread(server.start)
         async with Backend(server.url, "broker") as after:
-            await after.ledger.cancel(JobsRequest("ada", False, [job]))
+            await after.ledger.cancel(JobsRequest("ada", [job]))
         assert (await wait).state == "cancelled"
 
 

@@ -8,7 +8,7 @@ SPEC = {"name": "a", "key": "k", "group": "g", "priority": 3, "run": "x", "param
 
 async def cancelled(backend, *jobs):
     ids = await backend.queued(*jobs)
-    await backend.ledger.cancel(JobsRequest("ada", False, ids))
+    await backend.ledger.cancel(JobsRequest("ada", ids))
     return ids
 
 
@@ -29,7 +29,7 @@ async def test_a_job_has_one_retry_which_can_have_its_own(backend):
     first, second = await backend.ada.retry(original), await backend.ada.retry(original)
     assert (first.new, second.new, second.id) == (True, False, first.id)
     await backend.drain()
-    await backend.ledger.cancel(JobsRequest("ada", False, [first.id]))
+    await backend.ledger.cancel(JobsRequest("ada", [first.id]))
     assert [job.new for job in await backend.ada.retry_many([original, first.id])] == [False, True]
 
 

@@ -83,7 +83,7 @@ async def test_it_follows_retries_that_were_asked_for_earlier(jobs, backend):
 async def test_it_does_not_run_while_a_named_job_stays_failed(jobs, backend):
     first, second, evaluate = await jobs.train_and_evaluate()
     await jobs.end(first, "failed")
-    await backend.ledger.cancel(JobsRequest("ada", False, [second]))
+    await backend.ledger.cancel(JobsRequest("ada", [second]))
     first_again, too_soon = await jobs.retry(first, evaluate)
     status = await backend.ada.status(too_soon)
     assert (status.state, status.reason) == ("cancelled", "DependencyFailed")
@@ -109,7 +109,7 @@ async def test_a_sweep_of_pipelines_stays_paired(jobs):
     one, two, *evaluations = await jobs.submit(
         matrix | {"name": "train"}, matrix | {"after": ["train"], "group": "elsewhere"}
     )
-    await jobs.backend.ledger.cancel(JobsRequest("ada", False, evaluations))
+    await jobs.backend.ledger.cancel(JobsRequest("ada", evaluations))
     assert [await jobs.awaited_by(each) for each in await jobs.retry(*evaluations)] == [
         {one},
         {two},
@@ -145,6 +145,6 @@ async def test_it_can_wait_for_more_jobs_than_after_can_spell(jobs, backend):
     count = MAX_AFTER_ENTRIES + 5
     *trains, evaluate = await jobs.train_and_evaluate(count)
     for _ in range(2):
-        await backend.ledger.cancel(JobsRequest("ada", False, [evaluate]))
+        await backend.ledger.cancel(JobsRequest("ada", [evaluate]))
         [evaluate] = await jobs.retry(evaluate)
         assert f"{len(trains)} jobs have yet" in (await backend.ada.status(evaluate)).message

@@ -9,7 +9,7 @@ from broker.model.commands import MAX_REPLY_BYTES, Command
 from tests.support.backend import command, payload
 from tests.support.waiting import eventually_async
 from workers.config.live import LiveSettings
-from workers.intake.arq_queue import QueueEntry
+from workers.intake.entries import QueueEntry
 from workers.intake.owner_queues import OwnerQueues, WaitingCommand
 from workers.intake.shared_queue import shared_dispatcher
 from workers.intake.tries import MAX_TRIES

@@ -68,7 +68,7 @@ async def test_a_command_too_old_to_be_remembered_cannot_be_replayed(backend):
     await backend.push(payload("launch", launch))
     await backend.drain()
     [job] = [job.id async for job in backend.ada.jobs()]
-    await backend.ledger.cancel(JobsRequest("ada", False, [job]))
+    await backend.ledger.cancel(JobsRequest("ada", [job]))
     await trim(backend, jobs=0, commands=0)
     assert "handled" not in await kinds_of_keys(backend)
 

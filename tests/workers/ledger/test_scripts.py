@@ -104,10 +104,10 @@ async def test_an_active_job_is_cancelled_only_when_its_pods_have_stopped(backen
     [job] = await backend.queued()
     east = await backend.context()
     await east.claim()
-    await backend.ledger.cancel(JobsRequest("ada", False, [job]))
+    await backend.ledger.cancel(JobsRequest("ada", [job]))
     assert (await backend.states(job), await east.attempts.stopping()) == (["starting"], {(job, 1)})
     await east.end(job, kind)
-    await backend.ledger.cancel(JobsRequest("ada", False, [job]))
+    await backend.ledger.cancel(JobsRequest("ada", [job]))
     assert (await backend.states(job), await east.attempts.stopping()) == ([state], set())
 
 

@@ -2,7 +2,7 @@
 -- Returns how many of the ids it has dealt with, then those whose ending has to be decided again.
 -- uses: attempts
 local FENCED_SECONDS = 86400
-local jobs, count = own_jobs()
+local jobs, count = requested_jobs()
 local outdated = {}
 for _, job in ipairs(jobs) do
   local ending = input.endings[job.id]

@@ -1,6 +1,7 @@
 -- Ends a command, once: remembers it, answers it, and publishes its refusal if there is one.
 -- The reply, if there is one, is ARGV[5].
 local REPLY_SECONDS, MAX_SET_ASIDE = 600, 100
+local REFUSED_LAUNCH_SECONDS = 86400
 local LARGE_REPLY_BYTES, LARGE_REPLY_SECONDS, MAX_LARGE_BYTES = 1024 * 1024, 60, 64 * 1024 * 1024
 
 -- Many renderings must not fill Redis, so an owner's oldest large replies make room for new ones.
@@ -26,14 +27,20 @@ if ARGV[5] then
   local kind = redis.call('TYPE', reply).ok
   if kind ~= 'stream' and kind ~= 'none' then redis.call('DEL', reply) end
   redis.call('XADD', reply, 'MAXLEN', 1, '*', 'reply', ARGV[5])
-  redis.call('EXPIRE', reply, large and LARGE_REPLY_SECONDS or REPLY_SECONDS)
+  redis.call('EXPIRE', reply, large and LARGE_REPLY_SECONDS or input.jobs and REFUSED_LAUNCH_SECONDS or REPLY_SECONDS)
   if large then note_large(input.reply_id, #ARGV[5]) end
 end
 if input.command then
   -- Trimmed before its own time, a command from a fast clock could be replayed.
   redis.call('ZADD', key('handled'), math.max(tonumber(now), input.time or 0), input.command)
 end
-if input.refusal then publish('command.refused', inside(input.refusal)) end
+if input.refusal then publish('command.refused', inside(input.refusal), input.owner) end
+-- These jobs get no record, so that a forged command cannot take a real job's key.
+for _, job in ipairs(input.jobs or {}) do
+  if redis.call('EXISTS', key('job', job[1])) == 0 then
+    publish('job.rejected', '"job_id":"' .. job[1] .. '","seq":0,' .. inside(job[2]) .. ',' .. inside(input.ending), input.owner)
+  end
+end
 if input.set_aside then
   redis.call('LPUSH', key('set-aside'), input.set_aside)
   redis.call('LTRIM', key('set-aside'), 0, MAX_SET_ASIDE - 1)

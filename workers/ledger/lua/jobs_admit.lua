@@ -54,7 +54,7 @@ local QUEUED = ',"state":"queued","reason":null,"message":null,"context":null,"a
   .. '"exit_code":null,"result":null,"stale":false'
 local ZEROS = string.rep('0', ORDER_DIGITS)
 local function follow(rest, job_key, id, order, about, plan, digest)
-  local event = publish('job.queued', '"job_id":"' .. id .. '","seq":1,' .. inside(about) .. QUEUED)
+  local event = publish('job.queued', '"job_id":"' .. id .. '","seq":1,' .. inside(about) .. QUEUED, input.owner)
   redis.call('HSET', job_key, 'about', about, 'plan', plan, 'state', 'queued', 'seq', '1', 'events', event,
     unpack(rest.fields))
   if digest ~= '' then redis.call('HSET', job_key, 'digest', digest) end
@@ -67,6 +67,12 @@ end
 local function rest_of(shared)
   local fields = shared.priority and {'priority', shared.priority} or {}
   return {fields = fields, score = tostring(0 - (shared.priority or 0)), index = {}, line = {}}
+end
+
+local function indexes_of(shared)
+  local indexes = {shared.group and key('index', 'group', shared.group)}
+  for _, tag in ipairs(shared.tags or {}) do indexes[#indexes + 1] = key('index', 'tag', tag) end
+  return indexes
 end
 
 local JOB, IDS = key('job', ''), key('ids', '')
@@ -96,7 +102,7 @@ for _, given in ipairs(input.jobs) do
     if is_plain and followers[shared] then
       follow(followers[shared], job_key, id, place, about, plan, digest)
     else
-      if shared.group then redis.call('ZADD', key('index', 'group', shared.group), order, id) end
+      for _, index in ipairs(indexes_of(shared)) do redis.call('ZADD', index, order, id) end
       local more = given[6] or nothing
       local fields = {
         about = about, plan = plan, priority = shared.priority, digest = digest ~= '' and digest,
@@ -117,7 +123,7 @@ for shared, rest in pairs(followers) do
   if rest.index[1] then
     redis.call('ZADD', key('index', 'queued', input.owner), unpack(rest.index))
     redis.call('ZADD', key('line', shared.line), unpack(rest.line))
-    if shared.group then redis.call('ZADD', key('index', 'group', shared.group), unpack(rest.index)) end
+    for _, index in ipairs(indexes_of(shared)) do redis.call('ZADD', index, unpack(rest.index)) end
   end
 end
 -- A launch that gets somewhere is not what killed its earlier workers.

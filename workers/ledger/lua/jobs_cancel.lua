@@ -1,7 +1,7 @@
 -- Cancels waiting jobs, and asks the workers of active ones to stop them. Needs no lease.
 -- Returns how many of the ids it has dealt with.
 -- uses: jobs
-local jobs, count = own_jobs()
+local jobs, count = requested_jobs()
 local message = 'cancelled by ' .. requester()
 for _, job in ipairs(jobs) do
   if job.state == 'queued' then

@@ -1,7 +1,7 @@
 -- Puts waiting jobs on hold, or with `input.release` lets them go on. Needs no lease.
 -- Returns how many of the ids it has dealt with.
 -- uses: jobs
-local jobs, count = own_jobs()
+local jobs, count = requested_jobs()
 for _, each in ipairs(jobs) do
   -- A slot that an earlier one of these gave up may have gone to this one.
   local job = cap_of(each) and load(each.id) or each

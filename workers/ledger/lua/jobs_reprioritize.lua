@@ -1,7 +1,7 @@
 -- Moves waiting jobs within their owner's order. Needs no lease.
 -- Returns how many of the ids it has dealt with.
 -- uses: jobs
-local jobs, count = own_jobs()
+local jobs, count = requested_jobs()
 for _, job in ipairs(jobs) do
   if job.state == 'queued' and (job.priority or '0') ~= input.priority then
     announce(job, 'job.progress', {

@@ -27,6 +27,9 @@ local function remove(job)
   redis.call('ZREM', key('index', job.state, job.owner), job.id)
   redis.call('SREM', key('ids', string.sub(job.id, 1, 3)), job.id)
   if job.group then redis.call('ZREM', key('index', 'group', job.group), job.id) end
+  for name, value in pairs(cjson.decode(job.about).tags or {}) do
+    redis.call('ZREM', key('index', 'tag', name .. '=' .. value), job.id)
+  end
   for _, attempt in ipairs(attempts_of(job)) do
     redis.call('ZREM', key('index', 'context', attempt.context), job.id)
   end

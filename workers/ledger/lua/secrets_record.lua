@@ -13,7 +13,7 @@ for _, change in ipairs(input.changes) do
   if change.jobs then redis.call('HSET', key('launch-secrets', context), lent, change.jobs) end
   if change.event then
     publish(change.event, '"context":' .. quoted(context) .. ',"owner":' .. quoted(input.owner)
-      .. ',"name":' .. quoted(change.name))
+      .. ',"name":' .. quoted(change.name), input.owner)
   end
 end
 redis.call('SADD', key('owners'), input.owner)

@@ -125,7 +125,10 @@ def _mount_warning(container: Json) -> bytes:
     paths = [
         each["mountPath"]
         for each in container.get("volumeMounts", ())
-        if each["name"] == "broker-files" and "subPath" in each and each["mountPath"] != WORKDIR and each["subPath"] != upstream.PLACE
+        if each["name"] == "broker-files"
+        and "subPath" in each
+        and each["mountPath"] != WORKDIR
+        and each["subPath"] != upstream.PLACE
     ]
     if not paths:
         return b""

@@ -42,7 +42,7 @@ local function announce(job, type, fields)
     .. '","reason":' .. quoted(field('reason')) .. ',"message":' .. quoted(field('message'))
     .. ',"context":' .. quoted(field('context')) .. ',"attempt":' .. (field('attempt') or 0)
     .. ',"exit_code":' .. (field('exit_code') or 'null')
-    .. ',"result":' .. (field('result') or 'null') .. ',"stale":false')
+    .. ',"result":' .. (field('result') or 'null') .. ',"stale":false', job.owner)
   fields.events = job.events and job.events .. ' ' .. id or id
   store(job, fields)
 end
@@ -196,13 +196,13 @@ local function weight(job)
   return 1 + (#job.plan + #(job.after_ids or '') + #(job.absent or '') + #(job.placement or '')) / 4000
 end
 
--- The first jobs of `input.ids` that `input.owner` may change, and how many ids that covers.
+-- The first jobs of `input.ids`, which jobs_check.lua has cleared, and how many ids that covers.
 -- Large jobs make it stop early, so that no script holds Redis for long.
-local function own_jobs()
+local function requested_jobs()
   local jobs, left = {}, 200
   for count, id in ipairs(input.ids) do
     local job = load(id)
-    if job and (input.admin or job.owner == input.owner) then jobs[#jobs + 1] = job end
+    if job then jobs[#jobs + 1] = job end
     left = left - (job and weight(job) or 1)
     if left <= 0 then return jobs, count end
   end

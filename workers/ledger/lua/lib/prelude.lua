@@ -35,7 +35,7 @@ end
 -- An event holds its own stream id, so the id is worked out here rather than by XADD.
 local events, results = key('events'), key('results')
 local event_time, event_count
-local function publish(type, members)
+local function publish(type, members, owner)
   if not event_time then
     local last = redis.call('XREVRANGE', events, '+', '-', 'COUNT', 1)[1]
     local time, count = string.match(last and last[1] or '0-0', '(%d+)-(%d+)')
@@ -49,6 +49,8 @@ local function publish(type, members)
     .. members .. (input.signer and ',"signer":' .. quoted(input.signer) or '') .. '}'
   redis.call('XADD', events, id, 'event', event)
   redis.call('PUBLISH', results, event)
+  if owner then redis.call('PUBLISH', results .. ':owner:' .. owner, event) end
+  if ENDED[string.sub(type, 5)] then redis.call('PUBLISH', results .. ':endings', event) end
   return id
 end
 
