@@ -76,8 +76,10 @@ class Line:
 
 
 class Context:
-    def __init__(self, nodes: Iterable[Any], rules: SchedulerConfig) -> None:
-        self.cluster = ClusterState(Capacity())
+    def __init__(
+        self, nodes: Iterable[Any], rules: SchedulerConfig, capacity: Capacity | None = None
+    ) -> None:
+        self.cluster = ClusterState(capacity or Capacity())
         self.scheduler = Scheduler[Line](rules, Holds(self.cluster.capacity))
         for node in nodes:
             self.cluster.capacity.put_node(node)

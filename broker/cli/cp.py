@@ -23,7 +23,7 @@ _MAX_LABEL = 80
 
 @click.command()
 @click.argument("source")
-@click.argument("target", required=False)
+@click.argument("target")
 @click.option(
     "--group",
     metavar="NAME",
@@ -34,30 +34,31 @@ _MAX_LABEL = 80
 @wait_option
 @redis_url_option
 def cp(
-    source: str, target: str | None, group: str | None, rank: int, wait: bool, redis_url: str | None
+    source: str, target: str, group: str | None, rank: int, wait: bool, redis_url: str | None
 ) -> None:
     """Copy files to or from a running job, or fetch the outputs of ended jobs.
 
     Write the path in the job as ID:PATH. If TARGET is a folder or ends in /, the copy goes inside
-    that folder. The job's image must have sh and tar. With --group, give only a local folder.
+    that folder. The job's image must have sh and tar. With --group, SOURCE is one of the jobs'
+    outputs, or . for all of them.
 
     \b
     Examples:
       broker cp config.yaml 3f9c:/tmp/
       broker cp 3f9c:checkpoints ./saved
-      broker cp --group lr-sweep ./runs
+      broker cp --group lr-sweep . ./runs
     """
     from broker.cli.streams import run_with_access
     from broker.remote.copying import Copier
 
     if group:
-        if target is not None or wait or not source:
-            raise click.UsageError("--group takes one local folder, and no --wait.")
-        _fetch_group(group, Path(source), rank, redis_url)
+        if wait or not (source and target):
+            raise click.UsageError("--group takes an output or ., a local folder, and no --wait.")
+        _fetch_group(group, None if source == "." else source, Path(target), rank, redis_url)
         return
-    there, into = _BY_ID.fullmatch(source), _BY_ID.fullmatch(target or "")
+    there, into = _BY_ID.fullmatch(source), _BY_ID.fullmatch(target)
     if not (there or into):
-        there, into = _BY_NAME.fullmatch(source), _BY_NAME.fullmatch(target or "")
+        there, into = _BY_NAME.fullmatch(source), _BY_NAME.fullmatch(target)
     if not (source and target and bool(there) != bool(into)):
         raise click.UsageError(
             "Exactly one of SOURCE and TARGET must be ID:PATH. If a local path looks like ID:PATH, "
@@ -75,7 +76,9 @@ def cp(
     run_with_access(redis_url, copy)
 
 
-def _fetch_group(group: str, folder: Path, rank: int, redis_url: str | None) -> None:
+def _fetch_group(
+    group: str, only: str | None, folder: Path, rank: int, redis_url: str | None
+) -> None:
     from broker.cli.streams import run_with_access
 
     client = connect(redis_url)
@@ -87,7 +90,7 @@ def _fetch_group(group: str, folder: Path, rank: int, redis_url: str | None) -> 
         fetched = 0
         for job in jobs:
             place = folder / _folder_name(job)
-            if job.ended and (copies := await access.download(job.id, place, rank)):
+            if job.ended and (copies := await access.download(job.id, place, rank, only)):
                 fetched += 1
                 show(str(place))
                 _say_skipped(copies)
@@ -96,7 +99,7 @@ def _fetch_group(group: str, folder: Path, rank: int, redis_url: str | None) -> 
     fetched, unended = run_with_access(redis_url, fetch), sum(not job.ended for job in jobs)
     rest = f" {counted(unended, 'job')} had yet to end." if unended else ""
     if not fetched:
-        raise NotFound(f"No job of the group {group} has left any outputs.{rest}")
+        raise NotFound(f"No job of the group {group} has left {only or 'any outputs'}.{rest}")
     say(f"Fetched the outputs of {fetched:,} of {counted(len(jobs), 'job')}.{rest}")
 
 

@@ -13,7 +13,9 @@ from broker.model.records import SubmittedJob
 
 _MAX_SAMPLES = 10
 _ANSWER_SECONDS = 2.0
-_placing = attrgetter("resources", "num_nodes", "node_selector", "tolerations", "config")
+_placing = attrgetter(
+    "resources", "num_nodes", "topology", "node_selector", "tolerations", "config"
+)
 
 
 class FirstLook:

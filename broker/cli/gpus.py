@@ -43,13 +43,14 @@ _NODE_COLUMNS: Columns = {
     "FREE GPUS": _free_gpus,
     "FREE CPUS": lambda node: _free_of(node["free_cpus"], node["cpus"]),
     "FREE GB": lambda node: _free_of(node["free_memory"], node["memory"], 1e9),
+    "DOMAINS": lambda node: ", ".join(map(" ".join, node["domains"].items())),
     "STATE": itemgetter("state"),
     "HELD BY": itemgetter("holders"),
 }
 
 
 @click.command()
-@click.option("--nodes", is_flag=True, help="List each node, with its CPUs and memory too.")
+@click.option("--nodes", is_flag=True, help="List each node, with its CPUs, memory and rack too.")
 @json_option
 @redis_url_option
 def gpus(nodes: bool, as_json: bool, redis_url: str | None) -> None:

@@ -94,6 +94,7 @@ def _await_start(client: "Client", job_id: str) -> None:
 def _join(client: "Client", job_id: str, program: Sequence[str], redis_url: str | None) -> None:
     from broker.cli import streams
     from broker.remote import session, shell_job
+    from broker.tunnel.stream import TunnelClosed
 
     at_terminal = sys.stdin is not None and sys.stdin.isatty()
     rejoin = f"`broker shell {job_id[:SHORT_ID]}` joins the job again, until its --idle runs out."
@@ -106,7 +107,7 @@ def _join(client: "Client", job_id: str, program: Sequence[str], redis_url: str 
         ):
             with streams.raw_terminal(remote) if at_terminal else nullcontext():
                 code = await streams.attach(remote, leave_key=_LEAVE_KEY if at_terminal else b"")
-        with suppress(Refused):  # It has ended already.
+        with suppress(Refused, TunnelClosed):  # The job may end before it has answered.
             await shell_job.end(dialer, job_id)
         return code
 

@@ -1,7 +1,7 @@
 """Formats jobs and events for people."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from operator import itemgetter
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 TABLE_ROWS = 100
 SHORT_ID = 8
 _MAX_CELL_LENGTH = 160
+_MAX_DOMAINS = 4
 _UNITS = ((10**9, "GB"), (10**6, "MB"), (10**3, "KB"), (1, "B"))
 _PLACE = "This job is number {:,} among its owner's waiting jobs that have the same requirements."
 
@@ -35,6 +36,13 @@ def holders_text(holders: Sequence["Holder"], most: int = 3) -> str:
     named = [f"{each.owner} {each.gpus}" for each in holders[:most]]
     others = sum(each.gpus for each in holders[most:])
     return ", ".join([*named, *([f"others {others}"] if others else [])])
+
+
+def domains_text(domains: Mapping[str, Sequence[str]]) -> str:
+    return ", ".join(
+        f"{level} {'+'.join(names) if len(names) <= _MAX_DOMAINS else f'x{len(names)}'}"
+        for level, names in domains.items()
+    )
 
 
 def why(row: Row) -> str:
@@ -68,7 +76,9 @@ _ATTEMPT_COLUMNS: Columns = {
     "#": itemgetter("attempt"),
     "CONTEXT": itemgetter("context"),
     "NODES": lambda attempt: ",".join(attempt["nodes"]),
+    "DOMAINS": lambda attempt: domains_text(attempt["domains"]),
     "GPUS": itemgetter("accelerators"),
+    "NETWORK": itemgetter("network"),
     "STARTED": lambda attempt: format_time(attempt["started_at"]),
     "ENDED": lambda attempt: format_time(attempt["ended_at"]),
     "OUTCOME": itemgetter("outcome"),

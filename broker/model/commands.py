@@ -195,21 +195,25 @@ class UploadPart(Input):
     data: str = Field(max_length=PART_BYTES * 3 // 2, description="Encrypted, in base64.")
 
 
-class TunnelOffer(Input):
-    """The client's half of a tunnel that concerns one job."""
-
-    job: JobId
-    key: str = Field(max_length=44, description="In base64, an X25519 key for this tunnel alone.")
-    address: Annotated[str, matching(r"^[0-9a-f]{48}$", "an address is 48 hexadecimal digits")]
+_TunnelKey = Annotated[
+    str, Field(max_length=44, description="In base64, an X25519 key for this tunnel alone.")
+]
+_Address = Annotated[str, matching(r"^[0-9a-f]{48}$", "an address is 48 hexadecimal digits")]
 
 
-class OpenTunnel(TunnelOffer):
+class OpenTunnel(Input):
     """The body of `tunnel`, on one context's queue."""
 
+    job: JobId
     attempt: int = Field(ge=1)
+    key: _TunnelKey
+    address: _Address
 
 
-class Download(TunnelOffer):
+class Download(Input):
     """The body of `download`, on one context's queue. It opens a tunnel for an artifact's bytes."""
 
+    job: JobId
     name: str = Field(max_length=100)
+    key: _TunnelKey
+    address: _Address

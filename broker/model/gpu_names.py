@@ -5,6 +5,9 @@ from functools import lru_cache
 
 ANY_GPU = "GPU"
 ANY_NEURON = "Neuron"
+MULTI_HOST = "-multihost"
+"""Ends the model's name on each host of a TPU slice that has several."""
+TPU_SLICE_LABEL = "cloud.google.com/gke-nodepool"
 
 # The memory, in GB, that a plain name stands for. Another size is part of the name: A100-80GB.
 _NVIDIA = {
@@ -32,15 +35,18 @@ _VIRTUAL = re.compile(r"(.+)-(\d+)[QC]")
 _SLICE = re.compile(r"(.+?)[-_ ](?:MIG[-_ ](.+?)|(SHARED))", re.IGNORECASE)
 _NEURON = re.compile(r"(trainium|inferentia)\d*|neuron", re.IGNORECASE)
 
-# Cloud TPU types: the GKE model, and how many of the type's number make one chip.
+# Cloud TPU types: the GKE model, how many of the type's number make one chip, and the most chips
+# that one host has.
 _TPU_TYPES = {
-    "v4": ("tpu-v4-podslice", 2),
-    "v5p": ("tpu-v5p-slice", 2),
-    "v5e": ("tpu-v5-lite-podslice", 1),
-    "v5litepod": ("tpu-v5-lite-podslice", 1),
-    "v5lite": ("tpu-v5-lite-device", 1),
-    "v6e": ("tpu-v6e-slice", 1),
+    "v4": ("tpu-v4-podslice", 2, 4),
+    "v5p": ("tpu-v5p-slice", 2, 4),
+    "v5e": ("tpu-v5-lite-podslice", 1, 8),
+    "v5litepod": ("tpu-v5-lite-podslice", 1, 8),
+    "v5lite": ("tpu-v5-lite-device", 1, 8),
+    "v6e": ("tpu-v6e-slice", 1, 8),
 }
+_TPU_TYPE = re.compile(rf"tpu-({'|'.join(_TPU_TYPES)})-(\d{{1,6}})")
+_CHIPS_ON_EACH_OF_SEVERAL_HOSTS = 4
 
 
 @lru_cache(maxsize=4096)
@@ -79,13 +85,22 @@ def _card(name: str) -> str:
 
 
 def model_and_units(name: str, count: int) -> tuple[str, int]:
-    """What a request means: `tpu-v6e-8` is 8 of `tpu-v6e-slice`."""
-    model = canonical(name)
-    typed = re.fullmatch(r"tpu-(\w+)-(\d{1,6})", model)
-    if typed and typed[1] in _TPU_TYPES:
-        model, per_chip = _TPU_TYPES[typed[1]]
-        return model, max(1, int(typed[2]) // per_chip) * count
-    return model, count
+    """What a request means for one pod: `tpu-v6e-8` is 8 of `tpu-v6e-slice`."""
+    if not (typed := _TPU_TYPE.fullmatch(model := canonical(name))):
+        return model, count
+    model, per_chip, _ = _TPU_TYPES[typed[1]]
+    if tpu_hosts(name) > 1:
+        return model + MULTI_HOST, _CHIPS_ON_EACH_OF_SEVERAL_HOSTS * count
+    return model, max(1, int(typed[2]) // per_chip) * count
+
+
+def tpu_hosts(name: str) -> int:
+    """How many hosts a type such as `tpu-v6e-16` has. For any other name, 1."""
+    if not (typed := _TPU_TYPE.fullmatch(canonical(name))):
+        return 1
+    _, per_chip, on_one_host = _TPU_TYPES[typed[1]]
+    hosts, odd = divmod(chips := int(typed[2]) // per_chip, _CHIPS_ON_EACH_OF_SEVERAL_HOSTS)
+    return hosts if chips > on_one_host and not odd else 1
 
 
 def is_slice(model: str) -> bool:

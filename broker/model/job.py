@@ -27,6 +27,7 @@ from broker.model.base import (
 )
 from broker.model.buckets import MAX_BUCKETS, BucketMount
 from broker.model.dependencies import MAX_AFTER_ENTRIES
+from broker.model.gpu_names import MULTI_HOST, TPU_SLICE_LABEL, tpu_hosts
 from broker.model.mounts import (
     MAX_PATH_LENGTH,
     ClaimName,
@@ -50,6 +51,7 @@ MAX_JOB_BYTES = 120 * 1024
 """A job as JSON. Linux allows 128 KiB for one argument or variable, and a script is one."""
 
 MAX_NODES = 1024
+LEVEL_NAMES = ("nvlink", "rack", "block", "zone")
 
 _SHAPE = {
     "resources",
@@ -66,6 +68,7 @@ _SHAPE = {
     "when",
     "upstream_outputs",
     "max_parallel",
+    "topology",
 }
 Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
 MaxParallel = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -75,6 +78,10 @@ _Count = Annotated[int, Field(ge=0, le=1000)]
 _SecretValue = Annotated[
     Annotated[SecretStr, FromScalar] | None, PlainSerializer(lambda _: None, return_type=None)
 ]
+
+
+def _level(text: str) -> str:
+    return text.lower() if text.lower() in LEVEL_NAMES else text
 
 
 class Toleration(Input):
@@ -117,6 +124,9 @@ class JobSpec(Input):
     priority: Priority = Field(0, description="Among the owner's jobs, higher starts first.")
     resources: Resources = Field(default_factory=Resources)
     num_nodes: int = Field(1, ge=1, le=MAX_NODES, description="They start together or not at all.")
+    topology: Annotated[LabelKey, AfterValidator(_level)] | None = Field(
+        None, description="All ranks in one nvlink, rack, block or zone, or one value of a label."
+    )
     node_selector: dict[LabelKey, LabelValue] = Field(
         default_factory=dict, description="Labels that the node must have."
     )
@@ -204,6 +214,18 @@ class JobSpec(Input):
     def _one_way_to_run(self) -> Self:
         if self.command and (self.run is not None or self.setup is not None):
             raise ValueError("give command, or setup and run, but not both")
+        return self
+
+    @model_validator(mode="after")
+    def _takes_a_whole_tpu_slice(self) -> Self:
+        """Fills in what follows from a slice of several hosts."""
+        asked = self.resources.accelerators
+        if len(asked) == 1 and (name := asked[0].partition(":")[0].lower()).startswith("tpu"):
+            hosts = tpu_hosts(name)
+            if self.num_nodes == 1 and hosts <= MAX_NODES:
+                object.__setattr__(self, "num_nodes", hosts)
+            if hosts > 1 or name.endswith(MULTI_HOST):
+                object.__setattr__(self, "topology", TPU_SLICE_LABEL)
         return self
 
     @model_validator(mode="after")

@@ -27,6 +27,7 @@ class Option:
     disk: int | None
     labels: dict[str, str]
     ports: tuple[int, ...]
+    fast_network: bool
 
     def allows(self, context: str) -> bool:
         return self.context in (None, context)
@@ -79,4 +80,5 @@ def _options(fields: dict[str, Any]) -> Iterator[Option]:
             disk=math.ceil(parse_quantity(fields["disk_size"])) if fields["disk_size"] else None,
             labels=fields["labels"],
             ports=fields["ports"],
+            fast_network=fields["network_tier"] == "best",
         )

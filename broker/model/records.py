@@ -102,6 +102,10 @@ class Attempt(Record):
     message: str | None = None
     exit_code: int | None = None
     peak_memory: int | None = Field(None, description="In bytes, of the rank that used the most.")
+    domains: dict[str, list[str]] = Field(
+        default_factory=dict, description="For each level of the network, those that it spans."
+    )
+    network: str | None = Field(None, description="The preset of its fast network.")
 
 
 class Obstacle(Record):
@@ -230,6 +234,7 @@ class NodeStock(Record):
     memory: int
     free_memory: int | None
     state: str = ""
+    domains: dict[str, str] = Field(default_factory=dict, description="By level, widest first.")
 
 
 class Usage(Record):

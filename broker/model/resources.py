@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Annotated, Any, Self, cast
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -89,6 +89,7 @@ Image = Annotated[
         512,
     ),
 ]
+NetworkTier = Literal["standard", "best"]
 Accelerators = Annotated[
     tuple[str, ...],
     BeforeValidator(
@@ -127,6 +128,9 @@ class Choice(Input):
     disk_size: Size | None = Field(None, description="Ephemeral storage to reserve.")
     labels: dict[LabelKey, LabelValue] = Field(default_factory=dict, description="For the pods.")
     ports: Ports = Field((), description="To expose: 8080, 8000-8010, or a list.")
+    network_tier: NetworkTier | None = Field(
+        None, description="best gives each pod the RDMA or EFA devices that its node has."
+    )
 
     @model_validator(mode="before")
     @classmethod

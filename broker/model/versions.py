@@ -11,7 +11,7 @@ ACTOR_VERSION = 2
 """Of any command that is sent for another owner."""
 
 
-_NEW_FIELDS = {
+_NEW_FIELDS: dict[str, object] = {
     "preemptible": None,
     "grace_period": None,
     "outputs": (),
@@ -19,14 +19,17 @@ _NEW_FIELDS = {
     "upstream_outputs": False,
     "max_parallel": None,
     "tags": {},
+    "topology": None,
 }
 """Each with the value that says it is not used."""
 
 
 def version_needed(spec: JobSpec) -> int:
     stores = {bucket.store for bucket in buckets_of(spec).values()}
+    choices = (spec.resources, *spec.resources.any_of, *spec.resources.ordered)
     is_new = (
         any(getattr(spec, name) != default for name, default in _NEW_FIELDS.items())
+        or any(each.network_tier for each in choices)
         or stores - {None, "s3", "gs"}
         or overrides_of(spec).set_pod_resource_limits is not None
     )

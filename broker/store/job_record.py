@@ -17,6 +17,8 @@ class AttemptRecord(Attempt):
     option: int = Field(description="The place of the chosen option among the job's options.")
     devices: list[Json | None] = Field(description="The accelerators of each rank.")
     gpus: int = Field(0, description="How many accelerators all ranks hold together.")
+    network_choice: Json | None = Field(None, description="For a job that asks for the best.")
+    affinity: Json | None = Field(None, description="What keeps unpinned ranks together.")
     rank: int | None = Field(None, description="The rank that the outcome comes from.")
     logged: list[int] = Field([], description="The ranks whose logs are saved.")
 

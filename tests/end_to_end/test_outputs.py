@@ -70,7 +70,9 @@ def test_however_a_job_ends_its_outputs_are_kept_and_change_nothing(
     assert files_in(tmp_path / "part") == {"$a.svg": "p"}
     assert "It has model.pt, my plots/." in run("cp", "failed:other", tmp_path).stderr
     assert "too large" in run("cp", "succeeded:large", tmp_path).stderr
-    assert "7 of 7 jobs" in run("cp", "--group", "g", tmp_path / "runs").stderr
+    assert "7 of 7 jobs" in run("cp", "--group", "g", ".", tmp_path / "runs").stderr
+    run("cp", "--group", "g", "model.pt", tmp_path / "one")
+    assert list(files_in(tmp_path / "one" / f"failed-{ended['failed'].id[:12]}")) == ["model.pt"]
     assert files_in(tmp_path / "runs" / f"failed-{ended['failed'].id[:12]}") == both
 
 

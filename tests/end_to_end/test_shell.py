@@ -56,15 +56,17 @@ def test_a_shell_waits_is_left_and_joined_and_frees_its_gpu(installation, cluste
         assert busy.id[:8] in installation.run("status", "shell").stdout.split("Who holds")[1]
         client.cancel(busy.id)
         screen.shows("Ctrl-]")
-        screen.type("echo $((6 * 7)) | tee note\n")
-        screen.shows("42")
+        screen.type("echo 42 >note; echo $((6 * 7))nd\n")
+        screen.shows("42nd")
         screen.type("\x1d")
         screen.shows("You have left")
         assert screen.process.wait(30) == 0
     with shell(installation, "shell") as screen:
         screen.shows("Ctrl-]")
         screen.type("exit $(cat note)\n")
-        assert screen.process.wait(30) == 42
+        code = screen.process.wait(30)
+        screen.shows("")
+        assert code == 42, screen.text
     assert client.wait("shell", 30).state == "succeeded"
 
 

@@ -102,7 +102,7 @@ def schema_surface():
             inner = f"{place}.{name}"
             yield from list(promises(inner, each, definitions)) or [f"schema {inner}"]
         for each in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
-            yield from promises(place, each, definitions)
+            yield from promises(place, each, definitions) if each else [f"schema {place}"]
         for keyword in ("items", "additionalProperties"):
             yield from promises(f"{place}[]", schema.get(keyword), definitions)
 

@@ -48,7 +48,7 @@ class AcceleratorOffer(NamedTuple):
     installed: int  # withdrawn ones included
     selector: tuple[tuple[str, str], ...]
     memory_gb: int = 0  # 0 where unknown
-    multi_host: bool = False
+    hosts: int = 1  # of its TPU slice
 
     def device(self, count: int) -> Device:
         return Device(self.resource, self.model, self.vendor, count, dict(self.selector))
@@ -90,12 +90,12 @@ def _offer(
     labels: Mapping[str, str], resource: str, vendor: str, installed: int
 ) -> AcceleratorOffer:
     model, keys = _model(labels, vendor)
-    memory, multi_host = 0, False
+    memory, hosts = 0, 1
     if vendor == "google":
         keys.append(conventions.GKE_TOPOLOGY)
         sides = re.findall(r"\d+", labels.get(conventions.GKE_TOPOLOGY, ""))
-        multi_host = math.prod(map(int, sides)) > installed
-        model += "-multihost" if multi_host else ""
+        hosts = math.ceil(math.prod(map(int, sides)) / installed) or 1
+        model += gpu_names.MULTI_HOST if hosts > 1 else ""
     elif vendor != "aws":
         labelled = round(_number(labels, _MEMORY_LABELS) / 1024)
         # Karpenter calls both sizes `a100`, and both `v100`.
@@ -106,7 +106,7 @@ def _offer(
             model, keys = _sliced(labels, resource, model, keys)
         memory = 0 if gpu_names.is_slice(model) else gpu_names.memory_gb(model) or labelled
     selector = tuple((key, labels[key]) for key in keys if labels.get(key))
-    return AcceleratorOffer(resource, model, vendor, installed, selector, memory, multi_host)
+    return AcceleratorOffer(resource, model, vendor, installed, selector, memory, hosts)
 
 
 def _model(labels: Mapping[str, str], vendor: str) -> tuple[str, list[str]]:
@@ -164,14 +164,17 @@ class AcceleratorRequest(NamedTuple):
     at_least: bool = False
     only: frozenset[str] | None = None
     """The models that the scheduler allows for now, of those that would do."""
+    hosts: int = 1
+    """Of the TPU slice that the job takes whole."""
 
     @classmethod
-    def of(cls, accelerator: Accelerator) -> "AcceleratorRequest":
+    def of(cls, accelerator: Accelerator, ranks: int = 1) -> "AcceleratorRequest":
         model, units = None, accelerator.count
         if accelerator.name:
             model, units = gpu_names.model_and_units(accelerator.name, units)
         vendor = accelerator.vendor.lower() if accelerator.vendor else None
-        return cls(model, units, vendor, accelerator.memory_gb, accelerator.at_least)
+        hosts = ranks if model and model.endswith(gpu_names.MULTI_HOST) else 1
+        return cls(model, units, vendor, accelerator.memory_gb, accelerator.at_least, hosts=hosts)
 
     @property
     def label(self) -> str:
@@ -188,7 +191,7 @@ class AcceleratorRequest(NamedTuple):
 @lru_cache(maxsize=16384)
 def preference(accelerator: AcceleratorRequest, offer: AcceleratorOffer) -> int | None:
     """None if the offer is not what is asked for; otherwise lower is better."""
-    if offer.multi_host or accelerator.vendor not in (None, offer.vendor):
+    if accelerator.vendor not in (None, offer.vendor):
         return None
     if accelerator.only is not None and offer.model not in accelerator.only:
         return None
@@ -206,7 +209,7 @@ def preference(accelerator: AcceleratorRequest, offer: AcceleratorOffer) -> int 
 
 
 def right_size(accelerator: AcceleratorRequest, offer: AcceleratorOffer) -> bool:
-    """A pod takes all of a host's TPU chips or none."""
-    return accelerator.units == offer.installed or (
-        accelerator.units < offer.installed and offer.vendor != "google"
-    )
+    """A pod takes all of a host's TPU chips or none, and a job all the hosts of a slice."""
+    if offer.vendor == "google":
+        return (accelerator.units, accelerator.hosts) == (offer.installed, offer.hosts)
+    return accelerator.units <= offer.installed

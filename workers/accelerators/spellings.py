@@ -1,5 +1,6 @@
 """The labels by which an unpinned pod asks for its model, even of a node that nobody has seen."""
 
+import math
 from collections.abc import Mapping
 
 from broker.model import gpu_names
@@ -12,8 +13,6 @@ Term = list[Json]
 """Expressions of node affinity, all of which must hold. A list of terms gives alternatives."""
 
 _Labels = dict[str, list[str]]
-
-_TPU_TOPOLOGIES = {1: "1x1", 4: "2x2", 8: "2x4"}
 
 
 def expression(key: str, operator: str, *values: str) -> Json:
@@ -30,7 +29,7 @@ def model_terms(wanted: AcceleratorRequest, device: Device, autoscaler: str | No
     if seen and (not own or gpu_names.is_slice(device.model) or device.vendor == "google"):
         return [seen]
     if device.model != wanted.label and (seen or autoscaler == "gke"):
-        wanted = AcceleratorRequest(device.model, device.count)
+        wanted = AcceleratorRequest(device.model, device.count, hosts=wanted.hosts)
     # With no spelling of its own, the pod would be taken for one that accepts any card.
     spellings = _spellings(wanted, own) or _spellings(wanted, list(CONVENTIONS))
     if autoscaler == "gke":
@@ -87,7 +86,7 @@ def _has(among: list[Convention], key: str) -> bool:
 def _spellings(wanted: AcceleratorRequest, among: list[Convention]) -> list[_Labels]:
     models = _models(wanted)
     if models and gpu_names.known_vendor(models[0]) == "google":
-        return [_tpu(models[0], wanted.units)]
+        return [_tpu(models[0], wanted.units * wanted.hosts)]
     return [labels for convention in among for labels in _spelt_in(convention, models)]
 
 
@@ -145,9 +144,13 @@ def _listed(convention: Convention, model: str) -> list[str]:
 
 
 def _tpu(model: str, chips: int) -> _Labels:
-    labels = {conventions.GKE_TPU: [model]}
-    topology = "2x2x1" if model.startswith(("tpu-v4", "tpu-v5p")) else _TPU_TOPOLOGIES.get(chips)
-    return labels | ({conventions.GKE_TOPOLOGY: [topology]} if topology else {})
+    """With the usual topology for that many chips: the one that is nearest to a cube."""
+    sides = [1] * (3 if model.startswith(("tpu-v4", "tpu-v5p")) else 2)
+    while math.prod(sides) < chips:
+        sides = sorted([sides[0] * 2, *sides[1:]])
+    topology = "2x2x1" if sides == [1, 2, 2] else "x".join(map(str, sides))
+    labels = {conventions.GKE_TPU: [model.removesuffix(gpu_names.MULTI_HOST)]}
+    return labels | ({conventions.GKE_TOPOLOGY: [topology]} if math.prod(sides) == chips else {})
 
 
 def _is_label(value: str) -> bool:

@@ -141,10 +141,14 @@ class AttemptRunner:
             job.id,
             job.attempt,
             upstream=upstream,
+            network=self.placement.network,
+            affinity=self.placement.affinity,
         )
         return [first, *(replace(first, rank=rank) for rank in range(1, len(self.pods.names)))]
 
     async def _create(self, inputs: Sequence[PodInputs]) -> StopRequest | None:
+        if (network := self.placement.network) and network.problem:
+            await self._progress.say(Reason.SLOW_NETWORK, network.problem)
         creation = PodCreation(
             self._deps, self, self._progress, self._avoidance.nodes, inherited=self._inherited
         )

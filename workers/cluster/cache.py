@@ -14,6 +14,7 @@ from workers.placement.capacity import Capacity
 from workers.placement.node_health import gpu_fault
 from workers.placement.node_history import NodeHistory
 from workers.placement.placing import ClusterState, Visibility
+from workers.placement.topology import Topology
 from workers.wakeups import Signal
 
 
@@ -41,7 +42,7 @@ class ClusterCache:
     def __init__(self, config: ContextConfig, clock: Clock) -> None:
         self.watches: Mapping[str, WatchState] = {}
         """`nodes`, `own_pods` for our namespace, `other_pods`, and DRA's `slices` and `claims`."""
-        self.capacity = Capacity()
+        self.capacity = Capacity(Topology(config.settings.topology))
         self.history = NodeHistory()
         self.pods: dict[str, PodView] = {}
         """This installation's pods, by name."""

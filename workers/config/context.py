@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from broker.errors import InvalidInput
-from broker.model.base import Input, Name, Seconds, matching
+from broker.model.base import Input, LabelKey, Name, Seconds, matching
 from broker.model.buckets import BUCKET_NAME, STORES
 from broker.model.mounts import ClaimName
 from broker.model.pod_config import PodOverrides, ProvisionTimeout, RemoteIdentity
 from broker.model.resources import Cpus, Image, Size
 from workers.config.artifacts import ArtifactSettings
+from workers.config.networks import NetworkPreset, check_presets, presets_with
 from workers.config.node_shapes import NodeShape
 from workers.config.policy import Policy
 
@@ -137,6 +139,12 @@ class ContextSettings(PodOverrides):
     node_shapes: tuple[NodeShape, ...] = Field(
         (), description="What the autoscaler can supply. Default: anything."
     )
+    topology: tuple[LabelKey, ...] = Field(
+        (), max_length=16, description="The network's label keys, widest first. Default: detected."
+    )
+    network_presets: Annotated[dict[Name, NetworkPreset], AfterValidator(check_presets)] = Field(
+        default_factory=dict, description="Further presets for network_tier, and changes to ours."
+    )
     default_registry: _Registry | None = Field(
         None, description="For images whose names have none. Default: the node decides."
     )
@@ -217,6 +225,10 @@ class ContextConfig:
     metadata: Sequence[dict[str, Any]] = ()
     """Their custom_metadata alone, for all that is not a pod."""
     artifacts: ArtifactSettings = field(default_factory=ArtifactSettings)
+
+    @cached_property
+    def network_presets(self) -> dict[str, NetworkPreset]:
+        return presets_with(self.settings.network_presets)
 
     def key(self, pod: str) -> str:
         return f"{self.namespace}/{pod}"

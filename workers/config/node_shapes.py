@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from broker.model.base import Input, LabelKey, LabelValue
 from broker.model.options import options_of
@@ -30,6 +30,9 @@ class NodeShape(Input):
     memory: Size | None = None
     labels: dict[LabelKey, LabelValue] = {}  # noqa: RUF012 (pydantic copies it)
     taints: tuple[Taint, ...] = ()
+    devices: dict[LabelKey, NonNegativeInt] = Field(
+        default_factory=dict, description="Other extended resources, such as network cards."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -38,10 +41,11 @@ class NodeShape(Input):
 
     def manifests(self) -> list[dict[str, Any]]:
         """Nameless, so that placement takes each for any number of nodes."""
-        given = self.model_dump(exclude={"labels", "taints"})
+        given = self.model_dump(exclude={"labels", "taints", "devices"})
         manifests = []
         for option in options_of(Resources.model_validate(given)):
-            size, labels = dict(_PLENTY), dict(self.labels)
+            size = _PLENTY | {name: str(count) for name, count in self.devices.items()}
+            labels = dict(self.labels)
             if self.cpus or self.instance_type:
                 size["cpu"] = f"{option.millicpus}m"
             if self.memory or self.instance_type:

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import orjson
@@ -21,6 +21,10 @@ from workers.outcomes.avoidance import AVOIDANCES, Avoidances
 from workers.outcomes.next_state import next_state
 from workers.outcomes.node_time import BoundInterval
 from workers.outcomes.outcome import Outcome, StopRequest
+from workers.placement.affinity import Affinity
+from workers.placement.networks import Network
+from workers.placement.placing import Placement
+from workers.placement.topology import spanned_by
 
 AttemptId = tuple[str, int]
 """A job's id, and the number of one of its attempts."""
@@ -28,6 +32,8 @@ AttemptId = tuple[str, int]
 _MAX_CACHED_SPECS = 128
 # These ignore the keys that a later release adds.
 _DEVICES = TypeAdapter(list[Device | None])
+_NETWORK = TypeAdapter[Network | None](Network | None)
+_AFFINITY = TypeAdapter[Affinity | None](Affinity | None)
 _OUTCOME = TypeAdapter(Outcome)
 
 
@@ -39,9 +45,30 @@ class PlacementRecord:
     nodes: list[str]
     """One for each rank, or none if the pods are unpinned."""
     devices: list[Device | None]
+    domains: dict[str, list[str]] = field(default_factory=dict)
+    network: Network | None = None
+    affinity: Affinity | None = None
+
+    @classmethod
+    def for_claim(cls, placement: Placement) -> "PlacementRecord":
+        slots, candidate = placement.slots if placement.pinned else (), placement.candidate
+        return cls(
+            candidate.option,
+            [slot.node for slot in slots],
+            placement.devices,
+            spanned_by([slot.domain for slot in slots]),
+            candidate.network,
+            placement.affinity,
+        )
 
     def as_json(self) -> str:
         first = self.devices[0]
+        optional = {
+            "domains": self.domains,
+            "network": self.network and self.network.preset,
+            "network_choice": self.network and _NETWORK.dump_python(self.network, mode="json"),
+            "affinity": self.affinity and asdict(self.affinity),
+        }
         return as_json(
             {
                 "option": self.option,
@@ -50,12 +77,20 @@ class PlacementRecord:
                 "gpus": sum(device.count for device in self.devices if device),
                 "devices": [device and asdict(device) for device in self.devices],
             }
+            | {name: value for name, value in optional.items() if value}
         )
 
     @classmethod
     def of(cls, job: JobRecord) -> "PlacementRecord":
         stored = job.placement
-        return cls(stored.option, stored.nodes, _DEVICES.validate_python(stored.devices))
+        return cls(
+            stored.option,
+            stored.nodes,
+            _DEVICES.validate_python(stored.devices),
+            stored.domains,
+            _NETWORK.validate_python(stored.network_choice),
+            _AFFINITY.validate_python(stored.affinity),
+        )
 
 
 def stop_requests(job: JobRecord) -> list[StopRequest]:

@@ -9,6 +9,8 @@ from broker.store.secret_refs import SecretRef
 from workers.config.context import ContextConfig
 from workers.manifests import naming
 from workers.manifests.rules.facts import PLAIN, ClusterFacts
+from workers.placement.affinity import Affinity
+from workers.placement.networks import Network
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class PodInputs:
     rank: int = 0
     facts: ClusterFacts = PLAIN
     upstream: Upstream | None = None
+    network: Network | None = None
+    affinity: Affinity | None = None
 
     @property
     def awaits_files(self) -> bool:

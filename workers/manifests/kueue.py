@@ -1,5 +1,7 @@
 """What Kueue needs of the pods that it admits."""
 
+from collections.abc import Sequence
+
 from broker.model.pod_config import KUEUE_LABEL
 from broker.types import Json
 from workers.manifests.inputs import PodInputs
@@ -23,3 +25,16 @@ def join_pod_group(pod: Json, inputs: PodInputs) -> None:
         f"{_PREFIX}pod-group-total-count": str(inputs.spec.num_nodes),
         f"{_PREFIX}retriable-in-group": "false",
     }
+
+
+def set_topology(pod: Json, required: Sequence[str], declared: Sequence[str]) -> None:
+    """A preference needs declared levels, since Kueue admits none unless it has a Topology."""
+    annotations = pod["metadata"]["annotations"]
+    if any(
+        key.startswith(f"{_PREFIX}podset-") and key.endswith("-topology") for key in annotations
+    ):
+        return
+    if required:
+        annotations[f"{_PREFIX}podset-required-topology"] = required[-1]
+    elif declared:
+        annotations[f"{_PREFIX}podset-preferred-topology"] = declared[-1]

@@ -27,11 +27,13 @@ def select_nodes(spec: Json, inputs: PodInputs, device: Device | None, node: str
         return
     # A ResourceClaim names the model itself.
     if option.accelerator and not (device and needs_claim(device.resource)):
-        wanted = AcceleratorRequest.of(option.accelerator)
+        wanted = AcceleratorRequest.of(option.accelerator, inputs.spec.num_nodes)
         device = device or wanted.guess()
         _require(spec, model_terms(wanted, device, autoscaler))
         _require(spec, whole_card_terms(device, autoscaler))
     _require(spec, spot_terms(option.spot, autoscaler))
+    if inputs.network and (label := inputs.network.label):
+        _require(spec, [[expression(label.key, label.operator, *label.values)]])
 
 
 def _require(spec: Json, terms: list[Term]) -> None:

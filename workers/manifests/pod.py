@@ -7,12 +7,14 @@ from broker.types import Json
 from workers.accelerators.dra import needs_claim
 from workers.accelerators.offers import Device
 from workers.manifests import naming
+from workers.manifests.affinity import keep_together
 from workers.manifests.base_pod import main_container, scaled_limits
 from workers.manifests.code import bring_code
 from workers.manifests.devices import request_device
 from workers.manifests.gang import join_gang
 from workers.manifests.grace_period import set_grace_period
 from workers.manifests.inputs import PodInputs
+from workers.manifests.network import connect_to_network
 from workers.manifests.node_selection import select_nodes
 from workers.manifests.outputs import keep_outputs
 from workers.manifests.paths import with_paths_expanded
@@ -65,6 +67,7 @@ def _completed(pod: Json, inputs: PodInputs) -> Json:
     if inputs.facts.istio:
         # Or the proxy would start only after the init containers, which then have no network.
         pod["metadata"].setdefault("annotations", {}).setdefault(_ISTIO_NATIVE, "true")
+    connect_to_network(pod, inputs)
     # Last, so that they reach every container.
     secure_pod(pod, inputs)
     size_pod(pod, inputs, scaled_limits(inputs))
@@ -84,6 +87,7 @@ def _placed(pod: Json, inputs: PodInputs, device: Device | None, node: str | Non
     if spec.get("runtimeClassName") == "":
         del spec["runtimeClassName"]
     select_nodes(spec, inputs, device, node)
+    keep_together(pod, inputs)
     adapt_to_provider(pod, inputs, device)
     return pod
 

@@ -31,6 +31,8 @@ def as_invalid_pod() -> Iterator[None]:
     """pod_config is free-form, and one job's nonsense must not stop a worker."""
     try:
         yield
+    except PodRefused:
+        raise
     except BrokenTemplate as error:
         raise PodRefused(Reason.INVALID_POD, str(error)[:1000]) from None
     except Exception as error:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from workers.accelerators.offers import AcceleratorRequest
 from workers.manifests import naming
 from workers.manifests.inputs import PodInputs
 
@@ -31,7 +32,11 @@ def built_in(inputs: PodInputs) -> list[Variable]:
         name: f"metadata.annotations['{annotation}']" if inputs.spec.num_nodes > 1 else _OWN_ADDRESS
         for name, annotation in _PEERS.items()
     }
-    return plain(built_in_values(inputs)) + [
+    values, accelerator = built_in_values(inputs), inputs.option.accelerator
+    if accelerator and AcceleratorRequest.of(accelerator, inputs.spec.num_nodes).hosts > 1:
+        values["TPU_WORKER_ID"] = inputs.rank
+        addresses["TPU_WORKER_HOSTNAMES"] = addresses["NODE_HOST_IPS"]
+    return plain(values) + [
         {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
         for name, path in addresses.items()
     ]

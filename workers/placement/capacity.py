@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from broker.types import Json
@@ -10,11 +10,13 @@ from workers.accelerators.offers import Device
 from workers.placement.constraints import pinned_node
 from workers.placement.devices import CLAIMED_DEVICES, DeviceTracker
 from workers.placement.gang import by_rank, choose_gang
+from workers.placement.idle_nodes import IdleNodes
 from workers.placement.node_groups import NodeGroups
 from workers.placement.node_index import NodeIndex, NodeMatch
 from workers.placement.nodes import Node, NodeInfo, tally
-from workers.placement.requests import Requests, requests_of
+from workers.placement.requests import CPU, Requests, requests_of
 from workers.placement.requirements import PodRequirements
+from workers.placement.topology import CLUSTER, Domain, Topology
 
 _MAX_MISSES = 20_000
 # With more nodes than this to look at again, the index is quicker.
@@ -27,11 +29,12 @@ class Slot:
 
     node: str
     device: Device | None
+    domain: Domain = field(default=CLUSTER, compare=False)
 
     @classmethod
     def of(cls, match: NodeMatch, requirements: PodRequirements) -> "Slot":
         node, offer = match
-        return cls(node.info.name, offer.device(requirements.units) if offer else None)
+        return cls(node.info.name, offer.device(requirements.units) if offer else None, node.domain)
 
 
 class _Charge(NamedTuple):
@@ -47,7 +50,8 @@ class Capacity:
     next try looks at later gains alone.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, topology: Topology | None = None) -> None:
+        self.topology = topology or Topology()
         self._nodes: dict[str, Node] = {}
         self._without_devices: dict[str, NodeInfo] = {}
         self._devices = DeviceTracker()
@@ -57,10 +61,12 @@ class Capacity:
         self._used: dict[str, dict[str, int]] = {}  # by node, present or not
         self._avoided: set[str] = set()
         self._index = NodeIndex()
+        self._idle = IdleNodes()
+        self._nodes_in_domains = 0
         self._gain = 0
         self._gains: dict[Node, int] = {}  # open nodes by their latest gain, oldest first
         self._misses: dict[tuple[PodRequirements, int], int] = {}
-        self.node_groups = NodeGroups(self._nodes)
+        self.node_groups = NodeGroups(self._nodes, self.topology)
 
     def put_node(self, obj: Json) -> bool:
         info = NodeInfo.of(obj)
@@ -141,6 +147,15 @@ class Capacity:
         node = self._nodes.get(name)
         return sum(node.free.get(offer.resource, 0) for offer in node.info.offers) if node else 0
 
+    def free_on(self, name: str, resource: str) -> int:
+        return self._nodes[name].free.get(resource, 0)
+
+    def domain_of(self, info: NodeInfo, requirements: PodRequirements) -> Domain | None:
+        """At the level that the job requires, or else the cluster. The node need not be present."""
+        if requirements.within is None:
+            return CLUSTER
+        return self.topology.of_labels(requirements.within, info.labels)
+
     def counts_pod(self, key: str) -> bool:
         return key in self._pods
 
@@ -196,7 +211,7 @@ class Capacity:
 
         if count == 1:
             match = (NodeIndex(hopeful) if hopeful else self._index).best(requirements)
-            matches = [match] if match else []
+            matches = [self._sparing_whole_domains(match, requirements)] if match else []
         else:
             matches = self.choose(requirements, count)
         if len(matches) < count:
@@ -208,7 +223,22 @@ class Capacity:
 
     def choose(self, requirements: PodRequirements, most: int) -> list[NodeMatch]:
         """Nodes for as many pods as fit, up to `most`, all with one model. Changes nothing."""
-        return by_rank(choose_gang(self._index.rooms(requirements, most), most))
+        if not ((level := requirements.within) or self._nodes_in_domains):
+            return by_rank(choose_gang(self._index.rooms(requirements, most), most))
+
+        def domain_of(node: Node) -> Domain | None:
+            return self.topology.at(level, node.domain, node.info.labels) if level else CLUSTER
+
+        return by_rank(self._index.close_rooms(requirements, most, domain_of))
+
+    def _sparing_whole_domains(self, best: NodeMatch, requirements: PodRequirements) -> NodeMatch:
+        """If the pod must break into an idle node, a like one in the most broken domain."""
+        needs, info = requirements.needs(best.offer), best.node.info
+        for node in self._idle.in_place_of(best.node) if best.offer else ():
+            alike = (node.info.taints, node.info.size.get(CPU)) == (info.taints, info.size.get(CPU))
+            if alike and node.has_room(needs) and requirements.selects(node.info.labels):
+                return best._replace(node=node)
+        return best
 
     def _gained_since(self, gain: int, requirements: PodRequirements) -> list[Node] | None:
         """The nodes with later gains that may fit the pod, or None if they are too many."""
@@ -226,8 +256,9 @@ class Capacity:
         info = self._without_devices[name].with_devices(self._devices.on_node(name))
         if self.info(name) == info:
             return False
+        domain = self.topology.narrowest(info.labels)
         self._drop_node(name)
-        node = self._nodes[name] = Node(info, self._used.get(name, {}))
+        node = self._nodes[name] = Node(info, self._used.get(name, {}), domain)
         self.node_groups.forget()
         if name not in self._avoided:
             self._open(node)
@@ -273,16 +304,21 @@ class Capacity:
         self._index.remove(node)
         tally(node.free, requests, sign)
         self._index.add(node)
+        self._idle.update(node)
 
     def _open_node(self, name: str) -> Node | None:
         return None if name in self._avoided else self._nodes.get(name)
 
     def _open(self, node: Node) -> None:
         self._index.add(node)
+        self._idle.update(node)
+        self._nodes_in_domains += node.domain is not CLUSTER
         self._note_gain(node)
 
     def _close(self, node: Node) -> None:
         self._index.remove(node)
+        self._idle.remove(node)
+        self._nodes_in_domains -= node.domain is not CLUSTER
         del self._gains[node]
 
     def _note_gain(self, node: Node) -> None:

@@ -1,12 +1,17 @@
 """Why a job does not fit, in a word for programs and a sentence for people."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from decimal import Decimal
+from typing import Any
 
+from broker.model.gpu_names import TPU_SLICE_LABEL
+from broker.model.job import LEVEL_NAMES
 from broker.model.quantities import format_bytes
 from broker.model.reasons import Reason
 from workers.accelerators.offers import AcceleratorOffer
 from workers.placement.capacity import Capacity, Slot
+from workers.placement.gang import Room, pods_in
 from workers.placement.node_index import NodeMatch
 from workers.placement.nodes import NodeInfo
 from workers.placement.requests import CPU, MEMORY, PODS
@@ -19,7 +24,7 @@ _BUSY = {
     PODS: Reason.POD_LIMIT_REACHED,
     _STORAGE: Reason.STORAGE_BUSY,
 }
-BUSY_REASONS = {*_BUSY.values(), Reason.GPUS_BUSY, Reason.RESOURCES_BUSY}
+BUSY_REASONS = {*_BUSY.values(), Reason.GPUS_BUSY, Reason.RESOURCES_BUSY, Reason.DOMAINS_BUSY}
 """With these, a job waits only for other pods to end."""
 _NOUNS = {CPU: "CPUs", MEMORY: "of memory", PODS: "pod slot", _STORAGE: "of ephemeral storage"}
 _MAX_LISTED = 8
@@ -72,6 +77,42 @@ def wait(
     return Reason.GPUS_WITHDRAWN if allocatable < requirements.units else Reason.GPUS_BUSY, message
 
 
+def wait_for_domain(
+    capacity: Capacity, requirements: PodRequirements, count: int, able: Able
+) -> tuple[str, str]:
+    """The same, for a job whose pods must share a domain."""
+    anywhere = replace(requirements, within=None)
+    placed = capacity.choose(requirements, count)
+    message = f"needs {count} pods in one {_level(requirements)}, and none has room for any now"
+    if placed:
+        roomiest = capacity.domain_of(placed[0].node.info, requirements)
+        message = (
+            f"needs {count} pods in one {_level(requirements)}, and the one with most room, "
+            f"{roomiest}, has room for {len(placed)} now"
+        )
+    if capacity.place(anywhere, count):
+        return Reason.DOMAINS_BUSY, message
+    reason, detail = wait(capacity, anywhere, count, able)
+    return reason, f"{message}. In the whole cluster, {detail}"
+
+
+def _level(requirements: PodRequirements) -> str:
+    level = requirements.within or ""
+    if level == TPU_SLICE_LABEL and requirements.accelerator and requirements.accelerator.hosts > 1:
+        return "TPU slice"
+    return {"nvlink": "NVLink domain"}.get(
+        level, level if level in LEVEL_NAMES else f"{level} domain"
+    )
+
+
+def unlabelled(requirements: PodRequirements) -> str:
+    return (
+        f"needs its pods in one {_level(requirements)}, but no node that could run them is known "
+        "to have a label for that. Leave topology out, give a label key there, or ask an "
+        "administrator to set kubernetes.topology"
+    )
+
+
 def _out(info: NodeInfo, requirements: PodRequirements) -> bool:
     return any(t.temporary and t.blocks for t in requirements.untolerated(info.taints, None))
 
@@ -113,11 +154,20 @@ def _distance(
 
 
 def never(
-    infos: Sequence[NodeInfo], requirements: PodRequirements, count: int, possible: int
+    infos: Sequence[NodeInfo], requirements: PodRequirements, count: int, most: Sequence[Room[Any]]
 ) -> str:
     """Names the first requirement that leaves no node, and what there is instead."""
-    if possible:
-        return f"needs {count} pods at once, and the nodes could hold {possible} even when empty"
+    if most and requirements.within:
+        return (
+            f"needs {count} pods in one {_level(requirements)}, and the largest, "
+            f"{most[0].domain}, could hold {pods_in(most)} even when empty"
+        )
+    if most:
+        return (
+            f"needs {count} pods at once, and the nodes could hold {pods_in(most)} even when empty"
+        )
+    if requirements.within and any(info.could_run(requirements) for info in infos):
+        return unlabelled(requirements)
 
     left = [(info, offer) for info in infos for offer in info.matches(requirements)]
     subject = f"node with {requirements.accelerator.label}" if requirements.accelerator else "node"
@@ -156,6 +206,12 @@ def _too_small(left: Sequence[_Candidate], requirements: PodRequirements, subjec
             return (
                 f"needs {requirements.units} {offers[0].model}, but a pod takes all of a "
                 f"host's chips, and hosts have {_listed(map(str, sizes))}"
+            )
+        hosts = {offer.hosts for offer in offers if offer.installed == requirements.units}
+        if requirements.accelerator and requirements.accelerator.hosts not in hosts:
+            return (
+                f"needs a slice of {requirements.accelerator.hosts} {offers[0].model} hosts, but "
+                f"a job takes all of a slice's hosts, and slices have {_listed(map(str, hosts))}"
             )
 
     def lacks(candidate: _Candidate) -> list[tuple[str, int, int]]:

@@ -1,7 +1,7 @@
 """Whether a job fits a cluster's nodes now, later or never."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from broker.model.reasons import Reason
@@ -34,34 +34,34 @@ def check_fit(
         return FitResult("now", Reason.FITS, explain.room(slots))
     groups = capacity.node_groups.groups(requirements)
     present = [
-        Room(group, model, len(group) * pods)
+        Room(group, model, len(group) * pods, domain=domain)
         for group in groups
+        if (domain := capacity.domain_of(group[0], requirements))
         for model, pods in group[0].pods_by_model(requirements).items()
     ]
     gang = choose_gang(present, count)
     if pods_in(gang) == count:
-        enough = {
-            model
-            for model in {room.model for room in present}
-            if sum(room.pods for room in present if room.model == model) >= count
-        }
-        able = [(room.where, room.pods) for room in present if room.model in enough and room.pods]
-        return FitResult("later", *explain.wait(capacity, requirements, count, able))
+        totals = Counter[Hashable]()
+        for room in present:
+            totals[room.model, room.domain] += room.pods
+        able = [(r.where, r.pods) for r in present if r.pods and totals[r.model, r.domain] >= count]
+        why = explain.wait_for_domain if requirements.within else explain.wait
+        return FitResult("later", *why(capacity, requirements, count, able))
 
     absent = capacity.node_groups.read(also)
     added = _room_added_by(absent, capacity, requirements, count)
-    possible = pods_in(choose_gang(present + added, count))
+    most = choose_gang(present + added, count)
     examples = [group[0] for group in groups]
-    if possible == count:
+    if pods_in(most) == count:
         if changed := [name for room in added if capacity.has_node(name := room.where[0].name)]:
-            lack = explain.never(examples, requirements, count, pods_in(gang))
+            lack = explain.never(examples, requirements, count, gang)
             message = f"node {min(changed)} could run it a while ago, but for now {lack}"
             return FitResult("later", Reason.NODES_UNAVAILABLE, message)
         message = "the nodes that it needs are not in the cluster now"
         return FitResult("later", Reason.NODES_ABSENT, message)
     if not groups and all(node.name for node in absent):
         return FitResult("later", Reason.NO_NODES, "the cluster has no nodes")
-    message = explain.never(examples + absent, requirements, count, possible)
+    message = explain.never(examples + absent, requirements, count, most)
     return FitResult("never", Reason.NEVER_FITS, message)
 
 
@@ -69,17 +69,22 @@ def _room_added_by(
     absent: Sequence[NodeInfo], capacity: Capacity, requirements: PodRequirements, count: int
 ) -> list[Room[list[NodeInfo]]]:
     """Several versions of one node count as the best of them, less what it offers now."""
-    added: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
+    added: defaultdict[tuple[str, Hashable], Counter[str | None]] = defaultdict(Counter)
     for node in absent:
-        pods = +node.pods_by_model(requirements)
+        pods, domain = +node.pods_by_model(requirements), capacity.domain_of(node, requirements)
+        present = capacity.info(node.name) if pods else None
         if not node.name:
             pods = Counter(dict.fromkeys(pods, count))
-        elif pods and (present := capacity.info(node.name)):
+        elif not domain:
+            continue
+        elif present and capacity.domain_of(present, requirements) is domain:
             pods -= present.pods_by_model(requirements)
-        added[node.name] |= pods
+        added[node.name, domain] |= pods
     nodes = {node.name: node for node in absent}
     return [
-        Room([nodes[name]], model, pods) for name in added for model, pods in added[name].items()
+        Room([nodes[name]], model, pods, domain=domain)
+        for (name, domain), by_model in added.items()
+        for model, pods in by_model.items()
     ]
 
 

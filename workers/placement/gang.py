@@ -1,11 +1,12 @@
 """Choosing the nodes of a gang. Placement, reservations and the fit check all choose here.
 
 They differ only in the room that they offer: what is free now, what is nearest to being free, or
-what the nodes would hold if they were empty.
+what the nodes would hold if they were empty. Where nodes have domains, placement first narrows
+that room down with `closeness.py`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -19,15 +20,17 @@ class Room(NamedTuple, Generic[_Where]):
     model: str | None
     pods: int
     cost: tuple[Any, ...] = ()
+    domain: Hashable = None
+    """At the level that the job requires."""
 
 
 def choose_gang(rooms: Iterable[Room[_Where]], count: int) -> list[Room[_Where]]:
-    """Room for `count` pods, all of one model. If no model has that much, the most that one has."""
-    by_model: defaultdict[str | None, list[Room[_Where]]] = defaultdict(list)
+    """Room for `count` pods, of one model and in one domain. Failing that, the most there is."""
+    pools: defaultdict[Hashable, list[Room[_Where]]] = defaultdict(list)
     for room in sorted(rooms, key=attrgetter("cost")):
         if room.pods:
-            by_model[room.model].append(room)
-    gangs = [_first(each, count) for each in by_model.values()]
+            pools[room.model, room.domain].append(room)
+    gangs = [_first(each, count) for each in pools.values()]
     # A gang is as good as its worst node.
     return min(gangs, key=lambda gang: (-pods_in(gang), gang[-1].cost), default=[])
 

@@ -32,6 +32,7 @@ class NodeSummary:
     memory: int  # bytes
     free_memory: int
     state: str  # "", "cordoned", "not ready", "unavailable" or "avoided"
+    domains: dict[str, str]
 
 
 def inventory(capacity: Capacity) -> list[ModelSummary]:
@@ -42,7 +43,7 @@ def inventory(capacity: Capacity) -> list[ModelSummary]:
         for offer in node.info.offers:
             row = _row(capacity, node, offer)
             partial_tpu = offer.vendor == "google" and row.free < row.total
-            startable = row.free if usable and not (offer.multi_host or partial_tpu) else 0
+            startable = row.free if usable and not partial_tpu else 0
             by_model.setdefault(offer.model, []).append((row, startable))
     return [
         ModelSummary(
@@ -78,4 +79,5 @@ def _row(capacity: Capacity, node: Node, offer: AcceleratorOffer | None) -> Node
         memory=info.size.get(MEMORY, 0),
         free_memory=max(0, node.free.get(MEMORY, 0)),
         state=state,
+        domains=node.domain.names,
     )

@@ -1,10 +1,11 @@
 """Grouping the nodes that a pod cannot tell apart, so that one node answers for all."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from broker.types import Json
 from workers.placement.nodes import Node, NodeInfo
 from workers.placement.requirements import PodRequirements
+from workers.placement.topology import Topology
 
 _MAX_GROUPINGS = 64
 
@@ -12,9 +13,10 @@ _MAX_GROUPINGS = 64
 class NodeGroups:
     """Caches the groups for each set of labels that pods select on."""
 
-    def __init__(self, nodes: Mapping[str, Node]) -> None:
+    def __init__(self, nodes: Mapping[str, Node], topology: Topology) -> None:
+        self._topology = topology
         self._nodes = nodes
-        self._groupings: dict[tuple[str, ...], list[list[NodeInfo]]] = {}
+        self._groupings: dict[Hashable, list[list[NodeInfo]]] = {}
         self._absent: dict[int, tuple[Json, NodeInfo]] = {}
 
     def forget(self) -> None:
@@ -26,17 +28,26 @@ class NodeGroups:
         keys = tuple(
             sorted({r.key for rule in requirements.rules for term in rule.terms for r in term})
         )
-        if keys not in self._groupings:
+        level = requirements.within
+
+        def likeness(node: Node) -> Hashable:
+            domain = level and self._topology.at(level, node.domain, node.info.labels)
+            return tuple(map(node.info.labels.get, keys)), domain
+
+        return self.grouped((keys, level), likeness)
+
+    def grouped(self, name: Hashable, likeness: Callable[[Node], Hashable]) -> list[list[NodeInfo]]:
+        """By hardware and taints, and by `likeness`, which `name` stands for in the cache."""
+        if name not in self._groupings:
             if len(self._groupings) >= _MAX_GROUPINGS:
                 self.forget()
             groups: dict[Hashable, list[NodeInfo]] = {}
-            for name in sorted(self._nodes):
-                info = self._nodes[name].info
-                labels = tuple(map(info.labels.get, keys))
-                likeness = (info.offers, info.taints, frozenset(info.size.items()), labels)
-                groups.setdefault(likeness, []).append(info)
-            self._groupings[keys] = list(groups.values())
-        return self._groupings[keys]
+            for _, node in sorted(self._nodes.items()):
+                info = node.info
+                key = (info.offers, info.taints, frozenset(info.size.items()), likeness(node))
+                groups.setdefault(key, []).append(info)
+            self._groupings[name] = list(groups.values())
+        return self._groupings[name]
 
     def read(self, manifests: Iterable[Json]) -> list[NodeInfo]:
         """Nodes from manifests, which are much the same from one call to the next."""

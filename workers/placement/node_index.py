@@ -5,17 +5,20 @@ Within a group they are bucketed by free accelerators, and sorted by free CPU.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from workers.accelerators.offers import AcceleratorOffer, preference, right_size
+from workers.placement.closeness import closest
 from workers.placement.constraints import Taint
-from workers.placement.gang import Room
+from workers.placement.gang import Room, choose_gang
 from workers.placement.nodes import Node, copies
 from workers.placement.requests import CPU, MEMORY, PODS, Requests
 from workers.placement.requirements import PodRequirements
+from workers.placement.topology import Domain
 
 # How many nodes with room are compared in each bucket.
 _SAMPLE = 8
@@ -43,6 +46,29 @@ class _Bucket(NamedTuple):
     free: int
     offer: AcceleratorOffer | None  # what the pod would take
     entries: list[_Entry]
+
+
+class _Pool:
+    """The room of one model that one gang may draw on, by narrowest domain."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self.pods: defaultdict[Domain, int] = defaultdict(int)
+        self._nodes: defaultdict[Domain, list[tuple[_Bucket, _Entry]]] = defaultdict(list)
+
+    def add(self, bucket: _Bucket, entry: _Entry, pods: int) -> None:
+        self.total += pods
+        self.pods[entry[3].domain] += pods
+        self._nodes[entry[3].domain].append((bucket, entry))
+
+    def take(
+        self, requirements: PodRequirements, domain: Domain, pods: int
+    ) -> list[Room[NodeMatch]]:
+        rooms: list[Room[NodeMatch]] = []
+        for bucket, found in groupby(self._nodes[domain], key=itemgetter(0)):
+            part = bucket._replace(entries=[entry for _, entry in found])
+            rooms += islice(_rooms(part, requirements), pods + _SAMPLE)
+        return sorted(choose_gang(rooms, pods), key=lambda room: room.where.node.info.name)
 
 
 class NodeIndex:
@@ -86,6 +112,31 @@ class NodeIndex:
         """Nodes that have room now: from each bucket, enough for a gang of `count`."""
         for bucket in self._buckets(requirements, requirements.units):
             yield from islice(_rooms(bucket, requirements), count + _SAMPLE)
+
+    def close_rooms(
+        self, requirements: PodRequirements, count: int, domain_of: Callable[[Node], Domain | None]
+    ) -> list[Room[NodeMatch]]:
+        """Like `choose_gang` of `rooms`, but close together. `domain_of` is the required level."""
+        pools: defaultdict[tuple[str | None, Domain], _Pool] = defaultdict(_Pool)
+        buckets = sorted(self._buckets(requirements, requirements.units), key=itemgetter(0))
+        for _, tier in groupby(buckets, key=itemgetter(0)):
+            for bucket in tier:
+                needs, model = requirements.needs(bucket.offer), bucket.offer and bucket.offer.model
+                for entry in bucket.entries:
+                    node = entry[3]
+                    if (
+                        node.has_room(needs)
+                        and requirements.selects(node.info.labels)
+                        and (domain := domain_of(node))
+                    ):
+                        pools[model, domain].add(bucket, entry, copies(needs, node.free))
+            if any(pool.total >= count for pool in pools.values()):
+                break
+        count = min(count, max((pool.total for pool in pools.values()), default=0))
+        if not (able := [pool for pool in pools.values() if pool.total >= count]):
+            return []
+        index, shares = closest((pool.pods for pool in able), count)
+        return [room for share in shares for room in able[index].take(requirements, *share)]
 
     def models(self, requirements: PodRequirements) -> list[str | None]:
         """The models that would do for the pod, whether or not any is free."""

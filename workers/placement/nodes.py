@@ -13,6 +13,7 @@ from workers.placement.constraints import NODE_NAME, Taint
 from workers.placement.devices import NodeDevices
 from workers.placement.requests import CPU, PODS, Requests, amounts_of
 from workers.placement.requirements import PodRequirements
+from workers.placement.topology import Domain
 
 _CORDONED = Taint.of({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})
 _NOT_READY = Taint.of({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"})
@@ -138,10 +139,11 @@ class NodeInfo:
 class Node:
     """A node that is in the cluster now, with what is free on it."""
 
-    __slots__ = ("free", "info")
+    __slots__ = ("domain", "free", "info")
 
-    def __init__(self, info: NodeInfo, used: Mapping[str, int]) -> None:
+    def __init__(self, info: NodeInfo, used: Mapping[str, int], domain: Domain) -> None:
         self.info = info
+        self.domain = domain  # the narrowest that it is in
         self.free = dict(info.allocatable)  # negative where overbooked
         tally(self.free, used.items(), -1)
 

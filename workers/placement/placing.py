@@ -7,10 +7,12 @@ from typing import Literal, NamedTuple
 from broker.model.reasons import Reason
 from broker.types import Json
 from workers.accelerators.offers import Device
+from workers.placement.affinity import Affinity, affinity_for
 from workers.placement.capacity import Capacity, Slot
 from workers.placement.constraints import NODE_NAME, LabelRequirement, Rule
-from workers.placement.explain import NO_ACCELERATORS
+from workers.placement.explain import NO_ACCELERATORS, unlabelled
 from workers.placement.fit import FitResult, check_fit, device_for
+from workers.placement.networks import Network
 from workers.placement.nodes import NodeInfo
 from workers.placement.requirements import PodRequirements
 
@@ -26,6 +28,7 @@ class Candidate(NamedTuple):
     option: int
     requirements: PodRequirements
     kueue: bool = False
+    network: Network | None = None
 
 
 def kept_to_models(
@@ -73,9 +76,18 @@ class ClusterState:
 
     def can_grow_for(self, requirements: PodRequirements) -> bool:
         shapes = self.node_shapes
-        return self.autoscaler and (
-            not shapes or any(NodeInfo.of(s).could_run(requirements) for s in shapes)
+        return (
+            self.autoscaler
+            and (not shapes or any(NodeInfo.of(s).could_run(requirements) for s in shapes))
+            and self.knows_level_of(requirements)
         )
+
+    def knows_level_of(self, requirements: PodRequirements) -> bool:
+        """Whether unpinned pods could be held to the level that their job requires."""
+        return not requirements.within or bool(self.affinity(requirements).required)
+
+    def affinity(self, requirements: PodRequirements, slots: Sequence[Slot] = ()) -> Affinity:
+        return affinity_for(self.capacity, requirements, slots, self.possible_nodes)
 
 
 @dataclass(frozen=True)
@@ -86,6 +98,7 @@ class Placement:
     devices: list[Device | None]
     slots: Sequence[Slot] = ()
     pinned: bool = False
+    affinity: Affinity | None = None
 
     @property
     def gpus(self) -> int:
@@ -110,7 +123,9 @@ def place_job(
         ):
             pinned = pinned and cluster.capacity.is_countable(slots)
             if pinned or may_leave_unpinned:
-                return Placement(candidate, [slot.device for slot in slots], slots, pinned)
+                devices, loose = [slot.device for slot in slots], count > 1 and not pinned
+                affinity = cluster.affinity(candidate.requirements, slots) if loose else None
+                return Placement(candidate, devices, slots, pinned, affinity)
     for candidate in candidates if may_leave_unpinned else ():
         requirements = candidate.requirements
         others_decide = cluster.visibility == "nothing" or candidate.kueue
@@ -118,7 +133,8 @@ def place_job(
             others_decide and cluster.could_run(requirements, count)
         ):
             device = device_for(cluster.capacity, requirements, cluster.possible_nodes)
-            return Placement(candidate, [device] * count)
+            affinity = cluster.affinity(requirements) if count > 1 else None
+            return Placement(candidate, [device] * count, affinity=affinity)
     return None
 
 
@@ -127,12 +143,16 @@ def fit_of(cluster: ClusterState, candidates: Sequence[Candidate], count: int) -
     results = [_fit_of(cluster, candidate.requirements, count) for candidate in candidates]
     best = min(results, key=lambda each: ("now", "later", "unknown", "never").index(each.fit))
     if best.fit == "now":
-        return best
+        network = candidates[results.index(best)].network
+        problem = network and network.problem
+        return best._replace(message=f"{best.message}; {problem}") if problem else best
     messages = dict.fromkeys(each.message for each in results if each.fit == best.fit)
     return best._replace(message="; ".join(list(messages)[:4]))
 
 
 def _fit_of(cluster: ClusterState, requirements: PodRequirements, count: int) -> FitResult:
+    if cluster.visibility == "nothing" and not cluster.knows_level_of(requirements):
+        return FitResult("never", Reason.NEVER_FITS, unlabelled(requirements))
     if cluster.visibility == "nothing":
         return FitResult("unknown", Reason.CAPACITY_UNKNOWN, "the worker may not list nodes")
     result = check_fit(cluster.capacity, requirements, count, also=cluster.possible_nodes)

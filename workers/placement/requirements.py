@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from broker.model.accelerator import Accelerator
+from broker.model.gpu_names import TPU_SLICE_LABEL
 from broker.types import Json
 from workers.accelerators.conventions import GPU_TAINTS, SPOT_LABELS
 from workers.accelerators.dra import needs_claim
@@ -31,11 +32,12 @@ class PodRequirements:
     tolerations: frozenset[ParsedToleration]
     spot: bool
     predictable: bool  # False if kube-scheduler weighs something that the cache does not hold
+    within: str | None = None  # the level at which all the pods must share one domain
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         # Every waiting shape is looked up after every pod's end.
-        parts = (self.requests, self.accelerator, self.rules, self.tolerations, self.predictable)
+        parts = (self.requests, self.accelerator, self.rules, self.tolerations, self.within)
         object.__setattr__(self, "_hash", hash(parts))
 
     def __hash__(self) -> int:
@@ -54,6 +56,11 @@ class PodRequirements:
         """The same, for a pod that may take only these models."""
         accelerator = self.accelerator and self.accelerator._replace(only=frozenset(models))
         return replace(self, accelerator=accelerator)
+
+    def inside(self, labels: Mapping[str, str]) -> "PodRequirements":
+        """The same, for pods whose domain has been chosen and has these labels."""
+        rules = tuple(Rule.any_label([label]) for label in reversed(list(labels.items())))
+        return replace(self, rules=rules + self.rules, within=None)
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         return not self.rules or all(rule.holds(labels) for rule in self.rules)
@@ -77,12 +84,21 @@ def _shared(value: _T) -> _T:
 
 
 def requirements_of(
-    pod_spec: Json, accelerator: Accelerator | None, *, spot: bool | None = None
+    pod_spec: Json,
+    accelerator: Accelerator | None,
+    *,
+    spot: bool | None = None,
+    ranks: int = 1,
+    within: str | None = None,
 ) -> PodRequirements:
     """`pod_spec` lacks the accelerator's request, toleration and labels."""
+    wanted = AcceleratorRequest.of(accelerator, ranks) if accelerator else None
+    if wanted and wanted.hosts > 1:
+        within = TPU_SLICE_LABEL
     return PodRequirements(
         requests=requests_of(pod_spec),
-        accelerator=AcceleratorRequest.of(accelerator) if accelerator else None,
+        accelerator=wanted,
+        within=within if ranks > 1 else None,
         rules=_shared(rules_of(pod_spec) + _SPOT_RULES[spot]),
         tolerations=_shared(frozenset(map(ParsedToleration.of, pod_spec.get("tolerations") or ()))),
         spot=bool(spot),

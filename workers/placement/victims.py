@@ -5,17 +5,18 @@ whoever turned out not to be needed. For a small gang, a bounded search then loo
 """
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from workers.placement.capacity import Capacity, Slot
+from workers.placement.domains import in_nearest_domains
 from workers.placement.gang import Room, by_rank, choose_gang
 from workers.placement.node_index import NodeMatch
 from workers.placement.nodes import copies, tally
-from workers.placement.requests import Requests
+from workers.placement.requests import CPU, MEMORY, PODS, Requests
 from workers.placement.requirements import PodRequirements
 
 _SPARE_NODES = 32
@@ -61,13 +62,24 @@ def choose_victims(
     victims: Sequence[Victim[_Job]],
     allowance: Allowance[_Job],
 ) -> Eviction[_Job] | None:
-    """None unless all `count` pods would then fit, with one model."""
-    models = filter(None, capacity.models(requirements))
+    """None unless all `count` pods would then fit, with one model and in the domain they need."""
+    clearable = _gpus_by_node(victims) if requirements.within else None
     found = (
-        _Search(capacity, requirements.kept_to([model]), count, victims, allowance).run()
-        for model in models
+        _Search(capacity, inside, count, victims, allowance).run()
+        for model in filter(None, capacity.models(requirements))
+        for inside in in_nearest_domains(
+            capacity, requirements.kept_to([model]), count, clearable=clearable
+        )
     )
     return min(filter(None, found), key=lambda each: cost_of(each.victims), default=None)
+
+
+def _gpus_by_node(victims: Iterable[Victim[_Job]]) -> Counter[str]:
+    gpus = Counter[str]()
+    for victim in victims:
+        for name, requests in victim.room.items():
+            gpus[name] += sum(n for resource, n in requests if resource not in (CPU, MEMORY, PODS))
+    return gpus
 
 
 def cost_of(victims: Iterable[Victim[_Job]]) -> _Cost:
@@ -129,6 +141,7 @@ class _Search(Generic[_Job]):
         ]
         self._remove(self._best)
         matches = by_rank(choose_gang(rooms, self._count))
+        matches.sort(key=lambda each: list(each.node.domain.labels.items()))
         return Eviction(self._best, [Slot.of(each, self._requirements) for each in matches])
 
     def _choose_greedily(self) -> None:
@@ -233,7 +246,8 @@ def _promising_nodes(
     by_node: defaultdict[str, list[Victim[_Job]]] = defaultdict(list)
     for victim in victims:
         for name in victim.room:
-            by_node[name].append(victim)
+            if (info := capacity.info(name)) and requirements.selects(info.labels):
+                by_node[name].append(victim)
 
     def outlook(name: str) -> tuple[int, float, str]:
         smallest, work = min((each.gpus, each.lost_work) for each in by_node[name])

@@ -101,9 +101,10 @@ class Scheduler(Generic[LineT]):
     def configure(self, config: SchedulerConfig) -> None:
         """With teams, the next usage that it reads must name every owner."""
         self.config = config
-        self.teams = config.teams and Entitlements(
-            TeamShares(config.teams, lambda owner: config.quota_of(owner).weight)
-        )
+        self.teams: Entitlements | None = None
+        if config.teams:
+            shares = TeamShares(config.teams, lambda owner: config.quota_of(owner).weight)
+            self.teams = Entitlements(shares)
         self.backlog.rescan()
 
     def rank_of(self, owner: str, *, borrows: bool) -> Rank:

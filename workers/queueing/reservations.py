@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from workers.placement.capacity import Capacity, Slot
+from workers.placement.domains import in_nearest_domains
 from workers.placement.explain import distance
 from workers.placement.gang import Room, by_rank, choose_gang
 from workers.placement.holds import Hold, Holds
@@ -160,7 +161,7 @@ class Reserver:
         """Makes the line's reservation, or moves it to nodes that have come nearer to free."""
         cluster, sort_key = self._cluster, line.head.sort_keys[0]
         if line.id in self._elsewhere:
-            for _, requirements, _ in candidates:
+            for requirements in (each.requirements for each in candidates):
                 if cluster.could_run(requirements, line.count):
                     for model in self._models_for(requirements):
                         self._table.owed.setdefault(model, line.owner)
@@ -170,11 +171,11 @@ class Reserver:
         others = [each for each in self._table.by_line.values() if each.line != line.id]
         ahead = [each for each in others if each.binds(line.owner, sort_key, rank)]
         options = [
-            (requirements, models)
-            for _, requirements, kueue in candidates
-            if requirements.predictable
-            and not kueue
-            and (models := self._open_models(line, requirements, ahead))
+            (each.requirements, models)
+            for each in candidates
+            if each.requirements.predictable
+            and not each.kueue
+            and (models := self._open_models(line, each.requirements, ahead))
         ]
         if not options or cluster.visibility != "all":
             return
@@ -220,12 +221,13 @@ class Reserver:
         sort_key, made_at = (own.sort_key, own.made_at) if own else (line.head.sort_keys[0], now)
         spare = min(_MAX_SPARES, int((now - made_at) / (_WIDEN_AFTER * (self._after or 0.001))))
         taken = {node for each in ahead for node in each.nodes}
+        capacity, kept = self._cluster.capacity, set(own.nodes if own else ())
         for requirements, models in options:
-            search = _Search(
-                self._cluster.capacity, requirements, taken, set(own.nodes if own else ())
-            )
-            if slots := search.nearest(models, line.count, spare):
-                return Reservation(
-                    line.id, line.owner, sort_key, requirements, slots, made_at, rank
-                )
+            for inside in in_nearest_domains(capacity, requirements, line.count, preferred=kept):
+                if slots := _Search(capacity, inside, taken, kept).nearest(
+                    models, line.count, spare
+                ):
+                    return Reservation(
+                        line.id, line.owner, sort_key, requirements, slots, made_at, rank
+                    )
         return None

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from broker.errors import BrokerError, NotFound, Refused
 from broker.model.access import ExecRequest, LogRequest, PortRequest, Request
 from broker.model.artifacts import Artifact
-from broker.model.commands import Command, Download, OpenTunnel, TunnelOffer
+from broker.model.commands import Command, Download, OpenTunnel
 from broker.store.address import Address
 from broker.tunnel.cipher import answer_offer
 from broker.tunnel.mux import TunnelMux
@@ -83,7 +83,9 @@ class Gateway:
         serve = partial(self._send, artifact)
         return await self._accept(body, command.owner, artifact.owner, serve)
 
-    async def _accept(self, body: TunnelOffer, owner: str, jobs_owner: str, serve: _Serve) -> Reply:
+    async def _accept(
+        self, body: OpenTunnel | Download, owner: str, jobs_owner: str, serve: _Serve
+    ) -> Reply:
         if not self._settings.current.may_act_for(owner, jobs_owner):
             raise Refused(f"Job {body.job} does not belong to {owner}.")
         held = Counter(self._sessions.values())

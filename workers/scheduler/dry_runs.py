@@ -1,6 +1,7 @@
 """Finding out whether a quota has room for a line's pods, without spending an attempt on it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NoReturn
 
 import orjson
@@ -67,9 +68,8 @@ class DryRuns:
         [text], _ = await self._ledger.describe([line.id])
         if text and (spec := spec_in(orjson.loads(text))):
             option = options_of(spec.resources)[placement.candidate.option]
-            inputs = PodInputs(
-                self._config, line.owner, spec, option, line.secrets, facts=line.facts
-            )
+            inputs = PodInputs(self._config, line.owner, spec, option, line.secrets)
+            inputs = replace(inputs, facts=line.facts, network=placement.candidate.network)
             node = placement.slots[0].node if placement.pinned else None
             with suppress(PodRefused):  # The attempt will meet this too, and record it.
                 return await self._calls.dry_run(final_pod(inputs, placement.devices[0], node))

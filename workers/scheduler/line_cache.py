@@ -9,6 +9,7 @@ import orjson
 
 from broker.model.reasons import Reason
 from workers.clock import Clock
+from workers.cluster.cache import ClusterCache
 from workers.cluster.facts_cache import MAX_FACTS_AGE, FactsCache
 from workers.config.context import ContextConfig
 from workers.ledger.lines import LineChanges, LineLedger
@@ -57,6 +58,7 @@ class LineCache:
         self,
         config: ContextConfig,
         facts: FactsCache,
+        cache: ClusterCache,
         ledger: LineLedger,
         clock: Clock,
         tasks: asyncio.TaskGroup,
@@ -72,6 +74,7 @@ class LineCache:
         self.reviewed = Signal[[]]()
         self._config = config
         self._facts = facts
+        self._cache = cache
         self._ledger = ledger
         self._now = clock.monotonic
         self._tasks = tasks
@@ -79,6 +82,8 @@ class LineCache:
         self._owners: dict[str, _Owner] = {}
         self._owner_of: dict[str, str] = {}
         self._is_first_read = True
+        self._want_fast_network: set[str] = set()
+        self._same_networks: set[Line] = set()
 
     @property
     def has_several_owners(self) -> bool:
@@ -107,6 +112,21 @@ class LineCache:
         for name in self._owners:
             self._request_review(name)
             self._start_compiling(name)
+
+    def on_nodes_changed(self) -> None:
+        """The owners' other jobs go on starting, or a busy autoscaler would hold them up."""
+        self._same_networks.clear()
+        for name in self._want_fast_network:
+            self._owners[name].needs_review = True
+            self._start_compiling(name)
+
+    def has_same_networks(self, line: Line) -> bool:
+        """Whether the nodes still offer the fast networks that the line was compiled for."""
+        if line.shape.network_searches and line not in self._same_networks:
+            if not line.shape.has_same_networks(self._config, self._cache.state):
+                return False
+            self._same_networks.add(line)
+        return True
 
     def update(self, heads: Mapping[str, LineHead]) -> None:
         for line_id, head in heads.items():
@@ -178,11 +198,13 @@ class LineCache:
 
     async def _compile(self, name: str, line_id: str, text: str) -> None:
         owner, line = self._owners[name], self._compiled.get(line_id) if text else None
-        if text and not (line and line.follow(owner.secrets, self._facts.current)):
+        if text and not (line and self._follow(line)):
             line = await self._compile_afresh(name, line_id, text)
         if line and (head := owner.uncompiled.pop(line_id, None)):
             line.head, line.since, line.may_return = head, self._now(), False
             self.by_id[line_id] = owner.lines[line_id] = self._compiled[line_id] = line
+            if line.shape.network_searches:
+                self._want_fast_network.add(name)
             self.line_changed(line)
         else:
             self.remove(line_id)
@@ -191,13 +213,19 @@ class LineCache:
         while True:
             await take_turn(name)
             secrets, facts = self._owners[name].secrets, self._facts.current
-            line = await compile_line(line_id, orjson.loads(text), self._config, secrets, facts)
+            description, cluster = orjson.loads(text), self._cache.state
+            line = await compile_line(line_id, description, self._config, secrets, facts, cluster)
             refusal = line.shape.refusal if line else None
             if refusal and refusal.reason == Reason.NAMESPACE_REFUSED:
                 # A job is not rejected for a rule that may have been lifted unannounced.
                 await self._facts.refresh(MAX_FACTS_AGE)
-            if facts is self._facts.current:
+            if facts is self._facts.current and (not line or self.has_same_networks(line)):
                 return line
+
+    def _follow(self, line: Line) -> bool:
+        """False if the line must be compiled again."""
+        secrets = self._owners[line.owner].secrets
+        return line.follow(secrets, self._facts.current) and self.has_same_networks(line)
 
     async def _review(self, name: str) -> None:
         owner = self._owners[name]
@@ -205,7 +233,7 @@ class LineCache:
             await take_turn(name)
             if line.id in owner.lines:
                 missing = line.missing_secrets
-                if not line.follow(owner.secrets, self._facts.current):
+                if not self._follow(line):
                     self._withdraw(line.id)
                     owner.add_uncompiled(line.id, line.head)
                 elif line.missing_secrets != missing:
@@ -217,6 +245,7 @@ class LineCache:
     def _withdraw(self, line_id: str) -> None:
         if line := self.by_id.pop(line_id, None):
             del self._owners[line.owner].lines[line_id]
+            self._same_networks.discard(line)
             self.line_removed(line)
 
     def _forget_if_idle(self, name: str) -> None:
@@ -224,3 +253,4 @@ class LineCache:
         if not (owner.lines or owner.uncompiled or owner.compiling):
             del self._owners[name]
             self.reviewing.discard(name)
+            self._want_fast_network.discard(name)

@@ -1,7 +1,7 @@
 """A waiting line, and what its shape comes to in one context."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,18 +13,14 @@ from broker.model.secrets import is_launch_secret
 from broker.store.secret_refs import SecretRef
 from workers.config.context import ContextConfig
 from workers.manifests.inputs import PodInputs
-from workers.manifests.kueue import is_for_kueue
-from workers.manifests.pod import unplaced_pod
-from workers.manifests.policy import PodRefused, as_invalid_pod
+from workers.manifests.policy import PodRefused
 from workers.manifests.rules.facts import PLAIN, ClusterFacts
-from workers.manifests.rules.violations import as_admitted, violation_of
 from workers.outcomes.avoidance import AVOIDANCES, Avoidance
-from workers.placement.constraints import ANY_LASTING_TAINT
 from workers.placement.fit import FitResult
 from workers.placement.placing import Candidate, ClusterState, fit_of, keeping_off
-from workers.placement.requirements import requirements_of
 from workers.queueing.limits import fewest_gpus, over_limit, within
 from workers.queueing.owner_queue import LineHead
+from workers.scheduler.candidates import NetworkSearch, candidate_of, search_networks, with_networks
 from workers.secrets.selection import SecretSelector
 from workers.time_slices import take_turn
 
@@ -43,6 +39,13 @@ class Shape:
     count: int
     candidates: Sequence[Candidate]
     refusal: FitResult | None = None
+    network_searches: Sequence[NetworkSearch] = ()
+
+    def has_same_networks(self, config: ContextConfig, cluster: ClusterState) -> bool:
+        return all(
+            search_networks(config, cluster, each.requirements, self.count) == each
+            for each in self.network_searches
+        )
 
     def fit(
         self, cluster: ClusterState, missing_secrets: Sequence[str], max_gpus: int | None
@@ -68,9 +71,11 @@ async def shape_of(
     spec: JobSpec,
     secrets: Sequence[SecretRef] = (),
     facts: ClusterFacts = PLAIN,
+    cluster: ClusterState | None = None,
 ) -> Shape:
     """It builds a pod for each of the job's options, in the owner's time slices."""
-    candidates = []
+    candidates: list[Candidate] = []
+    searches = []
     refusal = FitResult("never", Reason.NEVER_FITS, "the job is kept to other contexts")
     for index, option in enumerate(options_of(spec.resources)):
         if not option.allows(config.context):
@@ -83,24 +88,16 @@ async def shape_of(
         await take_turn(owner)
         try:
             inputs = PodInputs(config, owner, spec, option, secrets, facts=facts)
-            candidates.append(_candidate(index, inputs))
+            plain = candidate_of(index, inputs)
         except PodRefused as error:
             refusal = FitResult("never", error.reason, str(error))
-    return Shape(spec.num_nodes, candidates, None if candidates else refusal)
-
-
-def _candidate(index: int, inputs: PodInputs) -> Candidate:
-    """From the pod as admission will leave it."""
-    pod, option = unplaced_pod(inputs), inputs.option
-    with as_invalid_pod():
-        violation, admitted = violation_of(pod, inputs), as_admitted(pod["spec"], inputs.facts)
-        needs = requirements_of(admitted, option.accelerator, spot=option.spot)
-    if violation:
-        raise PodRefused(Reason.NAMESPACE_REFUSED, violation)
-    if kueue := is_for_kueue(pod, inputs):
-        # A ResourceFlavor can add tolerations when Kueue admits the pod.
-        needs = replace(needs, tolerations=needs.tolerations | {ANY_LASTING_TAINT})
-    return Candidate(index, needs, kueue)
+            continue
+        if option.fast_network and cluster:
+            searches.append(search_networks(config, cluster, plain.requirements, spec.num_nodes))
+            candidates += with_networks(plain, inputs, searches[-1])
+        else:
+            candidates.append(plain)
+    return Shape(spec.num_nodes, candidates, None if candidates else refusal, searches)
 
 
 @dataclass(eq=False, slots=True)
@@ -165,6 +162,7 @@ async def compile_line(
     config: ContextConfig,
     secrets: SecretSelector,
     facts: ClusterFacts,
+    cluster: ClusterState,
 ) -> Line | None:
     """None if its jobs are for other contexts, or for a later release."""
     context, owner = config.context, description["owner"]
@@ -176,7 +174,7 @@ async def compile_line(
     if avoidance.refusal:
         shape = Shape(spec.num_nodes, (), FitResult("never", *avoidance.refusal))
     elif context in description.get("files_for", [context]):
-        shape = await shape_of(config, owner, spec, present, facts)
+        shape = await shape_of(config, owner, spec, present, facts, cluster)
     else:
         shape = Shape(spec.num_nodes, (), _NO_KEY)
     return Line(

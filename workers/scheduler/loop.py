@@ -232,7 +232,8 @@ class SchedulingLoop:
         def permissions(line_id: str) -> LinePermissions | None:
             line = self._lines.by_id[line_id]
             held = self._drained or self.settings.is_removed(line.owner)
-            if held or self._deferrals.waits(line_id, now):
+            outdated = not self._lines.has_same_networks(line)
+            if held or outdated or self._deferrals.waits(line_id, now):
                 return None
             line.may_return = line.may_return or self._may_return(line, now)
             waited = now >= line.since + _HEAD_START_SECONDS
@@ -290,8 +291,7 @@ class SchedulingLoop:
     def _claim_for(self, start: Start[Line]) -> Claim:
         line, placement = start.line, start.placement
         option = placement.candidate.option
-        nodes = [slot.node for slot in placement.slots] if placement.pinned else []
-        record = PlacementRecord(option, nodes, placement.devices)
+        record = PlacementRecord.for_claim(placement)
         team = team_claim(self.scheduler.config.teams, start)
         patient = not self._deferrals.has_waited_enough(line, self._now())
         if start.grant.floors:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 import orjson
 
@@ -105,7 +106,8 @@ class Previews:
             return FitResult("unknown", Reason.CONTEXT_NOT_READY, problem)._asdict()
         present, missing = secrets.for_job(spec.secrets)
         limit = self._loop.settings.owner(owner).max_gpus
-        shape = await shape_of(self._config, owner, spec, present, self._facts.current)
+        facts = self._facts.current
+        shape = await shape_of(self._config, owner, spec, present, facts, self._cache.state)
         await take_turn(owner)
         result = shape.fit(self._cache.state, missing, limit)
         if result.fit == "never" or missing or not (teams := self._loop.scheduler.teams):
@@ -133,7 +135,7 @@ class Previews:
         """
         config, cluster, facts = self._config, self._cache.state, self._facts.current
         present, _ = secrets.for_job(spec.secrets)
-        shape = await shape_of(config, owner, spec, present, facts)
+        shape = await shape_of(config, owner, spec, present, facts, cluster)
         if shape.refusal:
             return {"reason": shape.refusal.reason, "message": shape.refusal.message}, 0
         await take_turn(owner)
@@ -142,10 +144,10 @@ class Previews:
         )
         requirements, option = candidate.requirements, options_of(spec.resources)[candidate.option]
         device = device_for(cluster.capacity, requirements, cluster.possible_nodes)
-        rank_inputs = (
-            PodInputs(config, owner, spec, option, present, rank=n, facts=facts)
-            for n in range(spec.num_nodes)
-        )
+        affinity = cluster.affinity(requirements) if spec.num_nodes > 1 else None
+        first = PodInputs(config, owner, spec, option, present, facts=facts)
+        first = replace(first, network=candidate.network, affinity=affinity)
+        rank_inputs = (replace(first, rank=rank) for rank in range(spec.num_nodes))
         manifests, size = [], 0
         try:
             for manifest in _manifests(rank_inputs, device):

@@ -37,7 +37,7 @@ class SchedulerService:
     ) -> None:
         self._cache, self._facts, self._attempts, self._tasks = cache, facts, attempts, tasks
         self._live = live
-        lines = self._lines = LineCache(config, facts, ledger, clock, tasks, compiled)
+        lines = self._lines = LineCache(config, facts, cache, ledger, clock, tasks, compiled)
         loop = self.loop = SchedulingLoop(
             live.current, config, clock, cache, lines, ledger, attempts
         )
@@ -52,6 +52,7 @@ class SchedulerService:
             self._cache.room_freed.connected(loop.rescan),
             self._live.changed.connected(lambda: loop.on_settings(self._live.current)),
             self._cache.nodes_changed.connected(loop.on_nodes_changed),
+            self._cache.nodes_changed.connected(lines.on_nodes_changed),
             self._facts.changed.connected(lines.review_all),
             self._attempts.progressed.connected(loop.on_attempt_progressed),
             self._attempts.ended.connected(loop.on_attempt_ended),

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from broker.jobfiles.dialect import unsupported
 from broker.jobfiles.dialect.sections import Ignored, Section
-from broker.model.resources import MAX_OPTIONS
+from broker.model.resources import MAX_OPTIONS, NetworkTier
 
 _KUBERNETES = ("k8s", "kubernetes")
 # SkyPilot's own, then those of AWS, GCP, OCI, Nebius, IBM and Azure.
@@ -37,6 +37,7 @@ def translate_resources(job: Section) -> None:
         choice.move("priority", job, "priority")
         _image(choice, in_cloud=_cloud(choice.fields, shared) in unsupported.CLOUDS)
         _infra(choice, shared)
+        _network_tier(choice)
         _job_recovery(choice, job)
         _job_config(choice, job)
         if labels := choice.enter("labels"):
@@ -91,6 +92,13 @@ def _image(choice: Section, *, in_cloud: bool) -> None:
             choice.fields["image_id"] = images[0]
         else:
             choice.refuse("image_id", "differs by cloud region. Give one image, or one by context")
+
+
+def _network_tier(choice: Section) -> None:
+    if (tier := str(choice.fields.get("network_tier")).strip().lower()) in get_args(NetworkTier):
+        choice.fields["network_tier"] = tier
+    else:
+        choice.ignore("network_tier", Ignored("the tiers are standard and best"))
 
 
 def _job_recovery(choice: Section, job: Section) -> None:

@@ -9,6 +9,8 @@ Schema = dict[str, Any]
 
 _TEXT: Schema = {"type": ["string", "null"]}
 _COUNT: Schema = {"type": ["integer", "null"]}
+_ANYTHING_ELSE: Schema = {}
+"""For a field whose other values are ignored, with a warning."""
 
 
 def add_spellings(models: dict[str, Schema]) -> None:
@@ -42,13 +44,14 @@ def _add_to_job(job: Schema) -> None:
             form["patternProperties"][pattern] = {"anyOf": [value, {"type": "null"}]}
     job["managed_secrets"] = {"type": ["array", "null"], "items": {"type": ["string", "object"]}}
     job["experimental"] = _map(config_overrides=job["config"])
-    job["outputs"]["anyOf"].append({"type": "object"})
+    job["outputs"]["anyOf"].append(_ANYTHING_ELSE)
     job["execution"] = {"const": "serial"}
 
 
 def _add_to_resources(resources: Schema) -> None:
     codes = {"type": ["integer", "array"], "items": {"type": "integer"}}
     recovery = _map(strategy=_TEXT, max_restarts_on_errors=_COUNT, recover_on_exit_codes=codes)
+    resources["network_tier"]["anyOf"].append(_ANYTHING_ELSE)
     resources |= {
         "gpus": resources["accelerators"],
         "cloud": _TEXT,

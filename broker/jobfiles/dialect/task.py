@@ -8,7 +8,7 @@ _REFERENCE = "secrets:"
 
 def translate_task(job: Section) -> None:
     job.drop_unsupported(unsupported.TASK)
-    if isinstance(job.fields.get("outputs"), dict):
+    if not isinstance(job.fields.get("outputs"), list | tuple):
         job.drop_unsupported(unsupported.OUTPUT_SIZES)
     if job.fields.pop("execution", None) not in (None, "serial"):
         job.report("execution", unsupported.NO_GROUPS)

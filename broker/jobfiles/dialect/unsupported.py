@@ -33,16 +33,14 @@ TASK: UnsupportedFields = {
     "inputs": _NO_PRICES,
     "api_server_access": _OWN_SERVER,
 }
-OUTPUT_SIZES: UnsupportedFields = {"outputs": _NO_PRICES}
-"""For SkyPilot's map of sizes. Our own `outputs` is a list."""
+OUTPUT_SIZES: UnsupportedFields = {
+    "outputs": Ignored("the broker knows no prices. To keep files, write a list such as [model.pt]")
+}
+"""For anything but a list, such as SkyPilot's map of sizes."""
 RESOURCES: UnsupportedFields = {
     "volumes": "these are disks of cloud VMs. Name a claim under volumes, at the top level",
     "hooks": NO_HOOKS,
     **dict.fromkeys(("zone", "disk_tier", "local_disk", "accelerator_args"), CLOUD_ONLY),
-    "network_tier": Ignored(
-        "the broker adds no RDMA, EFA or GPUDirect devices to pods, so ranks may talk over TCP, "
-        "which is slower. Ask for the devices in pod_config"
-    ),
     "max_hourly_cost": _NO_PRICES,
     "ephemeral_storage": Ignored("disk_size has taken its place"),
     "priority_class": Ignored(

@@ -40,14 +40,14 @@ def test_the_table_shows_the_newest_and_json_shows_all(cli):
     table = cli.run("jobs")
     shown = [line.split()[1] for line in table.stdout.splitlines()]
     assert shown == ["NAME", *(f"n{n}" for n in range(1100, 1200))]
-    assert "newest 100" in table.stderr
+    assert "100 of the jobs" in table.stderr
     assert len(cli.json("jobs")) == 1200
 
 
 def test_the_table_tells_the_jobs_of_a_sweep_apart(cli):
     cli.submit({"matrix": {"LR": ["0.1", "9" * 1000]}})
     heading, short, long = cli.run("jobs").stdout.splitlines()
-    assert (heading.split()[-1], short.split()[-1]) == ("PARAMS", "LR=0.1")
+    assert (heading.split()[-1], short.split()[-1]) == ("NOTE", "LR=0.1")
     assert long.endswith("9...")
 
 

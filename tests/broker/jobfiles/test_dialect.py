@@ -88,7 +88,7 @@ def test_what_is_ignored_is_named(outcome, text, ignored):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("resources: {network_tier: best}", "no RDMA"),
+        ("resources: {network_tier: gold}", "standard and best"),
         ("resources: {priority_class: high}", "kueue.x-k8s.io/priority-class"),
         ("resources: {autostop: 5}", "as soon as the job ends"),
         ("resources: {max_hourly_cost: 5}", "no prices"),

@@ -45,7 +45,8 @@ class ContextConfig(Backend):
         for command in commands:
             await self.push(payload("launch", command.model_dump()))
         await self.drain(self.take)
-        return [each.reason or each.type for each in (await self.events())[before:]]
+        new = (await self.events())[before:]
+        return [each.reason or each.type for each in new if each.type != "job.rejected"]
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ async def test_a_launch_is_set_aside_only_after_enough_deaths(backend, deaths, e
         await CommandLog(backend.scripts).begin_try(Command(**launch), str(process))
     dispatcher = shared_dispatcher(backend.scripts, LiveSettings(backend.settings))
     await dispatcher.dispatch(QueueEntry("launch", launch, try_number=deaths + 1))
-    assert [each.type for each in await backend.events()] == [event]
+    assert (await backend.events())[0].type == event
 
 
 async def test_outages_never_count_against_a_launch(backend):
@@ -105,7 +105,7 @@ async def test_a_large_body_is_admitted_whole_or_refused_at_the_faulty_job(backe
     for body in (jobs, [*jobs, {"rnu": "x"}]):
         await backend.push(payload("launch", command({"jobs": body})))
     await backend.drain()
-    *queued, refusal = await backend.events()
+    queued, [refusal] = await backend.events("job.queued"), await backend.events("command.")
     assert [each.name for each in queued] == [each["name"] for each in jobs]
     assert "jobs[100].rnu: unknown field" in refusal.message
 

@@ -110,7 +110,7 @@ async def test_a_command_that_crashes_its_handler_is_set_aside(backend):
     dispatcher = Dispatcher(CommandLog(backend.scripts), LiveSettings(backend.settings))
     dispatcher.handlers["launch"] = handler
     await backend.drain(dispatcher.dispatch)
-    [refusal] = await backend.events()
+    [refusal] = await backend.events("command.")
     assert (refusal.reason, refusal.command_id, served) == ("HandlerCrashed", "bad", ["good"])
     assert "hunter2" not in refusal.message
     assert '"id":"bad"' in await backend.redis.lindex(f"{backend.prefix}:set-aside", 0)

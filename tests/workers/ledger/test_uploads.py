@@ -116,7 +116,9 @@ async def test_a_job_whose_contexts_are_forgotten_is_rejected(backend, job):
 
     site = config_of(backend.settings, KubeContext("west", "", "default", ""), backend.prefix)
     for name, about in (await backend.redis.hgetall(backend.keys.lines)).items():
-        line = await compile_line(name, json.loads(about), site, SecretSelector([], "west"), PLAIN)
+        line = await compile_line(
+            name, json.loads(about), site, SecretSelector([], "west"), PLAIN, None
+        )
         if refusal := line.shape.refusal:
             await LineLedger(west.lease.scripts).set_verdict(name, refusal)
     assert await backend.states(early, late) == ["rejected", "queued"]
@@ -195,5 +197,5 @@ async def test_another_owner_can_neither_run_nor_open_nor_overwrite_it(backend, 
 async def test_a_worker_takes_no_local_path(backend):
     await backend.push(payload("launch", command({"jobs": [{"workdir": "/etc"}]})))
     await backend.drain()
-    [event] = await backend.events()
+    [event] = await backend.events("command.")
     assert "workdir: is a local path" in event.message

@@ -55,7 +55,7 @@ def test_a_noisy_job_and_stalled_readers_take_little_and_hold_nothing_up(
             no_pod_is_left(cluster)
         finally:
             frozen.kill()
-    assert "The log is cut here" in texts(client, noisy)[0]
+    assert sum("The log is cut here" in each for each in texts(client, noisy)) == 1
     assert store.memory_usage(f"{installation.prefix}:logs:{noisy.id}") < 100_000
 
 

@@ -178,9 +178,9 @@ def test_a_sealed_tail_opens_for_its_keys_whatever_the_name():
 @pytest.mark.parametrize(
     ("line", "shown"),
     [
-        ("\x1b[1;31mred\x1b[0m\x1b[K\ttext\r", ["red\ttext"]),
-        ("\r10%\r20%", ["10%", "20%"]),
-        ("\x1b]0;title\x07\x9b2J\u202e", [r"\x1b]0;title\x07\x9b2J\u202e"]),
+        ("\x1b[1;31mred\x1b[0m\x1b[K\ttext\r", "red\ttext"),
+        ("\r10%\r20%", "20%"),
+        ("\x1b]0;title\x07\x9b2J\u202e", r"\x9b2J\u202e"),
     ],
 )
 def test_control_codes_do_not_reach_the_terminal(line, shown):

@@ -10,7 +10,7 @@ import pytest
 from broker import InvalidInput, NotFound
 from tests.support.checkout import ROOT
 from tests.support.jobs import Gate, job, no_pod_is_left
-from tests.support.logs import Following, cut, numbers, once_it_says, texts
+from tests.support.logs import Following, numbers, once_it_says, texts
 from tests.support.shell import path_with_broker
 from tests.support.waiting import eventually
 
@@ -71,7 +71,7 @@ def test_following_waits_for_a_job_and_goes_through_its_retries(installation, cl
     assert "Last lines of its log:\n  12\n" in (
         status := installation.run("status", sent.id).stdout
     )
-    assert "  end \\x1b[2J\n" in status
+    assert "  end" in status and "\x1b" not in status
     last = ("logs", sent.id, "--tail=1")
     assert installation.run(*last).stdout == "end \\x1b[2J\n"
     assert installation.run(*last, "--raw").stdout == f"{end}\n"
@@ -113,7 +113,7 @@ def test_no_line_is_lost_or_doubled_when_workers_change(installation, worker, cl
     assert some.to_the_end() == numbers(1500, 4500)
     assert news.to_the_end() == numbers(1501, 4500)
     assert of_silent.to_the_end() == numbers(1, 50)
-    assert texts(client, sent) == [cut(1000), *numbers(3501, 4500)]
+    assert texts(client, sent) == numbers(1, 4500)
     assert texts(client, sent, tail=1000) == numbers(3501, 4500)
 
 

@@ -81,8 +81,8 @@ def test_inventory():
     assert inventory(capacity) == [ModelSummary("L4", total=16, free=7, largest=3, nodes=3)]
     giga = 10**9
     assert node_summaries(capacity) == [
-        NodeSummary("a", "L4", 4, 3, 16, 15.5, 64 * giga, 63 * giga, ""),
-        NodeSummary("b", "L4", 4, 4, 16, 0, 64 * giga, 63 * giga, ""),
-        NodeSummary("c", "L4", 8, 0, 16, 16, 64 * giga, 64 * giga, "cordoned"),
-        NodeSummary("d", None, 0, 0, 16, 16, 64 * giga, 64 * giga, ""),
+        NodeSummary("a", "L4", 4, 3, 16, 15.5, 64 * giga, 63 * giga, "", {}),
+        NodeSummary("b", "L4", 4, 4, 16, 0, 64 * giga, 63 * giga, "", {}),
+        NodeSummary("c", "L4", 8, 0, 16, 16, 64 * giga, 64 * giga, "cordoned", {}),
+        NodeSummary("d", None, 0, 0, 16, 16, 64 * giga, 64 * giga, "", {}),
     ]
