@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from selenium.webdriver.support.select import Select
+
 from benchmarks.rig import Rig, rig
 from tests.support.browser import chromium
 from tests.support.dashboard import dashboard
@@ -17,6 +19,13 @@ POOLS = [
     ("east", "l4", "NVIDIA-L4", 6, 4),
     ("west", "a100", "NVIDIA-A100-SXM4-40GB", 7, 8),
 ]
+SETTINGS = {
+    "kubernetes": {"topology": ["example.com/rack"]},
+    "teams": {
+        "language": {"members": ["llm", "evals"], "guaranteed": {"H100": 32}},
+        "perception": {"members": ["vision", "speech"], "guaranteed": {"H100": 16, "A100": 24}},
+    },
+}
 
 
 def job(name, gpus, seconds=3600, exit_code=0, **more):
@@ -34,12 +43,13 @@ def busy_sandbox() -> Iterator[tuple[Rig, str]]:
     with rig("east", "west") as servers:
         for context, pool, model, count, gpus in POOLS:
             for number in range(1, count + 1):
-                node = node_manifest(f"{pool}-{number:02}", model, gpus, 96, "768Gi")
+                rack = {"example.com/rack": f"r{(number + 3) // 4}"} if pool == "h100" else {}
+                node = node_manifest(f"{pool}-{number:02}", model, gpus, 96, "768Gi", labels=rack)
                 node.setdefault("spec", {})["unschedulable"] = (pool, number) == ("h100", 6)
                 servers.planes[context].rest.create("/api/v1/nodes", node)
         for context in servers.planes:
             servers.start_agent(context)
-        servers.start_worker()
+        servers.start_worker(settings=SETTINGS)
         _submit(servers)
         environment = servers.environment() | {"BROKER_USER": "vision"}
         with dashboard(environment, servers.folder) as served:
@@ -74,7 +84,9 @@ def _submit(servers: Rig) -> None:
 
 def main() -> None:
     with busy_sandbox() as (_, url), chromium() as browser:
-        browser.open(url, 1280, 1016)
+        browser.open(url, 1280, 1290)
+        Select(browser.find("#usage select")).select_by_value("hour")
+        eventually(lambda: len(browser.texts(".bars > div")) == 60)
         for part in ("#jobs td", "#map .node", "#owners td"):
             browser.sees(part)
         picture = browser.driver.get_screenshot_as_png()

@@ -43,6 +43,43 @@ def measure() -> Iterator[Figure]:
             )
         search = median(_seconds(many, "api/jobs?text=absent") for _ in range(10))
         yield Figure("a search that finds nothing among 1,000,000", search * 1000, "ms")
+        yield from _group(servers)
+
+
+def _group(servers: Rig) -> Iterator[Figure]:
+    """Each job has a result, written as a worker would, since running so many takes an hour."""
+    store = plain_redis(servers)
+    start_installation(servers, "group")
+    client, served = servers.client("group"), _start_dashboard(servers, "group")
+    sent = [job.id for job in client.submit_iter(sweep(100_000, group="g"))]
+    wait_for(lambda: not store.exists("group:commands"), step=0.2)
+    with store.pipeline(transaction=False) as writes:
+        for number, job_id in enumerate(sent):
+            writes.hset(
+                f"group:job:{job_id}", "result", json.dumps({"loss": number * 7919 % 99991})
+            )
+        writes.execute()
+    page, began = "api/group?name=g&sort=result.loss", time.perf_counter()
+    yield Figure(
+        "a group of 100,000: the first answer", _seconds(served, page), "s", ("at most", 1)
+    )
+    wait_for(lambda: not _get(served, page)["hurry"], step=0)
+    yield Figure("  until all of it is read", time.perf_counter() - began, "s")
+    yield Figure(
+        "  another order",
+        _seconds(served, page.replace("=result", "=-result")),
+        "s",
+        ("at most", 1),
+    )
+    pairs = [(_seconds(served, "api/jobs"), _seconds(served, page)) for _ in range(_SAMPLES)]
+    base, full = (median(each) for each in zip(*pairs, strict=True))
+    yield Figure(
+        "  a refresh, against a page of jobs",
+        full / base,
+        "x",
+        ("at most", 4),
+        f"{full * 1000:.1f} ms",
+    )
 
 
 def _filled(servers: Rig, name: str, count: int) -> str:

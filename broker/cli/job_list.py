@@ -4,7 +4,6 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice
 
 import click
@@ -77,7 +76,7 @@ class JobList:
         return jobs, notes
 
     def _lines(self, jobs: list[Job], notes: list[str], redis_url: str | None) -> list[str]:
-        gpus = run_with_reader(redis_url, partial(read_gpus, ids=[job.id for job in jobs]))
+        gpus = run_with_reader(redis_url, lambda _, reader: read_gpus(reader, [j.id for j in jobs]))
         width = max(shutil.get_terminal_size().columns if sys.stdout.isatty() else 0, MIN_WIDTH)
         first = self._sort.field if self._sort else ""
         compare = bool(self._filter.group or self._sort)

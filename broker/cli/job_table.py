@@ -12,7 +12,7 @@ from broker.cli.selecting import JobFilter
 from broker.cli.views import SHORT_ID, TABLE_ROWS
 from broker.client import Client
 from broker.model.records import ACTIVE_STATES, END_STATES, STATES, Job
-from broker.query.comparing import Sort, as_text, differing_params, result_fields, value_of
+from broker.query.comparing import Sort, as_cell, differing_params, result_fields, value_of
 
 MIN_WIDTH = 100
 _GAP = 2
@@ -96,12 +96,7 @@ def _compared_fields(jobs: Sequence[Job]) -> list[str]:
 
 
 def _compared(jobs: Sequence[Job], field: str) -> _Column:
-    values = (value_of(job, field) for job in jobs)
-    cells = [
-        "" if value is None else f"{value:.6g}" if isinstance(value, float) else as_text(value)
-        for value in values
-    ]
-    return field.removeprefix("params."), cells
+    return field.removeprefix("params."), [as_cell(value_of(job, field)) for job in jobs]
 
 
 def _note(job: Job, *, with_params: bool) -> str:
@@ -117,13 +112,9 @@ def _span(start: float | None, end: float) -> str:
     hours, minutes = divmod(minutes, 60)
     if hours >= 24:
         return f"{hours // 24}d{hours % 24}h"
-    return (
-        f"{hours}h{minutes:02}m"
-        if hours
-        else f"{minutes}m{seconds:02}s"
-        if minutes
-        else f"{seconds}s"
-    )
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
 
 
 def _cut(column: _Column, width: int) -> _Column:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from broker.errors import InvalidInput
 from broker.model.identity import MIN_ID_PREFIX
+from broker.model.options import contexts_of
 from broker.model.records import STATES, Job
+from broker.query.inbox import InboxJob
 from broker.query.jobs import JobReader
 from broker.query.listing import Listing, Selector
 from broker.store.connection import Connection
@@ -18,9 +20,13 @@ MAX_SEARCHED = 5000
 
 _BATCH = 500
 _SUBMITTED = "s"
+_WAITING = ("submitted", "queued")
 
-_Batches = AsyncGenerator[list[tuple[str, Job]], None]
-"""Each job with its cursor: its number in the order of arrival, or `s` and its id before that."""
+_Batches = AsyncGenerator[list[tuple[str, Job, list[str] | None]], None]
+"""Each job with its cursor, and with the contexts that it is kept to.
+
+A cursor is the job's number in the order of arrival, or `s` and its id until it has one.
+"""
 
 
 @dataclass(frozen=True)
@@ -35,25 +41,34 @@ class Page:
 
 
 class JobTable:
-    """Searches and pages through the jobs that a selector accepts."""
+    """Searches and pages through the jobs that a selector accepts, taking it as people mean it.
+
+    A context also selects the waiting jobs that may run there. If no group has the very name, any
+    group with that text in its name will do.
+    """
 
     def __init__(self, connection: Connection, reader: JobReader, selector: Selector) -> None:
         self._connection = connection
         self._keys = connection.keys
         self._reader = reader
-        self._selector = selector
+        self._context = selector.context
+        self._selector = replace(selector, context=None)
 
     async def page(self, text: str = "", cursor: str = "") -> Page:
-        """`text` is part of a name or of a param's KEY=VALUE, or the start of an id."""
+        """Each word of `text` is part of a name, a group or a KEY=VALUE, or the start of an id."""
         if not re.fullmatch(rf"[0-9]{{0,15}}|{_SUBMITTED}[0-9a-f]{{1,64}}", cursor):
             raise InvalidInput("This page of jobs does not exist. Go to the newest.")
         text = text.strip().casefold()
+        group, part = self._selector.group, ""
+        if group and not await self._connection.one("ZCARD", self._keys.by_group(group)):
+            self._selector, part = replace(self._selector, group=None), group.strip().casefold()
         rows: dict[str, Job] = {}
         searched = 0
         async with aclosing(self._candidates(cursor, text)) as batches:
             async for batch in batches:
-                for job_cursor, job in batch:
-                    if self._selector.accepts(job) and _matches(job, text) and job.id not in rows:
+                for job_cursor, job, contexts in batch:
+                    wanted = self._accepts(job, contexts) and part in (job.group or "").casefold()
+                    if wanted and _matches(job, text) and job.id not in rows:
                         if len(rows) == ROWS:
                             return Page(list(rows.values()), cursor)
                         rows[job.id] = job
@@ -63,12 +78,17 @@ class JobTable:
                     return Page(list(rows.values()), cursor, searched)
         return Page(list(rows.values()), None)
 
+    def _accepts(self, job: Job, contexts: Sequence[str] | None) -> bool:
+        may_run_there = job.state in _WAITING and (not contexts or self._context in contexts)
+        is_there = self._context in (None, job.context) or may_run_there
+        return is_there and self._selector.accepts(job)
+
     async def _candidates(self, cursor: str, text: str) -> _Batches:
         if not cursor and re.fullmatch("[0-9a-f]{8,}", text):
             # As much of an id as the table shows is found at once, however old its job is.
             bucket = await self._connection.one("SMEMBERS", self._keys.ids(text))
             if found := await self._reader.read([id for id in bucket if id.startswith(text)]):
-                yield [("", job) for job in found.values()]
+                yield [("", job, None) for job in found.values()]
                 return
         if not cursor.isdigit():
             async for batch in self._submitted(cursor.removeprefix(_SUBMITTED)):
@@ -78,7 +98,7 @@ class JobTable:
 
     async def _submitted(self, after: str) -> _Batches:
         """If a worker has taken the job `after` meanwhile, it has taken the earlier ones too."""
-        if self._selector.context or "submitted" not in (self._selector.states or STATES):
+        if "submitted" not in (self._selector.states or STATES):
             return
         inbox = self._reader.inbox
         commands = (await inbox.commands())[::-1]
@@ -94,41 +114,60 @@ class JobTable:
             # A command also carries jobs whose keys were known, and is admitted in steps.
             known = await self._connection.many(("EXISTS", self._keys.job(id)) for id in ids)
             yield [
-                (_SUBMITTED + each.entry.id, each.job())
+                (_SUBMITTED + each.entry.id, each.job(), self._contexts_of(each))
                 for each, admitted in zip(waiting, known, strict=False)
                 if not admitted
             ][::-1]
+
+    def _contexts_of(self, waiting: InboxJob) -> list[str] | None:
+        return contexts_of(waiting.entry.shared.spec.resources) if self._context else None
+
+    async def _indexes(self, owners: Sequence[str]) -> list[str]:
+        there = replace(self._selector, context=self._context)
+        selectors = [there]
+        if self._context and "queued" in (there.states or STATES):
+            selectors.append(replace(self._selector, states=["queued"]))
+        found = [
+            await Listing(self._connection, self._reader, s).indexes(owners) for s in selectors
+        ]
+        return list({index for indexes in found for index in indexes})
 
     async def _admitted(self, before: int | None) -> _Batches:
         owners, last = await self._connection.many(
             [("SMEMBERS", self._keys.owners), ("HGET", self._keys.meta, "order")]
         )
-        indexes = await Listing(self._connection, self._reader, self._selector).indexes(owners)
+        indexes = await self._indexes(owners)
         before = int(last or 0) + 1 if before is None else before
         count = ROWS + 1
         while newest := await self._newest(indexes, before, count):
             cursors = {job_id: str(order) for order, job_id in newest}
-            jobs = await self._reader.present(await self._reader.stored(list(cursors)))
-            yield [(cursors[job.id], job) for job in jobs]
+            stored = await self._reader.stored(list(cursors))
+            shapes = await self._reader.shapes(stored if self._context else ())
+            yield [
+                (cursors[job.id], job, shapes.get(record.spec_id, {}).get("contexts"))
+                for record, job in zip(stored, await self._reader.present(stored), strict=True)
+            ]
             before, count = newest[-1][0], _BATCH
 
     async def _newest(
         self, indexes: Sequence[str], before: int, count: int
     ) -> list[tuple[int, str]]:
         """In widening ranges: `count` from each of many owners' indexes would be far too many."""
-        found: list[tuple[int, str]] = []
+        found: set[tuple[int, str]] = set()
         span = count
         while before > 0 and len(found) < count:
             bounds = (f"({before}", before - span, "WITHSCORES", "LIMIT", 0, count)
             slices = await self._connection.many(
                 (("ZREVRANGEBYSCORE", index, *bounds) for index in indexes), atomic=True
             )
-            found += [pair for s in slices for pair in zip(map(int, s[1::2]), s[::2], strict=True)]
+            found |= {pair for s in slices for pair in zip(map(int, s[1::2]), s[::2], strict=True)}
             before, span = before - span, span * 8
         return sorted(found, reverse=True)[:count]
 
 
 def _matches(job: Job, text: str) -> bool:
-    words = [job.name or "", *map("=".join, job.params.items())]
-    is_id = len(text) >= MIN_ID_PREFIX and job.id.startswith(text)
-    return is_id or any(text in each.casefold() for each in words)
+    about = " ".join([job.name or "", job.group or "", *map("=".join, job.params.items())])
+    return all(
+        word in about.casefold() or (len(word) >= MIN_ID_PREFIX and job.id.startswith(word))
+        for word in text.split()
+    )

@@ -6,11 +6,13 @@ from typing import Any
 
 from broker.dashboard.auth import TOKEN_VARIABLE
 from broker.errors import BrokerError, Refused, Unreachable
+from broker.model.records import LogLine
 from broker.query.following import Follower
 from broker.query.jobs import JobReader
 from broker.remote.access import RemoteAccess
 from broker.store.connection import Connection
 from broker.store.signing_key import KeyFile
+from broker.terminal_text import as_shown
 
 _TAIL = 1000
 _WORKER_SECONDS = 10.0
@@ -55,10 +57,10 @@ class LogFeed:
                 )
             if self._open > _MAX_OPEN:
                 raise Unreachable(f"The dashboard is already showing {_MAX_OPEN} logs.")
-            pages = self._remote.logs.pages(job_id, True, _TAIL, rank, attempt)
+            pages = self._remote.logs.pages(job_id, True, _TAIL, rank, attempt, True)
             async with aclosing(pages):
                 async for page in pages:
-                    yield {"lines": [(line.rank, line.text, line.notice) for line in page]}
+                    yield {"lines": list(map(_row, page))}
             yield {"end": True}
         except Refused as error:
             why = _NO_TUNNEL if "no permissions" in str(error).lower() else error
@@ -67,3 +69,9 @@ class LogFeed:
             yield {"error": str(error)}
         finally:
             self._open -= 1
+
+
+def _row(line: LogLine) -> tuple[object, ...]:
+    # An inner bar ends its line by moving the cursor back up.
+    is_bar = line.bar or line.text.rstrip("\r").endswith("\x1b[A")
+    return line.rank, as_shown(line.text), line.notice, line.time, is_bar

@@ -1,20 +1,24 @@
 """The JSON routes that the dashboard's page calls."""
 
-import json
 import re
+import shlex
 from contextlib import aclosing, suppress
 from typing import Any
 
 import orjson
 from aiohttp import web
 
+from broker.dashboard.group_cache import GroupCache
+from broker.dashboard.group_page import ROWS, plot_of, rows_of, summary_of
+from broker.dashboard.job_page import read_job, read_rows
 from broker.dashboard.job_table import JobTable
 from broker.dashboard.log_feed import LogFeed
-from broker.dashboard.overview import read_map, read_overview
+from broker.dashboard.overview import read_chart, read_map, read_overview
 from broker.errors import InvalidInput
-from broker.jobfiles import as_yaml
+from broker.query.comparing import Sort, as_cell
 from broker.query.jobs import JobReader
 from broker.query.listing import Selector
+from broker.query.teams import read_teams
 from broker.store.connection import Connection
 
 
@@ -25,11 +29,15 @@ class Routes:
         self._connection = connection
         self._reader = reader
         self._logs = logs
+        self._groups = GroupCache(connection, reader)
 
     def table(self) -> list[web.RouteDef]:
         return [
             web.get("/api/overview", self._overview),
             web.get("/api/nodes", self._nodes),
+            web.get("/api/teams", self._teams),
+            web.get("/api/usage", self._usage),
+            web.get("/api/group", self._group),
             web.get("/api/jobs", self._jobs),
             web.get("/api/jobs/{id}", self._job),
             web.get("/api/jobs/{id}/log", self._log, allow_head=False),
@@ -39,28 +47,53 @@ class Routes:
         return await self._answer(await read_overview(self._connection, self._reader))
 
     async def _nodes(self, _: web.Request) -> web.Response:
-        return await self._answer(await read_map(self._connection))
+        return await self._answer(await read_map(self._connection, self._reader))
+
+    async def _teams(self, _: web.Request) -> web.Response:
+        teams = await read_teams(self._connection)
+        return await self._answer({"teams": [each.model_dump() for each in teams]})
+
+    async def _usage(self, request: web.Request) -> web.Response:
+        return await self._answer(await read_chart(self._connection, request.query.get("over", "")))
+
+    async def _group(self, request: web.Request) -> web.Response:
+        asked = {name: value for name, value in request.query.items() if value}
+        name, start = asked.get("name", ""), (_number(request, "page") or 0) * ROWS
+        sort = Sort.parse(asked["sort"]) if "sort" in asked else None
+        async with self._groups.read(name) as group:
+            summary, rows = summary_of(group), rows_of(group, sort, _states(request))
+            x = asked.get("x") or next(iter(summary["params"]), None)
+            y = asked.get("y") or next(iter(summary["numeric"]), None)
+            answer = summary | {
+                "size": group.size,
+                "read": len(group.rows),
+                "hurry": not group.complete,
+                "matching": len(rows),
+                "page_size": ROWS,
+                "plot": x and y and plot_of(group, x, y),
+                "fetch": f"broker cp --group {shlex.quote(name)} . outputs",
+            }
+        page = {row.id: row for row in rows[start : start + ROWS]}
+        jobs = await self._reader.present(await self._reader.stored(list(page)))
+        shown = await read_rows(self._connection, self._reader, jobs)
+        outputs = await self._reader.outputs([job.id for job in jobs])
+        for job, kept in zip(shown, outputs, strict=True):
+            job["cells"] = {field: as_cell(each) for field, each in page[job["id"]].values.items()}
+            job["outputs"] = [each.model_dump() for each in kept]
+        return await self._answer(answer | {"jobs": shown})
 
     async def _jobs(self, request: web.Request) -> web.Response:
         asked = {name: value for name, value in request.query.items() if value}
-        states = asked["state"].split(",") if "state" in asked else ()
-        selector = Selector(asked.get("owner"), states, asked.get("group"), asked.get("context"))
+        group, context = asked.get("group"), asked.get("context")
+        selector = Selector(asked.get("owner"), _states(request), group, context)
         table = JobTable(self._connection, self._reader, selector)
         page = await table.page(asked.get("text", ""), asked.get("before", ""))
-        jobs = [job.model_dump(exclude={"result"}) for job in page.jobs]
+        jobs = await read_rows(self._connection, self._reader, page.jobs)
         return await self._answer({"jobs": jobs, "older": page.older, "searched": page.searched})
 
     async def _job(self, request: web.Request) -> web.Response:
         job = await self._reader.details(await self._reader.resolve(request.match_info["id"]))
-        # As text, because JavaScript would round a large integer.
-        result = None if job.result is None else json.dumps(job.result, ensure_ascii=False)
-        plain = job.model_dump(
-            exclude={"spec": True, "result": True, "timeline": {"__all__": {"result"}}}
-        )
-        ranks = job.spec.get("num_nodes", 1)
-        return await self._answer(
-            plain | {"spec": as_yaml(job.spec), "result": result, "ranks": ranks}
-        )
+        return await self._answer(await read_job(self._connection, self._reader, job))
 
     async def _log(self, request: web.Request) -> web.StreamResponse:
         attempt, rank = _number(request, "attempt") or 1, _number(request, "rank")
@@ -83,6 +116,10 @@ class Routes:
         response = web.Response(body=orjson.dumps(content), content_type="application/json")
         response.enable_compression()
         return response
+
+
+def _states(request: web.Request) -> list[str]:
+    return list(filter(None, request.query.get("state", "").split(",")))
 
 
 def _number(request: web.Request, name: str) -> int | None:

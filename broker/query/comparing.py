@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -46,7 +46,7 @@ class Sort:
         texts: list[tuple[_Item, Any]] = []
         missing = []
         for item, value in valued:
-            number = _number(value)
+            number = as_number(value)
             if value is None or (isinstance(number, float) and math.isnan(number)):
                 missing.append(item)
             elif number is None:
@@ -80,17 +80,25 @@ def differing_params(all_params: Iterable[Mapping[str, str]]) -> list[str]:
 
 def result_fields(jobs: Sequence[Compared]) -> list[str]:
     """The field of each value in the jobs' results, in the order of first sight."""
-    return list(dict.fromkeys(field for job in jobs for field in _fields("result", job.result)))
+    return list(dict.fromkeys(field for job in jobs for field, _ in flattened(job.result)))
+
+
+def as_cell(value: object) -> str:
+    """Short enough for a table."""
+    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else as_text(value)
 
 
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _fields(field: str, value: object) -> list[str]:
+def flattened(value: object, field: str = "result") -> Iterator[tuple[str, Any]]:
+    """Each value in a result, with its field."""
     if isinstance(value, dict):
-        return [each for key in value for each in _fields(f"{field}.{key}", value[key])]
-    return [] if value is None else [field]
+        for key, each in value.items():
+            yield from flattened(each, f"{field}.{key}")
+    elif value is not None:
+        yield field, value
 
 
 def _inside(value: object, path: str) -> Any:
@@ -104,7 +112,7 @@ def _inside(value: object, path: str) -> Any:
     return next((each for each in found if each is not None), None)
 
 
-def _number(value: object) -> float | None:
+def as_number(value: object) -> float | None:
     """Params are always text, and a shell script may quote its numbers."""
     if isinstance(value, str):
         try:

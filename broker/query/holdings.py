@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-import orjson
-
 from broker.model.records import JobDetails
 from broker.query.holders import Holder, Holding, holders_of, requests_of, would_do
 from broker.query.jobs import JobReader
@@ -37,19 +35,12 @@ async def holders_in_the_way(
     return holders_of(each for each in holdings if each.model in models)
 
 
-async def read_gpus(
-    connection: Connection, reader: JobReader, ids: Sequence[str]
-) -> dict[str, str]:
+async def read_gpus(reader: JobReader, ids: Sequence[str]) -> dict[str, str]:
     """By id, such as `2xL4:4`: what a job's latest attempt had, or else what it asks for first."""
     jobs = await reader.stored(ids)
-    spec_ids = list({job.spec_id for job in jobs})
-    texts = await connection.many(("HGET", connection.keys.shapes, each) for each in spec_ids)
-    shapes = {
-        id: orjson.loads(text)["spec"] for id, text in zip(spec_ids, texts, strict=True) if text
-    }
-    found = {}
+    shapes, found = await reader.shapes(jobs), {}
     for job in jobs:
-        shape = shapes.get(job.spec_id, {})
+        shape = shapes[job.spec_id].get("spec", {})
         asked = requests_of(shape)
         gpus = "".join(asked[:1]) + ("|..." if len(asked) > 1 else "")
         if job.attempt and job.state != "queued":

@@ -16,7 +16,8 @@ from broker.query.names import NameSearch
 from broker.query.obstacles import obstacles_of, place_in_line, summary, while_full, while_held
 from broker.store.connection import Connection
 from broker.store.contexts import ContextRecord, read_contexts
-from broker.store.job_record import JobRecord
+from broker.store.job_record import BRIEF, JobRecord
+from broker.types import Json
 
 _PAGE = 500
 _START_OF_ID = re.compile(f"[0-9a-f]{{1,{ID_LENGTH}}}")
@@ -68,6 +69,21 @@ class JobReader:
     async def stored(self, ids: Sequence[str]) -> list[JobRecord]:
         hashes = await self._connection.many(("HGETALL", self._keys.job(each)) for each in ids)
         return [JobRecord.parse(id, each) for id, each in zip(ids, hashes, strict=True) if each]
+
+    async def briefly(self, ids: Sequence[str]) -> list[JobRecord]:
+        """Quicker than `stored`. A record has only its names, params, state, times and result."""
+        rows = await self._connection.many(("HMGET", self._keys.job(id), *BRIEF) for id in ids)
+        return [
+            JobRecord.parse(id, {name: each for name, each in zip(BRIEF, row, strict=True) if each})
+            for id, row in zip(ids, rows, strict=True)
+            if any(row)
+        ]
+
+    async def shapes(self, jobs: Iterable[JobRecord]) -> dict[str, Json]:
+        """By `spec_id`: the `spec` of the job's shape, and the `contexts` that it is kept to."""
+        ids = list({job.spec_id for job in jobs})
+        texts = await self._connection.one("HMGET", self._keys.shapes, *ids) if ids else []
+        return {id: orjson.loads(text or "{}") for id, text in zip(ids, texts, strict=True)}
 
     async def present(self, stored: Sequence[JobRecord]) -> list[Job]:
         """Adds what is worked out on reading: why a job waits, and whether it is stale."""

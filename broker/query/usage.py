@@ -7,7 +7,7 @@ later buckets, whatever the number of jobs.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -83,6 +83,45 @@ async def read_usage(
         for (model, _, name), millis in sorted(rows, key=lambda row: row[0][::-1])
         if owner in (None, name)
     ]
+
+
+async def read_gpus_over_time(
+    connection: Connection, step: int, count: int
+) -> tuple[int, dict[str, list[float]]]:
+    """The start, and each owner's mean number of GPUs in each step from then until now."""
+    keys, (now, _) = connection.keys, await connection.one("TIME")
+    edges = [now // step * step - step * back for back in range(count)]
+    latest = list(buckets_from(edges[0], now))
+    clock, totals, *contents = await connection.many(
+        [("TIME",), ("HGETALL", keys.usage_total)]
+        + [("HGETALL", keys.usage_bucket(*each)) for each in latest]
+        + [("HGETALL", keys.usage_bucket(step, edge)) for edge in edges[1:]],
+        atomic=True,
+    )
+    later = dict(zip(latest, contents, strict=False))
+    until = clock[0] * 1000 + clock[1] // 1000 + 1
+    used, means = _used(until, totals, {}), defaultdict[str, list[float]](lambda: [0.0] * count)
+    for back, edge in enumerate(edges):
+        if back:
+            later = {(step, edge): contents[len(latest) + back - 1]}
+        totals = _before(edge * 1000, totals, later)
+        used, after = _used(edge * 1000, totals, {}), used
+        for series, millis in (after - used).items():
+            means[series.partition("\t")[2]][-1 - back] += millis / (until - edge * 1000)
+        until = edge * 1000
+    return edges[-1], means
+
+
+def _before(
+    time: int, totals: dict[str, str], later: dict[Bucket, dict[str, str]]
+) -> dict[str, str]:
+    """The totals as they stood before those buckets."""
+    gpus = Counter({series: int(text.split()[0]) for series, text in totals.items()})
+    for lines in later.values():
+        gpus.subtract({series: int(text.split()[0]) for series, text in lines.items()})
+    return {
+        name: f"{gpus[name]} {used} {time}" for name, used in _used(time, totals, later).items()
+    }
 
 
 def _used(time: int, totals: dict[str, str], later: dict[Bucket, dict[str, str]]) -> Counter[str]:

@@ -10,6 +10,9 @@ from pydantic import Field
 from broker.model.records import ACTIVE_STATES, Attempt, State
 from broker.types import Json
 
+BRIEF = ("state", "about", "plan", "result", "started_at", "ended_at")
+"""The fields that tell the jobs of a sweep apart."""
+
 
 class AttemptRecord(Attempt):
     """An attempt, with what only workers and readers of logs need."""

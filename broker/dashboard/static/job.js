@@ -3,14 +3,13 @@ import { el, show } from "./dom.js";
 import { api, poll } from "./live.js";
 import { logPanel } from "./log.js";
 import {
-  badge, clock, duration, empty, jobsLink, number, panel, ranFor, stateBadge, table, toneOf, why,
+  badge, clock, duration, empty, groupLink, jobLink, jobsLink, number, panel, ranFor, size, stateBadge, table, toneOf,
 } from "./parts.js";
+import { why } from "./reasons.js";
 
-const FITS = { now: "good", later: "waiting", unknown: "plain", never: "bad" };
-
-export function jobPage(id, signal) {
-  const [top, bottom, log] = [el("div.stack"), el("div.stack"), logPanel(signal)];
-  poll(api(`jobs/${id}`), signal, (job) => {
+export function jobPage(id, query, signal) {
+  const [top, bottom, log] = [el("div.stack"), el("div.stack"), logPanel(id, query, signal)];
+  poll(api(`jobs/${encodeURIComponent(id)}`), signal, (job) => {
     document.title = `${job.name ?? job.id} · kube-broker`;
     show(top, title(job), facts(job), waiting(job));
     show(bottom, attempts(job), el("div.pair.even", timeline(job), panel("spec", "Spec", null, el("pre", job.spec))));
@@ -23,11 +22,13 @@ export function jobPage(id, signal) {
   return [top, log.element, bottom];
 }
 
+const isWaiting = (job) => job.state === "queued" || job.state === "submitted";
+
 function title(job) {
   return el("div.title",
     el("div.line", el("h1", job.name ?? "unnamed"), stateBadge(job), el("span.id", job.id)),
     job.stale && el("p", "Its context is not ready, so this is the last that was heard of it."),
-    job.state !== "queued" && (job.reason || job.message) && el("p", why(job)));
+    !isWaiting(job) && (job.reason || job.message) && el("p", why(job)));
 }
 
 function facts(job) {
@@ -35,8 +36,9 @@ function facts(job) {
   const lines = (texts) => texts.length ? texts.map((text) => el("div", text)) : null;
   const known = Object.entries({
     Owner: filter("owner"),
-    Group: filter("group"),
+    Group: job.group && el("a", { href: groupLink(job.group) }, job.group),
     Context: filter("context"),
+    GPUs: job.gpus || null,
     Priority: job.priority || null,
     Queued: job.queued_at && clock(job.queued_at),
     Waiting: job.state === "queued" && !job.attempt ? duration(job.now - job.queued_at) : null,
@@ -46,34 +48,51 @@ function facts(job) {
     Key: job.key,
     Params: lines(Object.entries(job.params).map((pair) => pair.join("="))),
     Ports: lines(job.endpoints.map(({ port, address }) => `${port} at ${address ?? "no address yet"}`)),
+    Outputs: lines(job.outputs.map((each) => `${each.name} (${size(each.size)}${each.rank ? `, rank ${each.rank}` : ""})`)),
     Result: job.result && el("code", job.result),
   }).filter(([, value]) => value !== null);
   return el("dl.panel.facts", known.map(([label, value]) => el("div", el("dt", label), el("dd", value))));
 }
 
 function waiting(job) {
-  if (job.state !== "queued" && job.state !== "submitted") return null;
+  if (!isWaiting(job)) return null;
   const place = job.place && el("span.quiet", `Number ${number(job.place)} among ${job.owner}'s jobs of this shape`);
-  const obstacles = table([
-    ["Context", (each) => each.context, ".short"],
-    ["Fits", (each) => badge(FITS[each.fit] ?? "plain", each.fit)],
-    ["Why", why, ".prose"],
-  ], job.obstacles, (each) => each.context);
-  const plain = el("p.inset", job.state === "submitted" ? "No worker has taken it yet." : why(job));
-  return panel("waits", "Why it waits", place, job.obstacles.length ? obstacles : plain);
+  const hopeful = job.obstacles.filter((each) => each.fit !== "never");
+  const unable = job.obstacles.filter((each) => each.fit === "never");
+  return panel("waits", "Why it waits", place,
+    el("div.inset.reasons",
+      !job.obstacles.length && el("p", why(job)),
+      hopeful.map((each) => el("p", el("b", each.context), " ", why(each))),
+      unable.length > 0 && el("p.quiet", { title: unable.map((each) => `${each.context}: ${each.message}`).join("\n") },
+        `It cannot run in ${unable.map((each) => each.context).join(", ")}.`)),
+    job.holders.length > 0 && holders(job.holders));
+}
+
+function holders(rows) {
+  const jobs = ({ owner, jobs: first, more }) => [
+    first.map(([id, name], place) => [place > 0 && ", ", el("a", { href: jobLink(id) }, name, " ", el("span.id", id.slice(0, 8)))]),
+    more > 0 && [" and ", el("a", { href: jobsLink({ owner, state: "starting,running" }) }, `${number(more)} more`)],
+  ];
+  return table([
+    ["Who holds the GPUs", (row) => row.owner, ".name"],
+    ["GPUs", (row) => number(row.gpus), ".number"],
+    ["Jobs", jobs, ".prose"],
+  ], rows, (row) => row.owner, ".cards");
 }
 
 function attempts(job) {
+  const few = (names) => names.slice(0, 8).join(", ") + (names.length > 8 ? ` and ${number(names.length - 8)} more` : "");
   return job.attempts.length > 0 && panel("attempts", "Attempts", null, table([
     ["#", (each) => each.attempt, ".number"],
-    ["Outcome", (each) => stateBadge({ state: each.outcome ?? job.state })],
+    ["Outcome", (each) => stateBadge({ state: each.outcome ?? job.state }), ".bare"],
     ["Context", (each) => each.context, ".short"],
-    ["GPUs", (each) => each.accelerators, ".wide"],
-    ["Nodes", (each) => el("span", { title: each.nodes.join(", ") }, each.nodes.join(", ")), ".name"],
+    ["GPUs", (each) => each.accelerators],
+    ["Nodes", (each) => few(each.nodes), ".short"],
+    ["Racks", (each) => few(each.domains.rack ?? []), ".short"],
     ["Ran", (each) => ranFor(each, job.now), ".number"],
-    ["Exit", (each) => each.exit_code, ".number.wide"],
-    ["Note", why, ".prose.wide"],
-  ], job.attempts, (each) => each.attempt));
+    ["Exit", (each) => each.exit_code, ".number"],
+    ["Note", why, ".prose.bare"],
+  ], job.attempts, (each) => each.attempt, ".cards"));
 }
 
 function timeline({ timeline: events, state }) {

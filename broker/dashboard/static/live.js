@@ -24,6 +24,7 @@ export async function poll(url, signal, draw, refuse = null) {
     if (body?.error && !refuse) trouble = ["Redis cannot be read", body.error];
     report(url, trouble, body);
     if (!trouble) body.error ? refuse(body.error) : draw(body);
+    if (body?.hurry) continue;
     // What is costly is asked for less often.
     await sleep(trouble ? PAUSE : Math.min(Math.max(PAUSE, 10 * (performance.now() - began)), 15000));
     while (document.hidden && !signal.aborted) await sleep(250);

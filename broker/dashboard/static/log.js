@@ -1,21 +1,19 @@
 // One attempt's log, as it is written.
 import { el, show } from "./dom.js";
 import { api, sleep } from "./live.js";
-import { options, panel } from "./parts.js";
+import { jobLink, options, panel, remember } from "./parts.js";
 
 const MAX_LINES = 5000;
 const MAX_RANKS_TOGETHER = 8;
-const COLOURS = /\x1b\[[0-9;]*[mK]/g;
 
-export function logPanel(signal) {
-  const [attempt, rank] = ["Attempt", "Rank"].map((label) => el("select", { "aria-label": label }));
+/** The attempt and the rank are in `view`, which is part of the address. */
+export function logPanel(id, view, signal) {
+  const [attempt, rank] = ["Attempt", "Rank"].map((label) => el("select", { name: label.toLowerCase(), "aria-label": label }));
   const status = el("p.inset", { role: "status" });
   const lines = el("pre.log", { tabindex: 0, "aria-label": "Lines of the log" });
   const element = panel("log", "Log", el("div.tools", attempt, rank), lines, status);
   let job = null;
-  let reading = new AbortController();
-  let current = null;
-  let refusedIn = null;
+  let log = null;
   element.hidden = true;
 
   function say(text, tone = "quiet") {
@@ -23,43 +21,54 @@ export function logPanel(signal) {
     show(status, text);
   }
 
-  /** Starts again when another log is wanted. A browser has few connections, so a hidden tab holds none. */
+  /** A browser has few connections, so a hidden tab holds none. It keeps its lines, and goes on later. */
   function follow(latest) {
     job = latest;
     element.hidden = !job?.attempt;
-    const query = element.hidden || document.hidden ? null : choices();
-    const wanted = JSON.stringify(query);
+    const query = element.hidden ? null : choices();
+    const key = JSON.stringify(query);
     // One who may not read a live log may still read its saved tail.
-    if (wanted === current && (refusedIn === null || refusedIn === job.state)) return;
-    reading.abort();
-    [reading, current, refusedIn] = [new AbortController(), wanted, null];
-    if (query) read(query, AbortSignal.any([signal, reading.signal]));
+    if (key !== log?.key || (log.refusedIn && log.refusedIn !== job.state)) {
+      log?.reading?.abort();
+      log = { key, query, ended: !query, latest: new Map(), bars: new Map() };
+      lines.replaceChildren();
+      say("No lines so far.");
+    }
+    if (document.hidden) {
+      log.reading?.abort();
+      log.reading = null;
+    } else if (!log.reading && !log.ended) {
+      log.reading = new AbortController();
+      read(log, AbortSignal.any([signal, log.reading.signal]));
+    }
   }
 
   function choices() {
-    const earlier = job.attempts.slice(0, -1).map((each) => [each.attempt, `Attempt ${each.attempt}`]);
-    show(attempt, options([["", "Latest attempt"], ...earlier]));
-    const chosen = Number(attempt.value) || job.attempt;
-    const size = job.ranks;
-    const ranks = Array.from({ length: size }, (_, each) => [each, `Rank ${each}`]);
-    show(rank, options(size > MAX_RANKS_TOGETHER ? ranks : [["", "All ranks"], ...ranks]));
-    [attempt.hidden, rank.hidden] = [!earlier.length, size < 2];
-    return { attempt: chosen, rank: rank.value };
+    const earlier = job.attempts.slice(0, -1).map((each) => [String(each.attempt), `Attempt ${each.attempt}`]);
+    const chosen = Number(offer(attempt, [["", "Latest attempt"], ...earlier], "")) || job.attempt;
+    const failed = job.failed_ranks[chosen];
+    const ranks = Array.from({ length: job.ranks }, (_, each) => [String(each), `Rank ${each}${each === failed ? " (failed)" : ""}`]);
+    const offered = job.ranks > MAX_RANKS_TOGETHER ? ranks : [["all", "All ranks"], ...ranks];
+    const one = offer(rank, offered, job.ranks > 1 ? String(failed ?? offered[0][0]) : "all");
+    [attempt.hidden, rank.hidden] = [!earlier.length, job.ranks < 2];
+    return { attempt: chosen, rank: one === "all" ? "" : one };
   }
 
-  function start() {
-    lines.replaceChildren();
-    say("No lines so far.");
+  function offer(select, pairs, otherwise) {
+    const value = pairs.some(([each]) => each === view.get(select.name)) ? view.get(select.name) : otherwise;
+    show(select, options(pairs));
+    if (select.value !== value) select.value = value;
+    return value;
   }
 
-  async function read(query, stop) {
-    start();
+  async function read(own, stop) {
     while (!stop.aborted) {
-      const last = await stream(query, stop).catch(() => null);
+      const last = await stream(own, stop).catch(() => null);
       if (stop.aborted) return;
+      own.ended = Boolean(last?.end || last?.refused);
       if (last?.end) return say(`The attempt has ended. ${lines.firstChild ? "These are its last lines." : "Its log is empty."}`);
       if (last?.refused) {
-        refusedIn = job.state;
+        own.refusedIn = job.state;
         return say([el("b", "The log is not shown. "), last.refused], "warning");
       }
       say(`${last?.error ?? "The log broke off."} Trying again.`, "warning");
@@ -68,35 +77,48 @@ export function logPanel(signal) {
   }
 
   /** Returns the message that ends it. */
-  async function stream(query, stop) {
-    const response = await fetch(api(`jobs/${job.id}/log`, query), { signal: stop });
-    let fresh = true;
+  async function stream(own, stop) {
+    const response = await fetch(api(`jobs/${job.id}/log`, own.query), { signal: stop });
+    const shown = new Map(own.latest);
+    const unjoined = new Set(shown.keys());
+    const unseen = (line) => {
+      const [from, , , time] = line;
+      if (!shown.has(from)) return [line];
+      if (time === null) return [];
+      const gap = unjoined.delete(from) && time > shown.get(from);
+      return time <= shown.get(from) ? [] : gap ? [[from, "Some lines are left out here.", true, null], line] : [line];
+    };
     for await (const message of jsonLines(response)) {
       if (stop.aborted || !message.lines) return message;
-      if (fresh) start();
-      fresh = false;
-      append(message.lines, job.ranks > 1 && query.rank === "");
+      append(own, message.lines.flatMap(unseen));
       if (lines.firstChild) say("Following the last lines.");
       // A job that floods its log is held back here, and does not freeze the page.
       await sleep(0);
     }
   }
 
-  function append(added, prefixed) {
+  function append({ query, latest, bars }, added) {
     const atEnd = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 30;
-    lines.append(...added.slice(-MAX_LINES).map(([from, text, notice]) =>
-      el(notice ? "div.notice" : "div", prefixed && el("span.quiet", `[rank ${from}] `), lastState(text) || " ")));
+    const prefixed = job.ranks > 1 && query.rank === "";
+    for (const [from, text, notice, time, isBar] of added.slice(-MAX_LINES)) {
+      const line = el(notice ? "div.notice" : "div", prefixed && el("span.quiet", `[rank ${from}] `), text || " ");
+      bars.get(from)?.remove();
+      bars.set(from, isBar ? line : null);
+      if (time !== null && !isBar) latest.set(from, time);
+      lines.append(line);
+    }
     for (let extra = lines.childElementCount - MAX_LINES; extra > 0; extra--) lines.firstChild.remove();
     if (atEnd) lines.scrollTop = lines.scrollHeight;
   }
 
-  element.addEventListener("change", () => follow(job));
+  element.addEventListener("change", ({ target }) => {
+    target.value ? view.set(target.name, target.value) : view.delete(target.name);
+    remember(`${jobLink(id)}?${view}`);
+    follow(job);
+  });
   document.addEventListener("visibilitychange", () => follow(job), { signal });
   return { element, follow };
 }
-
-/** As a terminal would leave a progress bar, without its colours. */
-const lastState = (text) => text.replace(COLOURS, "").split("\r").findLast(Boolean);
 
 async function* jsonLines(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

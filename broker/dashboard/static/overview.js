@@ -1,9 +1,11 @@
-// The first page: totals, contexts, owners' queues, the map and the newest jobs.
+// The first page: totals, contexts, owners' queues, teams, use over time, the map and the newest jobs.
+import { stackedBars } from "./charts.js";
 import { el, show } from "./dom.js";
 import { gpuMap } from "./gpu-map.js";
 import { jobRows } from "./jobs.js";
 import { api, poll } from "./live.js";
-import { badge, counted, duration, empty, jobLink, jobsLink, number, panel, sum, table } from "./parts.js";
+import { badge, counted, duration, empty, jobLink, jobsLink, number, options, panel, sum, table } from "./parts.js";
+import { inBrief } from "./reasons.js";
 
 const NEWEST = 10;
 
@@ -21,44 +23,84 @@ export function overviewPage(signal) {
     el("h1.unseen", "Overview"),
     totals,
     el("div.pair", panel("contexts", "Contexts", null, contexts), panel("owners", "Queues by owner", null, owners)),
+    el("div.halves", teamsPanel(signal), usagePanel(signal)),
     gpuMap(signal),
     panel("jobs", "Newest jobs", el("a", { href: "#/jobs" }, "All jobs"), jobs),
   ];
 }
 
+function teamsPanel(signal) {
+  const rows = el("div.capped");
+  const element = panel("teams", "Teams", null, rows);
+  const count = (label, key) => [label, (row) => row[key] ? number(row[key]) : el("span.quiet", "0"), ".number"];
+  element.hidden = true;
+  poll(api("teams"), signal, ({ teams }) => {
+    element.hidden = !teams.length;
+    show(rows, table([
+      ["Team", (row) => row.team ?? el("span.quiet", "No team"), ".name"],
+      ["GPU", (row) => row.model, ".short"],
+      count("Guaranteed", "guaranteed"), count("Used", "used"), count("Borrowed", "borrowed"), count("Waiting", "waiting"),
+    ], teams, (row) => `${row.team} ${row.model}`, ".cards"));
+  });
+  return element;
+}
+
+function usagePanel(signal) {
+  const [chart, over] = [el("div"), el("select", { "aria-label": "Time" },
+    options(["hour", "day", "week", "month"].map((each) => [each, `The last ${each}`])))];
+  let asking = new AbortController();
+
+  function load() {
+    asking.abort();
+    asking = new AbortController();
+    sessionStorage.over = over.value;
+    poll(api("usage", { over: over.value }), AbortSignal.any([signal, asking.signal]), (seen) => show(chart, stackedBars(seen)));
+  }
+
+  over.value = sessionStorage.over ?? "day";
+  over.addEventListener("change", load);
+  load();
+  return panel("usage", "GPUs in use", over, chart);
+}
+
 function totalsOf({ contexts, owners, submitted }) {
-  const stock = contexts.flatMap((context) => context.gpus);
-  const known = stock.filter((each) => each.free !== null);
-  const unknown = sum(stock, (each) => each.total) - sum(known, (each) => each.total);
-  const jobs = (state) => sum(owners, (owner) => owner.jobs[state]);
+  const stock = (wanted) => contexts.filter(wanted).flatMap((context) => context.gpus);
+  const total = (rows) => sum(rows, (each) => each.total);
+  const [serving, drained] = [stock((each) => !each.drained), total(stock((each) => each.drained))];
+  const known = serving.filter((each) => each.free !== null);
+  const unknown = total(serving) - total(known);
+  const jobs = (state) => state === "submitted" ? submitted : sum(owners, (owner) => owner.jobs[state]);
   const tile = (label, value, note, href) =>
     el(href ? "a.total" : "div.total", { href }, el("span", label), el("strong", value), el("small", note));
-  const ofState = (label, state, more, word) =>
-    tile(label, number(jobs(state)), more > 0 && `and ${number(more)} ${word}`, jobsLink({ state }));
+  const ofStates = (label, main, other, state) => tile(label, number(jobs(main)),
+    other && jobs(other) > 0 && `and ${number(jobs(other))} ${other}`, jobsLink({ state: state ?? main }));
   return [
-    tile("Free GPUs", unknown && !known.length ? "?" : number(sum(known, (each) => each.free)),
-      `of ${number(sum(stock, (each) => each.total))}${unknown ? `, ${number(unknown)} unknown` : ""}`),
-    ofState("Running", "running", jobs("starting"), "starting"),
-    ofState("Queued", "queued", submitted, "submitted"),
-    ofState("Succeeded", "succeeded", jobs("cancelled"), "cancelled"),
-    ofState("Failed", "failed", jobs("rejected"), "rejected"),
+    tile("Free GPUs", unknown && !known.length ? "?" : number(sum(known, (each) => each.free)), [
+      `of ${number(total(serving) + drained)}`, unknown > 0 && `, ${number(unknown)} unknown`,
+      drained > 0 && `, ${number(drained)} out of service`,
+    ]),
+    ofStates("Running", "running", "starting", "starting,running"),
+    ofStates("Queued", "queued", "submitted", "submitted,queued"),
+    ofStates("Succeeded", "succeeded"),
+    ofStates("Failed", "failed", "rejected", "failed,rejected"),
+    ofStates("Cancelled", "cancelled"),
   ];
 }
 
 function contextRow(context) {
   const active = jobsLink({ context: context.name, state: "starting,running" });
+  const meter = ({ total, free }) => context.drained ? el("span.meter.out") : free === null ? el("span.meter.unknown")
+    : el("span.meter", el("i", { style: `width: ${total ? 100 * (total - free) / total : 0}%` }));
+  const stock = ({ total, free }) => context.drained ? `${number(total)} out of service`
+    : `${free === null ? "?" : number(free)} of ${number(total)} free`;
   return el("div.context", { "data-key": context.name },
     el("div.line",
       el("h3", context.name),
-      context.ready ? badge("good", "ready") : badge("bad", "not ready"),
-      context.drained && badge("waiting", "drained"),
+      !context.ready && badge("bad", "not ready"),
+      context.drained ? badge("waiting", "drained") : context.ready && badge("good", "ready"),
       el("a.end", { href: active }, counted(context.active_jobs, "active job"))),
     context.message && el("p.quiet", context.message),
-    context.gpus.map(({ model, total, free }) => el("div.stock",
-      el("span", model),
-      el(free === null ? "span.meter.unknown" : "span.meter",
-        free !== null && el("i", { style: `width: ${total ? 100 * (total - free) / total : 0}%` })),
-      el("span.quiet", `${free === null ? "?" : number(free)} of ${number(total)} free`))));
+    context.gpus.map((each) => el("div.stock", el("span", each.model), meter(each), el("span.quiet", stock(each)))));
 }
 
 function ownerRows({ owners, now }) {
@@ -67,15 +109,15 @@ function ownerRows({ owners, now }) {
     value ? el("a", { href: jobsLink({ owner: owner.name, state }) }, number(value)) : el("span.quiet", "0");
   const oldest = ({ oldest: job }) => job && [
     el("a", { href: jobLink(job.id) }, duration(now - job.queued_at)),
-    el("span.quiet", { title: job.message }, " ", job.reason),
+    job.reason && el("span.quiet", { title: job.message }, " ", inBrief(job.reason)),
   ];
   return table([
     ["Owner", (owner) => el("a", { href: jobsLink({ owner: owner.name }) }, owner.name), ".name"],
     ["GPUs", (owner) => number(owner.gpus), ".number"],
     ["Active", (owner) => count(owner, "starting,running", active(owner)), ".number"],
     ["Queued", (owner) => count(owner, "queued"), ".number"],
-    ["Succeeded", (owner) => count(owner, "succeeded"), ".number.wide"],
-    ["Failed", (owner) => count(owner, "failed"), ".number.wide"],
-    ["Oldest queued", oldest],
-  ], owners.toSorted((a, b) => b.jobs.queued - a.jobs.queued || active(b) - active(a)), (owner) => owner.name);
+    ["Succeeded", (owner) => count(owner, "succeeded"), ".number"],
+    ["Failed", (owner) => count(owner, "failed"), ".number"],
+    ["Oldest queued", oldest, ".short"],
+  ], owners.toSorted((a, b) => b.jobs.queued - a.jobs.queued || active(b) - active(a)), (owner) => owner.name, ".cards");
 }

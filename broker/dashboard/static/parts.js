@@ -15,7 +15,18 @@ export const badge = (tone, text) => el(`span.badge.${tone}`, text);
 export const toneOf = (state) => TONES[state] ?? "plain";
 export const jobLink = (id) => `#/jobs/${id}`;
 export const jobsLink = (filters) => `#/jobs?${new URLSearchParams(filters)}`;
-export const why = ({ reason, message }) => [reason && el("b", reason), reason && message && " ", message];
+export const groupLink = (name, view = {}) => `#/groups/${encodeURIComponent(name)}?${new URLSearchParams(view)}`;
+export const STATES = ["submitted", "queued", "starting", "running", "succeeded", "failed", "cancelled", "rejected"];
+
+export function size(bytes) {
+  const power = Math.min(4, Math.floor(Math.log10(bytes || 1) / 3));
+  return `${number(bytes / 1000 ** power)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
+}
+
+/** Puts a view into the address without leaving the page. With `push`, Back returns to the last one. */
+export function remember(hash, { push = false, state = history.state } = {}) {
+  history[push ? "pushState" : "replaceState"](state, "", location.origin + location.pathname + hash);
+}
 
 export function stateBadge({ state, stale }) {
   return stale ? badge("waiting", `${state} (stale)`) : badge(toneOf(state), state);
@@ -39,11 +50,12 @@ export function panel(id, title, tools, ...body) {
   return el("section.panel", { id, "aria-label": title }, el("div.heading", el("h2", title), tools), body);
 }
 
-/** A column is its heading, its cell, and its classes. */
-export function table(columns, rows, keyOf) {
+/** A column is its heading, its cell, and its classes. On a narrow screen, `cards` wraps each row. */
+export function table(columns, rows, keyOf, look = "") {
   const head = columns.map(([title, , classes = ""]) => el(`th${classes}`, { scope: "col" }, title));
-  const cells = (row) => columns.map(([, cell, classes = ""]) => el(`td${classes}`, cell(row)));
-  return el("div.scroll", el("table",
+  const cells = (row) => columns.map(([title, cell, classes = ""]) =>
+    el(`td${classes}`, { "data-label": title.dataset?.label ?? title }, cell(row)));
+  return el("div.scroll", el(`table${look}`,
     el("thead", el("tr", head)),
     el("tbody", rows.map((row) => el("tr", { "data-key": keyOf(row) }, cells(row))))));
 }

@@ -56,7 +56,7 @@ async def test_pages_hold_each_job_once(installation, cluster, pages, monkeypatc
         {"state": ["cancelled", "starting"]},
         {"state": ["submitted"], "owner": "bob"},
         {"group": "middle", "state": ["cancelled"]},
-        {"context": "east"},
+        {"context": "east", "state": ["starting"]},
     ]:
         listed = [each.id for each in ada.jobs(**filters, newest_first=True)]
         found = await pages(states=filters.pop("state", ()), **filters)
@@ -65,6 +65,12 @@ async def test_pages_hold_each_job_once(installation, cluster, pages, monkeypatc
     assert len(await pages(group="late")) == 1
     assert ids(await pages(owner="nobody")) == []
     assert len(ids(await pages("n=699"))) == 1
+    assert len(ids(await pages("N=24  LAT"))) == 1
+    assert ids(await pages(group="lat")) == ids(await pages(group="late"))
+    pinned = ada.submit(job(gpus="L4:1", infra="k8s/west"))
+    waiting = ("submitted", "queued")
+    assert pinned.id in ids(await pages(context="west", states=waiting))
+    assert ids(await pages(context="east", states=waiting)) == ids(await pages(states=waiting))[1:]
 
     monkeypatch.setattr(job_table, "MAX_SEARCHED", 100)
     stopped, *rest = await pages(" eARL")

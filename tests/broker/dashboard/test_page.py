@@ -10,7 +10,6 @@ from selenium.webdriver import Keys
 
 from broker.model.signing import public_key_of
 from broker.store.signing_key import KeyFile
-from tests.support.browser import chromium
 from tests.support.dashboard import dashboard
 from tests.support.guarded_redis import PREFIX, GuardedRedis
 from tests.support.jobs import FOR_EVER, Gate, job
@@ -21,12 +20,6 @@ from workers.sandbox.folders import private_folder
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 TOKEN = "a-token-of-some-length"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture
@@ -65,7 +58,7 @@ def test_a_tour(browser, installation, cluster, tmp_path):
         browser.errors()
         browser.open(served.url)
         assert "east\nready" in browser.sees("#contexts", "1 of 6 free")
-        browser.sees("#owners", "GpusBusy")
+        browser.sees("#owners", "Waiting for GPUs")
         assert [row[:4] for row in cells(browser, "#owners tbody tr")] == [
             ["bob", "0", "0", "30"],
             ["ada", "3", "1", "0"],
@@ -88,7 +81,8 @@ def test_a_tour(browser, installation, cluster, tmp_path):
         browser.press("/", "n=17")
         eventually(lambda: browser.texts("#jobs td.name") == ["sweep N=17"])
         browser.find("#jobs td a").send_keys(Keys.ENTER)
-        assert "Number 18 " in browser.sees("#waits", "GpusBusy")
+        assert "Number 18 " in browser.sees("#waits", "Waiting for GPUs: on the nearest node")
+        assert browser.find("#waits td a").get_attribute("href").endswith(running.id)
         browser.driver.back()
         eventually(lambda: browser.texts("#jobs td.name") == ["sweep N=17"])
         assert browser.errors() == []
@@ -160,7 +154,15 @@ def test_logs_are_those_of_the_dashboards_user(browser, guarded, cluster, tmp_pa
         monitor = start("monitor", "ada")
         assert "try 1 of rank 0" in log(monitor, saved)
         assert "user broker-client" in json.loads(log(monitor, live))["refused"]
-        for path in ("overview", "nodes", "jobs", f"jobs/{live.id}"):
+        for path in (
+            "overview",
+            "nodes",
+            "teams",
+            "usage",
+            "group?name=g",
+            "jobs",
+            f"jobs/{live.id}",
+        ):
             assert monitor.get(f"api/{path}", {"Authorization": f"Bearer {TOKEN}"})[0] == 200
 
         for served in (start("client", "bob"), start("client", "ada", token="")):

@@ -8,7 +8,9 @@ from click.testing import CliRunner
 
 from broker import AsyncClient, InvalidInput
 from broker.cli import main
-from broker.query.usage import TIERS
+from broker.query.usage import TIERS, read_gpus_over_time
+from broker.store.address import Address
+from broker.store.connection import Connection
 from tests.support.backend import Backend
 from tests.support.guarded_redis import PREFIX, GuardedRedis
 from tests.support.meter import record
@@ -42,7 +44,7 @@ async def backdate(backend, job, seconds):
     return placement["placed_at"]
 
 
-async def test_any_range_agrees_with_adding_up_the_attempts(backend):
+async def test_any_range_agrees_with_adding_up_the_attempts(backend, redis_url):
     chance, now = random.Random(7), int(time.time())
 
     def past():
@@ -71,6 +73,19 @@ async def test_any_range_agrees_with_adding_up_the_attempts(backend):
             if (seconds := min(end or last, last) - max(start, first)) > 0:
                 expected[owner, model] = expected.get((owner, model), 0) + gpus * seconds / 3600
         assert {(r.owner, r.model): r.gpu_hours for r in rows} == pytest.approx(expected, abs=1e-6)
+
+    connection = Connection(Address.resolve(redis_url, backend.prefix), 10)
+    for step, count in ((60, 60), (3600, 168), (DAY, 30)):
+        first, means = await read_gpus_over_time(connection, step, count)
+        for place in range(count - 1):
+            since = first + place * step
+            expected = sum(
+                gpus * max(0, min(end or now + DAY, since + step) - max(start, since))
+                for owner, _, gpus, start, end in spans
+                if owner == "ada"
+            )
+            assert means["ada"][place] == pytest.approx(expected / step)
+    await connection.close()
 
 
 async def test_buckets_expire_and_the_total_stays(backend):
