@@ -68,7 +68,8 @@ def _summary(group: Group) -> Json:
             states[state] += count
             by_name[name][state] += count
             owners.add(owner)
-    everyone = len(group.rows)
+    # A step without params, such as a report after a sweep, does not make the params differ.
+    everyone = max((values.total() for values in group.params.values()), default=0)
     params = [
         field
         for field, values in group.params.items()

@@ -1,14 +1,15 @@
-"""Records a Redis of the present format, with a job in every state, an upload, a saved log and
-metered usage. Run it once for each format:
+"""Records this release's Redis, with a job in every state and each kind of stored data.
 
 python -m tests.formats.record
 
-A recording of a released format is never made again: it is what users' Redis holds.
+Run it once for each release. A release is never recorded again: it is what users' Redis holds.
 """
 
 import asyncio
 import json
 from base64 import b64encode
+from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 
 import redis
@@ -18,15 +19,22 @@ from broker.model.sealing import public_key_of
 from broker.store.keys import FORMAT
 from broker.store.secret_refs import SecretRef
 from tests.support.backend import Backend, Context
+from tests.support.clusters import Cluster
+from tests.support.recordings import give_identity
 from tests.support.uploads import make
+from tests.support.waiting import eventually
+from tests.support.workers import Installation
 from workers.accelerators.offers import Device
 from workers.ledger.attempts import PlacementRecord
 from workers.ledger.jobs import JobsRequest
 from workers.ledger.lines import Claim
 from workers.ledger.logs import LogLedger
 from workers.placement.fit import FitResult
+from workers.sandbox.control_plane import ControlPlane
 from workers.sandbox.folders import private_folder
+from workers.sandbox.node_agent import NodeAgent
 from workers.sandbox.redis_server import RedisServer
+from workers.secrets.records import SecretRecords
 
 # The key in the recorded cluster's identity Secret, which opens the upload.
 IDENTITY = b64encode(bytes(range(32))).decode()
@@ -45,11 +53,31 @@ def job(name, **fields):
     return {"name": name, "key": name, "resources": {"accelerators": "L4:1"}, **common, **fields}
 
 
+def fill_by_a_worker(url, folder):
+    """What takes a cluster to make: rules, a team's past use, outputs and a whole log."""
+    with (
+        ControlPlane("east", folder / "east") as plane,
+        NodeAgent(plane) as agent,
+        closing(Installation(url, "broker", folder)) as installation,
+    ):
+        cluster, client = Cluster(plane, agent), installation.client
+        give_identity(cluster, IDENTITY)
+        cluster.add_node("node-1")
+        teams = {"vision": {"members": ["ada"], "guaranteed": {"L4": 2}}}
+        worker = installation.start_worker(cluster, settings={"teams": teams})
+        run = "seq 3000; echo weights >model.pt"
+        trained = client.submit(job("trained", run=run, outputs=["model.pt"], tags={"run": "7"}))
+        assert client.wait(trained.id, 60).state == "succeeded"
+        eventually(lambda: not cluster.pods())
+        assert worker.stop() == 0
+
+
 async def fill(backend, folder):
     east = Context(backend.lease())
     await east.lease.acquire(public_key_of(IDENTITY), "default")
     await east.record.set_status(ready=True, message="", gpus=None)
-    await east.record.record_secrets("ada", [SecretRef("hf", "east", 1, "env", ("TOKEN",))])
+    secret = SecretRef("hf", "east", 1, "env", ("TOKEN",))
+    await SecretRecords(east.lease.scripts).record_secrets("ada", [secret])
 
     async def placed(name, model="L4"):
         [job_id] = await backend.queued(job(name, resources={"accelerators": f"{model}:1"}))
@@ -77,9 +105,17 @@ async def fill(backend, folder):
     )
     [cancelled] = await backend.queued(job("cancelled"))
     await backend.ledger.cancel(JobsRequest("ada", [cancelled]))
-    await backend.queued(job("queued", priority=5), job("dependent", after=["queued"]))
+    await backend.queued(
+        job("queued", priority=5),
+        job("dependent", after=["queued"]),
+        job("handler", after=["queued"], when="always"),
+    )
     workdir = make(folder / "work", {"answer": "42"})
     await backend.queued(job("uploaded", workdir=str(workdir), run='cat answer > "$BROKER_RESULT"'))
+    await backend.queued(*(job(f"capped {n}", group="capped", max_parallel=1) for n in (1, 2)))
+    [held] = await backend.queued(job("on hold"))
+    async with backend.serving():
+        await backend.ada.hold(held)
     await backend.ada.submit(job("submitted"))
     await east.lease.release()
 
@@ -112,6 +148,8 @@ async def record(url, folder):
 
 if __name__ == "__main__":
     with private_folder() as folder, RedisServer(folder) as server:
+        fill_by_a_worker(server.url, folder)
         recording = asyncio.run(record(server.url, folder))
-    with Path(__file__).with_name(f"format-{FORMAT}.json").open("x") as file:
+    release = version("kube-broker").partition(".")[0]
+    with Path(__file__).with_name(f"format-{FORMAT}-release-{release}.json").open("x") as file:
         file.write(json.dumps(recording, indent=1) + "\n")

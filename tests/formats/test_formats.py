@@ -1,15 +1,20 @@
-"""Every released format keeps opening: it reads as it did, and a worker carries on from it."""
+"""Every release's data keeps opening: it reads as it did, and a worker carries on from it."""
 
 import json
+from contextlib import closing, contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 from broker.store.keys import FORMAT
-from tests.support.recordings import restore
+from tests.support.recordings import give_identity, restore
 from tests.support.requirements import require_programs
 from tests.support.workers import Installation
 from workers.sandbox.redis_server import RedisServer
+
+RECORDINGS = {each.stem: each for each in sorted(Path(__file__).parent.glob("format-*.json"))}
+FOR_EVER = {"retention": dict.fromkeys(("jobs", "keys", "events", "logs"), "1000w")}
 
 
 def assert_within(recorded, now):
@@ -24,22 +29,39 @@ def assert_within(recorded, now):
         assert now == recorded
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_a_recorded_redis_opens(number, cluster, tmp_path):
+def test_this_release_and_every_format_are_recorded():
+    release = version("kube-broker").partition(".")[0]
+    assert f"format-{FORMAT}-release-{release}" in RECORDINGS
+    assert {int(name.split("-")[1]) for name in RECORDINGS} == set(range(1, FORMAT + 1))
+
+
+@contextmanager
+def restored(name, cluster, folder):
     require_programs("redis-server")
-    recording = json.loads(Path(__file__).with_name(f"format-{number}.json").read_text())
-    with RedisServer(tmp_path / "redis") as server:
+    recording = json.loads(RECORDINGS[name].read_text())
+    with RedisServer(folder / "redis") as server:
         restore(server.url, recording["keys"])
-        identity = {"private-key": recording["identity"]}
-        cluster.create(
-            "/api/v1/namespaces/default/secrets",
-            {"metadata": {"name": "broker-identity.broker"}, "stringData": identity},
-        )
-        installation = Installation(server.url, "broker", tmp_path)
-        try:
-            carry_on(installation, cluster, recording)
-        finally:
-            installation.close()
+        give_identity(cluster, recording["identity"])
+        with closing(Installation(server.url, "broker", folder)) as installation:
+            yield installation, recording
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_a_recorded_redis_opens(name, cluster, tmp_path):
+    with restored(name, cluster, tmp_path) as (installation, recording):
+        carry_on(installation, cluster, recording)
+
+
+def test_what_release_2_added_opens(cluster, tmp_path):
+    with restored("format-1-release-2", cluster, tmp_path) as (installation, _):
+        client = installation.client
+        assert ("vision", "L4", 2) in [(t.team, t.model, t.guaranteed) for t in client.teams()]
+        [trained] = client.jobs(tags={"run": "7"})
+        installation.start_worker(cluster, settings=FOR_EVER)
+        [model] = client.download(trained.id, tmp_path / "outputs")
+        assert model.read_text() == "weights\n"
+        assert [int(line.text) for line in client.logs(trained.id)] == list(range(1, 3001))
+        assert client.find("on hold", params={"SEED": "1"}).reason == "Held"
 
 
 def carry_on(installation, cluster, recording):
@@ -54,8 +76,8 @@ def carry_on(installation, cluster, recording):
     assert hours["H100"] == recording["h100_hours"] > 0
 
     cluster.add_node("node-1", gpus=8)
-    for_ever = dict.fromkeys(("jobs", "keys", "events", "logs"), "1000w")
-    installation.start_worker(cluster, settings={"retention": for_ever})
+    installation.start_worker(cluster, settings=FOR_EVER)
+    client.release_many(job["id"] for job in recorded if job["name"] == "on hold")
     client.create_secret("hf", {"TOKEN": "value"})
     ended = client.wait_many([job["id"] for job in recorded], 60)
     unchanged = ("failed", "rejected", "cancelled")

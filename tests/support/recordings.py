@@ -21,3 +21,11 @@ def restore(url, keys):
                 store.set(key, value)
             else:
                 store.execute_command({"set": "SADD", "list": "RPUSH"}[kind], key, *value)
+
+
+def give_identity(cluster, private_key):
+    """The identity Secret of the recorded cluster, which opens what was sealed for it."""
+    secret = {"metadata": {"name": "broker-identity.broker"}}
+    cluster.create(
+        "/api/v1/namespaces/default/secrets", secret | {"stringData": {"private-key": private_key}}
+    )

@@ -87,12 +87,12 @@ function attempts(job) {
     ["Outcome", (each) => stateBadge({ state: each.outcome ?? job.state }), ".bare"],
     ["Context", (each) => each.context, ".short"],
     ["GPUs", (each) => each.accelerators],
-    ["Nodes", (each) => few(each.nodes), ".short"],
-    ["Racks", (each) => few(each.domains.rack ?? []), ".short"],
+    ["Nodes", (each) => few([...new Set(each.nodes)]), ".short"],
+    job.attempts.some((each) => each.domains.rack) && ["Racks", (each) => few(each.domains.rack ?? []), ".short"],
     ["Ran", (each) => ranFor(each, job.now), ".number"],
     ["Exit", (each) => each.exit_code, ".number"],
     ["Note", why, ".prose.bare"],
-  ], job.attempts, (each) => each.attempt, ".cards"));
+  ].filter(Boolean), job.attempts, (each) => each.attempt, ".cards"));
 }
 
 function timeline({ timeline: events, state }) {

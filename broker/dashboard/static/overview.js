@@ -60,7 +60,7 @@ function usagePanel(signal) {
   over.value = sessionStorage.over ?? "day";
   over.addEventListener("change", load);
   load();
-  return panel("usage", "GPUs in use", over, chart);
+  return panel("usage", "Mean GPUs in use", over, chart);
 }
 
 function totalsOf({ contexts, owners, submitted }) {

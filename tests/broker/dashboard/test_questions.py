@@ -77,7 +77,8 @@ def test_the_overview_tells_the_truth(browser, installation, cluster, tmp_path):
         browser.sees("#teams", "vision\tL4\t1\t3\t2\t0")
         browser.sees("#usage .legend", "vision")
         browser.sees(".totals", "Cancelled\n1")
-        browser.sees("#jobs", "\tCancelled by ada.")
+        browser.sees("#jobs td.note", "Cancelled by ada.")
+        assert "Cancelled by ada." in map(str.strip, browser.texts("#jobs td.note"))
         assert browser.sees(".rack > small") == "rack a\nrack b"
         assert browser.texts(".owners") == ["ada", ""]
         browser.find(".node").click()
@@ -89,7 +90,7 @@ def test_the_overview_tells_the_truth(browser, installation, cluster, tmp_path):
         assert browser.texts("#contexts .badge") == ["drained"]
 
         assert worker.stop() == 0
-        client.submit(job(name="late", matrix={"N": list(range(30))}))
+        client.submit_many([job(name="late", matrix={"N": list(range(30))})])
         browser.sees(".totals", "and 30 submitted")
         browser.find(".totals a[href*=submitted]").click()
         browser.sees("#jobs", "No worker is running")
