@@ -71,7 +71,7 @@ async def test_commands(redis_url, prefix):
                 await take(entry_of(scrambled(content, dice) if layer == "bytes" else content))
 
         events = await backend.events()
-        assert {event.type for event in events} == {"job.queued", "command.refused"}
+        assert {event.type for event in events} == {"job.queued", "job.rejected", "command.refused"}
         assert [event for event in events if event.reason == "HandlerCrashed"] == []
         async for job in backend.ada.jobs():
             await try_to_place(JobSpec.model_validate((await backend.ada.status(job.id)).spec))

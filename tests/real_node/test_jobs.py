@@ -56,5 +56,6 @@ def test_a_cancelled_job_has_time_to_save(installation, real_node):
     assert client.wait(sent.id, 60).state == "cancelled"
     ended = real_node.get(path)["status"]["containerStatuses"][0]["state"]["terminated"]
     real_node.patch(path, {"metadata": {"finalizers": None}})
-    assert (ended["exitCode"], ended["message"]) == (143, "saved")
+    # The white space after the result is the peak memory.
+    assert (ended["exitCode"], ended["message"].rstrip()) == (143, "saved")
     no_pod_is_left(real_node)

@@ -1,7 +1,7 @@
 """Logs as a real kubelet serves them. It splits long lines, and drops a deleted pod's at once."""
 
 from tests.support.jobs import no_pod_is_left, pod_of
-from tests.support.logs import Following, cut, numbers, once_it_says, texts
+from tests.support.logs import Following, numbers, once_it_says, texts
 from tests.support.real_jobs import job, start
 from tests.support.waiting import eventually
 from workers.logs.lines import MAX_LINE
@@ -63,7 +63,7 @@ def test_following_masking_and_saving(installation, real_node):
     assert retrying.to_the_end() == ["attempt 1", "attempt 2"]
 
     no_pod_is_left(real_node)
-    assert texts(client, counter) == [cut(1000), *counted[-999:], "last words"]
+    assert texts(client, counter) == [*counted, "last words"]
     assert texts(client, gang, rank=1) == told
     assert texts(client, slow) == ["up", "bye"]
     assert texts(client, failing, attempt=1) == ["attempt 1"]

@@ -73,7 +73,7 @@ def test_following_waits_for_a_job_and_goes_through_its_retries(installation, cl
     )
     assert "  end" in status and "\x1b" not in status
     last = ("logs", sent.id, "--tail=1")
-    assert installation.run(*last).stdout == "end \\x1b[2J\n"
+    assert installation.run(*last).stdout == "end \n"
     assert installation.run(*last, "--raw").stdout == f"{end}\n"
     row = json.loads(installation.run(*last, "--attempt=1", "--json").stdout)
     assert (row["text"], row["attempt"], row["rank"]) == (end, 1, 0)
