@@ -1,5 +1,8 @@
 """The `broker` command. Modules here import pydantic, redis and rich only once they need them."""
 
+import atexit
+import gc
+
 import click
 
 from broker.cli.access import exec_, port_forward
@@ -25,6 +28,8 @@ from broker.cli.teams import teams
 from broker.cli.usage import usage
 
 __all__ = ["main"]
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 @click.group(
@@ -57,3 +62,7 @@ def main(redis_url: str | None) -> None:
       3  Redis, or a worker that the command needs, cannot be reached.
       4  The --timeout ran out.
     """
+    if click.get_current_context().invoked_subcommand in main.commands:
+        # Collections during the imports and at the exit took a quarter of a short command's time.
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
