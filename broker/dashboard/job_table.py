@@ -53,22 +53,23 @@ class JobTable:
         self._reader = reader
         self._context = selector.context
         self._selector = replace(selector, context=None)
+        self._part_of_group = ""
 
     async def page(self, text: str = "", cursor: str = "") -> Page:
         """Each word of `text` is part of a name, a group or a KEY=VALUE, or the start of an id."""
         if not re.fullmatch(rf"[0-9]{{0,15}}|{_SUBMITTED}[0-9a-f]{{1,64}}", cursor):
             raise InvalidInput("This page of jobs does not exist. Go to the newest.")
         text = text.strip().casefold()
-        group, part = self._selector.group, ""
+        group = self._selector.group
         if group and not await self._connection.one("ZCARD", self._keys.by_group(group)):
-            self._selector, part = replace(self._selector, group=None), group.strip().casefold()
+            self._selector = replace(self._selector, group=None)
+            self._part_of_group = group.strip().casefold()
         rows: dict[str, Job] = {}
         searched = 0
         async with aclosing(self._candidates(cursor, text)) as batches:
             async for batch in batches:
                 for job_cursor, job, contexts in batch:
-                    wanted = self._accepts(job, contexts) and part in (job.group or "").casefold()
-                    if wanted and _matches(job, text) and job.id not in rows:
+                    if self._accepts(job, contexts) and _matches(job, text) and job.id not in rows:
                         if len(rows) == ROWS:
                             return Page(list(rows.values()), cursor)
                         rows[job.id] = job
@@ -81,7 +82,8 @@ class JobTable:
     def _accepts(self, job: Job, contexts: Sequence[str] | None) -> bool:
         may_run_there = job.state in _WAITING and (not contexts or self._context in contexts)
         is_there = self._context in (None, job.context) or may_run_there
-        return is_there and self._selector.accepts(job)
+        is_in_group = self._part_of_group in (job.group or "").casefold()
+        return is_there and is_in_group and self._selector.accepts(job)
 
     async def _candidates(self, cursor: str, text: str) -> _Batches:
         if not cursor and re.fullmatch("[0-9a-f]{8,}", text):
@@ -166,8 +168,9 @@ class JobTable:
 
 
 def _matches(job: Job, text: str) -> bool:
-    about = " ".join([job.name or "", job.group or "", *map("=".join, job.params.items())])
+    parts = [job.name or "", job.group or "", *map("=".join, job.params.items())]
+    about = " ".join(parts).casefold()
     return all(
-        word in about.casefold() or (len(word) >= MIN_ID_PREFIX and job.id.startswith(word))
+        word in about or (len(word) >= MIN_ID_PREFIX and job.id.startswith(word))
         for word in text.split()
     )

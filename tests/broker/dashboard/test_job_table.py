@@ -67,6 +67,8 @@ async def test_pages_hold_each_job_once(installation, cluster, pages, monkeypatc
     assert len(ids(await pages("n=699"))) == 1
     assert len(ids(await pages("N=24  LAT"))) == 1
     assert ids(await pages(group="lat")) == ids(await pages(group="late"))
+    assert len(by_part := await pages(group="midd")) > 1
+    assert ids(by_part) == ids(await pages(group="middle"))
     pinned = ada.submit(job(gpus="L4:1", infra="k8s/west"))
     waiting = ("submitted", "queued")
     assert pinned.id in ids(await pages(context="west", states=waiting))
