@@ -32,13 +32,7 @@ def check_fit(
     """
     if slots := capacity.place(requirements, count):
         return FitResult("now", Reason.FITS, explain.room(slots))
-    groups = capacity.node_groups.groups(requirements)
-    present = [
-        Room(group, model, len(group) * pods, domain=domain)
-        for group in groups
-        if (domain := capacity.domain_of(group[0], requirements))
-        for model, pods in group[0].pods_by_model(requirements).items()
-    ]
+    present = _room_when_empty(capacity, requirements)
     gang = choose_gang(present, count)
     if pods_in(gang) == count:
         totals = Counter[Hashable]()
@@ -51,7 +45,7 @@ def check_fit(
     absent = capacity.node_groups.read(also)
     added = _room_added_by(absent, capacity, requirements, count)
     most = choose_gang(present + added, count)
-    examples = [group[0] for group in groups]
+    examples = [group[0] for group in capacity.node_groups.groups(requirements)]
     if pods_in(most) == count:
         if changed := [name for room in added if capacity.has_node(name := room.where[0].name)]:
             lack = explain.never(examples, requirements, count, gang)
@@ -59,10 +53,38 @@ def check_fit(
             return FitResult("later", Reason.NODES_UNAVAILABLE, message)
         message = "the nodes that it needs are not in the cluster now"
         return FitResult("later", Reason.NODES_ABSENT, message)
-    if not groups and all(node.name for node in absent):
+    if _awaits_first_node(capacity, requirements, absent):
         return FitResult("later", Reason.NO_NODES, "the cluster has no nodes")
     message = explain.never(examples + absent, requirements, count, most)
     return FitResult("never", Reason.NEVER_FITS, message)
+
+
+def could_ever_fit(
+    capacity: Capacity, requirements: PodRequirements, count: int, *, also: Iterable[Json] = ()
+) -> bool:
+    """Whether `check_fit` would not say `never`. It is far quicker, since it places no pods."""
+    absent = capacity.node_groups.read(also)
+    rooms = _room_when_empty(capacity, requirements)
+    rooms += _room_added_by(absent, capacity, requirements, count)
+    is_large_enough = pods_in(choose_gang(rooms, count)) == count
+    return is_large_enough or _awaits_first_node(capacity, requirements, absent)
+
+
+def _room_when_empty(
+    capacity: Capacity, requirements: PodRequirements
+) -> list[Room[list[NodeInfo]]]:
+    return [
+        Room(group, model, len(group) * pods, domain=domain)
+        for group in capacity.node_groups.groups(requirements)
+        if (domain := capacity.domain_of(group[0], requirements))
+        for model, pods in group[0].pods_by_model(requirements).items()
+    ]
+
+
+def _awaits_first_node(
+    capacity: Capacity, requirements: PodRequirements, absent: Sequence[NodeInfo]
+) -> bool:
+    return not capacity.node_groups.groups(requirements) and all(node.name for node in absent)
 
 
 def _room_added_by(

@@ -140,12 +140,14 @@ def place_job(
 
 def fit_of(cluster: ClusterState, candidates: Sequence[Candidate], count: int) -> FitResult:
     """The most hopeful of the options' results."""
-    results = [_fit_of(cluster, candidate.requirements, count) for candidate in candidates]
-    best = min(results, key=lambda each: ("now", "later", "unknown", "never").index(each.fit))
-    if best.fit == "now":
-        network = candidates[results.index(best)].network
-        problem = network and network.problem
-        return best._replace(message=f"{best.message}; {problem}") if problem else best
+    results = []
+    for candidate in candidates:
+        result = _fit_of(cluster, candidate.requirements, count)
+        if result.fit == "now":
+            problem = candidate.network and candidate.network.problem
+            return result._replace(message=f"{result.message}; {problem}") if problem else result
+        results.append(result)
+    best = min(results, key=lambda each: ("later", "unknown", "never").index(each.fit))
     messages = dict.fromkeys(each.message for each in results if each.fit == best.fit)
     return best._replace(message="; ".join(list(messages)[:4]))
 

@@ -12,7 +12,7 @@ from workers.manifests.pod import unplaced_pod
 from workers.manifests.policy import PodRefused, as_invalid_pod
 from workers.manifests.rules.violations import as_admitted, violation_of
 from workers.placement.constraints import ANY_LASTING_TAINT
-from workers.placement.fit import check_fit
+from workers.placement.fit import could_ever_fit
 from workers.placement.networks import Network, network_on, preset_of
 from workers.placement.nodes import Node
 from workers.placement.placing import Candidate, ClusterState
@@ -77,8 +77,8 @@ def search_networks(
 
     def is_enough(network: Network) -> bool:
         needs = network.added_to(requirements)
-        fit = check_fit(capacity, needs, count, also=cluster.possible_nodes)
-        return fit.fit != "never" or cluster.can_grow_for(needs)
+        fits = could_ever_fit(capacity, needs, count, also=cluster.possible_nodes)
+        return fits or cluster.can_grow_for(needs)
 
     if found := [each for each in offered if each.preset and is_enough(each)]:
         return NetworkSearch(requirements, tuple(found[:_MAX_NETWORKS]))

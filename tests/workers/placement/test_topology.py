@@ -11,7 +11,7 @@ from broker import JobSpec
 from tests.support.dra import device, resource_slice
 from tests.support.placement import GPU, ask, capacity_of, chosen, node, pod, taint
 from workers.placement.capacity import Capacity
-from workers.placement.fit import check_fit
+from workers.placement.fit import check_fit, could_ever_fit
 from workers.placement.inventory import node_summaries
 from workers.placement.placing import Candidate, ClusterState, fit_of, place_job
 from workers.placement.topology import Topology
@@ -136,6 +136,22 @@ def test_a_required_level_waits_and_says_what_the_largest_domain_has():
     for name in "pq":
         capacity.remove_pod(f"default/{name}")
     assert racks_of(chosen(capacity, within("rack"), 3)) == ["a1"] * 3
+
+
+def test_could_ever_fit_agrees_with_the_whole_check():
+    rng, seen = random.Random(1), set()
+    for _ in range(400):
+        nodes = racks(a1=rng.randint(0, 3), a2=rng.randint(0, 2), b1=rng.randint(0, 2))
+        split = rng.randint(0, len(nodes))
+        present, absent = nodes[:split], nodes[split:]
+        busy = [pod(f"p{n}", each["metadata"]["name"], 4) for n, each in enumerate(present[::2])]
+        demand = ask(rng.choice(["H100:4", "H100:8", "L4:1"]))
+        asked = within(rng.choice([None, "rack", "block"]), demand), rng.randint(1, 5)
+        capacity = capacity_of(*present, *busy)
+        result = check_fit(capacity, *asked, also=absent)
+        assert could_ever_fit(capacity, *asked, also=absent) == (result.fit != "never")
+        seen.add(result.reason)
+    assert {"Fits", "GpusBusy", "NodesAbsent", "NoNodes", "NeverFits"} <= seen
 
 
 def test_a_label_that_is_missing_for_a_while_rejects_no_job():
