@@ -16,6 +16,7 @@ from workers.placement.node_index import NodeMatch
 from workers.placement.nodes import NodeInfo
 from workers.placement.requests import CPU, MEMORY, PODS
 from workers.placement.requirements import NO_SPOT_RULE, SPOT_RULE, PodRequirements
+from workers.placement.topology import NVLINK
 
 _STORAGE = "ephemeral-storage"
 _BUSY = {
@@ -83,13 +84,11 @@ def wait_for_domain(
     """The same, for a job whose pods must share a domain."""
     anywhere = replace(requirements, within=None)
     placed = capacity.choose(requirements, count)
-    message = f"needs {count} pods in one {_level(requirements)}, and none has room for any now"
+    room = "none has room for any"
     if placed:
         roomiest = capacity.domain_of(placed[0].node.info, requirements)
-        message = (
-            f"needs {count} pods in one {_level(requirements)}, and the one with most room, "
-            f"{roomiest}, has room for {len(placed)} now"
-        )
+        room = f"the one with most room, {roomiest}, has room for {len(placed)}"
+    message = f"needs {count} pods in one {_level(requirements)}, and {room} now"
     if capacity.place(anywhere, count):
         return Reason.DOMAINS_BUSY, message
     reason, detail = wait(capacity, anywhere, count, able)
@@ -100,9 +99,9 @@ def _level(requirements: PodRequirements) -> str:
     level = requirements.within or ""
     if level == TPU_SLICE_LABEL and requirements.accelerator and requirements.accelerator.hosts > 1:
         return "TPU slice"
-    return {"nvlink": "NVLink domain"}.get(
-        level, level if level in LEVEL_NAMES else f"{level} domain"
-    )
+    if level == NVLINK:
+        return "NVLink domain"
+    return level if level in LEVEL_NAMES else f"{level} domain"
 
 
 def unlabelled(requirements: PodRequirements) -> str:
