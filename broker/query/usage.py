@@ -23,6 +23,29 @@ Bucket = tuple[int, int]
 """Its step and its start."""
 
 
+class _Meter:
+    """Each series' GPU-milliseconds, as one straight line over Unix milliseconds."""
+
+    def __init__(self, totals: dict[str, str]) -> None:
+        self._slopes, self._intercepts = Counter[str](), Counter[str]()
+        for series, text in totals.items():
+            gpus, total, at = map(int, text.split())
+            self._slopes[series], self._intercepts[series] = gpus, total - gpus * at
+
+    def subtract(self, buckets: dict[Bucket, dict[str, str]]) -> None:
+        """Takes the meter back to where it stood before these, the latest buckets."""
+        for (_, start), lines in buckets.items():
+            for series, text in lines.items():
+                slope, offset = map(int, text.split())
+                self._slopes[series] -= slope
+                self._intercepts[series] -= offset - slope * start * 1000
+
+    def used_by(self, time: int) -> Counter[str]:
+        return Counter(
+            {each: self._intercepts[each] + slope * time for each, slope in self._slopes.items()}
+        )
+
+
 def edge_before(time: float, now: float) -> int:
     """As finely as buckets of that age are kept."""
     step = next((step for step, kept in TIERS if now - time <= kept), _DAY)
@@ -71,9 +94,11 @@ async def read_usage(
     present = clock[0] * 1000 + clock[1] // 1000
 
     def used_by(edge: int | None) -> Counter[str]:
+        meter = _Meter(totals)
         if edge is None:
-            return _used(present, totals, {})
-        return _used(edge * 1000, totals, {bucket: stored[bucket] for bucket in later[edge]})
+            return meter.used_by(present)
+        meter.subtract({bucket: stored[bucket] for bucket in later[edge]})
+        return meter.used_by(edge * 1000)
 
     used = used_by(end) - (Counter() if start is None else used_by(start))
     covered = {"since": start or int(metered), "until": end or present / 1000}
@@ -98,43 +123,19 @@ async def read_gpus_over_time(
         + [("HGETALL", keys.usage_bucket(step, edge)) for edge in edges[1:]],
         atomic=True,
     )
-    later = dict(zip(latest, contents, strict=False))
-    until = clock[0] * 1000 + clock[1] // 1000 + 1
-    used, means = _used(until, totals, {}), defaultdict[str, list[float]](lambda: [0.0] * count)
-    for back, edge in enumerate(edges):
-        if back:
-            later = {(step, edge): contents[len(latest) + back - 1]}
-        totals = _before(edge * 1000, totals, later)
-        used, after = _used(edge * 1000, totals, {}), used
-        for series, millis in (after - used).items():
-            means[series.partition("\t")[2]][-1 - back] += millis / (until - edge * 1000)
-        until = edge * 1000
+    # The buckets of each step, newest first. The step that has not ended has several.
+    steps = [dict(zip(latest, contents, strict=False))]
+    steps += [{(step, e): c} for e, c in zip(edges[1:], contents[len(latest) :], strict=True)]
+    meter, until = _Meter(totals), clock[0] * 1000 + clock[1] // 1000 + 1
+    means = defaultdict[str, list[float]](lambda: [0.0] * count)
+    at_end = meter.used_by(until)
+    for back, (edge, buckets) in enumerate(zip(edges, steps, strict=True)):
+        meter.subtract(buckets)
+        at_start = meter.used_by(since := edge * 1000)
+        for series, millis in (at_end - at_start).items():
+            means[series.partition("\t")[2]][-1 - back] += millis / (until - since)
+        until, at_end = since, at_start
     return edges[-1], means
-
-
-def _before(
-    time: int, totals: dict[str, str], later: dict[Bucket, dict[str, str]]
-) -> dict[str, str]:
-    """The totals as they stood before those buckets."""
-    gpus = Counter({series: int(text.split()[0]) for series, text in totals.items()})
-    for lines in later.values():
-        gpus.subtract({series: int(text.split()[0]) for series, text in lines.items()})
-    return {
-        name: f"{gpus[name]} {used} {time}" for name, used in _used(time, totals, later).items()
-    }
-
-
-def _used(time: int, totals: dict[str, str], later: dict[Bucket, dict[str, str]]) -> Counter[str]:
-    """GPU-milliseconds up to `time`, which is in milliseconds too."""
-    used: Counter[str] = Counter()
-    for series, text in totals.items():
-        gpus, total, at = map(int, text.split())
-        used[series] = total + gpus * (time - at)
-    for (_, start), lines in later.items():
-        for series, text in lines.items():
-            slope, offset = map(int, text.split())
-            used[series] -= offset + slope * (time - start * 1000)
-    return used
 
 
 def _kept_buckets(edge: int, now: float) -> list[Bucket]:
