@@ -17,6 +17,8 @@ from broker.client import Client
 from broker.model.records import Job
 from broker.query.comparing import Sort, value_of
 from broker.query.holdings import read_gpus
+from broker.query.jobs import JobReader
+from broker.store.connection import Connection
 
 _WATCH_SECONDS = 2.0
 
@@ -76,7 +78,10 @@ class JobList:
         return jobs, notes
 
     def _lines(self, jobs: list[Job], notes: list[str], redis_url: str | None) -> list[str]:
-        gpus = run_with_reader(redis_url, lambda _, reader: read_gpus(reader, [j.id for j in jobs]))
+        async def read(_: Connection, reader: JobReader) -> dict[str, str]:
+            return await read_gpus(reader, await reader.stored([job.id for job in jobs]))
+
+        gpus = run_with_reader(redis_url, read)
         width = max(shutil.get_terminal_size().columns if sys.stdout.isatty() else 0, MIN_WIDTH)
         first = self._sort.field if self._sort else ""
         compare = bool(self._filter.group or self._sort)

@@ -11,6 +11,7 @@ from broker.query.holdings import holders_in_the_way, read_gpus
 from broker.query.jobs import JobReader
 from broker.store.connection import Connection
 from broker.store.contexts import read_contexts
+from broker.store.job_record import JobRecord
 from broker.types import Json
 
 _MAX_HOLDERS = 20
@@ -19,8 +20,11 @@ _MAX_RESULTS = 4
 _MAX_CELL = 60
 
 
-async def read_rows(connection: Connection, reader: JobReader, jobs: Sequence[Job]) -> list[Json]:
-    gpus = await read_gpus(reader, [job.id for job in jobs])
+async def read_rows(
+    connection: Connection, reader: JobReader, jobs: Sequence[Job], stored: Sequence[JobRecord]
+) -> list[Json]:
+    """`stored` has the records of those of the jobs that have been admitted."""
+    gpus = await read_gpus(reader, stored)
     untaken = await _why_untaken(connection) if any(map(_is_untaken, jobs)) else {}
     return [
         job.model_dump(exclude={"result"})
@@ -31,8 +35,8 @@ async def read_rows(connection: Connection, reader: JobReader, jobs: Sequence[Jo
 
 
 async def read_job(connection: Connection, reader: JobReader, job: JobDetails) -> Json:
-    [row] = await read_rows(connection, reader, [job])
     stored = await reader.stored([job.id])
+    [row] = await read_rows(connection, reader, [job], stored)
     # As text, because JavaScript would round a large integer.
     result = None if job.result is None else json.dumps(job.result, ensure_ascii=False)
     return row | {

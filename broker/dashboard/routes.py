@@ -74,8 +74,9 @@ class Routes:
                 "fetch": f"broker cp --group {shlex.quote(name)} . outputs",
             }
         page = {row.id: row for row in rows[start : start + ROWS]}
-        jobs = await self._reader.present(await self._reader.stored(list(page)))
-        shown = await read_rows(self._connection, self._reader, jobs)
+        stored = await self._reader.stored(list(page))
+        jobs = await self._reader.present(stored)
+        shown = await read_rows(self._connection, self._reader, jobs, stored)
         outputs = await self._reader.outputs([job.id for job in jobs])
         for job, kept in zip(shown, outputs, strict=True):
             job["cells"] = {field: as_cell(each) for field, each in page[job["id"]].values.items()}
@@ -88,7 +89,8 @@ class Routes:
         selector = Selector(asked.get("owner"), _states(request), group, context)
         table = JobTable(self._connection, self._reader, selector)
         page = await table.page(asked.get("text", ""), asked.get("before", ""))
-        jobs = await read_rows(self._connection, self._reader, page.jobs)
+        stored = await self._reader.stored([job.id for job in page.jobs])
+        jobs = await read_rows(self._connection, self._reader, page.jobs, stored)
         return await self._answer({"jobs": jobs, "older": page.older, "searched": page.searched})
 
     async def _job(self, request: web.Request) -> web.Response:

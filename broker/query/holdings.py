@@ -35,9 +35,8 @@ async def holders_in_the_way(
     return holders_of(each for each in holdings if each.model in models)
 
 
-async def read_gpus(reader: JobReader, ids: Sequence[str]) -> dict[str, str]:
+async def read_gpus(reader: JobReader, jobs: Sequence[JobRecord]) -> dict[str, str]:
     """By id, such as `2xL4:4`: what a job's latest attempt had, or else what it asks for first."""
-    jobs = await reader.stored(ids)
     shapes, found = await reader.shapes(jobs), {}
     for job in jobs:
         shape = shapes[job.spec_id].get("spec", {})
