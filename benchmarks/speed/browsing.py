@@ -63,7 +63,7 @@ def _group(servers: Rig) -> Iterator[Figure]:
     yield Figure(
         "a group of 100,000: the first answer", _seconds(served, page), "s", ("at most", 1)
     )
-    wait_for(lambda: not _get(served, page)["hurry"], step=0)
+    wait_for(lambda: not _get(served, page)["loading"], step=0)
     yield Figure("  until all of it is read", time.perf_counter() - began, "s")
     yield Figure(
         "  another order",

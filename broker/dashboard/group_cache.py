@@ -96,7 +96,9 @@ class Group:
                 self.results[field] += sign
 
 
-class _Follower:
+class _Entry:
+    """One cached group, with how far its jobs and the events have been read."""
+
     def __init__(self, connection: Connection, reader: JobReader, name: str) -> None:
         self.group, self.lock, self.used_at = Group(), asyncio.Lock(), time.monotonic()
         self._connection, self._reader = connection, reader
@@ -152,23 +154,23 @@ class GroupCache:
 
     def __init__(self, connection: Connection, reader: JobReader) -> None:
         self._connection, self._reader = connection, reader
-        self._followers: dict[str, _Follower] = {}
+        self._entries: dict[str, _Entry] = {}
 
     @asynccontextmanager
     async def read(self, name: str) -> AsyncIterator[Group]:
         """A large group is not `complete` until it has been asked for several times."""
-        follower, now = self._followers.pop(name, None), time.monotonic()
-        if not follower or follower.used_at + _MAX_IDLE_SECONDS < now:
-            follower = _Follower(self._connection, self._reader, name)
-        follower.used_at = now
-        self._make_room(len(follower.group.rows))
-        self._followers[name] = follower
-        async with follower.lock:
-            await follower.catch_up()
-            yield follower.group
+        entry, now = self._entries.pop(name, None), time.monotonic()
+        if not entry or entry.used_at + _MAX_IDLE_SECONDS < now:
+            entry = _Entry(self._connection, self._reader, name)
+        entry.used_at = now
+        self._make_room(len(entry.group.rows))
+        self._entries[name] = entry
+        async with entry.lock:
+            await entry.catch_up()
+            yield entry.group
 
     def _make_room(self, rows: int) -> None:
-        for place, name in enumerate(reversed(list(self._followers)), 1):
-            rows += len(self._followers[name].group.rows)
+        for place, name in enumerate(reversed(list(self._entries)), 1):
+            rows += len(self._entries[name].group.rows)
             if rows > MAX_JOBS or place >= _MAX_GROUPS:
-                del self._followers[name]
+                del self._entries[name]

@@ -67,7 +67,7 @@ class Routes:
             answer = summary | {
                 "size": group.size,
                 "read": len(group.rows),
-                "hurry": not group.complete,
+                "loading": not group.complete,
                 "matching": len(rows),
                 "page_size": ROWS,
                 "plot": x and y and plot_of(group, x, y),

@@ -1,9 +1,9 @@
 // One group: its progress, its steps, a plot, and a table of its jobs' params, results and outputs.
 import { scatter } from "./charts.js";
 import { el, show } from "./dom.js";
-import { api, poll } from "./live.js";
+import { api, poller } from "./live.js";
 import {
-  STATES, counted, empty, groupLink, jobLink, jobsLink, number, options, panel, ranFor, remember, size, stateBadge, sum,
+  STATES, counted, empty, fillSelect, groupLink, jobLink, jobsLink, number, panel, ranFor, remember, size, stateBadge, sum,
   table, toneOf,
 } from "./parts.js";
 import { note } from "./reasons.js";
@@ -20,23 +20,18 @@ export function groupPage(name, query, signal) {
   const footing = el("div.footing.paging", remark, el("div.tools", previous, next));
   const jobs = panel("jobs", "Jobs", el("div.tools", state), rows, footing);
   const page = () => Number(query.get("page")) || 0;
-  let asking = new AbortController();
+  const poll = poller(signal);
   plot.hidden = jobs.hidden = true;
-
-  function offer(select, pairs, value) {
-    show(select, options(pairs));
-    if (select.value !== value) select.value = value;
-  }
 
   function draw(group) {
     show(top, title(name, group), group.size > 0 && progress(name, group), steps(name, group));
     [plot.hidden, jobs.hidden] = [!group.plot, !group.size];
     if (group.plot) {
-      offer(x, group.params.map((field) => [field, labelOf(field)]), group.plot.x);
-      offer(y, group.numeric.map((field) => [field, labelOf(field)]), group.plot.y);
+      fillSelect(x, group.params.map((field) => [field, labelOf(field)]), group.plot.x);
+      fillSelect(y, group.numeric.map((field) => [field, labelOf(field)]), group.plot.y);
       show(figure, scatter(group.plot, labelOf(group.plot.x), labelOf(group.plot.y)));
     }
-    offer(state, [["", "All states"], ...STATES.slice(1).map((each) => [each, each])], query.get("state") ?? "");
+    fillSelect(state, [["", "All states"], ...STATES.slice(1).map((each) => [each, each])], query.get("state") ?? "");
     const hasOutputs = group.jobs.some((job) => job.outputs.length);
     show(rows, group.jobs.length ? jobRows(group, query.get("sort"), hasOutputs) : empty("No job matches."),
       hasOutputs && el("p.inset.quiet", "To fetch the outputs, run ", el("code", group.fetch)));
@@ -48,10 +43,7 @@ export function groupPage(name, query, signal) {
   }
 
   function load() {
-    asking.abort();
-    asking = new AbortController();
-    poll(api("group", [...query, ["name", name]]), AbortSignal.any([signal, asking.signal]), draw,
-      (error) => show(top, el("h1", name), el("p", error)));
+    poll(api("group", [...query, ["name", name]]), draw, (error) => show(top, el("h1", name), el("p", error)));
   }
 
   function go(changes, push = false) {
@@ -73,13 +65,13 @@ export function groupPage(name, query, signal) {
   return [top, plot, jobs];
 }
 
-function title(name, { size: total, read, hurry, owners }) {
+function title(name, { size: total, read, loading, owners }) {
   const waiting = el("a", { href: jobsLink({ group: name }) }, "Look among the jobs that no worker has taken yet.");
   return el("div.title",
     el("div.line", el("h1", name), total > 0 && el("span.quiet", `${counted(total, "job")} of ${owners.join(", ")}`)),
     !total && el("p", "This group has no jobs. ", waiting),
     read < total && el("p.warning", { role: "status" },
-      `${hurry ? "Still reading. So far, this" : "This"} page covers the first ${number(read)} jobs.`));
+      `${loading ? "Still reading. So far, this" : "This"} page covers the first ${number(read)} jobs.`));
 }
 
 function bar(states) {

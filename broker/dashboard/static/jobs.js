@@ -1,8 +1,8 @@
 // The job table. Its filters and its page are in the address, so that a view can be shared.
 import { el, show } from "./dom.js";
-import { api, poll } from "./live.js";
+import { api, poll, poller } from "./live.js";
 import {
-  STATES, clock, duration, empty, groupLink, jobLink, jobsLink, number, options, panel, ranFor, remember, stateBadge, table,
+  STATES, clock, duration, empty, fillSelect, groupLink, jobLink, jobsLink, number, panel, ranFor, remember, stateBadge, table,
 } from "./parts.js";
 import { note } from "./reasons.js";
 
@@ -48,14 +48,13 @@ export function jobsPage(query, signal) {
   // The cursors of the pages before this one. The browser keeps them across Back and reloads.
   let trail = history.state ?? [];
   let next = null;
-  let asking = new AbortController();
   let typing;
+  const pollJobs = poller(signal);
 
   function offer(name, all, pairs) {
     const value = query.get(name) ?? "";
     const unlisted = value && !pairs.some(([each]) => each === value) ? [[value, value]] : [];
-    show(form.elements[name], options([["", all], ...pairs, ...unlisted]));
-    if (form.elements[name].value !== value) form.elements[name].value = value;
+    fillSelect(form.elements[name], [["", all], ...pairs, ...unlisted], value);
   }
 
   function offerNames({ owners, contexts }) {
@@ -73,10 +72,8 @@ export function jobsPage(query, signal) {
   }
 
   function load() {
-    asking.abort();
-    asking = new AbortController();
     next = null;
-    poll(api("jobs", query), AbortSignal.any([signal, asking.signal]),
+    pollJobs(api("jobs", query),
       (page) => draw(page, page.searched ? "No match so far." : query.size ? "No job matches." : "No jobs yet."),
       (error) => draw({ jobs: [] }, error));
   }

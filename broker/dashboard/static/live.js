@@ -24,11 +24,21 @@ export async function poll(url, signal, draw, refuse = null) {
     if (body?.error && !refuse) trouble = ["Redis cannot be read", body.error];
     report(url, trouble, body);
     if (!trouble) body.error ? refuse(body.error) : draw(body);
-    if (body?.hurry) continue;
+    if (body?.loading) continue;
     // What is costly is asked for less often.
     await sleep(trouble ? PAUSE : Math.min(Math.max(PAUSE, 10 * (performance.now() - began)), 15000));
     while (document.hidden && !signal.aborted) await sleep(250);
   }
+}
+
+/** A `poll` whose address can change: each call ends the one before it. */
+export function poller(signal) {
+  let asking = null;
+  return (url, draw, refuse) => {
+    asking?.abort();
+    asking = new AbortController();
+    poll(url, AbortSignal.any([signal, asking.signal]), draw, refuse);
+  };
 }
 
 async function ask(url, signal) {

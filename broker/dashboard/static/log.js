@@ -1,7 +1,7 @@
 // One attempt's log, as it is written.
 import { el, show } from "./dom.js";
 import { api, sleep } from "./live.js";
-import { jobLink, options, panel, remember } from "./parts.js";
+import { fillSelect, jobLink, panel, remember } from "./parts.js";
 
 const MAX_LINES = 5000;
 const MAX_RANKS_TOGETHER = 8;
@@ -56,8 +56,7 @@ export function logPanel(id, view, signal) {
 
   function offer(select, pairs, otherwise) {
     const value = pairs.some(([each]) => each === view.get(select.name)) ? view.get(select.name) : otherwise;
-    show(select, options(pairs));
-    if (select.value !== value) select.value = value;
+    fillSelect(select, pairs, value);
     return value;
   }
 

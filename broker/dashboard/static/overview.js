@@ -3,7 +3,7 @@ import { stackedBars } from "./charts.js";
 import { el, show } from "./dom.js";
 import { gpuMap } from "./gpu-map.js";
 import { jobRows } from "./jobs.js";
-import { api, poll } from "./live.js";
+import { api, poll, poller } from "./live.js";
 import { badge, counted, duration, empty, jobLink, jobsLink, number, options, panel, sum, table } from "./parts.js";
 import { inBrief } from "./reasons.js";
 
@@ -48,13 +48,11 @@ function teamsPanel(signal) {
 function usagePanel(signal) {
   const [chart, over] = [el("div"), el("select", { "aria-label": "Time" },
     options(["hour", "day", "week", "month"].map((each) => [each, `The last ${each}`])))];
-  let asking = new AbortController();
+  const pollUsage = poller(signal);
 
   function load() {
-    asking.abort();
-    asking = new AbortController();
     sessionStorage.over = over.value;
-    poll(api("usage", { over: over.value }), AbortSignal.any([signal, asking.signal]), (seen) => show(chart, stackedBars(seen)));
+    pollUsage(api("usage", { over: over.value }), (seen) => show(chart, stackedBars(seen)));
   }
 
   over.value = sessionStorage.over ?? "day";

@@ -1,5 +1,5 @@
 // The pieces and formats that the pages share.
-import { el } from "./dom.js";
+import { el, show } from "./dom.js";
 
 const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const TONES = {
@@ -62,4 +62,9 @@ export function table(columns, rows, keyOf, look = "") {
 
 export function options(pairs) {
   return pairs.map(([value, label]) => el("option", { value, "data-key": `=${value}` }, label));
+}
+
+export function fillSelect(select, pairs, value) {
+  show(select, options(pairs));
+  if (select.value !== value) select.value = value;
 }
