@@ -121,7 +121,7 @@ def test_the_python_manual_runs(site):
     manual = (ROOT / "docs/jobs/python.md").read_text()
     script = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
     printed = run(site, sys.executable, "-c", script)
-    assert printed.startswith("0.1 succeeded {'loss': 0.1}\n0.01 succeeded {'loss': 0.01}")
+    assert printed == "0.1 succeeded {'loss': 0.1}\n0.01 succeeded {'loss': 0.01}"
 
 
 @contextmanager

@@ -62,15 +62,16 @@ def test_two_owners_commands_keep_their_order_only_where_it_matters(earlier, lat
 
 
 @pytest.mark.parametrize(
-    ("deaths", "event"), [(MAX_TRIES - 1, "job.queued"), (MAX_TRIES, "command.refused")]
+    ("deaths", "events"),
+    [(MAX_TRIES - 1, ["job.queued"]), (MAX_TRIES, ["command.refused", "job.rejected"])],
 )
-async def test_a_launch_is_set_aside_only_after_enough_deaths(backend, deaths, event):
+async def test_a_launch_is_set_aside_only_after_enough_deaths(backend, deaths, events):
     launch = command(ONE_JOB)
     for process in range(1, deaths):
         await CommandLog(backend.scripts).begin_try(Command(**launch), str(process))
     dispatcher = shared_dispatcher(backend.scripts, LiveSettings(backend.settings))
     await dispatcher.dispatch(QueueEntry("launch", launch, try_number=deaths + 1))
-    assert (await backend.events())[0].type == event
+    assert [each.type for each in await backend.events()] == events
 
 
 async def test_outages_never_count_against_a_launch(backend):

@@ -71,7 +71,7 @@ def test_following_waits_for_a_job_and_goes_through_its_retries(installation, cl
     assert "Last lines of its log:\n  12\n" in (
         status := installation.run("status", sent.id).stdout
     )
-    assert "  end" in status and "\x1b" not in status
+    assert re.search(r"^  end ?$", status, re.MULTILINE) and "\x1b" not in status
     last = ("logs", sent.id, "--tail=1")
     assert installation.run(*last).stdout == "end \n"
     assert installation.run(*last, "--raw").stdout == f"{end}\n"

@@ -72,6 +72,8 @@ def envs_of(made):
         ({"nebius.com/gpu-name": "H100"}, {}, 8, "nebius", {}, "UCX_NET_DEVICES"),
         (OCI, {}, 8, "oci", {}, "NCCL_IB_GID_INDEX"),
         (ULTRA, {}, 8, "gke-a3-ultra", {}, "NCCL_NET"),
+        ({"node.kubernetes.io/instance-type": "a4-highgpu-8g"}, {}, 8, "gke-a4", {}, "NCCL_NET"),
+        ({}, {"rdma/shared_ib": "63"}, 4, "rdma-shared", {"rdma/shared_ib": "1"}, "RANK"),
         ({}, {"rdma/ib": "8"}, 4, "rdma", {"rdma/ib": "4"}, "RANK"),
     ],
 )
