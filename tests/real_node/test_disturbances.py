@@ -13,6 +13,8 @@ if os.environ["BROKER_ATTEMPT"] == "1":
     print("ready", flush=True)
     time.sleep(300)
 """
+# If a program exits at once, the kubelet may fail its pod without ever giving the exit code.
+SLOWLY = "signal.signal(signal.SIGTERM, lambda *_: (time.sleep(2), sys.exit(0)))"
 SMALL = {"cpus": 0.1, "memory": "100Mi"}
 
 
@@ -42,7 +44,7 @@ def test_a_command_that_was_stopped_is_tried_again(installation, real_node):
     assert installation.until(finished, state="succeeded").attempt == 1
 
     # The kubelet itself stops pods to admit a critical one.
-    evicted, _ = ready_saver(installation, real_node)
+    evicted, _ = ready_saver(installation, real_node, SLOWLY)
     cpus = real_node.get(f"{NODES}/{real_node.node}")["status"]["allocatable"]["cpu"]
     main = {"name": "main", "image": real_node.image, "command": ["true"]}
     spec = {"nodeName": real_node.node, "priorityClassName": "system-node-critical"}
